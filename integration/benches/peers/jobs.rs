@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use sengi_integration::peers::peer;
-use sengi_integration::{Cluster, Run, data};
+use sengi_integration::{Cluster, Run, data, wait_until};
 
 use crate::figures::{Figure, compare, corpus, seconds, settle};
 use crate::limits;
@@ -17,8 +17,11 @@ pub fn cluster_with(input: &Path) -> Cluster {
 
 /// Times a command that writes `/out`, which is left from the last run.
 pub fn time_job(cluster: &Cluster, runs: usize, mut command: Command) -> Figure {
+    let replica_files = || cluster.find_files(|name| name.starts_with("blk_")).len();
+    let before = replica_files();
     Figure::repeat(" s", runs, |_| {
         cluster.sengi("fs -rm -r -f /out").ok();
+        wait_until("the last output is freed, as a peer's is", || replica_files() <= before);
         settle();
         seconds(|| command.ok())
     })

@@ -70,7 +70,7 @@ pub fn transfer() {
 }
 
 pub fn metadata() {
-    let measure = |url: String| peer("hdfs-bench").args([&url, "meta", "--threads", "16", "--runs", "5"]).ok();
+    let measure = |url: String| peer("hdfs-bench").args([&url, "meta", "--threads", "16", "--runs", "9"]).ok();
     let ours = measure(Cluster::start("").url());
     let theirs = measure(Hdfs::start(3).url());
     let pairs = ["create", "mkdir", "stat", "list100", "rename", "delete"].map(|operation| {
