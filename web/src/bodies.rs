@@ -8,9 +8,10 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use sengi_client::{FileSystem, Reader, Writer};
-use sengi_common::daemon::unblock;
 use sengi_common::listener::SILENCE_LIMIT;
 use sengi_common::{Error, Result, fail};
+
+use crate::threads::unblock;
 
 const PIECE_SIZE: usize = 256 << 10;
 

@@ -3,6 +3,7 @@
 mod bodies;
 mod console;
 mod parameters;
+mod threads;
 mod webhdfs;
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use axum::http::request::Parts;
 use axum::routing::any;
 use sengi_client::internal::Cluster;
 use sengi_common::rpc::{self, Caller, Connection, Routes};
-use sengi_common::{Result, Settings, daemon, security};
+use sengi_common::{Result, Settings, security};
 use tokio::sync::OnceCell;
 
 struct Web {
@@ -27,7 +28,7 @@ impl Web {
         self.namenode.vet(&caller).await?;
         let connect = || {
             let (namenode, mut settings) = (self.namenode.clone().known_to_exist(), Settings::default());
-            daemon::unblock(move || {
+            threads::unblock(move || {
                 // Well under the time after which HTTP clients give up.
                 settings.set(sengi_common::settings::CLIENT_WAIT.name, "10s")?;
                 Cluster::over(namenode, &settings)

@@ -21,14 +21,21 @@ fn card(name: &str, Node { storage, tracker }: &Node) -> Markup {
         article {
             h3 { (name) " " @if let Some(it) = storage { (layout::state(it.state().as_str_name())) } }
             @if let Some(it) = storage {
-                meter max=(it.space.capacity) value=(it.space.capacity.saturating_sub(it.space.free)) aria-label="Disk in use" {}
+                meter max=(it.space.capacity) value=(it.space.capacity.saturating_sub(it.space.free))
+                    aria-label="Disk in use" {}
                 p { (size(it.space.free)) " free of " (size(it.space.capacity)) }
                 p { (text::count(it.replicas, "replica")) ", " (size(it.used)) }
-                @if it.sending + it.receiving > 0 { p.busy { "Repair: sending " (it.sending) ", receiving " (it.receiving) } }
+                @if it.sending + it.receiving > 0 {
+                    p.busy { "Repair: sending " (it.sending) ", receiving " (it.receiving) }
+                }
                 @for fault in &it.space.failed_folders { p.alert { (fault) } }
             } @else { p.quiet { "No DataNode" } }
             p.quiet {
-                @if let Some(it) = tracker { (it.map_slots) " map and " (it.reduce_slots) " reduce slots" } @else { "No TaskTracker" }
+                @if let Some(it) = tracker {
+                    (it.map_slots) " map and " (it.reduce_slots) " reduce slots"
+                } @else {
+                    "No TaskTracker"
+                }
             }
         }
     }
@@ -49,7 +56,11 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let (capacity, used, free) = report.totals();
     let body = html! {
         @if let Some(reason) = &report.safe_mode { p.alert { "Safe mode: " (reason) } }
-        @if report.missing > 0 { p.alert { "No sound replica is left of " (text::count(report.missing, "block")) ". sengi fsck names the files." } }
+        @if report.missing > 0 {
+            p.alert {
+                "No sound replica is left of " (text::count(report.missing, "block")) ". sengi fsck names the files."
+            }
+        }
         @if let Err(error) = &trackers { p.alert { (error) } }
         @for refusal in &report.refusals { p.alert { "Refused " (refusal) } }
         (layout::facts(&[

@@ -25,10 +25,17 @@ fn folder(visit: &Visit, path: &str) -> Result<Markup> {
         visit.cluster.namenode().call(ListRequest { path: path.to_owned(), start_after, with_blocks: false })?;
     Ok(html! {
         table {
-            tr { th { "Name" } th.number { "Size" } th.number { "Replicas" } th { "Mode" } th { "Owner" } th { "Changed" } }
+            tr {
+                th { "Name" } th.number { "Size" } th.number { "Replicas" } th { "Mode" } th { "Owner" }
+                th { "Changed" }
+            }
             @for entry in &listing.entries {
                 tr {
-                    td { a href=(link(&join(path, &entry.name))) { (text::one_line(&entry.name)) @if entry.is_directory { "/" } } }
+                    td {
+                        a href=(link(&join(path, &entry.name))) {
+                            (text::one_line(&entry.name)) @if entry.is_directory { "/" }
+                        }
+                    }
                     td.number { @if !entry.is_directory { (size(entry.length)) } }
                     td.number { @if !entry.is_directory { (entry.replication) } }
                     td { code { (text::mode_letters(entry.is_directory, entry.mode)) } }
@@ -39,7 +46,9 @@ fn folder(visit: &Visit, path: &str) -> Result<Markup> {
         }
         @match listing.entries.last() {
             None => p.quiet { "This folder is empty." },
-            Some(last) if listing.remaining > 0 => p { a href={ (link(path)) "&after=" (encode(&last.name)) } { (listing.remaining) " more" } },
+            Some(last) if listing.remaining > 0 => p {
+                a href={ (link(path)) "&after=" (encode(&last.name)) } { (listing.remaining) " more" }
+            },
             Some(_) => {}
         }
     })
@@ -50,8 +59,12 @@ fn block_map(file: &FileStatus) -> Markup {
     let holders = blocks.iter().flat_map(|block| block.replicas.iter().chain(&block.damaged));
     let nodes: BTreeSet<_> = holders.map(|it| (&it.rack, it.node.len(), &it.node)).collect();
     html! {
-        @if blocks.len() < file.blocks.len() { p.quiet { "The first " (blocks.len()) " are shown. sengi fsck --blocks lists all." } }
-        @if !file.is_open && file.blocks.iter().any(|it| it.replicas.is_empty()) { p.alert { "A block has no sound replica." } }
+        @if blocks.len() < file.blocks.len() {
+            p.quiet { "The first " (blocks.len()) " are shown. sengi fsck --blocks lists all." }
+        }
+        @if !file.is_open && file.blocks.iter().any(|it| it.replicas.is_empty()) {
+            p.alert { "A block has no sound replica." }
+        }
         div.wide { table.blocks {
             @for (rack, _, node) in nodes {
                 tr {
@@ -101,7 +114,11 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let above = path.match_indices('/').map(|(at, _)| &path[..at.max(1)]).filter(|_| path != "/");
     let body = html! {
         p.crumbs { @for folder in above { a href=(link(folder)) { (base_name(folder)) "/" } } }
-        @if status.is_directory { (folder(visit, path)?) } @else { @for it in visit.fs.list_with_blocks(path)? { (file(visit, &it)) } }
+        @if status.is_directory {
+            (folder(visit, path)?)
+        } @else {
+            @for it in visit.fs.list_with_blocks(path)? { (file(visit, &it)) }
+        }
     };
     Ok(Page {
         section: Section::Files,

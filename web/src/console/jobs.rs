@@ -26,7 +26,10 @@ pub fn list(visit: &Visit) -> Result<Page> {
     let jobs = Jobs::of(&visit.fs)?.list()?;
     let body = html! {
         table {
-            tr { th { "Job" } th { "State" } th { "Maps" } th { "Reduces" } th { "User" } th { "Started" } th.number { "Time" } }
+            tr {
+                th { "Job" } th { "State" } th { "Maps" } th { "Reduces" } th { "User" } th { "Started" }
+                th.number { "Time" }
+            }
             @for job in jobs.iter().rev() {
                 tr {
                     td { a href={ "/job?id=" (job.id) } { (job.name) } br; span.quiet { (job.id) } }
@@ -48,7 +51,10 @@ pub fn one(visit: &Visit) -> Result<Page> {
     let handle = Jobs::of(&visit.fs)?.get(visit.parameters.required("id")?)?;
     let (job, attempts) = (handle.status()?, handle.attempts()?);
     let body = html! {
-        p { (layout::state(&job.state.to_string())) " " span.quiet { (job.id) ", output in " } a href=(files::link(&job.output)) { (job.output) } }
+        p {
+            (layout::state(&job.state.to_string())) " " span.quiet { (job.id) ", output in " }
+            a href=(files::link(&job.output)) { (job.output) }
+        }
         dl.facts {
             div { dt { "Maps" } dd { (progress(job.map_progress, job.maps)) } }
             @if job.reduces > 0 { div { dt { "Reduces" } dd { (progress(job.reduce_progress, job.reduces)) } } }
@@ -86,13 +92,19 @@ pub fn log(visit: &Visit) -> Result<Page> {
     let copied = job.copy_log(&attempt, &mut start);
     let text = String::from_utf8_lossy(&start.get_ref()[..start.position() as usize]);
     let body = html! {
-        p { (layout::state(&attempt.state.to_string())) " on " (attempt.node) ", in " a href={ "/job?id=" (job.id()) } { (job.id()) } }
+        p {
+            (layout::state(&attempt.state.to_string())) " on " (attempt.node) ", in " a href={ "/job?id=" (job.id()) } {
+                (job.id())
+            }
+        }
         @if !attempt.message.is_empty() { pre { (attempt.message) } }
         h2 { "Log" }
         @match copied {
             Ok(()) if text.is_empty() => p.quiet { "It has written nothing." },
             Ok(()) => {}
-            Err(_) if start.position() == LOG_LIMIT as u64 => p.quiet { "This is its start. sengi job logs prints all of it." },
+            Err(_) if start.position() == LOG_LIMIT as u64 => p.quiet {
+                "This is its start. sengi job logs prints all of it."
+            },
             Err(error) => p.alert { (error) },
         }
         @if !text.is_empty() { pre { (text) } }

@@ -17,12 +17,12 @@ use axum::routing::{MethodRouter, get, post};
 use maud::html;
 use sengi_client::FileSystem;
 use sengi_client::internal::Cluster;
-use sengi_common::daemon::{self, unblock};
 use sengi_common::rpc::Routes;
-use sengi_common::{Error, ErrorKind, Result, security};
+use sengi_common::{Error, ErrorKind, Result, daemon, security};
 
 use self::layout::{Page, Section};
 use crate::parameters::Parameters;
+use crate::threads::unblock;
 use crate::{Web, bodies};
 
 type Refusal = (StatusCode, layout::Html);

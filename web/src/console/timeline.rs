@@ -86,14 +86,19 @@ pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
                     @let y = top + BAND_GAP / 2 + lane * LANE_HEIGHT;
                     a href=(log_link(&job.id, &attempt.id)) {
                         title { (attempt.id) ": " (attempt.state) " after " (span(took(attempt))) }
-                        rect class=(classes(attempt)) x=(x(attempt.start_ms)) y=(y) width=(scale(took(attempt)).max(2.0)) height=(LANE_HEIGHT - 2) rx="2" {}
-                        @if attempt.state == AttemptState::Failed { text.cross x=(x(finish(attempt))) y=(y + 11) { "✕" } }
+                        rect class=(classes(attempt)) x=(x(attempt.start_ms)) y=(y)
+                            width=(scale(took(attempt)).max(2.0)) height=(LANE_HEIGHT - 2) rx="2" {}
+                        @if attempt.state == AttemptState::Failed {
+                            text.cross x=(x(finish(attempt))) y=(y + 11) { "✕" }
+                        }
                     }
                 }
             }
         }
         p.legend {
-            @for (class, meaning) in LEGEND { span { svg viewBox="0 0 20 12" { rect class=(class) width="20" height="12" rx="2" {} } (meaning) } }
+            @for (class, meaning) in LEGEND {
+                span { svg viewBox="0 0 20 12" { rect class=(class) width="20" height="12" rx="2" {} } (meaning) }
+            }
             @if shown.len() < attempts.len() { span { (attempts.len() - shown.len()) " short attempts are left out" } }
         }
     }

@@ -1,13 +1,13 @@
 //! The operations that change names and attributes.
 
 use axum::response::{IntoResponse, Response};
-use sengi_common::daemon::unblock;
 use sengi_common::hadoop::{DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file};
 use sengi_common::settings::{Configure, REPLICATION};
 use sengi_common::{Result, error};
 use sengi_proto::fs::{self, SetAttributesRequest};
 
 use super::{Operation, json_reply};
+use crate::threads::unblock;
 
 fn flag(value: bool) -> Response {
     json_reply(serde_json::json!({"boolean": value}))

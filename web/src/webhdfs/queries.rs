@@ -3,7 +3,6 @@
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use sengi_common::daemon::unblock;
 use sengi_common::hadoop::wanting_a_file;
 use sengi_common::rpc::Connection;
 use sengi_common::settings::{self, Configure};
@@ -14,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::{JSON, Operation};
 use crate::bodies;
+use crate::threads::unblock;
 
 pub async fn open(it: &Operation) -> Result<Response> {
     let (offset, length) = (it.parameters.number("offset")?.unwrap_or(0), it.parameters.number("length")?);
@@ -25,10 +25,10 @@ pub async fn open(it: &Operation) -> Result<Response> {
 
 fn describe(entry: &fs::Entry) -> Value {
     json!({
-                "pathSuffix": entry.name, "type": if entry.is_directory { "DIRECTORY" } else { "FILE" },
-                "length": entry.length, "owner": entry.owner, "group": entry.group, "permission": format!("{:o}", entry.mode),
-                "accessTime": entry.accessed_ms, "modificationTime": entry.modified_ms, "blockSize": entry.block_size,
-                "replication": entry.replication, "fileId": entry.id.0, "childrenNum": entry.children, "storagePolicy": 0,
+        "pathSuffix": entry.name, "type": if entry.is_directory { "DIRECTORY" } else { "FILE" },
+        "length": entry.length, "owner": entry.owner, "group": entry.group, "permission": format!("{:o}", entry.mode),
+        "accessTime": entry.accessed_ms, "modificationTime": entry.modified_ms, "blockSize": entry.block_size,
+        "replication": entry.replication, "fileId": entry.id.0, "childrenNum": entry.children, "storagePolicy": 0,
     })
 }
 
@@ -93,9 +93,9 @@ pub async fn space(it: &Operation) -> Result<Value> {
 pub async fn checksum(it: &Operation) -> Result<Value> {
     let (cluster, path) = (it.cluster.clone(), it.path.clone());
     let sum = unblock(move || cluster.checksum(&path)).await.map_err(wanting_a_file)?;
-    Ok(
-        json!({"FileChecksum": {"algorithm": sum.algorithm, "bytes": hex::encode(&sum.bytes), "length": sum.bytes.len()}}),
-    )
+    Ok(json!({"FileChecksum": {
+        "algorithm": sum.algorithm, "bytes": hex::encode(&sum.bytes), "length": sum.bytes.len(),
+    }}))
 }
 
 pub async fn check_access(it: &Operation) -> Result<()> {
@@ -140,8 +140,8 @@ pub async fn located_blocks(it: &Operation) -> Result<Value> {
     let block = |fs::LocatedBlock { block, offset, nodes, damaged, .. }: &fs::LocatedBlock| {
         json!({
             "block": {
-                "blockPoolId": it.cluster.id(), "blockId": block.id.0, "generationStamp": block.stamp.0,
-                "numBytes": block.length,
+        "blockPoolId": it.cluster.id(), "blockId": block.id.0, "generationStamp": block.stamp.0,
+        "numBytes": block.length,
             },
             "startOffset": offset, "isCorrupt": nodes.is_empty() && !damaged.is_empty(), "cachedLocations": [],
             "locations": nodes.iter().map(node).collect::<Value>(), "blockToken": {"urlString": "AAAAAA"},

@@ -5,13 +5,13 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sengi_client::CreateOptions;
 use sengi_client::internal::{by_inode, file_id, unfinished_name};
-use sengi_common::daemon::unblock;
 use sengi_common::hadoop::wanting_a_file;
 use sengi_common::{Error, Result, fail};
 use sengi_proto::fs;
 
 use super::{Operation, json_reply};
 use crate::bodies::Upload;
+use crate::threads::unblock;
 
 const WRITE: u32 = 2;
 
