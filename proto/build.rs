@@ -1,7 +1,5 @@
 //! Compiles the `.proto` files with `protox`, so that building needs no `protoc`.
 
-use std::fmt::Write;
-
 /// Ties each request type to its route and reply, in place of generated clients and servers.
 struct CallImpls;
 
@@ -11,16 +9,10 @@ impl prost_build::ServiceGenerator for CallImpls {
             let shape = if method.client_streaming { "Duplex" } else { "Call" };
             let path = format!("/{}.{}/{}", service.package, service.proto_name, method.proto_name);
             let (request, reply) = (&method.input_type, &method.output_type);
-            let reads_only = method
-                .options
-                .idempotency_level
-                .filter(|_| shape == "Call")
-                .map_or("", |_| "const READS_ONLY: bool = true;");
-            writeln!(
-                code,
-                "impl crate::{shape} for {request} {{ type Reply = {reply}; const PATH: &'static str = {path:?}; {reads_only} }}"
-            )
-            .expect("writing to a string cannot fail");
+            let is_pure = shape == "Call" && method.options.idempotency_level().as_str_name() == "NO_SIDE_EFFECTS";
+            let reads_only = if is_pure { "const READS_ONLY: bool = true;" } else { "" };
+            let items = format!("type Reply = {reply}; const PATH: &'static str = {path:?}; {reads_only}");
+            *code += &format!("impl crate::{shape} for {request} {{ {items} }}\n");
         }
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use sengi_client::internal::{choose_cluster, host_and_port};
+use sengi_client::internal::{DEFAULT_PORT, choose_cluster, host_and_port};
 use sengi_common::daemon::{Daemon, Worker};
 use sengi_common::listener::{Hosts, Listener};
 use sengi_common::security::{self, Trusted};
@@ -113,7 +113,7 @@ impl WorkerOptions {
 pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
     match command {
         Command::Namenode(options) => {
-            let (daemon, _, _logs) = options.prepare(cluster, 8020)?;
+            let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
             let (folder, web) = (daemon.folder.clone(), sengi_web::routes(&daemon.address)?);
             sengi_namenode::run(
                 daemon,

@@ -33,7 +33,8 @@ impl Network {
         if !address.ip().is_loopback() && !self.insecure && settings.get(&settings::KEYS).is_none() {
             fail!(
                 InvalidInput,
-                "--bind {} lets the network run programs here; use secure mode (--secure, or sengi.security.keys), or add --insecure",
+                "--bind {} lets the network run programs here; use secure mode (--secure, or sengi.security.keys), or \
+                 add --insecure",
                 address.ip()
             );
         }

@@ -1,9 +1,8 @@
 //! Printing, failing and being interrupted.
 
 use std::io::Write;
-use std::process::ExitCode;
 
-use sengi_common::{Error, ErrorKind, Result, text};
+use sengi_common::{Error, Result, text};
 
 /// Prints a line to stdout. Unlike `println!`, it gives an error when the reader has gone.
 macro_rules! say {
@@ -12,26 +11,10 @@ macro_rules! say {
     };
 }
 pub(crate) use say;
-
-/// The status of a process that the shell finds killed by SIGPIPE.
-const CLOSED_PIPE: u8 = 141;
+pub use sengi_common::process::{fail, note};
 
 pub fn write_line(line: &str) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
-}
-
-pub fn note(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", text::one_line(line));
-}
-
-/// Reports an error in one line. A closed pipe is no news to the user.
-pub fn fail(program: &str, error: &Error) -> ExitCode {
-    sengi_common::process::yield_to_interrupt();
-    if error.kind() == ErrorKind::BrokenPipe {
-        return ExitCode::from(CLOSED_PIPE);
-    }
-    note(&format!("{program}: {error}"));
-    ExitCode::FAILURE
 }
 
 /// Prints rows in columns, each as wide as its widest cell.

@@ -3,39 +3,12 @@
 use std::io::{BufRead, Write};
 
 use parking_lot::Mutex;
-use sengi_common::{Error, ErrorKind, Result, error, fail, parallel};
+use sengi_common::{Error, ErrorKind, Result, fail, parallel};
 
 use crate::backend::Attributes;
 use crate::filesystem::Internals;
+use crate::unfinished::{check_not_interrupted, guarding, unfinished_name};
 use crate::{CreateOptions, FileStatus, FileSystem, path};
-
-const UNFINISHED_SUFFIX: &str = "._COPYING_";
-/// Leaves room for the suffix within the 255 bytes that local file systems allow a name.
-const UNFINISHED_STEM_LIMIT: usize = 200;
-
-/// The temporary files of this process's copies. Absent once it has been interrupted.
-static UNFINISHED: Mutex<Option<Vec<(FileSystem, String)>>> = Mutex::new(Some(Vec::new()));
-
-/// Removes the temporary files of all copies under way, and lets no more start. The process should then exit.
-pub fn interrupt_copies() {
-    let unfinished = UNFINISHED.lock().take();
-    for (fs, path) in unfinished.into_iter().flatten() {
-        let _ = fs.remove_all(&path);
-    }
-}
-
-/// The same, when the cluster is about to be deleted whole.
-pub fn interrupt_local_copies() {
-    UNFINISHED.lock().iter_mut().for_each(|all| all.retain(|(fs, _)| fs.cluster().is_err()));
-    interrupt_copies();
-}
-
-/// A hidden name beside `target`. Each copy has its own, so that two at once cannot publish each other's halves.
-pub fn unfinished_name(target: &str) -> String {
-    let name = path::base_name(target);
-    let stem = &name[..name.floor_char_boundary(UNFINISHED_STEM_LIMIT)];
-    path::join(path::parent(target), &format!(".{stem}.{:08x}{UNFINISHED_SUFFIX}", fastrand::u32(..)))
-}
 
 /// Copies a stream through its own buffer, shows each part to `watch`, and returns the length.
 pub fn pour(reader: &mut dyn BufRead, writer: &mut dyn Write, mut watch: impl FnMut(&[u8])) -> Result<u64> {
@@ -65,6 +38,8 @@ pub struct Copier<'a> {
     pub threads: usize,
     /// Told how many more bytes have been copied.
     pub progress: &'a (dyn Fn(u64) + Sync),
+    /// Told of each source file once its copy is whole.
+    pub copied: &'a (dyn Fn(FileStatus) + Sync),
 }
 
 /// The files and folders of a copy, each with its destination.
@@ -92,6 +67,7 @@ impl<'a> Copier<'a> {
             replication: None,
             threads: 8,
             progress: &drop,
+            copied: &drop,
         }
     }
 
@@ -128,6 +104,7 @@ impl<'a> Copier<'a> {
             }
             let outcome =
                 self.from.open(&source.path).and_then(|mut reader| self.write(&mut reader, Some(&source), &target));
+            let outcome = outcome.map(|()| (self.copied)(source));
             outcome.inspect_err(|error| *is_hopeless.lock() |= error.kind() == ErrorKind::NoSpace || error.is_outage())
         });
         errors.extend(outcomes.into_iter().filter_map(Result::err));
@@ -149,33 +126,24 @@ impl<'a> Copier<'a> {
             Some(_) if !self.overwrite => fail!(AlreadyExists, "{target}: File exists"),
             _ => {}
         }
-        if self.direct {
+        // A rename would put a plain file in the place of a device, a pipe or a link.
+        let is_special = || std::fs::symlink_metadata(target).is_ok_and(|it| !it.is_file());
+        if self.direct || (self.to.cluster().is_err() && is_special()) {
             return self.fill(reader, source, target, self.overwrite);
         }
         let temporary = unfinished_name(target);
-        let outcome = self.guarding(&temporary, || {
+        let outcome = guarding(self.to, &temporary, || {
             self.fill(reader, source, &temporary, false)?;
             if self.overwrite { self.to.rename_over(&temporary, target) } else { self.to.rename(&temporary, target) }
         });
         outcome.map_err(|error| error.reworded(|message| message.replace(&temporary, target)))
     }
 
-    /// Removes a temporary path at the destination if `work` fails or the process is interrupted during it.
-    pub fn guarding(&self, temporary: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let registered = UNFINISHED.lock().as_mut().map(|all| all.push((self.to.clone(), temporary.to_owned())));
-        registered.ok_or_else(|| error!(Other, "interrupted"))?;
-        let outcome = work().inspect_err(|_| drop(self.to.remove_all(temporary)));
-        UNFINISHED.lock().iter_mut().for_each(|all| all.retain(|(_, path)| path != temporary));
-        outcome
-    }
-
     fn fill(&self, reader: &mut dyn BufRead, source: Option<&FileStatus>, path: &str, overwrite: bool) -> Result<()> {
         let options =
             CreateOptions { overwrite, parents: false, replication: self.replication, ..CreateOptions::default() };
         let mut writer = self.to.create_with(path, &options)?;
-        if UNFINISHED.lock().is_none() {
-            fail!(Other, "interrupted");
-        }
+        check_not_interrupted()?;
         pour(reader, &mut writer, |bytes| (self.progress)(bytes.len() as u64))?;
         writer.close()?;
         self.copy_attributes(source, path)

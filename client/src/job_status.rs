@@ -1,4 +1,6 @@
 //! What the JobTracker says about jobs. Serialised, these are the JSON of the command line.
+//!
+//! Statuses are stored and read back, so a new field needs `#[serde(default)]`.
 
 use std::collections::BTreeMap;
 use std::fmt;

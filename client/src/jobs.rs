@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use sengi_common::clock::Backoff;
@@ -35,9 +36,9 @@ pub fn jobtracker(fs: &FileSystem) -> Result<Connection> {
 
 /// Whoever runs a job: a JobTracker, or threads of this process.
 pub trait JobControl: Send + Sync {
-    /// Answers when the job ends, or else after `wait`.
+    /// Answers when the job ends, or else after `wait` at the latest.
     fn status(&self, job: JobId, wait: Duration) -> Result<wire::JobStatus>;
-    fn attempts(&self, request: wire::ListAttemptsRequest) -> Result<Vec<wire::Attempt>>;
+    fn attempts(&self, request: wire::ListAttemptsRequest) -> Result<wire::AttemptList>;
     fn kill(&self, job: JobId) -> Result<()>;
 
     fn jobtracker(&self) -> Result<&Connection> {
@@ -47,11 +48,13 @@ pub trait JobControl: Send + Sync {
 
 impl JobControl for Connection {
     fn status(&self, job: JobId, wait: Duration) -> Result<wire::JobStatus> {
+        // A first call must be answered at once.
+        let wait = if self.has_answered() { wait } else { Duration::ZERO };
         self.call(wire::GetJobRequest { job, wait_ms: wait.as_millis() as u64 })
     }
 
-    fn attempts(&self, request: wire::ListAttemptsRequest) -> Result<Vec<wire::Attempt>> {
-        Ok(self.call(request)?.attempts)
+    fn attempts(&self, request: wire::ListAttemptsRequest) -> Result<wire::AttemptList> {
+        self.call(request)
     }
 
     fn kill(&self, job: JobId) -> Result<()> {
@@ -64,7 +67,12 @@ impl JobControl for Connection {
 }
 
 pub fn job_handle(control: Arc<dyn JobControl>, job: JobId) -> JobHandle {
-    JobHandle { control, job }
+    JobHandle { control, job, has_shown_end: Arc::default() }
+}
+
+/// Whether this handle or a clone has told its owner how the job ended.
+pub fn has_shown_end(job: &JobHandle) -> bool {
+    job.has_shown_end.load(Ordering::Relaxed)
 }
 
 pub fn remote_job(jobtracker: Connection, job: JobId) -> JobHandle {
@@ -98,6 +106,7 @@ impl Jobs {
 pub struct JobHandle {
     control: Arc<dyn JobControl>,
     job: JobId,
+    has_shown_end: Arc<AtomicBool>,
 }
 
 impl JobHandle {
@@ -122,6 +131,7 @@ impl JobHandle {
         loop {
             let wait = limit.saturating_sub(started.elapsed()).min(LONGEST_WAIT);
             let status = JobStatus::from_wire(self.control.status(self.job, wait)?);
+            self.has_shown_end.fetch_or(status.is_finished(), Ordering::Relaxed);
             if status.is_finished() || started.elapsed() >= limit || wait.as_millis() == 0 {
                 return Ok(status);
             }
@@ -139,15 +149,13 @@ impl JobHandle {
     }
 
     fn list_attempts(&self, only_failed: bool) -> Result<Vec<Attempt>> {
-        let mut attempts = Vec::new();
-        loop {
-            let request = wire::ListAttemptsRequest { job: self.job, skip: attempts.len() as u32, only_failed };
-            let page = self.control.attempts(request)?;
-            if page.is_empty() {
-                return Ok(attempts);
-            }
-            attempts.extend(page.into_iter().map(Attempt::from_wire));
+        let (mut attempts, mut next) = (Vec::new(), Some(0));
+        while let Some(first) = next {
+            let page = self.control.attempts(wire::ListAttemptsRequest { job: self.job, first, only_failed })?;
+            attempts.extend(page.attempts.into_iter().map(Attempt::from_wire));
+            next = page.next;
         }
+        Ok(attempts)
     }
 
     /// Copies what an attempt wrote to stdout and stderr from the node that ran it.

@@ -23,6 +23,7 @@ mod jobs;
 mod local;
 mod path;
 mod status;
+mod unfinished;
 
 pub use files::{Reader, Writer};
 pub use filesystem::{CreateOptions, FileSystem};
@@ -35,12 +36,13 @@ pub use status::{BlockLocation, FileStatus, Replica, Summary};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::backend::Attributes;
-    pub use crate::cluster::{Cluster, FileChecksum, choose_cluster, host_and_port};
-    pub use crate::copy::{Copier, interrupt_copies, interrupt_local_copies, pour, unfinished_name};
+    pub use crate::cluster::{Cluster, DEFAULT_PORT, FileChecksum, choose_cluster, host_and_port};
+    pub use crate::copy::{Copier, pour};
     pub use crate::files::file_id;
     pub use crate::filesystem::{Internals, mapped_local};
     pub use crate::glob::matches;
     pub use crate::job_status::gather_counters;
-    pub use crate::jobs::{JobControl, job_handle, jobtracker, remote_job};
+    pub use crate::jobs::{JobControl, has_shown_end, job_handle, jobtracker, remote_job};
     pub use crate::path::{Location, base_name, by_inode, join, parent};
+    pub use crate::unfinished::{guarding, interrupt_copies, interrupt_local_copies, unfinished_name};
 }

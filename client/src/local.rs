@@ -71,6 +71,13 @@ impl Names {
     }
 }
 
+/// Whether a link leads to a folder on the way to itself, which a walk would enter for ever.
+fn is_circular(path: &Path, target: &Metadata) -> bool {
+    let is_target =
+        |above: &Path| above.metadata().is_ok_and(|it| (it.dev(), it.ino()) == (target.dev(), target.ino()));
+    target.is_dir() && path.is_symlink() && path.ancestors().skip(1).any(is_target)
+}
+
 fn writer(file: io::Result<File>, path: &str) -> Result<Writer> {
     Ok(Writer(Sink::Local { file: BufWriter::with_capacity(BUFFER_SIZE, file.context(path)?), path: path.to_owned() }))
 }
@@ -98,8 +105,9 @@ impl Backend for Local {
         let mut entries = Vec::new();
         for entry in fs::read_dir(path).context(path)? {
             let entry = entry.context(path)?;
-            // A broken link is listed as itself, and fails when it is opened.
-            match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
+            // A broken or circular link is listed as itself, and fails when it is opened.
+            let followed = fs::metadata(entry.path()).ok().filter(|it| !is_circular(&entry.path(), it));
+            match followed.map_or_else(|| entry.metadata(), Ok) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 metadata => entries.push(names.status(text_of(&entry.path())?.to_owned(), &metadata.context(path)?)),
             }
@@ -171,6 +179,9 @@ impl Backend for Local {
     fn open(&self, path: &str) -> Result<Reader> {
         let file = File::open(path).context(path)?;
         let metadata = file.metadata().context(path)?;
+        if is_circular(Path::new(path), &metadata) {
+            fail!(InvalidInput, "{path}: it is a link to a folder above it");
+        }
         if metadata.is_dir() {
             fail!(IsADirectory, "{path}: Is a directory");
         }

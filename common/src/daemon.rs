@@ -27,7 +27,7 @@ pub struct Worker {
     pub rack: String,
 }
 
-const LOCK_FILE: &str = "lock";
+pub const LOCK_FILE: &str = "lock";
 
 /// Keeps other processes out of a folder. The kernel lets go when the process dies, even before it is reaped.
 pub struct FolderLock {

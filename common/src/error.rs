@@ -147,12 +147,15 @@ const IO_KINDS: [(ErrorKind, io::ErrorKind); 11] = [
     (ErrorKind::BrokenPipe, io::ErrorKind::BrokenPipe),
 ];
 
+pub(crate) fn without_errno(message: &str) -> &str {
+    message.split(" (os error").next().unwrap_or_default()
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|error| {
             let kind = IO_KINDS.iter().find(|pair| pair.1 == error.kind()).map_or(ErrorKind::Other, |pair| pair.0);
-            let text = error.to_string();
-            Self::new(kind, text.split(" (os error").next().unwrap_or_default())
+            Self::new(kind, without_errno(&error.to_string()))
         })
     }
 }
@@ -170,6 +173,11 @@ impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::new(IO_KINDS.iter().find(|pair| pair.0 == error.kind).map_or(io::ErrorKind::Other, |pair| pair.1), error)
     }
+}
+
+/// Takes an error of this kind for an empty result.
+pub fn tolerating<T: Default>(kind: ErrorKind, outcome: Result<T>) -> Result<T> {
+    outcome.or_else(|error| if error.kind() == kind { Ok(T::default()) } else { Err(error) })
 }
 
 /// Puts the name of the thing in front of an error's message.

@@ -22,6 +22,6 @@ pub mod stored;
 mod stream;
 pub mod text;
 
-pub use error::{Context, Error, ErrorKind, Result};
+pub use error::{Context, Error, ErrorKind, Result, tolerating};
 pub use settings::Settings;
 pub use stream::Stream;

@@ -35,6 +35,17 @@ pub fn start_writeback(file: &File, offset: u64, length: u64) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset as i64, length as i64, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
+/// Asks for huge pages under a buffer, from its first boundary of one on. They cost a sixth as much to map.
+#[allow(unsafe_code)]
+pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = buffer.as_mut_ptr().cast::<libc::c_void>();
+    let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+    let length = size_of_val(buffer).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    // SAFETY: the range lies inside the buffer, and this advice changes no content.
+    unsafe { libc::madvise(start.wrapping_byte_add(skipped), length, libc::MADV_HUGEPAGE) };
+}
+
 /// Has the kernel kill this process when the thread that started it ends. False if that has already happened.
 pub fn die_with_parent(parent: u32) -> io::Result<bool> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;

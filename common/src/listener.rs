@@ -162,7 +162,7 @@ async fn refuse_plain(socket: TcpStream, first_byte: u8, peer: IpAddr) -> Ending
         return Ok(timeout(SILENCE_LIMIT, hadoop::refuse(socket, error)).await??);
     }
     let refusal = async move |version: Version| match version {
-        Version::HTTP_2 => tonic::Status::from(error).into_http(),
+        Version::HTTP_2 => crate::rpc::to_status(error).into_http(),
         _ => (StatusCode::FORBIDDEN, format!("{error}\n")).into_response(),
     };
     timeout(SILENCE_LIMIT, serve_http(socket, axum::Router::new().fallback(refusal), peer)).await?

@@ -1,14 +1,16 @@
-//! Starting other processes, and ending this one on an interruption.
+//! Starting other processes, and ending this one on an error or an interruption.
 
-use std::io;
-use std::process::{Child, Command};
+use std::io::{self, Write};
+use std::process::{Child, Command, ExitCode};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result, text};
 
+/// The status of a process that the shell finds killed by SIGPIPE.
+const CLOSED_PIPE: u8 = 141;
 const BUSY_RETRIES: u32 = 200;
 
 /// Held from an interruption until the process ends.
@@ -44,4 +46,18 @@ pub fn on_interrupt(clean_up: impl FnOnce() + Send + 'static) -> Result<()> {
 /// Does not return after an interruption, so that the errors which that causes are not reported.
 pub fn yield_to_interrupt() {
     drop(ENDING.lock());
+}
+
+pub fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", text::one_line(line));
+}
+
+/// Reports an error in one line. A closed pipe is no news to the user.
+pub fn fail(program: &str, error: &Error) -> ExitCode {
+    yield_to_interrupt();
+    if error.kind() == ErrorKind::BrokenPipe {
+        return ExitCode::from(CLOSED_PIPE);
+    }
+    note(&format!("{program}: {error}"));
+    ExitCode::FAILURE
 }

@@ -1,11 +1,12 @@
 //! The stream to the NameNode: news of replicas goes up at once, and orders come down.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sengi_common::clock::Backoff;
-use sengi_common::rpc::{Connection, Link};
+use sengi_common::rpc::{Connection, Link, Sender};
 use sengi_common::{ErrorKind, Result, daemon};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
@@ -37,7 +38,7 @@ async fn converse(
     namenode: &Connection,
     info: &fs::Node,
     registered: impl FnOnce(),
-) -> Result<std::convert::Infallible> {
+) -> Result<Infallible> {
     let (identity, has_replicas) = (node.identity.lock().clone(), !node.store.is_empty());
     let registration = Registration {
         node: info.clone(),
@@ -47,30 +48,42 @@ async fn converse(
     };
     let mut link = namenode.open(Heartbeat { registration: Some(registration), ..message(node, &[]) }).await?;
     let Orders { cluster_id, durable_edit, heartbeat_ms, members, .. } = link.receive().await?;
-    let exclude =
-        |members: Vec<String>| node.trusted.exclude(members.iter().filter_map(|address| address.parse().ok()));
-    exclude(members);
+    node.exclude(members);
     let joining = node.clone();
     daemon::unblock(move || joining.join_cluster(cluster_id, durable_edit)).await?;
-    send(node, &link, &node.store.start_reporting()).await?;
-    link.send(Heartbeat { ends_full_report: true, ..message(node, &[]) }).await?;
-    tracing::info!("registered with the NameNode at {}", namenode.address());
-    registered();
-    node.is_registered.store(true, Ordering::Relaxed);
+    let (sender, full_report) = (link.sender(), node.store.start_reporting());
+    let telling = async {
+        send(node, &sender, &{ full_report }).await?;
+        sender.send(Heartbeat { ends_full_report: true, ..message(node, &[]) }).await?;
+        tracing::info!("registered with the NameNode at {}", namenode.address());
+        registered();
+        node.is_registered.store(true, Ordering::Relaxed);
+        keep_telling(node, &sender, Duration::from_millis(heartbeat_ms.max(1))).await
+    };
+    // The NameNode does not read while it sends, so this side must, or both could wait with full queues.
+    tokio::select! {
+        failure = telling => failure,
+        failure = keep_obeying(node, &mut link) => failure,
+    }
+}
 
-    let mut timer = tokio::time::interval(Duration::from_millis(heartbeat_ms.max(1)));
+async fn keep_telling(node: &DataNode, sender: &Sender<Heartbeat>, interval: Duration) -> Result<Infallible> {
+    let mut timer = tokio::time::interval(interval);
     timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            orders = link.receive() => {
-                let Orders { durable_edit, orders, members, .. } = orders?;
-                exclude(members);
-                node.note_edit(durable_edit);
-                obey(node, orders.into_iter().filter_map(|order| order.order));
-            }
-            () = node.store.has_news.notified() => send(node, &link, &node.store.take_news()).await?,
-            _ = timer.tick() => link.send(message(node, &[])).await?,
+            () = node.store.has_news.notified() => send(node, sender, &node.store.take_news()).await?,
+            _ = timer.tick() => sender.send(message(node, &[])).await?,
         }
+    }
+}
+
+async fn keep_obeying(node: &Arc<DataNode>, link: &mut Link<Orders, Heartbeat>) -> Result<Infallible> {
+    loop {
+        let Orders { durable_edit, orders, members, .. } = link.receive().await?;
+        node.exclude(members);
+        node.note_edit(durable_edit);
+        obey(node, orders.into_iter().filter_map(|order| order.order));
     }
 }
 
@@ -79,9 +92,9 @@ fn message(node: &DataNode, changes: &[Change]) -> Heartbeat {
     Heartbeat { registration: None, space: node.space.lock().clone(), changes, ends_full_report: false }
 }
 
-async fn send(node: &DataNode, link: &Link<Orders, Heartbeat>, changes: &[Change]) -> Result<()> {
+async fn send(node: &DataNode, sender: &Sender<Heartbeat>, changes: &[Change]) -> Result<()> {
     for part in changes.chunks(CHANGES_PER_MESSAGE) {
-        link.send(message(node, part)).await?;
+        sender.send(message(node, part)).await?;
     }
     Ok(())
 }

@@ -50,14 +50,6 @@ impl DataNode {
         Ok(named.block())
     }
 
-    fn visible_length(&self, block: fs::Block) -> Result<u64> {
-        let state = self.store.get(block.id)?.state();
-        if state.header.stamp < block.stamp {
-            fail!(NotFound, "its replica of {} is out of date", block.id);
-        }
-        Ok(state.visible)
-    }
-
     /// The cluster's id is on disk before the first of its replicas is.
     fn join_cluster(&self, cluster_id: String, edit: u64) -> Result<()> {
         let known = self.identity.lock().clone();
@@ -67,6 +59,11 @@ impl DataNode {
             *self.identity.lock() = identity;
         }
         Ok(())
+    }
+
+    /// The cluster's own hosts are never trusted without a token.
+    fn exclude(&self, members: Vec<String>) {
+        self.trusted.exclude(members.iter().filter_map(|address| address.parse().ok()));
     }
 
     fn note_edit(&self, edit: u64) {
@@ -86,7 +83,9 @@ impl DataNode {
             self.store.check_volumes();
             self.measure_space();
             let identity = self.identity.lock().clone();
-            if stored.as_ref() != Some(&identity) && self.store.disks.write_identity(&identity).is_ok() {
+            // The first one is for `join_cluster` to write.
+            let is_news = identity.cluster_id.is_some() && stored.as_ref() != Some(&identity);
+            if is_news && self.store.disks.write_identity(&identity).is_ok() {
                 stored = Some(identity);
             }
         }
@@ -95,7 +94,7 @@ impl DataNode {
 
 async fn visible_length(node: Arc<DataNode>, caller: Caller, request: VisibleLengthRequest) -> Result<fs::Count> {
     caller.require(Scope::Block { block: request.block.id, may_write: false })?;
-    Ok(fs::Count { value: node.visible_length(request.block)? })
+    Ok(fs::Count { value: node.store.get_current(request.block)?.1.visible })
 }
 
 /// Serves until the process is told to stop. The NameNode may start later, and may restart.

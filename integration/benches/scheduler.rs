@@ -14,9 +14,8 @@ const MEASURED_HEARTBEATS: usize = 20_000;
 fn assignments_per_second(waiting: usize, jobs: usize) -> f64 {
     let (settings, mut random) = (Settings::default(), fastrand::Rng::with_seed(1));
     let mut core = Core::new(&settings, SUPERUSER.to_owned());
-    let sessions: Vec<_> = (0..NODES)
-        .map(|node| core.register(SUPERUSER, simulator::registration(node, 1), Vec::new()).unwrap())
-        .collect();
+    let sessions: Vec<_> =
+        (0..NODES).map(|node| core.register(SUPERUSER, simulator::registration(node, 1)).unwrap()).collect();
     let maps = (waiting + 2 * MEASURED_HEARTBEATS + NODES * simulator::MAP_SLOTS as usize) / jobs;
     for number in 0..jobs {
         let blocks: Vec<_> = (0..maps).map(|_| simulator::place_block(&mut random)).collect();

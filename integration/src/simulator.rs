@@ -39,7 +39,7 @@ fn rack_of(node: usize) -> usize {
 pub fn registration(node: usize, incarnation: u64) -> jobs::TrackerRegistration {
     let (name, rack) = (format!("node-{node}"), format!("/rack-{}", rack_of(node)));
     let tracker = jobs::Tracker { address: name.clone(), node: name, rack, map_slots: MAP_SLOTS, reduce_slots: 2 };
-    jobs::TrackerRegistration { tracker, protocol: PROTOCOL_VERSION, incarnation, jobs: Vec::new() }
+    jobs::TrackerRegistration { tracker, protocol: PROTOCOL_VERSION, incarnation, ..Default::default() }
 }
 
 /// One node, and two in another rack.
@@ -224,7 +224,7 @@ impl World {
                 self.after(CRASH_EVERY_MS, event);
             }
             Event::Boot(node) => {
-                let session = self.core.register(SUPERUSER, registration(node, time), Vec::new()).unwrap();
+                let session = self.core.register(SUPERUSER, registration(node, time)).unwrap();
                 self.nodes[node].session = Some(session);
                 self.by_session.insert(session, node);
             }

@@ -11,7 +11,7 @@ use sengi_proto::fs::Done;
 use sengi_proto::{JobId, jobs};
 use tokio::sync::Notify;
 
-use crate::core::{Core, Session, page_of};
+use crate::core::{ATTEMPT_PAGE, Core, Session, page_of};
 use crate::server::JobTracker;
 
 type Server = Arc<JobTracker>;
@@ -90,12 +90,14 @@ async fn list_attempts(
     request: jobs::ListAttemptsRequest,
 ) -> Result<jobs::AttemptList> {
     server.step(|core| check_visible(core, &caller, request.job))?;
-    if let Some(attempts) = server.step(|core| core.list_attempts(&request))? {
-        return Ok(jobs::AttemptList { attempts });
+    if let Some(page) = server.step(|core| core.list_attempts(&request))? {
+        return Ok(page);
     }
-    let stored = daemon::unblock(move || server.store.attempts(request.job)).await?;
-    let attempts = page_of(stored.into_iter().map(|stored| stored.attempt), jobs::Attempt::state, &request).collect();
-    Ok(jobs::AttemptList { attempts })
+    daemon::unblock(move || {
+        let stored = server.store.attempts(request.job, request.first, ATTEMPT_PAGE + 1)?;
+        Ok(page_of(stored.into_iter().map(|stored| (stored.sequence, stored.attempt)), &request))
+    })
+    .await
 }
 
 async fn map_outputs(server: Server, caller: Caller, request: jobs::MapOutputsRequest) -> Result<jobs::MapOutputList> {
@@ -109,11 +111,10 @@ async fn heartbeats(
     caller: Caller,
     mut link: Link<jobs::TrackerHeartbeat, jobs::TrackerOrders>,
 ) -> Result<()> {
-    let jobs::TrackerHeartbeat { registration: Some(registration), reports } = link.receive().await? else {
+    let Some(registration) = link.receive().await?.registration else {
         fail!(InvalidInput, "a TaskTracker must register first");
     };
-    let (session, bell) =
-        (server.step(|core| core.register(&caller.user, registration, reports))?, Arc::new(Notify::new()));
+    let (session, bell) = (server.step(|core| core.register(&caller.user, registration))?, Arc::new(Notify::new()));
     server.guarded.lock().bells.insert(session, bell.clone());
     bell.notify_one();
     let outcome = converse(&server, session, &bell, link).await;
@@ -136,7 +137,8 @@ async fn converse(
             }
             () = bell.notified() => {
                 let orders = server.step(|core| core.take_orders(session))?;
-                link.send(jobs::TrackerOrders { heartbeat_ms: server.heartbeat_interval.as_millis() as u64, orders }).await?;
+                let heartbeat_ms = server.heartbeat_interval.as_millis() as u64;
+                link.send(jobs::TrackerOrders { heartbeat_ms, orders }).await?;
             }
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sengi_client::FileSystem;
 use sengi_client::internal::{Internals, by_inode, join, parent};
 use sengi_common::settings::{MAX_REDUCES, UMASK};
-use sengi_common::{ErrorKind, Result, Settings, clock, fail};
+use sengi_common::{ErrorKind, Result, Settings, clock, fail, tolerating};
 use sengi_mapreduce::internal::{SUCCESS, Staging, TEMPORARY};
 use sengi_proto::jobs::{JobSpec, StoredJob};
 use sengi_proto::{JobId, STAGING_ROOT};
@@ -73,17 +73,12 @@ impl StagingArea {
     }
 
     pub fn remove(&self, job: JobId) -> Result<()> {
-        match self.fs.remove_all(&Staging::of(job).path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        }
+        tolerating(ErrorKind::NotFound, self.fs.remove_all(&Staging::of(job).path))
     }
 
     /// Each staged job with its user and the number of runs that have taken it up. Abandoned folders are deleted.
     pub fn survey(&self) -> Result<BTreeMap<JobId, (String, u32)>> {
-        let list = |path: &str| {
-            self.fs.list(path).or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(Vec::new()) } else { Err(it) })
-        };
+        let list = |path: &str| tolerating(ErrorKind::NotFound, self.fs.list(path));
         let mut jobs = BTreeMap::new();
         for folder in list(STAGING_ROOT)? {
             let Ok(id) = folder.name().parse() else { continue };
@@ -111,7 +106,9 @@ impl StagingArea {
             let earlier_runs = staged.remove(&id).map_or(1, |(_, runs)| runs);
             let submission = Submission { id, user, spec, splits: Vec::new(), earlier_runs };
             match self.take_up(id, earlier_runs) {
-                Ok(splits) => core.restore(Submission { splits, ..submission }, &job, store.attempts(id)?),
+                Ok(splits) => {
+                    core.restore(Submission { splits, ..submission }, &job, store.attempts(id, 0, usize::MAX)?)
+                }
                 Err(error) => core.conclude(submission, Some(format!("it cannot go on after a restart: {error}"))),
             }
         }

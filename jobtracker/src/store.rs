@@ -23,6 +23,10 @@ fn job_key(table: u8, job: JobId) -> Vec<u8> {
     [&[table][..], &job.start_ms.to_be_bytes(), &job.number.to_be_bytes()].concat()
 }
 
+fn attempt_key(job: JobId, sequence: u32) -> Vec<u8> {
+    [&job_key(ATTEMPTS, job)[..], &sequence.to_be_bytes()].concat()
+}
+
 pub struct Store {
     db: sled::Db,
     data_file: File,
@@ -32,7 +36,8 @@ impl Store {
     /// A store that cannot be read is set aside, and an empty one takes its place.
     pub fn open(folder: &Path) -> Result<(Self, Vec<StoredJob>)> {
         let path = folder.join("store");
-        let load = || Self::open_at(&path).and_then(|store| Ok((store.records(&[JOBS])?, store)));
+        let load =
+            || Self::open_at(&path).and_then(|store| Ok((records(store.db.scan_prefix([JOBS]), usize::MAX)?, store)));
         let (jobs, store) = load()
             .or_else(|error| {
                 if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NoSpace | ErrorKind::PermissionDenied) {
@@ -72,12 +77,12 @@ impl Store {
     }
 
     pub fn save_attempt(&self, attempt: &StoredAttempt) -> Result<()> {
-        self.put(&[&job_key(ATTEMPTS, attempt.attempt.id.job)[..], &attempt.sequence.to_be_bytes()].concat(), attempt)
+        self.put(&attempt_key(attempt.attempt.id.job, attempt.sequence), attempt)
     }
 
-    /// In the order in which they started.
-    pub fn attempts(&self, job: JobId) -> Result<Vec<StoredAttempt>> {
-        self.records(&job_key(ATTEMPTS, job))
+    /// In the order in which they started, from the one with the sequence number `first`.
+    pub fn attempts(&self, job: JobId, first: u32, limit: usize) -> Result<Vec<StoredAttempt>> {
+        records(self.db.range(attempt_key(job, first)..attempt_key(job, u32::MAX)), limit)
     }
 
     pub fn forget(&self, job: JobId) -> Result<()> {
@@ -102,27 +107,57 @@ impl Store {
         }
         Ok(())
     }
+}
 
-    /// A record that a crash has torn is left out, as if it had not been saved.
-    fn records<M: Message + Default>(&self, prefix: &[u8]) -> Result<Vec<M>> {
-        let (mut records, mut framed) = (Vec::new(), Vec::new());
-        let mut entries = self.db.scan_prefix(prefix).peekable();
-        while let Some(entry) = entries.next() {
-            framed.extend_from_slice(&entry.map_err(from_sled)?.1);
-            if entries.peek().is_none_or(|next| next.as_ref().is_ok_and(|(key, _)| key.ends_with(&[0; 4]))) {
-                let mut body = Vec::new();
-                let is_whole = stored::read_frame(&mut &framed[..], &mut body).is_ok();
-                records.extend(is_whole.then(|| M::decode(&body[..])).transpose().map_err(stored::undecodable)?);
-                framed.clear();
-            }
+/// A record that a crash has torn is left out, as if it had not been saved.
+fn records<M: Message + Default>(entries: sled::Iter, limit: usize) -> Result<Vec<M>> {
+    let (mut records, mut framed) = (Vec::new(), Vec::new());
+    let mut entries = entries.peekable();
+    while records.len() < limit
+        && let Some(entry) = entries.next()
+    {
+        framed.extend_from_slice(&entry.map_err(from_sled)?.1);
+        if entries.peek().is_none_or(|next| next.as_ref().is_ok_and(|(key, _)| key.ends_with(&[0; 4]))) {
+            let mut body = Vec::new();
+            let is_whole = stored::read_frame(&mut &framed[..], &mut body).is_ok();
+            records.extend(is_whole.then(|| M::decode(&body[..])).transpose().map_err(stored::undecodable)?);
+            framed.clear();
         }
-        Ok(records)
     }
+    Ok(records)
 }
 
 fn from_sled(error: sled::Error) -> Error {
     match error {
         sled::Error::Io(error) => error.into(),
         other => Error::other(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sengi_proto::AttemptId;
+    use sengi_proto::jobs::{Attempt, ListAttemptsRequest, TaskKind};
+
+    use super::*;
+    use crate::core::{ATTEMPT_PAGE, page_of};
+
+    #[test]
+    fn pages_of_attempts_cover_one_job_once_despite_gaps() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, jobs) = (Store::open(folder.path()).unwrap().0, [1, 2].map(|number| JobId { start_ms: 1, number }));
+        let sequences = || (0..3 * ATTEMPT_PAGE as u32).filter(|sequence| sequence % 7 != 0);
+        for (job, sequence) in jobs.into_iter().flat_map(|job| sequences().map(move |it| (job, it))) {
+            let attempt = Attempt { id: AttemptId::new(job, TaskKind::Map, sequence, 0), ..Attempt::default() };
+            store.save_attempt(&StoredAttempt { attempt, sequence, ..StoredAttempt::default() }).unwrap();
+        }
+        let (mut listed, mut next) = (Vec::new(), Some(0));
+        while let Some(first) = next {
+            let stored = store.attempts(jobs[0], first, ATTEMPT_PAGE + 1).unwrap();
+            let page = page_of(stored.into_iter().map(|it| (it.sequence, it.attempt)), &ListAttemptsRequest::default());
+            listed.extend(page.attempts.iter().map(|attempt| attempt.id.index));
+            next = page.next;
+        }
+        assert!(listed.into_iter().eq(sequences()));
     }
 }

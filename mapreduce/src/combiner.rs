@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::engine::{FoldTable, Front, Merge, NoFront, RunCombiner, RunWriter, for_each_group};
+use crate::value::Encode;
 use crate::{Emit, Key, Result, Task, Value, Values};
 
 /// A [`Fold`] or a [`Combine`].

@@ -36,10 +36,10 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
         NoCombiner
     }
 
-    /// Which reducer gets a key. By default, the one that Hadoop's hash partitioner picks.
+    /// Which reducer gets a key. By default its hash decides, which for text and bytes picks the same as Hadoop.
     #[inline]
     fn partition(&self, key: &Self::Key, reduces: u32) -> u32 {
-        key.hash_code() % reduces
+        if reduces == 1 { 0 } else { key.hash_code() % reduces }
     }
 
     /// Runs in each task before its first record.

@@ -1,6 +1,7 @@
 //! Keys, as bytes that sort in the keys' own order. The engine then never has to know their type.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::cmp::Reverse;
 
 use crate::Result;
@@ -27,9 +28,12 @@ pub trait Key: ToOwned + 'static {
 
     /// Hadoop's hash of the encoded bytes, without its sign bit.
     fn hash_code(&self) -> u32 {
-        let mut scratch = Vec::new();
+        thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+        let mut scratch = SCRATCH.take();
         let bytes = self.encode(&mut scratch);
-        (hadoop_hash(1, &bytes[..Self::group_length(bytes).unwrap_or(bytes.len())]) & i32::MAX) as u32
+        let hash = hadoop_hash(1, &bytes[..Self::group_length(bytes).unwrap_or(bytes.len())]);
+        SCRATCH.set(scratch);
+        (hash & i32::MAX) as u32
     }
 }
 
@@ -103,10 +107,10 @@ pub trait KeyPart: Clone + 'static {
     fn append(&self, bytes: &mut Vec<u8>);
 
     /// Takes one value from the front of the bytes.
-    fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self>;
+    fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self>;
 }
 
-fn take_array<const N: usize>(bytes: &mut dyn Iterator<Item = u8>) -> Option<[u8; N]> {
+fn take_array<const N: usize>(bytes: &mut impl Iterator<Item = u8>) -> Option<[u8; N]> {
     let mut array = [0; N];
     for byte in &mut array {
         *byte = bytes.next()?;
@@ -139,7 +143,7 @@ macro_rules! integer_parts {
                 bytes.extend((self ^ <$type>::MIN).to_be_bytes());
             }
 
-            fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+            fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
                 Some(Self::from_be_bytes(take_array(bytes)?) ^ <$type>::MIN)
             }
         }
@@ -158,7 +162,7 @@ macro_rules! float_parts {
                 (if bits < 0 { bits ^ <$bits>::MAX } else { bits }).append(bytes);
             }
 
-            fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+            fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
                 let bits = <$bits as KeyPart>::take(bytes)?;
                 Some(Self::from_bits((if bits < 0 { bits ^ <$bits>::MAX } else { bits }) as _))
             }
@@ -176,7 +180,7 @@ macro_rules! parts_by_number {
                 (*self as $number).append(bytes);
             }
 
-            fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+            fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
                 <$number as KeyPart>::take(bytes).and_then($from_number)
             }
         }
@@ -205,7 +209,7 @@ impl KeyPart for Vec<u8> {
         append_terminated(self, bytes);
     }
 
-    fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+    fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
         let mut text = Vec::new();
         loop {
             match bytes.next()? {
@@ -221,7 +225,7 @@ impl KeyPart for String {
         append_terminated(self.as_bytes(), bytes);
     }
 
-    fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+    fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
         Self::from_utf8(KeyPart::take(bytes)?).ok()
     }
 }
@@ -233,7 +237,7 @@ impl<T: KeyPart> KeyPart for Reverse<T> {
         bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
     }
 
-    fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+    fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
         T::take(&mut bytes.map(|byte| !byte)).map(Reverse)
     }
 }
@@ -246,7 +250,7 @@ macro_rules! tuple_parts {
                 $(self.$index.append(bytes);)*
             }
 
-            fn take(bytes: &mut dyn Iterator<Item = u8>) -> Option<Self> {
+            fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
                 Some(($($part::take(bytes)?,)*))
             }
         }

@@ -48,6 +48,7 @@ mod formats;
 mod job;
 mod key;
 mod local;
+mod request;
 mod side_files;
 mod stage;
 mod staging;
@@ -60,15 +61,15 @@ mod worker;
 pub use combiner::{Combine, Combiner, Fold};
 pub use driver::{Driver, main, run};
 pub use formats::{
-    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, LineRange, NLineInput, Output,
-    Parse, Planner, RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
+    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput, Output, Parse, Planner,
+    RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
 };
 pub use job::{Emit, Job};
 pub use key::{Grouped, Key, KeyPart};
 pub use local::{Tested, test};
-pub use sengi_client::{FileStatus, FileSystem, JobHandle, JobState, JobStatus, Settings};
+pub use request::Request;
+pub use sengi_client::{FileStatus, FileSystem, JobHandle, JobState, JobStatus, Reader, Replica, Settings, Writer};
 pub use stage::Registry;
-pub use submit::Request;
 pub use task::{Counter, Task};
 pub use value::{Value, Values};
 

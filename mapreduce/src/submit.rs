@@ -6,75 +6,21 @@ use sengi_client::internal::{self, Copier, Internals, join};
 use sengi_client::{FileSystem, JobHandle, Settings};
 use sengi_common::settings::{self, Configure};
 use sengi_common::{Context, error, linux, parallel};
-use sengi_proto::InodeId;
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{JobSpec, NewJobRequest, ShippedFile, SplitMeta, SplitMetaList, SubmitJobRequest};
+use sengi_proto::{InodeId, JobId};
 
 use crate::formats::output_codec;
 use crate::side_files::{self, SideFile};
 use crate::stage::{Loader, RawSplit, Stage};
 use crate::staging::{Staging, TEMPORARY};
-use crate::{Job, Planner, Result, Split};
+use crate::{Planner, Request, Result, Split};
 
 pub const MAP_LIMIT: usize = 1_000_000;
 /// The job's parameters and settings travel to every TaskTracker in one message.
 const SPEC_LIMIT: usize = 16 << 20;
 
-/// A job with its input, output and settings, ready to run.
-///
-/// ```
-/// # use sengi_mapreduce::*;
-/// fn request(job: impl Job) -> Result<Request> {
-///     Request::new(job, ["/logs/2026-*"], "/totals").file("stop-words.txt").set("mapreduce.job.reduces", 4)
-/// }
-/// ```
-pub struct Request {
-    pub(crate) stage: Box<dyn Stage>,
-    /// One list for each of the job's input formats.
-    pub(crate) inputs: Vec<Vec<String>>,
-    pub(crate) output: String,
-    pub(crate) settings: Settings,
-    pub(crate) side_files: Vec<SideFile>,
-}
-
 impl Request {
-    /// Inputs are files, folders or patterns. The output is a folder that does not exist yet.
-    pub fn new(job: impl Job, inputs: impl IntoIterator<Item = impl Into<String>>, output: impl Into<String>) -> Self {
-        let (inputs_so_far, settings, side_files) = Default::default();
-        Self { stage: Box::new(job), inputs: inputs_so_far, output: output.into(), settings, side_files }
-            .and_inputs(inputs)
-    }
-
-    /// Adds the inputs for the next format of a [`Both`](crate::Both).
-    pub fn and_inputs(mut self, inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.inputs.push(inputs.into_iter().map(Into::into).collect());
-        self
-    }
-
-    /// Sets a setting for this job, whatever the command line says.
-    pub fn set(mut self, name: &str, value: impl ToString) -> Result<Self> {
-        self.settings.set(name, value)?;
-        Ok(self)
-    }
-
-    /// Ships a file or folder to every task, which finds it with [`Task::side_file`](crate::Task::side_file). The
-    /// path is local unless it starts with `hdfs://`, and `PATH#NAME` gives it another name.
-    pub fn file(self, path: &str) -> Self {
-        self.ship(SideFile::parse(path, Role::File))
-    }
-
-    /// As [`Self::file`], for a zip or tar file that is unpacked into a folder of that name.
-    pub fn archive(self, path: &str) -> Self {
-        self.ship(SideFile::parse(path, Role::Archive))
-    }
-
-    fn ship(mut self, file: SideFile) -> Self {
-        if !self.side_files.contains(&file) {
-            self.side_files.push(file);
-        }
-        self
-    }
-
     /// Checks the job and cuts its input into splits. This changes nothing.
     pub(crate) fn plan(self, fs: &FileSystem, defaults: &Settings) -> Result<Plan> {
         self.plan_with(fs, defaults, |stage, planner| stage.splits(planner))
@@ -156,11 +102,18 @@ impl Plan {
     }
 
     /// Unless the job is given a program, here or among its files, TaskTrackers run it with their own executable.
-    pub fn submit(mut self, fs: &FileSystem, ships_program: bool) -> Result<JobHandle> {
+    /// `announce` hears the job's id before the job can run.
+    pub fn submit(
+        mut self,
+        fs: &FileSystem,
+        ships_program: bool,
+        announce: impl FnOnce(JobId) -> Result<()>,
+    ) -> Result<JobHandle> {
         let jobtracker = internal::jobtracker(fs)?;
         let new = jobtracker.call(NewJobRequest {})?;
         let staging = Staging { path: new.staging };
-        self.stage(&for_staging(fs)?, &staging, ships_program).inspect_err(|_| drop(fs.remove_all(&staging.path)))?;
+        let staged = self.stage(&for_staging(fs)?, &staging, ships_program).and_then(|()| announce(new.job));
+        staged.inspect_err(|_| drop(fs.remove_all(&staging.path)))?;
         jobtracker.call(SubmitJobRequest { job: new.job })?;
         Ok(internal::remote_job(jobtracker, new.job))
     }

@@ -75,6 +75,7 @@ struct Shared {
     is_output_shared: AtomicBool,
     /// Rises with signs of life that do not move the position.
     pulse: AtomicU64,
+    records_read: AtomicU64,
     output_files: AtomicU32,
     notes: Mutex<Notes>,
 }
@@ -85,7 +86,8 @@ pub struct Task(Arc<Shared>);
 
 impl Task {
     pub(crate) fn new(setup: TaskSetup) -> Self {
-        let (position, stored_position, is_stopped, is_output_shared, pulse, output_files, notes) = Default::default();
+        let (position, stored_position, is_stopped, is_output_shared, pulse, records_read, output_files, notes) =
+            Default::default();
         Self(Arc::new(Shared {
             setup,
             position,
@@ -93,6 +95,7 @@ impl Task {
             is_stopped,
             is_output_shared,
             pulse,
+            records_read,
             output_files,
             notes,
         }))
@@ -208,6 +211,12 @@ impl Task {
         Ok(())
     }
 
+    /// A sign of life that is cheap enough for every record.
+    #[inline]
+    pub(crate) fn note_records_read(&self, total: u64) {
+        self.0.records_read.store(total, Relaxed);
+    }
+
     pub(crate) fn reach_stored(&self, bytes: u64) {
         self.0.stored_position.store(bytes, Relaxed);
     }
@@ -257,7 +266,8 @@ impl Task {
     /// Changes whenever the task does anything.
     pub(crate) fn activity(&self) -> impl PartialEq + use<> {
         let counted = self.0.notes.lock().counters.values().fold(0i64, |sum, it| sum.wrapping_add(it.0.load(Relaxed)));
-        (self.0.position.load(Relaxed), self.0.pulse.load(Relaxed), counted)
+        let Shared { position, stored_position, pulse, records_read, .. } = &*self.0;
+        ([position, stored_position, pulse, records_read].map(|it| it.load(Relaxed)), counted)
     }
 
     pub(crate) fn report(&self) -> AttemptReport {

@@ -16,12 +16,16 @@ pub fn serialise(value: &impl Serialize) -> Result<Vec<u8>> {
 /// What goes with a key: any serde type, or `[u8]` or `str`, which are passed without a copy.
 ///
 /// Serde types travel as MessagePack, in which `Some(None)` and `Some(())` become `None`.
-pub trait Value: 'static {
-    #[doc(hidden)]
+pub trait Value: Encode + 'static {}
+
+impl<T: Encode + ?Sized + 'static> Value for T {}
+
+/// It has no public name, so that it can change.
+pub trait Encode {
     fn encode<'a>(&'a self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]>;
 }
 
-impl<T: Serialize + DeserializeOwned + 'static> Value for T {
+impl<T: Serialize + DeserializeOwned> Encode for T {
     #[inline]
     fn encode<'a>(&'a self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         scratch.clear();
@@ -31,14 +35,14 @@ impl<T: Serialize + DeserializeOwned + 'static> Value for T {
     }
 }
 
-impl Value for [u8] {
+impl Encode for [u8] {
     #[inline]
     fn encode<'a>(&'a self, _: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         Ok(self)
     }
 }
 
-impl Value for str {
+impl Encode for str {
     #[inline]
     fn encode<'a>(&'a self, _: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         Ok(self.as_bytes())
@@ -87,6 +91,7 @@ impl Values<'_, str> {
     /// The next value, which lasts until the one after is asked for.
     #[inline]
     pub fn next_ref(&mut self) -> Option<&str> {
-        self.group.next_value().map(|bytes| str::from_utf8(bytes).expect("it was a str when it was emitted"))
+        // Only damage makes it anything else, and the run's checksum then fails the task.
+        str::from_utf8(self.group.next_value()?).ok()
     }
 }

@@ -26,7 +26,8 @@ impl Account {
         }
         if !rustix::process::geteuid().is_root() {
             tracing::warn!(
-                "tasks run under this account, and can read the cluster key; start the TaskTracker as root to prevent that"
+                "tasks run under this account, and can read the cluster key; start the TaskTracker as root to prevent \
+                 that"
             );
             return Ok(Self::Same);
         }

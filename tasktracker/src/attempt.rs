@@ -21,6 +21,8 @@ use crate::localize::{self, Localized};
 use crate::{TaskTracker, folders};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a process may take to read its assignment.
+const ASSIGNMENT_LIMIT: Duration = Duration::from_secs(10);
 /// How much of the end of its log goes to the submitter with a failed attempt.
 const LOG_TAIL: u64 = 3000;
 
@@ -142,7 +144,7 @@ impl Runner {
             None => daemon::unblock(move || tracker.spawn(role, &localized.program, &log)).await?,
         };
         // If the process is gone or does not read, watching it finds that out and says more.
-        let _ = tokio::time::timeout(Duration::from_secs(10), self.child.insert(child).assign(&assignment)).await;
+        let _ = tokio::time::timeout(ASSIGNMENT_LIMIT, self.child.insert(child).assign(&assignment)).await;
         Ok(())
     }
 

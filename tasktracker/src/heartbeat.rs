@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use prost::Message;
 use sengi_common::clock::Backoff;
 use sengi_common::rpc::Connection;
 use sengi_common::{ErrorKind, Result, error};
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::fs::DescribeRequest;
 use sengi_proto::jobs::tracker_order::Order;
-use sengi_proto::jobs::{TrackerHeartbeat, TrackerOrders, TrackerRegistration};
+use sengi_proto::jobs::{AttemptReport, TrackerHeartbeat, TrackerOrders, TrackerRegistration};
 use tokio::runtime::Handle;
 
 use crate::TaskTracker;
 
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+/// All the reports that follow a registration could be over the limit of one message.
+const BATCH_SIZE: usize = 1 << 20;
 
 pub async fn keep_registered(tracker: Arc<TaskTracker>) -> Result<()> {
     let (mut backoff, mut last_complaint, mut jobtracker) = (Backoff::default(), None, None);
@@ -41,16 +44,20 @@ async fn converse(
     registered: impl FnOnce(),
 ) -> Result<std::convert::Infallible> {
     let jobtracker = Connection::on(&Handle::current(), "JobTracker", address, &sengi_common::security::own_user())?;
-    tracker.unsent.lock().clear();
     let jobs = tracker.jobs.lock().clone();
+    let reports: Vec<AttemptReport> = jobs.values().flat_map(|job| job.reports()).collect();
     let registration = Some(TrackerRegistration {
         tracker: tracker.info.clone(),
         protocol: PROTOCOL_VERSION,
         incarnation: tracker.incarnation,
-        jobs: jobs.keys().copied().collect(),
+        jobs: jobs.into_keys().collect(),
+        attempts: reports.iter().map(|report| report.attempt).collect(),
     });
-    let reports = jobs.into_values().flat_map(|job| job.reports()).collect();
-    let mut link = jobtracker.open(TrackerHeartbeat { registration, reports }).await?;
+    for report in reports {
+        // One that is already waiting is no older, or is about to be replaced.
+        tracker.unsent.lock().entry(report.attempt).or_insert(report);
+    }
+    let mut link = jobtracker.open(TrackerHeartbeat { registration, reports: Vec::new() }).await?;
     let first = link.receive().await?;
     tracing::info!("registered with the JobTracker at {address}");
     registered();
@@ -67,9 +74,26 @@ async fn converse(
             () = tracker.has_unsent.notified() => {}
             _ = timer.tick() => {}
         }
-        let reports = tracker.unsent.lock().drain().map(|(_, report)| report).collect();
-        link.send(TrackerHeartbeat { registration: None, reports }).await?;
+        let unsent = std::mem::take(&mut *tracker.unsent.lock());
+        for reports in in_batches(unsent.into_values()) {
+            link.send(TrackerHeartbeat { registration: None, reports }).await?;
+        }
     }
+}
+
+/// There is always one, as a sign of life.
+fn in_batches(reports: impl Iterator<Item = AttemptReport>) -> Vec<Vec<AttemptReport>> {
+    let (mut batches, mut batch, mut size) = (Vec::new(), Vec::new(), 0);
+    for report in reports {
+        if size >= BATCH_SIZE {
+            batches.push(std::mem::take(&mut batch));
+            size = 0;
+        }
+        size += report.encoded_len();
+        batch.push(report);
+    }
+    batches.push(batch);
+    batches
 }
 
 fn obey(tracker: &Arc<TaskTracker>, orders: TrackerOrders, jobtracker: &str) {
@@ -79,5 +103,21 @@ fn obey(tracker: &Arc<TaskTracker>, orders: TrackerOrders, jobtracker: &str) {
             Order::Kill(attempt) => tracker.kill(attempt),
             Order::Purge(job) => tracker.purge(job),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sengi_common::rpc::MESSAGE_LIMIT;
+
+    use super::*;
+
+    #[test]
+    fn any_number_of_reports_fits_into_messages() {
+        let report = AttemptReport { message: "x".repeat(100_000), ..AttemptReport::default() };
+        let batches = in_batches(std::iter::repeat_n(report, 1000));
+        assert_eq!(batches.iter().map(Vec::len).sum::<usize>(), 1000);
+        assert!(batches.iter().all(|batch| batch.iter().map(Message::encoded_len).sum::<usize>() < MESSAGE_LIMIT));
+        assert_eq!(in_batches(std::iter::empty()), [[]]);
     }
 }

@@ -138,7 +138,9 @@ fn safe_mode(namenode: &Connection, action: SafeModeAction) -> Result<()> {
 }
 
 fn decommission(namenode: &Connection, name: &str, cancel: bool) -> Result<()> {
-    let name = name.strip_prefix("data").filter(|rest| rest.starts_with("node-")).unwrap_or(name);
+    // A local cluster's daemon `datanode-1` is its node `node-1`.
+    let is_a_node = namenode.call(fs::ReportRequest {})?.nodes.iter().any(|it| it.node.name == name);
+    let name = name.strip_prefix("data").filter(|rest| rest.starts_with("node-") && !is_a_node).unwrap_or(name);
     namenode.call(fs::DecommissionRequest { node: name.to_owned(), cancel })?;
     if cancel {
         return say!("{name} is back in service");

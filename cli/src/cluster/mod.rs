@@ -7,26 +7,24 @@ mod processes;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use layout::Layout;
-use sengi_common::security::{self, AUTHORITY_FILE, AUTHORITY_VARIABLE, Claims, Keys, Scope, TOKEN_VARIABLE};
-use sengi_common::settings::KEYS;
-use sengi_common::{clock, daemon};
-
-pub use mini::with_mini_cluster;
-use processes::Started;
-use sengi_common::daemon::FolderLock;
+use sengi_client::internal::DEFAULT_PORT;
+use sengi_common::daemon::{self, FolderLock};
 use sengi_common::process::on_interrupt;
-use sengi_common::settings::Configure;
-use sengi_common::{Context, Result, error, fail, text};
+use sengi_common::security::{self, AUTHORITY_FILE, AUTHORITY_VARIABLE, Claims, Keys, Scope, TOKEN_VARIABLE};
+use sengi_common::settings::{BIND, Configure, KEYS};
+use sengi_common::{Context, ErrorKind, Result, clock, error, fail, text};
 use serde::Serialize;
 
+use self::layout::Layout;
+use self::processes::Started;
 use crate::SettingOptions;
 use crate::network::Network;
 use crate::terminal::{self, say};
 
+pub use mini::with_mini_cluster;
+
 const DEFAULT_NODES: u32 = 3;
 const DEFAULT_RACKS: u32 = 2;
-const DEFAULT_PORT: u16 = 8020;
 const OWN_KEYS: &str = "keys";
 const OWNER_TOKEN_MS: u64 = 7 * 24 * 3_600_000;
 
@@ -142,9 +140,10 @@ fn plan(options: &Start, existing: Option<Layout>) -> Result<Layout> {
     if let Some(keys) = settings.get(&KEYS).or((options.secure && !has_keys).then(|| folder.join(OWN_KEYS))) {
         settings.set(KEYS.name, std::path::absolute(keys)?.display())?;
     }
+    let network = Network { bind: options.network.bind.or(settings.get(&BIND)), ..options.network.clone() };
     let Some(mut layout) = existing else {
         let (racks, port) = (options.racks.unwrap_or(DEFAULT_RACKS), options.port.unwrap_or(DEFAULT_PORT));
-        let mut layout = Layout::new(folder, options.network.clone(), racks, port)?;
+        let mut layout = Layout::new(folder, network, racks, port)?;
         layout.settings = settings.values().clone();
         return layout.grow_to(options.nodes.unwrap_or(DEFAULT_NODES)).map(|()| layout);
     };
@@ -158,8 +157,7 @@ fn plan(options: &Start, existing: Option<Layout>) -> Result<Layout> {
     }
     let merged = settings.over(&layout.settings()).values().clone();
     let new_port = options.port.filter(|&port| port != 0 && port != layout.members[0].port);
-    let new_network =
-        Some(&options.network).filter(|&network| *network != Network::default() && *network != layout.network);
+    let new_network = Some(&network).filter(|&network| *network != Network::default() && *network != layout.network);
     let is_changed = merged != layout.settings || new_port.is_some() || new_network.is_some();
     if is_changed && layout.members.iter().any(|member| layout.pid_of(member).is_some()) {
         fail!(Busy, "the cluster in {shown} is running with other settings or addresses; stop it first to change them");
@@ -198,13 +196,15 @@ fn start(options: &Start) -> Result<()> {
     let mut started = Started::spawn(&layout, listeners, options.foreground)?;
     match started.wait_until_ready(&layout) {
         // The operator needs the NameNode running to get it out of safe mode.
-        Err(error) if error.kind() == sengi_common::ErrorKind::SafeMode => return Err(error),
+        Err(error) if error.kind() == ErrorKind::SafeMode && !options.foreground => return Err(error),
+        Err(error) if error.kind() == ErrorKind::SafeMode => terminal::note(&error.to_string()),
         Err(error) => {
             started.kill();
             return Err(error);
         }
-        Ok(()) => drop(starting),
+        Ok(()) => {}
     }
+    drop(starting);
     let (daemons, nodes) = (text::count(count, "daemon"), text::count(layout.nodes(), "node"));
     say!("started {daemons}: hdfs://{} has {nodes}, in {}", layout.namenode(), folder.display())?;
     say!("its console is at http{}://{}/", layout.keys().map_or("", |_| "s"), layout.namenode())?;

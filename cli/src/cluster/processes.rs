@@ -130,7 +130,7 @@ fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) ->
         });
     }
     match cluster.safe_mode {
-        Some(reason) if cluster.is_starting => fail!(Unavailable, "{reason}"),
+        Some(reason) if cluster.safe_mode_is_passing => fail!(Unavailable, "{reason}"),
         Some(reason) => fail!(SafeMode, "the NameNode is read-only: {reason}"),
         None if cluster.jobtracker.is_none() => fail!(Unavailable, "the JobTracker has not announced itself"),
         None => {}

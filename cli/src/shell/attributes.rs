@@ -63,7 +63,7 @@ pub fn setrep(shell: &mut Shell, arguments: Arguments) -> Outcome {
         Ok(())
     })?;
     for item in changed {
-        write!(shell.out, "Waiting for {} ...", item.shown)?;
+        shell.print(format_args!("Waiting for {} ...", item.shown))?;
         shell.out.flush()?;
         let waited = wait_for_replicas(&item, replication as usize);
         shell.say(if waited.is_ok() { " done" } else { "" })?;

@@ -1,12 +1,15 @@
 //! Commands that copy: within a cluster, to it and from it.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, IsTerminal, Read};
+use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use sengi_client::internal::{Copier, Internals, Location, interrupt_copies, parent, pour};
-use sengi_client::{CreateOptions, FileSystem};
+use sengi_client::{CreateOptions, FileStatus, FileSystem};
 use sengi_common::process::on_interrupt;
-use sengi_common::{Error, ErrorKind, Result, fail};
+use sengi_common::{Error, ErrorKind, Result, error, fail};
 
 use super::item::{Item, Place, problem};
 use super::names::Destination;
@@ -50,8 +53,14 @@ fn check(source: &Item, target: &Place, overwrite: bool) -> Result<()> {
     }
 }
 
-/// Returns the sources, if every one of them was copied whole.
-fn copy(shell: &mut Shell, arguments: &Arguments, from: Location, to: Location) -> Result<Vec<Item>, Stop> {
+/// Returns the sources, and tells `copied` of each file in them that has been stored.
+fn copy(
+    shell: &mut Shell,
+    arguments: &Arguments,
+    from: Location,
+    to: Location,
+    copied: &(dyn Fn(FileStatus) + Sync),
+) -> Result<Vec<Item>, Stop> {
     let (last, operands) = match &arguments.operands[..] {
         [operands @ .., last] if !operands.is_empty() => (last.as_str(), operands),
         operands => (".", operands),
@@ -83,6 +92,7 @@ fn copy(shell: &mut Shell, arguments: &Arguments, from: Location, to: Location) 
             replication,
             threads: threads.unwrap_or(plain.threads),
             progress: &progress,
+            copied,
             ..plain
         };
         let plan = copier.plan(pairs);
@@ -91,24 +101,43 @@ fn copy(shell: &mut Shell, arguments: &Arguments, from: Location, to: Location) 
         bar.finish_and_clear();
         errors.into_iter().try_for_each(|error| shell.tolerate::<()>(Err(error)).map(drop))?;
     }
-    Ok(if shell.has_failed { Vec::new() } else { sources })
+    Ok(sources)
 }
 
 pub fn put(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    copy(shell, &arguments, Location::Local, Location::Unspecified).map(drop)
+    copy(shell, &arguments, Location::Local, Location::Unspecified, &drop).map(drop)
 }
 
 pub fn get(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    copy(shell, &arguments, Location::Unspecified, Location::Local).map(drop)
+    copy(shell, &arguments, Location::Unspecified, Location::Local, &drop).map(drop)
 }
 
 pub fn cp(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    copy(shell, &arguments, Location::Unspecified, Location::Unspecified).map(drop)
+    copy(shell, &arguments, Location::Unspecified, Location::Unspecified, &drop).map(drop)
 }
 
+/// What has appeared or changed in a source since it was listed stays there.
 pub fn move_from_local(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let stored = copy(shell, &arguments, Location::Local, Location::Unspecified)?;
-    Ok(stored.iter().try_for_each(|source| shell.tolerate(source.fs.remove_all(source.path())).map(drop))?)
+    let copied = Mutex::new(HashMap::new());
+    let note = |file: FileStatus| _ = copied.lock().insert(file.path, (file.length, file.modified_ms));
+    let mut pending = copy(shell, &arguments, Location::Local, Location::Unspecified, &note)?;
+    let (copied, is_whole, mut folders) = (copied.into_inner(), !shell.has_failed, Vec::new());
+    while let Some(item) = pending.pop() {
+        if item.status.is_directory {
+            // What a link leads to is not the source's own.
+            let is_link = item.fs.cluster().is_err() && Path::new(item.path()).is_symlink();
+            pending.extend(if is_link { Vec::new() } else { item.children()? });
+            folders.push(item);
+        } else if copied.get(item.path()) == item.fs.find(item.path())?.map(|it| (it.length, it.modified_ms)).as_ref() {
+            shell.tolerate(item.fs.remove(item.path()))?;
+        } else if is_whole {
+            shell.tolerate::<()>(Err(error!(Busy, "`{}': changed while it was moved, and stays", item.shown)))?;
+        }
+    }
+    if !shell.has_failed {
+        folders.iter().rev().try_for_each(|folder| shell.tolerate(folder.fs.remove(folder.path())).map(drop))?;
+    }
+    Ok(())
 }
 
 pub fn append(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> Outcome {

@@ -1,7 +1,5 @@
 //! `find`, with the few expressions that Hadoop's has.
 
-use std::io::Write;
-
 use sengi_client::internal::matches;
 
 use super::options::Arguments;
@@ -41,7 +39,7 @@ pub fn find(shell: &mut Shell, mut arguments: Arguments) -> Outcome {
             let holds = match step {
                 Step::Name(pattern) => matches(pattern, item.status.name())?,
                 Step::AnyCaseName(pattern) => matches(pattern, &item.status.name().to_lowercase())?,
-                Step::Print(end) => write!(shell.out, "{}{end}", item.shown).map(|()| true)?,
+                Step::Print(end) => shell.print(format_args!("{}{end}", item.shown)).map(|()| true)?,
             };
             if !holds {
                 break;

@@ -83,7 +83,7 @@ impl Lister<'_> {
 }
 
 pub fn ls(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let hides_controls = arguments.has("q") || std::io::IsTerminal::is_terminal(&std::io::stdout());
+    let hides_controls = arguments.has("q") || shell.is_on_terminal;
     let mut lister = Lister { arguments: &arguments, zone: TimeZone::system(), widths: [3, 0, 0, 10], hides_controls };
     Ok(shell.for_each(&arguments.operands_or("."), false, |shell, item| {
         if item.status.is_directory && !arguments.has("d") {

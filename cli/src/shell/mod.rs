@@ -12,7 +12,7 @@ mod names;
 mod options;
 mod space;
 
-use std::io::{BufWriter, Stdout, Write};
+use std::io::{BufWriter, IsTerminal, Stdout, Write};
 use std::process::ExitCode;
 
 use options::Arguments;
@@ -47,12 +47,22 @@ struct Shell {
     /// By address. A cluster is connected to only when a path needs it.
     connected: Vec<(String, FileSystem)>,
     out: BufWriter<Stdout>,
+    is_on_terminal: bool,
     has_failed: bool,
 }
 
 impl Shell {
     fn say(&mut self, line: impl std::fmt::Display) -> Result<()> {
-        Ok(writeln!(self.out, "{line}")?)
+        self.print(format_args!("{line}\n"))
+    }
+
+    /// Other users' file names must not steer a terminal.
+    fn print(&mut self, text: impl std::fmt::Display) -> Result<()> {
+        if !self.is_on_terminal {
+            return Ok(write!(self.out, "{text}")?);
+        }
+        let steers = |letter: char| letter.is_control() && !matches!(letter, '\t' | '\n' | '\0');
+        Ok(self.out.write_all(text.to_string().replace(steers, "?").as_bytes())?)
     }
 
     /// Reports the failure of one path, so that the command can go on with the next.
@@ -90,9 +100,17 @@ pub fn run(mut generic: Generic, words: Vec<String>) -> ExitCode {
         terminal::note(&format!("{name}: Unknown command; {hint}"));
         return ExitCode::from(MISUSE);
     };
-    let out = BufWriter::with_capacity(64 << 10, std::io::stdout());
-    let mut shell =
-        Shell { command: command.name, default_fs, settings, connected: Vec::new(), out, has_failed: false };
+    let (out, is_on_terminal) =
+        (BufWriter::with_capacity(64 << 10, std::io::stdout()), std::io::stdout().is_terminal());
+    let mut shell = Shell {
+        command: command.name,
+        default_fs,
+        settings,
+        connected: Vec::new(),
+        out,
+        is_on_terminal,
+        has_failed: false,
+    };
     let outcome = Arguments::parse(command, words).and_then(|arguments| (command.run)(&mut shell, arguments));
     let flushed = shell.out.flush();
     match outcome.and(flushed.map_err(Stop::from)) {

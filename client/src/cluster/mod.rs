@@ -27,7 +27,7 @@ use crate::backend::{Attributes, Backend};
 use crate::files::{Sink, Source};
 use crate::{BlockLocation, CreateOptions, FileStatus, Reader, Replica, Summary, Writer, path};
 
-const DEFAULT_PORT: u16 = 8020;
+pub const DEFAULT_PORT: u16 = 8020;
 
 /// The cluster that a command means: the one that it names, `fs.defaultFS`, `SENGI_CLUSTER`, or this machine's.
 pub fn choose_cluster(named: Option<String>, settings: &Settings) -> String {

@@ -35,7 +35,6 @@ pub struct Route {
 
 impl Route {
     fn add_block(&mut self) -> Result<LocatedBlock> {
-        self.failures.retain(|(_, _, time)| time.elapsed() < EXCLUSION);
         let excluded =
             self.failures.iter().map(|(node, cause, _)| fs::Exclusion { node: node.id, reason: cause.clone() });
         self.cluster.namenode.call(fs::AddBlockRequest {
@@ -56,7 +55,7 @@ pub struct Pipeline {
     spare: Vec<Packet>,
     pub sent: u64,
     next_seqno: i64,
-    last_used: Instant,
+    last_sent: Instant,
 }
 
 impl Pipeline {
@@ -71,7 +70,7 @@ impl Pipeline {
             unacknowledged: VecDeque::new(),
             spare: Vec::new(),
             next_seqno: 0,
-            last_used: Instant::now(),
+            last_sent: Instant::now(),
         }
     }
 
@@ -85,6 +84,10 @@ impl Pipeline {
 
     /// Sends `data`, and leaves an empty buffer in its place.
     pub fn send(&mut self, route: &mut Route, data: &mut Vec<u8>, is_last: bool, sync: bool) -> Result<()> {
+        // Never while a block is being set up, whose tries end when every node has failed.
+        if self.is_unused() {
+            route.failures.retain(|(_, _, time)| time.elapsed() < EXCLUSION);
+        }
         self.wait(route, WINDOW - 1)?;
         let mut packet = self.spare.pop().unwrap_or_default();
         std::mem::swap(&mut packet.data, data);
@@ -95,6 +98,7 @@ impl Pipeline {
         packet.header = PacketHeader { last_packet_in_block: is_last, sync_block: sync.then_some(true), ..header };
         (self.sent, self.next_seqno) = (packet.header.end(), self.next_seqno + 1);
         let sent = self.live_stream().map(|stream| packet.write(stream));
+        self.last_sent = Instant::now();
         self.unacknowledged.push_back(packet);
         match sent {
             Some(Ok(())) => Ok(()),
@@ -119,8 +123,7 @@ impl Pipeline {
     }
 
     fn live_stream(&mut self) -> Option<&mut Stream> {
-        let idle = std::mem::replace(&mut self.last_used, Instant::now()).elapsed();
-        self.stream.take_if(|_| idle > IDLE_LIMIT);
+        self.stream.take_if(|_| self.last_sent.elapsed() > IDLE_LIMIT);
         self.stream.as_mut()
     }
 
@@ -160,7 +163,7 @@ impl Pipeline {
                 Ok(stream) => {
                     let stream = self.stream.insert(stream);
                     let Err(error) = self.unacknowledged.iter().try_for_each(|packet| packet.write(stream)) else {
-                        self.last_used = Instant::now();
+                        self.last_sent = Instant::now();
                         return Ok(());
                     };
                     culprit = Some(self.find_culprit(error.into()));

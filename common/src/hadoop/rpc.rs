@@ -203,11 +203,13 @@ async fn converse<S: Service>(service: &S, socket: &mut TcpStream) -> Result<()>
         let patience = if received.is_empty() && user.is_some() { IDLE_LIMIT } else { SILENCE_LIMIT };
         received.reserve(4096);
         tokio::select! {
-        biased;
-        next = calls.next(), if !calls.is_empty() => finished = next,
-        count = within(patience, socket.read_buf(&mut received)), if !was_full => if count? == 0 {
-        return Ok(());
-        },
+            biased;
+            next = calls.next(), if !calls.is_empty() => finished = next,
+            count = within(patience, socket.read_buf(&mut received)), if !was_full => {
+                if count? == 0 {
+                    return Ok(());
+                }
+            }
         }
     }
 }

@@ -101,6 +101,11 @@ impl Connection {
         self
     }
 
+    /// Until it has, a call is given little time.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+
     pub fn as_user(&self, user: &str) -> Self {
         Self { user: user.to_owned(), ..self.clone() }
     }
@@ -153,7 +158,7 @@ impl Connection {
                 Err(error) => error,
             };
             let passes = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode | ErrorKind::Recovering);
-            if !passes || self.patience.is_zero() || !self.has_answered.load(Ordering::Relaxed) {
+            if !passes || self.patience.is_zero() || !self.has_answered() {
                 return Err(error);
             }
             let waited = failing_since.get_or_insert_with(Instant::now).elapsed();
@@ -169,7 +174,7 @@ impl Connection {
     }
 
     async fn try_once<C: Call>(&self, request: C, call: CallId) -> Result<C::Reply> {
-        let deadline = if self.has_answered.load(Ordering::Relaxed) { DEADLINE } else { FIRST_CONTACT };
+        let deadline = if self.has_answered() { DEADLINE } else { FIRST_CONTACT };
         let exchange = async {
             let (request, path) = (self.request(request, Some(call)), PathAndQuery::from_static(C::PATH));
             self.ready().await?.unary(request, path, ProstCodec::default()).await
@@ -206,10 +211,10 @@ impl Connection {
         exchange: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
     ) -> Result<T> {
         let cause = match tokio::time::timeout(deadline, exchange).await {
-            Ok(Err(status)) if !status.metadata().contains_key(super::KIND_KEY) => Error::from(status),
+            Ok(Err(status)) if !status.metadata().contains_key(super::KIND_KEY) => super::from_status(status),
             Ok(answer) => {
                 self.has_answered.store(true, Ordering::Relaxed);
-                return Ok(answer?.into_inner());
+                return Ok(answer.map_err(super::from_status)?.into_inner());
             }
             Err(_) => error!(Unavailable, "no answer in {}", humantime::format_duration(deadline)),
         };

@@ -44,12 +44,24 @@ const STREAM_QUEUE: usize = 64;
 
 impl<In, Out> Link<In, Out> {
     pub async fn receive(&mut self) -> Result<In> {
-        self.incoming.message().await?.ok_or_else(closed)
+        self.incoming.message().await.map_err(from_status)?.ok_or_else(closed)
     }
 
-    pub fn send(&self, message: Out) -> impl Future<Output = Result<()>> + use<In, Out> {
-        let outgoing = self.outgoing.clone();
-        async move { outgoing.send(message).await.map_err(|_| closed()) }
+    /// It can be used while the link waits to receive.
+    pub fn sender(&self) -> Sender<Out> {
+        Sender(self.outgoing.clone())
+    }
+
+    pub async fn send(&mut self, message: Out) -> Result<()> {
+        self.sender().send(message).await
+    }
+}
+
+pub struct Sender<Out>(mpsc::Sender<Out>);
+
+impl<Out> Sender<Out> {
+    pub async fn send(&self, message: Out) -> Result<()> {
+        self.0.send(message).await.map_err(|_| closed())
     }
 }
 
@@ -57,31 +69,28 @@ fn closed() -> Error {
     error!(Unavailable, "the stream closed")
 }
 
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        let mut metadata = MetadataMap::new();
-        if let Ok(kind) = format!("{:?}", error.kind()).parse() {
-            metadata.insert(KIND_KEY, kind);
-        }
-        // The message travels escaped in a header, and peers limit those to 16 KiB.
-        Self::with_metadata(Code::FailedPrecondition, text::abridge(&error.to_string(), 4000), metadata)
+/// Not a `From`, which would tie the public error type to one version of tonic.
+pub(crate) fn to_status(error: Error) -> Status {
+    let mut metadata = MetadataMap::new();
+    if let Ok(kind) = format!("{:?}", error.kind()).parse() {
+        metadata.insert(KIND_KEY, kind);
     }
+    // The message travels escaped in a header, and peers limit those to 16 KiB.
+    Status::with_metadata(Code::FailedPrecondition, text::abridge(&error.to_string(), 4000), metadata)
 }
 
-impl From<Status> for Error {
-    fn from(status: Status) -> Self {
-        if let Some(kind) = status.metadata().get(KIND_KEY) {
-            let kind = kind.to_str().ok().and_then(ErrorKind::from_name);
-            return Self::new(kind.unwrap_or(ErrorKind::Other), status.message());
-        }
-        match status.code() {
-            Code::Unimplemented => error!(Unsupported, "another kind or version of daemon answers at that address"),
-            Code::OutOfRange => error!(InvalidInput, "{}", status.message()),
-            _ => {
-                let causes = std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
-                let cause = causes.last().map_or(status.message().to_owned(), ToString::to_string);
-                Self::new(ErrorKind::Unavailable, cause.split(" (os error").next().unwrap_or_default())
-            }
+fn from_status(status: Status) -> Error {
+    if let Some(kind) = status.metadata().get(KIND_KEY) {
+        let kind = kind.to_str().ok().and_then(ErrorKind::from_name);
+        return Error::new(kind.unwrap_or(ErrorKind::Other), status.message());
+    }
+    match status.code() {
+        Code::Unimplemented => error!(Unsupported, "another kind or version of daemon answers at that address"),
+        Code::OutOfRange => error!(InvalidInput, "{}", status.message()),
+        _ => {
+            let causes = std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
+            let cause = causes.last().map_or(status.message().to_owned(), ToString::to_string);
+            Error::new(ErrorKind::Unavailable, error::without_errno(&cause))
         }
     }
 }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::routing::{MethodRouter, post};
+use futures_util::TryFutureExt;
 use sengi_proto::{Call, Duplex};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::Response;
 use tonic::server::Grpc;
-use tonic::{Response, Status};
 use tonic_prost::ProstCodec;
 
-use super::{Caller, Link, MESSAGE_LIMIT, STREAM_QUEUE};
+use super::{Caller, Link, MESSAGE_LIMIT, STREAM_QUEUE, to_status};
 use crate::monitoring::{self, Monitored};
 use crate::security::Scope;
 use crate::{Result, audit};
@@ -58,8 +59,9 @@ impl<S: Monitored> Routes<S> {
                     }
                     .await;
                     entry.finish(reply.as_ref().err());
-                    Ok::<_, Status>(Response::new(reply?))
+                    reply.map(Response::new)
                 }
+                .map_err(to_status)
             });
             Grpc::new(ProstCodec::default()).max_decoding_message_size(MESSAGE_LIMIT).unary(service, request).await
         });
@@ -86,9 +88,10 @@ impl<S: Monitored> Routes<S> {
                     let conversation = handler(state, caller, Link { incoming: request.into_inner(), outgoing });
                     tokio::spawn(async move { finish.send(conversation.await) });
                     let ending = tokio_stream::once(finished).then(|finished| finished);
-                    let failure = ending.filter_map(|outcome| Some(Err(Status::from(outcome.ok()?.err()?))));
-                    Ok::<_, Status>(Response::new(ReceiverStream::new(replies).map(Ok).chain(failure)))
+                    let failure = ending.filter_map(|outcome| Some(Err(to_status(outcome.ok()?.err()?))));
+                    Ok(Response::new(ReceiverStream::new(replies).map(Ok).chain(failure)))
                 }
+                .map_err(to_status)
             });
             Grpc::new(ProstCodec::default()).max_decoding_message_size(MESSAGE_LIMIT).streaming(service, request).await
         });

@@ -73,7 +73,8 @@ macro_rules! settings {
 
 settings! {
     /// The cluster, as `hdfs://HOST:PORT`, when `--cluster` is not given. It comes before `SENGI_CLUSTER`.
-    DEFAULT_FS: Option<String> = "fs.defaultFS" | "fs.default.name", "", |text| optional(text, |uri| Ok(uri.to_owned()));
+    DEFAULT_FS: Option<String> = "fs.defaultFS" | "fs.default.name", "",
+        |text| optional(text, |uri| Ok(uri.to_owned()));
     /// The block size of new files.
     BLOCK_SIZE: u64 = "dfs.blocksize" | "dfs.block.size", "128m", |text| size(text).and_then(check_block_size);
     /// How many replicas each block of a new file gets.
@@ -92,19 +93,23 @@ settings! {
     CLIENT_NODE: Option<String> = "sengi.client.node", "", |text| optional(text, |name| Ok(name.to_owned()));
 
     /// The address that daemons listen on, when `--bind` is not given.
-    BIND: Option<IpAddr> = "sengi.bind", "", |text| optional(text, |ip| ip.parse().map_err(|_| "expected an IP address".to_owned()));
+    BIND: Option<IpAddr> = "sengi.bind", "",
+        |text| optional(text, |ip| ip.parse().map_err(|_| "expected an IP address".to_owned()));
     /// A list of `NODE=RACK`, for workers that are not given `--rack`.
     RACKS: Vec<(String, String)> = "sengi.racks", "",
-        |text| list_of(text, "NODE=RACK", |item| item.split_once('=').map(|(node, rack)| (node.trim().into(), rack.trim().into())));
+        |text| list_of(text, "NODE=RACK",
+            |item| item.split_once('=').map(|(node, rack)| (node.trim().into(), rack.trim().into())));
     /// The folder that `sengi admin keys` made. It turns secure mode on.
     KEYS: Option<PathBuf> = "sengi.security.keys", "", |text| optional(text, |path| Ok(path.into()));
     /// In secure mode, the networks from which Hadoop's clients are served, without TLS or tokens.
-    TRUSTED_NETWORKS: Vec<IpNet> = "sengi.security.trusted-networks", "", |text| list_of(text, "10.1.0.0/16", |item| item.parse().ok());
+    TRUSTED_NETWORKS: Vec<IpNet> = "sengi.security.trusted-networks", "",
+        |text| list_of(text, "10.1.0.0/16", |item| item.parse().ok());
     /// In secure mode, the account under which a TaskTracker that runs as root runs tasks.
     TASK_USER: String = "sengi.task.user", "nobody", |name| Ok(name.to_owned());
     /// What goes to the audit log: `off`, `changes` and refusals, or `all`. By default `changes` in secure mode.
     AUDIT: Option<Audit> = "sengi.audit", "",
-        |text| optional(text, |text| choice(text, &[("off", Audit::Off), ("changes", Audit::Changes), ("all", Audit::All)]));
+        |text| optional(text,
+            |text| choice(text, &[("off", Audit::Off), ("changes", Audit::Changes), ("all", Audit::All)]));
     /// Whether daemons log JSON, an object to a line.
     LOG_JSON: bool = "sengi.log.json", "false", flag;
     /// With `hourly` or `daily`, a daemon logs to files in `logs/` in its folder, and not to stderr.
@@ -185,21 +190,26 @@ settings! {
     /// What ends a record of text, in place of LF, CRLF and CR.
     RECORD_DELIMITER: Verbatim = "textinputformat.record.delimiter", "", verbatim;
     /// What parts the key from the value in key-value input.
-    KEY_VALUE_SEPARATOR: Verbatim = "mapreduce.input.keyvaluelinerecordreader.key.value.separator" | "key.value.separator.in.input.line", "\t", verbatim;
+    KEY_VALUE_SEPARATOR: Verbatim = "mapreduce.input.keyvaluelinerecordreader.key.value.separator"
+        | "key.value.separator.in.input.line", "\t", verbatim;
     /// How many lines each map of N-line input gets.
-    LINES_PER_MAP: u64 = "mapreduce.input.lineinputformat.linespermap" | "mapred.line.input.format.linespermap", "1", |text| number(text, 1..=u64::MAX);
+    LINES_PER_MAP: u64 = "mapreduce.input.lineinputformat.linespermap" | "mapred.line.input.format.linespermap", "1",
+        |text| number(text, 1..=u64::MAX);
     /// The size of a record of Streaming's fixed-length input.
-    RECORD_LENGTH: Option<u32> = "fixedlengthinputformat.record.length", "", |text| optional(text, |text| number(text, 1..=1 << 30));
+    RECORD_LENGTH: Option<u32> = "fixedlengthinputformat.record.length", "",
+        |text| optional(text, |text| number(text, 1..=1 << 30));
     /// Whether small splits are packed together, by node and rack, up to `split.maxsize` or a block.
     COMBINE_INPUT: bool = "sengi.input.combine", "false", flag;
     /// False, as in Streaming jobs, picks the older split size and part file names.
     NEW_API: bool = "mapred.mapper.new-api", "true", flag;
     /// What parts the key from the value in text output.
-    OUTPUT_SEPARATOR: Verbatim = "mapreduce.output.textoutputformat.separator" | "mapred.textoutputformat.separator", "\t", verbatim;
+    OUTPUT_SEPARATOR: Verbatim = "mapreduce.output.textoutputformat.separator" | "mapred.textoutputformat.separator",
+        "\t", verbatim;
     /// Whether part files are compressed.
     COMPRESS_OUTPUT: bool = "mapreduce.output.fileoutputformat.compress" | "mapred.output.compress", "false", flag;
     /// Their codec: one of Hadoop's classes, or `gzip`, `deflate`, `bzip2`, `zstd`, `snappy` or `lz4`.
-    OUTPUT_CODEC: Verbatim = "mapreduce.output.fileoutputformat.compress.codec" | "mapred.output.compression.codec", "DefaultCodec", verbatim;
+    OUTPUT_CODEC: Verbatim = "mapreduce.output.fileoutputformat.compress.codec" | "mapred.output.compression.codec",
+        "DefaultCodec", verbatim;
     /// Whether a task that writes nothing leaves no part file.
     LAZY_OUTPUT: bool = "sengi.output.lazy", "false", flag;
     /// Whether map output is stored and shuffled as LZ4.
@@ -211,7 +221,8 @@ settings! {
     /// The memory in which a `--local` job keeps map output. The rest goes to temporary files.
     LOCAL_SHUFFLE: u64 = "sengi.local.shuffle.memory", "1g", size;
     /// How many tasks of a `--local` job run at once. By default, one for each core.
-    LOCAL_THREADS: Option<u32> = "mapreduce.local.map.tasks.maximum", "", |text| optional(text, |text| number(text, 1..=1024));
+    LOCAL_THREADS: Option<u32> = "mapreduce.local.map.tasks.maximum", "",
+        |text| optional(text, |text| number(text, 1..=1024));
     /// A task's buffer for sorting and for shuffled data, in MiB.
     SORT_MB: u32 = "mapreduce.task.io.sort.mb" | "io.sort.mb", "100", |text| number(text, 1..=2047);
     /// How full the buffer is when a spill starts.
@@ -256,31 +267,40 @@ settings! {
         |text| optional(text, |text| number(text, 1..=u32::MAX));
 
     /// Streaming: as `-inputformat`.
-    INPUT_FORMAT: Verbatim = "mapreduce.job.inputformat.class" | "mapred.input.format.class", "TextInputFormat", verbatim;
+    INPUT_FORMAT: Verbatim = "mapreduce.job.inputformat.class" | "mapred.input.format.class", "TextInputFormat",
+        verbatim;
     /// Streaming: as `-outputformat`.
-    OUTPUT_FORMAT: Verbatim = "mapreduce.job.outputformat.class" | "mapred.output.format.class", "TextOutputFormat", verbatim;
+    OUTPUT_FORMAT: Verbatim = "mapreduce.job.outputformat.class" | "mapred.output.format.class", "TextOutputFormat",
+        verbatim;
     /// Streaming: as `-partitioner`.
     PARTITIONER: Verbatim = "mapreduce.job.partitioner.class" | "mapred.partitioner.class", "HashPartitioner", verbatim;
     /// Streaming: `KeyFieldBasedComparator`, to sort by fields and not by bytes.
-    COMPARATOR: Verbatim = "mapreduce.job.output.key.comparator.class" | "mapred.output.key.comparator.class", "", verbatim;
+    COMPARATOR: Verbatim = "mapreduce.job.output.key.comparator.class" | "mapred.output.key.comparator.class", "",
+        verbatim;
     /// Streaming: the fields that `KeyFieldBasedComparator` sorts by, such as `-k1,1 -k2,2nr`.
-    COMPARATOR_OPTIONS: Verbatim = "mapreduce.partition.keycomparator.options" | "mapred.text.key.comparator.options", "", verbatim;
+    COMPARATOR_OPTIONS: Verbatim = "mapreduce.partition.keycomparator.options" | "mapred.text.key.comparator.options",
+        "", verbatim;
     /// Streaming: the fields that `KeyFieldBasedPartitioner` hashes.
-    PARTITIONER_OPTIONS: Verbatim = "mapreduce.partition.keypartitioner.options" | "mapred.text.key.partitioner.options", "", verbatim;
+    PARTITIONER_OPTIONS: Verbatim = "mapreduce.partition.keypartitioner.options"
+        | "mapred.text.key.partitioner.options", "", verbatim;
     /// Streaming: N stands for the partitioner options `-k1,N`.
-    PARTITION_FIELDS: Option<u32> = "num.key.fields.for.partition", "", |text| optional(text, |text| number(text, 0..=u32::MAX));
+    PARTITION_FIELDS: Option<u32> = "num.key.fields.for.partition", "",
+        |text| optional(text, |text| number(text, 0..=u32::MAX));
     /// Streaming: what parts the fields of a key.
-    KEY_FIELD_SEPARATOR: Verbatim = "mapreduce.map.output.key.field.separator" | "map.output.key.field.separator", "\t", verbatim;
+    KEY_FIELD_SEPARATOR: Verbatim = "mapreduce.map.output.key.field.separator" | "map.output.key.field.separator", "\t",
+        verbatim;
     /// Streaming: whether the mapper is given values alone. By default it is with `TextInputFormat`.
     IGNORE_KEY: Option<bool> = "stream.map.input.ignoreKey", "", |text| optional(text, flag);
     /// Streaming: how many fields of a mapper's line are its key.
     MAP_KEY_FIELDS: u32 = "stream.num.map.output.key.fields", "1", |text| number(text, 1..=u32::MAX);
     /// Streaming: the same for a reducer or combiner. By default 1, and for a combiner as for the mapper.
-    REDUCE_KEY_FIELDS: Option<u32> = "stream.num.reduce.output.key.fields", "", |text| optional(text, |text| number(text, 1..=u32::MAX));
+    REDUCE_KEY_FIELDS: Option<u32> = "stream.num.reduce.output.key.fields", "",
+        |text| optional(text, |text| number(text, 1..=u32::MAX));
     /// Streaming: whether a command that exits with another status than 0 fails its attempt.
     EXIT_IS_FAILURE: bool = "stream.non.zero.exit.is.failure", "true", flag;
     /// Streaming: what starts a line of stderr that sets a counter or the status.
     REPORTER_PREFIX: Verbatim = "stream.stderr.reporter.prefix", "reporter:", verbatim;
     /// Streaming: how many characters of each setting go into the environment.
-    ENVIRONMENT_LIMIT: Option<u32> = "stream.jobconf.truncate.limit", "", |text| optional(text, |text| number(text, 0..=u32::MAX));
+    ENVIRONMENT_LIMIT: Option<u32> = "stream.jobconf.truncate.limit", "",
+        |text| optional(text, |text| number(text, 0..=u32::MAX));
 }

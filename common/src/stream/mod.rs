@@ -52,6 +52,12 @@ impl Stream {
         self.socket.set_write_timeout(Some(timeout))
     }
 
+    /// Whether the addresses say that both ends are on one machine.
+    pub fn is_within_host(&self) -> bool {
+        let (Ok(own), Ok(peer)) = (self.socket.local_addr(), self.socket.peer_addr()) else { return false };
+        own.ip() == peer.ip() || peer.ip().is_loopback()
+    }
+
     pub fn send_file(&mut self, file: &File, offset: u64, length: u64) -> io::Result<()> {
         if self.tls.is_none() {
             return crate::linux::send_file(&self.socket, file, offset, length).map_err(name_timeout);

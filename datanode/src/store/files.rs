@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use sengi_common::{Result, fail};
+use rustix::io::Errno;
+use sengi_common::{Result, error, fail};
 use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, checksums_length};
 
@@ -27,15 +28,22 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn open(data: &Path, options: &std::fs::OpenOptions) -> io::Result<Self> {
-        Ok(Self { data: options.open(data)?, meta: options.open(meta_path(data))? })
+    /// The error is `Unavailable` if it says nothing about the replica.
+    pub fn open(data: &Path, options: &std::fs::OpenOptions) -> Result<Self> {
+        let open = |path: &Path| {
+            options.open(path).map_err(|error| match Errno::from_io_error(&error) {
+                Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::ROFS) => error!(Unavailable, "{error}"),
+                _ => error.into(),
+            })
+        };
+        Ok(Self { data: open(data)?, meta: open(&meta_path(data))? })
     }
 
-    pub fn read_only(data: &Path) -> io::Result<Self> {
+    pub fn read_only(data: &Path) -> Result<Self> {
         Self::open(data, File::options().read(true))
     }
 
-    pub fn writable(data: &Path) -> io::Result<Self> {
+    pub fn writable(data: &Path) -> Result<Self> {
         Self::open(data, File::options().read(true).write(true))
     }
 

@@ -3,8 +3,10 @@
 mod disks;
 mod files;
 mod header;
+mod health;
 mod replica;
 mod volume;
+mod writeback;
 mod writer;
 
 #[cfg(test)]
@@ -12,10 +14,8 @@ mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 pub use disks::Disks;
 use files::meta_path;
@@ -37,10 +37,16 @@ pub use writer::Writer;
 #[derive(Default)]
 struct Index {
     replicas: HashMap<BlockId, Arc<Replica>>,
-    /// Out of the index, with files still to be removed.
-    deleting: HashSet<BlockId>,
+    /// Blocks whose files are being removed or replaced, which nothing else may touch.
+    in_flux: HashSet<BlockId>,
     /// Absent while there is no NameNode to tell. The next one gets a full report.
     news: Option<Vec<Change>>,
+}
+
+impl Index {
+    fn tell(&mut self, change: Change) {
+        self.news.iter_mut().for_each(|news| news.push(change));
+    }
 }
 
 pub struct Store {
@@ -63,8 +69,10 @@ fn remove_files(data: &Path) {
 /// Files that make no sense are kept and reported as damaged: only the NameNode knows whether they are the last.
 fn load_replica(id: BlockId, volume: &Arc<Volume>) -> Result<Arc<Replica>> {
     let path = volume.path_of(id);
-    let (header, written) = match Files::read_only(&path).map_err(Into::into).and_then(|files| files.recover()) {
-        Err(error) if error.kind() == ErrorKind::Unsupported => return Err(error).context(path.display()),
+    let (header, written) = match Files::read_only(&path).and_then(|files| files.recover()) {
+        Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => {
+            return Err(error).context(path.display());
+        }
         Err(_) => (Header { damaged: true, ..Header::new(ChecksumKind::Crc32c, Stamp(0)) }, Extent::default()),
         Ok(found) => found,
     };
@@ -95,6 +103,16 @@ impl Store {
         self.index.lock().replicas.get(&id).cloned().ok_or_else(|| error!(NotFound, "it has no replica of {id}"))
     }
 
+    /// The replica and its state, unless that is older than the block.
+    pub fn get_current(&self, block: Block) -> Result<(Arc<Replica>, State)> {
+        let replica = self.get(block.id)?;
+        let state = replica.state();
+        if state.header.stamp < block.stamp {
+            fail!(NotFound, "its replica of {} is out of date", block.id);
+        }
+        Ok((replica, state))
+    }
+
     pub fn all(&self) -> Vec<Arc<Replica>> {
         self.index.lock().replicas.values().cloned().collect()
     }
@@ -119,15 +137,15 @@ impl Store {
     }
 
     pub fn tell(&self, change: Change) {
-        self.index.lock().news.iter_mut().for_each(|news| news.push(change));
+        self.index.lock().tell(change);
         self.has_news.notify_one();
     }
 
     /// Tells the NameNode a replica's state, unless it has been deleted or replaced.
     pub fn report(&self, replica: &Arc<Replica>) {
-        let Index { replicas, news, .. } = &mut *self.index.lock();
-        if replicas.get(&replica.id).is_some_and(|current| Arc::ptr_eq(current, replica)) {
-            news.iter_mut().for_each(|news| news.push(Change::Stored(replica.describe())));
+        let mut index = self.index.lock();
+        if index.replicas.get(&replica.id).is_some_and(|current| Arc::ptr_eq(current, replica)) {
+            index.tell(Change::Stored(replica.describe()));
             self.has_news.notify_one();
         }
     }
@@ -144,7 +162,7 @@ impl Store {
         let claim = replica.claim()?;
         {
             let mut index = self.index.lock();
-            if index.deleting.contains(&block.id) || index.replicas.contains_key(&block.id) {
+            if index.in_flux.contains(&block.id) || index.replicas.contains_key(&block.id) {
                 fail!(AlreadyExists, "it already has a replica of {}", block.id);
             }
             index.replicas.insert(block.id, replica.clone());
@@ -197,7 +215,7 @@ impl Store {
         {
             let mut index = self.index.lock();
             let is_unchanged = index.replicas.get(&id).map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr);
-            if !is_unchanged || old.as_ref().is_some_and(is_later) || !index.deleting.insert(id) {
+            if !is_unchanged || old.as_ref().is_some_and(is_later) || !index.in_flux.insert(id) {
                 fail!(AlreadyExists, "its replica of {id} changed during the copy");
             }
         }
@@ -208,7 +226,7 @@ impl Store {
             remove_files(&old.path());
         }
         let mut index = self.index.lock();
-        index.deleting.remove(&id);
+        index.in_flux.remove(&id);
         moved?;
         index.replicas.insert(id, new.clone());
         Ok(())
@@ -217,13 +235,13 @@ impl Store {
     /// Takes a replica out of the index at once, so that no later report names it. [`Self::destroy`] must follow.
     pub fn withdraw(&self, id: BlockId) -> Option<Arc<Replica>> {
         let mut index = self.index.lock();
-        if index.deleting.contains(&id) {
+        if index.in_flux.contains(&id) {
             return None;
         }
         let replica = index.replicas.remove(&id);
         match replica {
-            Some(_) => drop(index.deleting.insert(id)),
-            None => index.news.iter_mut().for_each(|news| news.push(Change::Removed(id))),
+            Some(_) => drop(index.in_flux.insert(id)),
+            None => index.tell(Change::Removed(id)),
         }
         self.has_news.notify_one();
         replica
@@ -232,7 +250,7 @@ impl Store {
     pub fn destroy(&self, replica: &Arc<Replica>) {
         let _claim = replica.claim();
         remove_files(&replica.path());
-        self.index.lock().deleting.remove(&replica.id);
+        self.index.lock().in_flux.remove(&replica.id);
         self.tell(Change::Removed(replica.id));
     }
 
@@ -261,54 +279,6 @@ impl Store {
         writer.seal(block.stamp, block.length)?;
         self.report(&replica);
         Ok(())
-    }
-
-    /// Reads a replica through, calling `pace` with the size of each piece, and reports it if it is damaged.
-    pub fn verify(&self, replica: &Arc<Replica>, mut pace: impl FnMut(u64)) {
-        let State { header, written, .. } = replica.state();
-        let outcome = Files::read_only(&replica.path()).map_err(Into::into).and_then(|files| {
-            pieces(0..written.length).try_for_each(|piece| {
-                files.read_verified(piece, header.kind, written).map(|data| pace(data.len() as u64))
-            })
-        });
-        replica.update(|state| state.last_verified = Some(Instant::now()));
-        // A truncation that ran meanwhile explains a failure.
-        if let Err(error) = outcome
-            && replica.state().header.stamp == header.stamp
-        {
-            self.mark_damaged(replica, &error);
-        }
-    }
-
-    fn mark_damaged(&self, replica: &Arc<Replica>, cause: &sengi_common::Error) {
-        let is_current = self.get(replica.id).is_ok_and(|current| Arc::ptr_eq(&current, replica));
-        // Running out of descriptors or memory says nothing about the replica.
-        let is_transient = fs::File::open("/dev/null").is_err();
-        if !is_current || is_transient || replica.update(|state| std::mem::replace(&mut state.header.damaged, true)) {
-            return;
-        }
-        tracing::warn!("{} is damaged: {cause}", replica.path().display());
-        self.report(replica);
-        // If the mark is not stored, the damage is found again after a restart.
-        if let (Some(_claim), Ok(files)) = (replica.try_claim(), Files::writable(&replica.path())) {
-            let _ = files.meta.write_all_at(&replica.state().header.encode(), 0);
-        }
-    }
-
-    /// Drops the replicas of volumes that have vanished, and tries faulty ones again.
-    pub fn check_volumes(&self) {
-        for volume in self.disks.volumes() {
-            if let Err(error) = volume.check_present() {
-                self.disks.retire(&volume, error.to_string());
-                let Index { replicas, news, .. } = &mut *self.index.lock();
-                for (id, _) in replicas.extract_if(|_, replica| Arc::ptr_eq(&replica.volume, &volume)) {
-                    news.iter_mut().for_each(|news| news.push(Change::Removed(id)));
-                }
-                self.has_news.notify_one();
-            } else if volume.fault().is_some() {
-                volume.probe();
-            }
-        }
     }
 }
 

@@ -61,6 +61,14 @@ impl Replica {
         change(&mut self.state.lock())
     }
 
+    /// The kernel reports a failed write to one sync only, so a later one would vouch for bytes that are gone.
+    pub fn lose_unsynced(&self) {
+        self.update(|state| {
+            state.written = state.header.synced;
+            (state.visible, state.intact) = (state.visible.min(state.written.length), false);
+        });
+    }
+
     pub fn describe(&self) -> datanode::Replica {
         let State { header, written, .. } = self.state();
         let block = Block { id: self.id, stamp: header.stamp, length: written.length };

@@ -1,4 +1,5 @@
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use sengi_proto::packet::{Packet, PacketHeader};
 use tempfile::TempDir;

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use sengi_common::daemon::FolderLock;
+use sengi_common::daemon::{FolderLock, LOCK_FILE};
 use sengi_common::stored::{self, Format};
-use sengi_common::{Context, Error, ErrorKind, Result, durable};
+use sengi_common::{Context, ErrorKind, Result, durable};
 use sengi_proto::{BlockId, NodeId};
 use serde::{Deserialize, Serialize};
 
 const IDENTITY: Format = Format { name: "node identity", magic: *b"SENGINOD", version: 1 };
 const SHELVES: usize = 256;
+/// How many consecutive ids share a shelf.
+const SHELF_RUN: u64 = 1024;
 
 /// Each volume has a copy, so that any one of them says whose blocks it holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +74,7 @@ impl Volume {
     }
 
     fn shelf_of(block: BlockId) -> usize {
-        (block.0 >> 10) as usize % SHELVES
+        (block.0 / SHELF_RUN) as usize % SHELVES
     }
 
     fn shelf(&self, index: usize) -> PathBuf {
@@ -132,14 +135,15 @@ impl Volume {
     /// Tries a write, and keeps new replicas away while that fails. A full disk is no fault.
     pub fn probe(&self) {
         self.shelves.iter().for_each(|is_ready| is_ready.store(false, Ordering::Release));
-        let path = self.root.join("probe");
-        let outcome = durable::replace(&path, b"probe").and_then(|()| Ok(fs::remove_file(&path)?));
+        // A file without a name, since several probes may run at once.
+        let write = |mut file: fs::File| file.write_all(b"probe").and_then(|()| file.sync_all());
+        let outcome = tempfile::tempfile_in(&self.root).and_then(write).context(self.root.display());
         let fault = outcome.err().filter(|error| error.kind() != ErrorKind::NoSpace);
         *self.fault.lock() = fault.map(|error| error.to_string());
     }
 
     /// Fails once the folder can no longer be read at all.
-    pub fn check_present(&self) -> Result<(), Error> {
-        fs::metadata(self.root.join("lock")).map(drop).context(self.root.display())
+    pub fn check_present(&self) -> Result<()> {
+        fs::metadata(self.root.join(LOCK_FILE)).map(drop).context(self.root.display())
     }
 }

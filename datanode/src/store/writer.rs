@@ -5,26 +5,26 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use sengi_common::{Result, durable, fail, linux};
+use sengi_common::{Result, durable, fail};
 use sengi_proto::packet::Packet;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, Stamp, checksums_length};
 
 use super::files::Files;
 use super::header::{Extent, HEADER_SIZE, Header, checksum_position, chunk_start};
 use super::replica::{Claim, State};
+use super::writeback::Writeback;
 
 const SECTOR_SIZE: u64 = 512;
-/// How much is written before the disk is asked to start on it.
-const WRITEBACK_STEP: u64 = 4 << 20;
 
 pub struct Writer {
+    /// Before the claim, so that its sync is over when the next writer begins.
+    writeback: Writeback,
     pub claim: Claim,
     files: Files,
     /// The bytes since the last chunk boundary, whose checksum changes as more arrive.
     partial: Vec<u8>,
     /// The folder, until the files' names in it are known to be on disk.
     unsynced_folder: Option<PathBuf>,
-    written_back: u64,
 }
 
 impl Writer {
@@ -32,7 +32,8 @@ impl Writer {
         let files = Files::open(path, File::options().read(true).write(true).create(true).truncate(true))?;
         files.meta.write_all_at(&claim.0.state().header.encode(), 0)?;
         claim.0.update(|state| state.intact = true);
-        Ok(Self { claim, files, partial: Vec::new(), unsynced_folder: folder_to_sync, written_back: 0 })
+        let writeback = Writeback::new(claim.0.clone(), 0);
+        Ok(Self { writeback, claim, files, partial: Vec::new(), unsynced_folder: folder_to_sync })
     }
 
     /// Opens a replica so as to keep its first `length` bytes. Nothing is changed yet.
@@ -41,7 +42,7 @@ impl Writer {
         let files = Files::writable(&replica.path())?;
         let partial = files.partial_chunk(length, header.kind, written)?;
         let unsynced_folder = Some(replica.volume.folder_of(replica.id));
-        Ok(Self { claim, files, partial, unsynced_folder, written_back: length })
+        Ok(Self { writeback: Writeback::new(replica.clone(), length), claim, files, partial, unsynced_folder })
     }
 
     /// Makes the replica unfinished again, under a new stamp.
@@ -93,11 +94,7 @@ impl Writer {
         self.partial.extend(&fresh[chunk_start(end).saturating_sub(length) as usize..]);
         let last_checksum = checksums.last_chunk::<CHECKSUM_SIZE>().copied().unwrap_or_default();
         replica.update(|state| state.written = Extent { length: end, last_checksum });
-        if end - self.written_back >= WRITEBACK_STEP {
-            linux::start_writeback(&self.files.data, self.written_back, end - self.written_back);
-            self.written_back = end;
-        }
-        Ok(())
+        Ok(self.writeback.extend_to(&self.files.data, end)?)
     }
 
     pub fn sync(&mut self) -> Result<()> {
@@ -123,12 +120,13 @@ impl Writer {
 
     fn commit(&mut self, header: Header, sync: bool) -> Result<()> {
         if sync {
-            self.files.data.sync_data()?;
+            self.writeback.sync(&self.files.data)?;
             // Checksums in the header's own sector reach the disk together with it.
             if checksum_position(header.synced.length) > SECTOR_SIZE {
-                self.files.meta.sync_data()?;
+                self.files.meta.sync_data().inspect_err(|_| self.claim.0.lose_unsynced())?;
             }
         }
+        self.writeback.join()?;
         self.write_header(header, sync)?;
         if let Some(folder) = self.unsynced_folder.take_if(|_| sync) {
             durable::sync_folder(&folder)?;

@@ -9,17 +9,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use sengi_common::security::{self, Scope};
-use sengi_common::{ErrorKind, audit, error, monitoring};
-use sengi_proto::transfer::Status;
-
-pub use sender::copy;
-use sengi_common::{Result, Stream, fail};
+use sengi_common::{ErrorKind, Result, Stream, audit, error, fail, monitoring};
 use sengi_proto::transfer::{
-    BlockOpResponse, MESSAGE_LIMIT, OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock, Operation, VERSION,
+    BlockOpResponse, MESSAGE_LIMIT, OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock, Operation, Status,
+    VERSION,
 };
 use sengi_proto::{read_message, write_message};
 
 use crate::DataNode;
+
+pub use sender::copy;
 
 /// Takes the rest of an operation after its code.
 type Handler = fn(&DataNode, &mut Stream) -> Result<()>;

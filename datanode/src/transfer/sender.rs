@@ -19,6 +19,9 @@ use super::refusing;
 use crate::DataNode;
 use crate::store::{Files, Replica, State, chunk_start, pieces};
 
+/// The first of Hadoop's kinds of block checksum.
+const MD5_OF_CRCS: i32 = 1;
+
 /// A replica as it was at one moment, so that its length and last checksum go together.
 struct Snapshot {
     replica: Arc<Replica>,
@@ -28,12 +31,7 @@ struct Snapshot {
 
 impl Snapshot {
     fn take(node: &DataNode, named: &ExtendedBlock) -> Result<Self> {
-        let block = node.own_block(named)?;
-        let replica = node.store.get(block.id)?;
-        let state = replica.state();
-        if state.header.stamp < block.stamp {
-            fail!(NotFound, "its replica of {} is out of date", block.id);
-        }
+        let (replica, state) = node.store.get_current(node.own_block(named)?)?;
         let files = Files::read_only(&replica.path()).inspect_err(|_| node.store.verify(&replica, drop))?;
         Ok(Self { replica, state, files })
     }
@@ -85,7 +83,7 @@ pub fn read(node: &DataNode, request: OpReadBlock, stream: &mut Stream) -> Resul
 
 pub fn checksum(node: &DataNode, request: OpBlockChecksum, stream: &mut Stream) -> Result<()> {
     let checksum_response = refusing(stream, || {
-        if request.options.is_some_and(|options| options.r#type() != 1) {
+        if request.options.is_some_and(|options| options.r#type() != MD5_OF_CRCS) {
             fail!(Unsupported, "dfs.checksum.combine.mode=COMPOSITE_CRC is not supported");
         }
         let Snapshot { replica, state: State { header, written, .. }, files } =

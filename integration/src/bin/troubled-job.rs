@@ -1,6 +1,7 @@
 //! A word count whose attempts misbehave on request.
 //!
-//! The setting `test.KIND.TASK.ATTEMPT`, in which the numbers may be `*`, says what an attempt does at its first record.
+//! The setting `test.KIND.TASK.ATTEMPT`, in which the numbers may be `*`, says what an attempt does at its first
+//! record.
 
 use std::path::Path;
 use std::time::Duration;

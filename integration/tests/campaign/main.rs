@@ -151,12 +151,14 @@ fn nothing_is_lost_and_every_job_is_exact() {
         }
         let usage = rack.usage();
         println!(
-            "round {round}: {bytes} bytes checked, {disturbed_jobs} jobs so far; memory, descriptors, threads, disk: {usage:?}"
+            "round {round}: {bytes} bytes checked, {disturbed_jobs} jobs so far; memory, descriptors, threads, disk: \
+             {usage:?}"
         );
         assert!(usage.iter().zip(USAGE_LIMITS).all(|(used, limit)| *used <= limit), "something grows");
     }
     println!("{} faults: {faults:?}", faults.values().sum::<u32>());
     println!(
-        "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet run's output"
+        "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet \
+         run's output"
     );
 }

@@ -11,7 +11,8 @@ use sengi_integration::{Run, Running};
 
 pub const SERVERS: usize = 5;
 pub const CLIENT: usize = SERVERS;
-const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.client.socket-timeout=1s -Dsengi.scheduler.delay=200ms \
+const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.client.socket-timeout=1s \
+    -Dsengi.scheduler.delay=200ms \
     -Ddfs.namenode.checkpoint.txns=3000 -Ddfs.datanode.scan.period.hours=5s -Dmapreduce.job.userlog.retain.hours=5s \
     -Dmapreduce.map.maxattempts=100 -Dmapreduce.reduce.maxattempts=100";
 

@@ -66,3 +66,15 @@ fn status_and_start_follow_daemons_that_are_down() {
     );
     assert!(cluster.manage("env").ok().contains(&format!("export SENGI_CLUSTER='{}'", cluster.address)));
 }
+
+#[test]
+fn the_bind_address_may_be_a_setting() {
+    let (home, address) = (tempfile::tempdir().unwrap(), sengi_integration::own_loopback_address());
+    let manage = |words: &str| {
+        let mut command = sengi_integration::sengi(words.split(' '));
+        command.arg("--dir").arg(home.path()).outcome()
+    };
+    let started = manage(&format!("cluster start --nodes 1 --port 0 -Dsengi.bind={address}"));
+    manage("cluster stop");
+    assert!(started.succeeded().text().contains(&format!("hdfs://{address}:")));
+}

@@ -1,5 +1,8 @@
 //! A folder that fails or is full takes out only itself.
 
+use std::io::Write;
+use std::path::Path;
+
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
 
@@ -24,4 +27,55 @@ fn reserved_space_is_not_written_to() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.du.reserved=1p");
     let refusal = cluster.fs.write("/f", b"content").unwrap_err().to_string();
     assert!(refusal.contains("node-1: its disks are full"), "{refusal}");
+}
+
+#[test]
+fn closed_bytes_outlast_a_dead_appender_while_their_folder_is_away() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.data.dir=a,b");
+    cluster.fs.write("/f", b"closed").unwrap();
+    let replica = cluster.replica_files(&cluster.blocks("/f")[0]).remove(0);
+    let (folder, appender) = (replica.ancestors().nth(2).unwrap(), cluster.fs.append("/f").unwrap());
+    cluster.kill("datanode-1");
+    std::fs::rename(folder, cluster.local("unplugged")).unwrap();
+    cluster.restart();
+    drop(appender);
+    let is_closed = || !cluster.fs.status("/f").unwrap().is_open;
+    wait_until("the NameNode has decided", || is_closed() || cluster.log("namenode").contains("stays open"));
+    plug_in(&cluster, folder);
+    wait_until("the file is closed", is_closed);
+    assert_eq!(cluster.fs.read("/f").unwrap(), b"closed");
+}
+
+fn plug_in(cluster: &Cluster, folder: &Path) {
+    cluster.kill("datanode-1");
+    std::fs::remove_dir_all(folder).unwrap();
+    std::fs::rename(cluster.local("unplugged"), folder).unwrap();
+    cluster.restart();
+}
+
+#[test]
+fn a_node_that_once_started_without_its_disk_is_taken_back() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.data.dir=a -Dsengi.node.timeout=3s");
+    let folder = cluster.folder.join("datanode-1/a");
+    let identity = || std::fs::read(folder.join("identity")).unwrap();
+    let before = identity();
+    cluster.fs.write("/f", b"kept").unwrap();
+    wait_until("the node has stored a later edit's number", || identity() != before);
+    cluster.kill("datanode-1");
+    std::fs::rename(&folder, cluster.local("unplugged")).unwrap();
+    cluster.restart();
+    plug_in(&cluster, &folder);
+    assert_eq!(cluster.sengi("admin safemode get").ok(), "Safe mode is OFF\n");
+    assert_eq!(cluster.fs.read("/f").unwrap(), b"kept");
+}
+
+#[test]
+fn a_replica_that_is_lost_before_its_block_ends_is_replaced() {
+    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.blocksize=1k -Ddfs.datanode.data.dir=a,b");
+    let (mut writer, replicas) = (cluster.fs.create("/f").unwrap(), || cluster.find_files(|it| it.ends_with(".meta")));
+    writer.write_all(&random_bytes(1, 1024)).unwrap();
+    std::fs::rename(replicas()[0].ancestors().nth(2).unwrap(), cluster.local("unplugged")).unwrap();
+    wait_until("the NameNode knows", || cluster.report()["nodes"][0]["replicas"] == 0);
+    writer.close().unwrap();
+    wait_until("there are two again", || replicas().len() == 2);
 }

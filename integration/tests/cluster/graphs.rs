@@ -70,3 +70,13 @@ fn mistakes_in_a_program_are_named() {
         cluster.sengi("run altered in out").refused(&[cause]);
     }
 }
+
+#[test]
+fn a_graph_does_not_take_another_jobs_output_for_its_own() {
+    let cluster = Cluster::start("--nodes 1 -Dmapreduce.map.maxattempts=1");
+    store_input(&cluster, 1);
+    let graph = || troubled(&cluster, "/in /out -Dtest.graph=diamond -Dtest.both=error:no").outcome();
+    graph().failed_with(&["no"]);
+    cluster.sengi("run wordcount /in /out").ok();
+    graph().failed_with(&["/out already exists"]);
+}

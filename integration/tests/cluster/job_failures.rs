@@ -1,7 +1,7 @@
 //! Attempts that fail, hang or overreach.
 
 use sengi_client::{AttemptState, JobState, TaskKind};
-use sengi_integration::{Cluster, Run, is_alive, wait_until};
+use sengi_integration::{Cluster, Run, data, is_alive, wait_until};
 
 use crate::{store_input, troubled};
 
@@ -123,8 +123,19 @@ fn a_killed_job_leaves_nothing_and_two_jobs_cannot_share_an_output() {
 
 #[test]
 fn a_damaged_map_output_is_made_again() {
+    damage_map_outputs(1000);
+}
+
+#[test]
+fn so_is_one_that_is_large_enough_to_be_read_in_place() {
+    damage_map_outputs(2 << 20);
+}
+
+fn damage_map_outputs(input_size: usize) {
     let cluster = Cluster::start("-Dmapreduce.job.reduce.slowstart.completedmaps=1 -Dmapreduce.map.speculative=false");
-    let (expected, gate) = (store_input(&cluster, 3), cluster.local("gate"));
+    let (text, gate) = (data::text(1, input_size), cluster.local("gate"));
+    cluster.fs.create_dir("/in").unwrap();
+    (0..3).for_each(|file| cluster.fs.write(&format!("/in/{file}"), &text).unwrap());
     let client = troubled(&cluster, &format!("/in /out -Dtest.map.2.*=wait-for:{}", gate.display())).start();
     let job = cluster.job(1);
     let finished = || {
@@ -135,10 +146,12 @@ fn a_damaged_map_output_is_made_again() {
             .count()
     };
     wait_until("two maps have finished", || finished() == 2);
-    sengi_integration::data::flip_a_bit(&cluster.find_files(|name| name.ends_with("_m_000000_0.out"))[0], 100);
+    data::flip_a_bit(&cluster.find_files(|name| name.ends_with("_m_000000_0.out"))[0], 100);
     std::fs::remove_file(&cluster.find_files(|name| name.ends_with("_m_000001_0.out"))[0]).unwrap();
     std::fs::write(gate, "").unwrap();
     client.finish().succeeded();
-    assert_eq!(cluster.parts("/out"), [expected]);
+    assert_eq!(cluster.parts("/out"), [data::word_counts(&[&text[..]; 3].join(&b'\n'))]);
     assert_eq!(job.status().unwrap().counter("test", "maps"), 3);
+    let attempts = job.attempts().unwrap();
+    assert_eq!(attempts.iter().filter(|it| it.kind == TaskKind::Reduce).count(), 1, "the reducer took the blame");
 }

@@ -190,3 +190,13 @@ fn grep_lists_matches_the_commonest_first() {
     cluster.sengi(r"run grep /in /out dfs\.[a-z]").ok();
     assert_eq!(cluster.parts("/out"), [b"3\tdfs.b\n2\tdfs.c\n1\tdfs.a\n"]);
 }
+
+#[test]
+fn a_new_handle_waits_for_a_long_job() {
+    let cluster = Cluster::start("--nodes 1");
+    crate::store_input(&cluster, 1);
+    let _driver = crate::troubled(&cluster, "/in /out -Dtest.map.*.*=sleep:2500").start();
+    let id = cluster.job(1).id();
+    let status = sengi_client::Jobs::of(&cluster.fs).unwrap().get(&id).unwrap().wait().unwrap();
+    assert_eq!(status.state, sengi_client::JobState::Succeeded);
+}

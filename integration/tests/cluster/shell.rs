@@ -1,10 +1,12 @@
 //! The file shell. The suite with real peers compares it with Hadoop's, line by line.
 
 use std::io::{BufRead, Read, Write};
+use std::os::unix::fs::symlink;
 use std::process::Stdio;
 
+use rustix::process::Signal;
 use sengi_integration::data::random_bytes;
-use sengi_integration::{Cluster, Run};
+use sengi_integration::{Cluster, Run, wait_until};
 
 #[test]
 fn a_tree_with_odd_names_goes_in_and_comes_back() {
@@ -60,4 +62,47 @@ fn tail_follows_a_file_that_is_being_written() {
         .map(|line| writeln!(writer, "{line}").and_then(|()| writer.flush()).ok().and_then(|()| lines.next()?.ok()));
     tail.kill().and_then(|()| tail.wait()).unwrap();
     assert_eq!(seen, ["one", "two"].map(|line| Some(line.to_owned())));
+}
+
+#[test]
+fn a_copy_writes_through_a_link_and_leaves_it() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/f", b"content").unwrap();
+    symlink("/dev/stdout", cluster.local("link")).unwrap();
+    assert_eq!(cluster.sengi("fs -getmerge /f link").ok(), "content");
+    assert!(cluster.local("link").is_symlink());
+}
+
+#[test]
+fn links_that_lead_in_a_circle_are_named_and_not_followed() {
+    let cluster = Cluster::start("--nodes 1");
+    for (own, other) in [("a", "b"), ("b", "a")] {
+        std::fs::create_dir_all(cluster.local("tree").join(own)).unwrap();
+        std::fs::write(cluster.local(&format!("tree/{own}/file")), own).unwrap();
+        symlink(format!("../{other}"), cluster.local(&format!("tree/{own}/link"))).unwrap();
+    }
+    cluster.sengi("fs -put tree /tree").outcome().failed_with(&["tree/a/link/link: it is a link to a folder above"]);
+    assert_eq!(cluster.fs.summarize("/tree").unwrap().files, 4);
+}
+
+#[test]
+fn a_move_deletes_only_what_it_has_stored() {
+    let cluster = Cluster::start("--nodes 1");
+    for folder in ["spool/sub", "elsewhere"] {
+        std::fs::create_dir_all(cluster.local(folder)).unwrap();
+        std::fs::write(cluster.local(folder).join("file"), folder).unwrap();
+    }
+    symlink("../elsewhere", cluster.local("spool/link")).unwrap();
+    // The move cannot store a byte, and so cannot end, until the DataNode goes on.
+    cluster.signal("datanode-1", Signal::STOP);
+    let mover = cluster.sengi("fs -moveFromLocal spool /spool").start();
+    wait_until("it has listed its sources", || !cluster.fs.glob("/spool/*/.file*").unwrap().is_empty());
+    std::fs::write(cluster.local("spool/late"), "").unwrap();
+    cluster.signal("datanode-1", Signal::CONT);
+    mover.finish().failed_with(&["spool/late"]);
+    let exist = |paths: [&str; 3]| paths.map(|path| cluster.local(path).exists());
+    assert_eq!(exist(["spool/late", "spool/sub/file", "elsewhere/file"]), [true, false, true]);
+    cluster.sengi("fs -moveFromLocal spool /rest").ok();
+    assert_eq!(exist(["spool", "spool/link", "elsewhere/file"]), [false, false, true]);
+    assert_eq!(cluster.sengi("fs -cat /spool/*/file /rest/late").ok(), "elsewherespool/sub");
 }

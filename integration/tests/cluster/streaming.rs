@@ -155,7 +155,8 @@ fn commands_get_their_words_and_environment() {
         "a=b\n7\n7\n",
     );
     check("-D long=abcdef -D stream.jobconf.truncate.limit=3 -mapper 'printenv long'", "abc\n");
-    let numbers = "map_input_start mapreduce_map_input_length mapreduce_task_partition mapred_task_is_map mapreduce_job_maps mapreduce_job_reduces";
+    let numbers = "map_input_start mapreduce_map_input_length mapreduce_task_partition mapred_task_is_map \
+        mapreduce_job_maps mapreduce_job_reduces";
     check(&format!("-mapper 'printenv {numbers} HADOOP_ROOT_LOGGER'"), "0\n2\n0\ntrue\n1\n0\n\n");
 
     let script = r#"echo $map_input_file $mapred_job_id $mapred_tip_id $mapreduce_task_attempt_id; echo side > $TMPDIR/f
@@ -194,7 +195,13 @@ fn a_mapper_may_stop_reading_and_bytes_pass_untouched() {
     submit(&cluster, b"\xff\x00\xe9\tv\n", "-mapper cat -reducer cat").succeeded();
     assert_eq!(cluster.parts("out"), [b"\xff\x00\xe9\tv\n"]);
     let text = data::text(1, 8 << 20);
-    submit(&cluster, &text, "-mapper cat -combiner cat -reducer cat -io keyonlytext -Dstream.map.input.ignoreKey=true -Dio.sort.mb=1 -Dmapred.compress.map.output=true").succeeded();
+    submit(
+        &cluster,
+        &text,
+        "-mapper cat -combiner cat -reducer cat -io keyonlytext -Dstream.map.input.ignoreKey=true \
+        -Dio.sort.mb=1 -Dmapred.compress.map.output=true",
+    )
+    .succeeded();
     let lines: Vec<&[u8]> = text.strip_suffix(b"\n").unwrap().split(|&byte| byte == b'\n').collect();
     assert!(
         data::sorted_lines(&cluster.parts("out")[0]) == data::sorted_lines(&[lines.join(&b'\n'), vec![b'\n']].concat())
@@ -204,7 +211,12 @@ fn a_mapper_may_stop_reading_and_bytes_pass_untouched() {
 #[test]
 fn shipped_files_and_archives_appear_in_the_tasks_folder() {
     let cluster = Cluster::start("--nodes 2 -Dmapreduce.job.maps=1 -Dmapreduce.map.maxattempts=1");
-    cluster.script("mkdir d; echo inner > d/f; tar czf d.tgz d; tar cf d.tar d; echo one > 'a b'; echo two > c; hadoop fs -put c d.tar /").ok();
+    cluster
+        .script(
+            "mkdir d; echo inner > d/f; tar czf d.tgz d; tar cf d.tar d; echo one > 'a b'; echo two > c; \
+        hadoop fs -put c d.tar /",
+        )
+        .ok();
     let check =
         |options: &str, expected| check(&cluster, "x\n", &format!("{options} -reducer NONE -io keyonlytext"), expected);
     check(r#"-files 'a b,c#renamed' -mapper 'cat "a b" renamed'"#, "one\ntwo\n");
@@ -212,7 +224,12 @@ fn shipped_files_and_archives_appear_in_the_tasks_folder() {
     submit(&cluster, b"x\n", "-cacheFile hdfs:///c#n -cacheArchive hdfs:///d.tar#x -mapper 'cat n x/d/f'").succeeded();
     assert_eq!(cluster.parts("out"), [b"inner\t\ntwo\t\n"]);
 
-    cluster.script("(cd d; tar cPf ../escapes.tar ../c); head -c 1000000 /dev/zero > zeros; tar czf big.tgz zeros; head -c 300 big.tgz > cut.tgz").ok();
+    cluster
+        .script(
+            "(cd d; tar cPf ../escapes.tar ../c); head -c 1000000 /dev/zero > zeros; tar czf big.tgz zeros; \
+        head -c 300 big.tgz > cut.tgz",
+        )
+        .ok();
     for (options, cause) in [
         ("escapes.tar", "outside its folder"),
         ("big.tgz -Dsengi.archive.limit=100k", "sengi.archive.limit"),

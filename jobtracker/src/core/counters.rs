@@ -8,7 +8,7 @@ use super::Map;
 use super::job::{Job, Record, Slot};
 
 /// The most counters that a job may have. Later names count into one, which says so.
-const NAME_LIMIT: usize = 50_000;
+const COUNTER_LIMIT: usize = 50_000;
 
 /// Values by their place in the job's totals.
 pub type TaskCounters = Box<[(u32, i64)]>;
@@ -32,8 +32,8 @@ pub struct Totals {
 impl Totals {
     fn place(&mut self, group: String, name: String) -> u32 {
         let mut key = (group, name);
-        if self.counters.len() >= NAME_LIMIT && !self.places.contains_key(&key) {
-            key = ("sengi".to_owned(), format!("Counters past the first {NAME_LIMIT}"));
+        if self.counters.len() >= COUNTER_LIMIT && !self.places.contains_key(&key) {
+            key = ("sengi".to_owned(), format!("Counters past the first {COUNTER_LIMIT}"));
         }
         *self.places.entry(key).or_insert_with_key(|(group, name)| {
             self.counters.push(Counter { group: group.clone(), name: name.clone(), value: 0 });

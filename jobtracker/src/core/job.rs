@@ -265,9 +265,16 @@ impl Job {
         self.phase == Phase::Running && (reduces.waiting.count > 0 || reduces.running.iter().any(is_copying))
     }
 
-    /// Whether the tasks that write the output have all settled.
+    /// Whether the tasks that write the output have all settled. A map that runs again after the reducers have
+    /// fetched from it is one of those if it makes files of its own.
     pub fn is_complete(&self) -> bool {
-        self.tasks(if self.spec.reduces == 0 { TaskKind::Map } else { TaskKind::Reduce }).are_settled()
+        let owes_files = |record: &Record| {
+            let is_open = |task: &Task| matches!(task.state, TaskState::Waiting | TaskState::Running);
+            record.output_files > 0 && self.task(record.id).is_some_and(is_open)
+        };
+        self.tasks(TaskKind::Reduce).are_settled()
+            && (self.tasks(TaskKind::Map).are_settled()
+                || (self.spec.reduces > 0 && !self.attempts.iter().any(owes_files)))
     }
 
     /// Puts a task among the waiting. Unless `is_placed`, it will not hold out for a node with its input.

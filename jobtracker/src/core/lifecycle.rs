@@ -26,7 +26,8 @@ impl Core {
         let id = submission.id;
         if !self.knows(id) {
             let job = self.new_job(submission);
-            tracing::info!(job = %id, user = job.user, maps = job.splits.len(), reduces = job.spec.reduces, "submitted");
+            let (maps, reduces) = (job.splits.len(), job.spec.reduces);
+            tracing::info!(job = %id, user = job.user, maps, reduces, "submitted");
             self.jobs.insert(id, job);
             self.save_job(id);
             self.enqueue(id, TaskKind::Setup, 0);

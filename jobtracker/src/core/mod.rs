@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use job::Job;
+
 pub use lifecycle::Submission;
 use queues::Queues;
 use sengi_common::Settings;
@@ -24,7 +25,7 @@ use sengi_common::clock::Now;
 use sengi_common::settings::{self, Configure, Speculation};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{JobStatus, StoredAttempt, StoredJob};
-pub(crate) use status::page_of;
+pub(crate) use status::{ATTEMPT_PAGE, page_of};
 pub use trackers::Session;
 use trackers::Trackers;
 

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use sengi_common::Result;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{
-    Attempt, AttemptState, JobState, JobStatus, ListAttemptsRequest, MapOutput, MapOutputList, TaskKind,
+    Attempt, AttemptList, AttemptState, JobState, JobStatus, ListAttemptsRequest, MapOutput, MapOutputList, TaskKind,
 };
 
 use super::Core;
 use super::job::{Job, Phase, Record, Task, TaskState};
 use super::lifecycle::unknown;
 
-const ATTEMPT_PAGE: usize = 2000;
+pub const ATTEMPT_PAGE: usize = 2000;
 const OUTPUT_PAGE: usize = 10_000;
 
 impl Job {
@@ -59,17 +59,11 @@ impl Job {
     }
 }
 
-/// The part of a job's attempts that a request asks for.
-pub fn page_of<T>(
-    attempts: impl Iterator<Item = T>,
-    state: impl Fn(&T) -> AttemptState,
-    request: &ListAttemptsRequest,
-) -> impl Iterator<Item = T> {
-    let only_failed = request.only_failed;
-    attempts
-        .filter(move |it| !only_failed || state(it) == AttemptState::Failed)
-        .skip(request.skip as usize)
-        .take(ATTEMPT_PAGE)
+/// Takes attempts with their sequence numbers, from the first that the request asks for.
+pub fn page_of(mut rest: impl Iterator<Item = (u32, Attempt)>, request: &ListAttemptsRequest) -> AttemptList {
+    let is_wanted = |attempt: &Attempt| !request.only_failed || attempt.state() == AttemptState::Failed;
+    let attempts = rest.by_ref().take(ATTEMPT_PAGE).map(|(_, attempt)| attempt).filter(is_wanted).collect();
+    AttemptList { attempts, next: rest.next().map(|(sequence, _)| sequence) }
 }
 
 impl Core {
@@ -90,12 +84,13 @@ impl Core {
     }
 
     /// A finished job's attempts are only in the store, and give `None`.
-    pub fn list_attempts(&self, request: &ListAttemptsRequest) -> Result<Option<Vec<Attempt>>> {
+    pub fn list_attempts(&self, request: &ListAttemptsRequest) -> Result<Option<AttemptList>> {
         if !self.knows(request.job) {
             return Err(unknown(request.job));
         }
         let page = |job: &Job| {
-            page_of(job.attempts.iter(), |it| it.state, request).map(|it| self.describe_attempt(it)).collect()
+            let rest = &job.attempts[job.attempts.partition_point(|it| it.sequence < request.first)..];
+            page_of(rest.iter().map(|it| (it.sequence, self.describe_attempt(it))), request)
         };
         Ok(self.jobs.get(&request.job).map(page))
     }

@@ -158,14 +158,8 @@ impl Core {
         }
     }
 
-    /// `reports` must cover every attempt that the tracker has for the jobs that it names.
-    pub fn register(
-        &mut self,
-        user: &str,
-        registration: TrackerRegistration,
-        reports: Vec<AttemptReport>,
-    ) -> Result<Session> {
-        let TrackerRegistration { tracker: info, protocol, incarnation, jobs } = registration;
+    pub fn register(&mut self, user: &str, registration: TrackerRegistration) -> Result<Session> {
+        let TrackerRegistration { tracker: info, protocol, incarnation, jobs, attempts } = registration;
         check_name("node", &info.node)?;
         if user != self.rules.superuser {
             fail!(PermissionDenied, "a TaskTracker must run as {}, like the JobTracker", self.rules.superuser);
@@ -197,11 +191,11 @@ impl Core {
             tracker.attempts.clone()
         });
         over.into_iter().for_each(|job| self.trackers.order(node, Order::Purge(job)));
-        for report in &reports {
-            unreported.remove(&report.attempt);
+        for attempt in &attempts {
+            unreported.remove(attempt);
         }
         unreported.into_iter().for_each(|attempt| self.abandon_attempt(attempt, "its launch never reached the node"));
-        self.heartbeat(session, reports)?;
+        self.heartbeat(session, Vec::new())?;
         Ok(session)
     }
 

@@ -150,7 +150,10 @@ pub fn explain(plan: &Plan, as_json: bool) -> Result<()> {
     let splits = plan.meta.splits.iter().zip(&plan.descriptions);
     if as_json {
         let splits = splits.map(|(meta, raw)| {
-            serde_json::json!({"length": meta.length, "hosts": meta.hosts, "racks": meta.racks, "raw_offset": meta.raw_offset, "raw": raw})
+            serde_json::json!({
+                "length": meta.length, "hosts": meta.hosts, "racks": meta.racks, "raw_offset": meta.raw_offset,
+                "raw": raw,
+            })
         });
         return print_line(
             &serde_json::json!({"reduces": plan.spec.reduces, "splits": splits.collect::<Vec<_>>()}).to_string(),

@@ -138,16 +138,13 @@ impl Driver {
                 self.submitted.push(job.clone());
                 Ok(Started::Running(job, Some(ticket)))
             }
-            Earlier::Nothing => {
-                self.stages.record(&ticket, None)?;
-                Ok(Started::Running(self.submit(request)?, Some(ticket)))
-            }
+            Earlier::Nothing => Ok(Started::Running(self.submit_stage(request, Some(&ticket))?, Some(ticket))),
         }
     }
 
     fn conclude(&mut self, job: &JobHandle, status: JobStatus, ticket: Option<Ticket>) -> Result<JobStatus> {
         let status = require_success(status)?;
-        ticket.map(|ticket| self.stages.record(&ticket, Some(&status))).transpose()?;
+        ticket.map(|ticket| self.stages.record_end(&ticket, &status)).transpose()?;
         self.note_round(job, &status.output)?;
         if !self.options.json {
             display::summarize(self.options.style, &status)?;

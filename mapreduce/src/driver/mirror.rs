@@ -1,7 +1,7 @@
 //! Running on local files through a private cluster, where they have the same absolute paths.
 
 use sengi_client::FileSystem;
-use sengi_client::internal::{Copier, parent, unfinished_name};
+use sengi_client::internal::{Copier, guarding, parent, unfinished_name};
 use sengi_common::Result;
 
 pub struct Mirror {
@@ -32,7 +32,7 @@ impl Mirror {
             let Some(folder) = self.cluster.find(output)? else { continue };
             let temporary = unfinished_name(output);
             let copier = Copier { direct: true, ..Copier::new(&self.cluster, &self.local) };
-            copier.guarding(&temporary, || {
+            guarding(&self.local, &temporary, || {
                 copier.copy(folder, &temporary).and_then(|()| self.local.rename(&temporary, output))
             })?;
         }

@@ -7,18 +7,19 @@ mod program;
 mod rounds;
 mod stages;
 
-pub use display::{Style, describe_counters, log_record, status_json};
 use std::io::Read;
 
-use mirror::Mirror;
-pub use program::{Options, drive, main, protocol_of_program, run};
-use rounds::Rounds;
-use sengi_client::internal::{Internals, mapped_local};
+use sengi_client::internal::{Internals, has_shown_end, mapped_local};
 use sengi_client::{FileStatus, FileSystem, JobHandle, JobState, JobStatus, Settings};
 use sengi_common::error;
-use stages::Stages;
 
+use self::mirror::Mirror;
+use self::rounds::Rounds;
+use self::stages::{Stages, Ticket};
 use crate::{Planner, Registry, Request, Result};
+
+pub use display::{Style, describe_counters, log_record, status_json};
+pub use program::{Options, drive, main, protocol_of_program, run};
 
 /// Ends a driver after its first job has been explained, since later ones may depend on its output.
 #[derive(Debug)]
@@ -53,7 +54,9 @@ pub fn require_success(status: JobStatus) -> Result<JobStatus> {
 /// #     type Value = ();
 /// #     type Output = TextOutput;
 /// #     fn map(&mut self, line: Line, out: &mut impl Emit<[u8], ()>) -> Result<()> { out.emit(line.bytes, &()) }
-/// #     fn reduce(&mut self, key: &[u8], _: &mut Values<()>, out: &mut TextOutput) -> Result<()> { out.write_line(key) }
+/// #     fn reduce(&mut self, key: &[u8], _: &mut Values<()>, out: &mut TextOutput) -> Result<()> {
+/// #         out.write_line(key)
+/// #     }
 /// # }
 /// # let folder = tempfile::tempdir()?;
 /// # std::env::set_current_dir(&folder)?;
@@ -182,8 +185,12 @@ impl Driver {
         Ok(bytes)
     }
 
-    /// Starts a job, and does not wait for it.
-    pub fn submit(&mut self, mut request: Request) -> Result<JobHandle> {
+    /// Starts a job, and does not wait for it. Temporary data stays, unless the program has seen the job end.
+    pub fn submit(&mut self, request: Request) -> Result<JobHandle> {
+        self.submit_stage(request, None)
+    }
+
+    fn submit_stage(&mut self, mut request: Request, ticket: Option<&Ticket>) -> Result<JobHandle> {
         if self.stages.is_placeholder(&request.output) {
             return Err(error!(InvalidInput, "a job with a temporary output is run with `run` or `run_all`").into());
         }
@@ -197,7 +204,11 @@ impl Driver {
         let is_local = self.fs.cluster().is_err();
         let ships_program = self.ships_program && !is_local;
         let ships_program = !self.join_loop(&mut plan, ships_program)? && ships_program;
-        let job = if is_local { crate::local::start(plan, &self.fs)? } else { plan.submit(&self.fs, ships_program)? };
+        let note = |job| ticket.map_or(Ok(()), |ticket| self.stages.record_start(ticket, job));
+        let job = match is_local {
+            true => note(None).and_then(|()| crate::local::start(plan, &self.fs))?,
+            false => plan.submit(&self.fs, ships_program, |job| note(Some(job)))?,
+        };
         self.submitted.push(job.clone());
         Ok(job)
     }
@@ -207,10 +218,10 @@ impl Driver {
         Ok(self.run_all([request])?.remove(0))
     }
 
-    /// Jobs on threads or on a private cluster would end with the program.
+    /// Jobs on threads or on a private cluster would end with the program. A failure that it has not seen is its own.
     fn wait_for_own_jobs(&self) -> Result<()> {
         let own = self.submitted.iter().filter(|_| self.mirror.is_some() || self.fs.cluster().is_err());
-        for job in own.filter(|job| !job.status().is_ok_and(|status| status.is_finished())) {
+        for job in own.filter(|job| !has_shown_end(job)) {
             require_success(job.wait()?)?;
         }
         Ok(())
@@ -219,7 +230,8 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        if !self.keeps_stages && !std::thread::panicking() {
+        // A job that is still running may read them.
+        if !self.keeps_stages && self.submitted.iter().all(has_shown_end) && !std::thread::panicking() {
             self.stages.remove_all();
         }
     }

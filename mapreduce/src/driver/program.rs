@@ -1,6 +1,5 @@
 //! The `main` of a job's program, and the options that every job takes.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,7 +7,7 @@ use clap::{Args, Parser};
 use sengi_client::internal::{choose_cluster, interrupt_copies, mapped_local};
 use sengi_client::{FileSystem, Settings};
 use sengi_common::settings::{self, Configure};
-use sengi_common::{ErrorKind, linux, process, text};
+use sengi_common::{linux, process};
 use sengi_proto::PROTOCOL_VERSION;
 
 use super::display::{self, Style};
@@ -96,12 +95,8 @@ pub fn main(registry: Registry, driver: impl FnOnce(&mut Driver) -> Result<()>) 
         // The private cluster ends with the command that started this program.
         let _ = linux::die_with_parent(std::os::unix::process::parent_id());
     }
-    let Err(error) = drive(cluster, options, registry, true, driver) else { return ExitCode::SUCCESS };
-    process::yield_to_interrupt();
-    if error.kind() != ErrorKind::BrokenPipe {
-        let _ = writeln!(std::io::stderr(), "error: {}", text::one_line(&error.to_string()));
-    }
-    ExitCode::FAILURE
+    drive(cluster, options, registry, true, driver)
+        .map_or_else(|it| process::fail("error", &it), |()| ExitCode::SUCCESS)
 }
 
 /// The whole `main` of a program with one job, whose arguments are `IN... OUT`.

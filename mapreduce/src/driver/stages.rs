@@ -11,6 +11,7 @@ use sengi_client::internal::{Internals, join};
 use sengi_client::{CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings};
 use sengi_common::settings::Configure;
 use sengi_common::{clock, daemon, error, linux};
+use sengi_proto::JobId;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::describe_tree;
@@ -33,6 +34,8 @@ pub struct Ticket {
 #[derive(Serialize, Deserialize)]
 struct Record {
     hash: String,
+    /// The id of the job that a cluster was given for it.
+    submitted: Option<String>,
     /// The job, and a hash of its output's listing.
     finished: Option<(JobStatus, String)>,
 }
@@ -186,18 +189,18 @@ impl Stages {
     pub fn look_up(&mut self, ticket: &Ticket) -> Result<Earlier> {
         self.prepare_root()?;
         let exists = self.fs.find(&ticket.output)?.is_some();
-        match self.read_record(&ticket.output).filter(|record| record.hash == ticket.hash).map(|record| record.finished)
-        {
-            Some(Some((status, listing))) if exists && listing == hash(describe_tree(&self.fs, &ticket.output)?) => {
+        match self.read_record(&ticket.output).filter(|record| record.hash == ticket.hash) {
+            Some(Record { finished: Some((status, listing)), .. })
+                if exists && listing == hash(describe_tree(&self.fs, &ticket.output)?) =>
+            {
                 return Ok(Earlier::Finished(Box::new(status)));
             }
             // A cluster goes on with a job whose driver has died.
-            Some(None) if self.fs.cluster().is_ok() => {
+            Some(Record { submitted: Some(id), .. }) => {
                 let jobs = Jobs::of(&self.fs)?;
-                let latest = jobs.list()?.into_iter().rfind(|job| job.output == ticket.output && job.user == self.user);
-                if let Some(job) = latest.filter(|it| !it.is_finished() || (exists && it.state == JobState::Succeeded))
-                {
-                    return Ok(Earlier::Submitted(jobs.get(&job.id)?));
+                let known = jobs.list()?.into_iter().find(|job| job.id == id);
+                if known.is_some_and(|job| !job.is_finished() || (exists && job.state == JobState::Succeeded)) {
+                    return Ok(Earlier::Submitted(jobs.get(&id)?));
                 }
             }
             _ => {}
@@ -208,9 +211,17 @@ impl Stages {
         check_output_is_free(&self.fs, &ticket.output).map(|()| Earlier::Nothing)
     }
 
-    pub fn record(&self, ticket: &Ticket, finished: Option<&JobStatus>) -> Result<()> {
-        let listing = finished.map(|_| describe_tree(&self.fs, &ticket.output).map(hash)).transpose()?;
-        let record = Record { hash: ticket.hash.clone(), finished: finished.cloned().zip(listing) };
+    pub fn record_start(&self, ticket: &Ticket, job: Option<JobId>) -> Result<()> {
+        let submitted = job.map(|job| job.to_string());
+        self.write_record(ticket, Record { hash: ticket.hash.clone(), submitted, finished: None })
+    }
+
+    pub fn record_end(&self, ticket: &Ticket, status: &JobStatus) -> Result<()> {
+        let finished = Some((status.clone(), hash(describe_tree(&self.fs, &ticket.output)?)));
+        self.write_record(ticket, Record { hash: ticket.hash.clone(), submitted: None, finished })
+    }
+
+    fn write_record(&self, ticket: &Ticket, record: Record) -> Result<()> {
         // The record before it stays until this one is whole.
         let (path, unfinished) = (self.record_path(&ticket.output), self.record_path(&ticket.output) + ".new");
         let mut file = self.fs.create_with(&unfinished, &CreateOptions::default().overwrite(true))?;

@@ -2,12 +2,19 @@
 
 use std::ops::Range;
 
+use sengi_common::{Result, linux};
+
 use super::prefix::prefix;
-use super::run::{parse_record, push_record};
+use super::run::{RunWriter, parse_record, push_record};
 
 /// An index entry is, from the top: 16 bits of partition, 80 of key, and 32 of the record's offset.
 const PREFIX_SIZE: usize = 10;
 const ENTRY_SIZE: usize = size_of::<u128>();
+/// Two varints of 32 bits.
+const LENGTHS_SIZE: usize = 10;
+/// Up to here a batch takes ordinary pages, so that a small map stays small.
+const SMALL_SIZE: usize = 1 << 20;
+pub const WARM_AHEAD: usize = 32;
 
 #[derive(Default)]
 pub struct Batch {
@@ -18,13 +25,16 @@ pub struct Batch {
 impl Batch {
     /// Reserves address space, so that nothing is ever moved. Only what is used takes memory.
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { data: Vec::with_capacity(bytes), index: Vec::with_capacity(bytes / ENTRY_SIZE) }
+        let (mut data, mut index) = (Vec::with_capacity(bytes), Vec::with_capacity(bytes / ENTRY_SIZE));
+        linux::prefer_huge_pages(data.spare_capacity_mut().get_mut(SMALL_SIZE..).unwrap_or_default());
+        linux::prefer_huge_pages(index.spare_capacity_mut().get_mut(SMALL_SIZE / ENTRY_SIZE..).unwrap_or_default());
+        Self { data, index }
     }
 
     /// The most that a record adds to [`Self::size`].
     #[inline]
     pub fn cost(key: &[u8], value: &[u8]) -> usize {
-        key.len() + value.len() + ENTRY_SIZE + 10
+        key.len() + value.len() + ENTRY_SIZE + LENGTHS_SIZE
     }
 
     #[inline]
@@ -61,6 +71,20 @@ impl Batch {
     #[inline]
     pub fn get(&self, position: usize) -> (&[u8], &[u8]) {
         record(&self.data, self.index[position])
+    }
+
+    /// Writes these records as they are.
+    pub fn write(&self, positions: Range<usize>, writer: &mut RunWriter) -> Result<()> {
+        for first in positions.clone().step_by(WARM_AHEAD) {
+            let group = first..positions.end.min(first + WARM_AHEAD);
+            self.warm(group.clone());
+            for &entry in &self.index[group] {
+                let start = entry as u32 as usize;
+                let (_, value) = parse_record(&self.data, start).expect("the index points at records");
+                writer.write_encoded(&self.data[start..value.end])?;
+            }
+        }
+        Ok(())
     }
 
     /// Reads a byte of each of these records. The cache misses then overlap, instead of coming one by one.

@@ -54,12 +54,16 @@ fn long_key(long_keys: &[u8], packed: Packed) -> &[u8] {
     &long_keys[packed[1] as u32 as usize..][..(packed[1] >> 32) as u16 as usize]
 }
 
+/// The last word of the next slot, when values take eight bytes.
+#[cfg(target_arch = "x86_64")]
+const PREFETCH_REACH: usize = 40;
+
 /// Starts loading a slot and its neighbour, without waiting for them.
 #[inline]
 #[allow(unsafe_code)]
 fn prefetch<T>(_slot: *const T) {
     #[cfg(target_arch = "x86_64")]
-    for offset in [0, 40] {
+    for offset in [0, PREFETCH_REACH] {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: a prefetch has no effect that a program can see, whatever the address. Every x86-64 has it.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(_slot.cast::<i8>().wrapping_add(offset)) };

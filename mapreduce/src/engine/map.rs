@@ -10,7 +10,8 @@ use super::sorter::Sorter;
 use super::spills::Spills;
 use super::{Front, Group, MapStore, counters};
 use crate::formats::Pack;
-use crate::{Combiner, Emit, Input, Job, Key, Output, Result, Task, Value, Values};
+use crate::value::Encode;
+use crate::{Combiner, Emit, Input, Job, Key, Output, Result, Task, Values};
 
 const LOOKUP_BATCH: usize = 256;
 
@@ -89,6 +90,7 @@ fn feed<J: Job>(
     let mut records = 0;
     split.read(task, |record| {
         records += 1;
+        task.note_records_read(records);
         job.map(record, out)
     })?;
     task.count(counters::MAP_INPUT_RECORDS, records);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sengi_common::{Context, Result};
 
-use super::batch::Batch;
+use super::batch::{Batch, WARM_AHEAD};
 use super::prefix::{is_whole, prefix};
 use super::run::{Run, RunReader, RunWriter};
 use crate::Task;
@@ -17,7 +17,6 @@ use crate::Task;
 const WIDEST_MERGE: usize = 200;
 /// Higher than any key's prefix.
 const EXHAUSTED: u128 = u128::MAX;
-const WARM_AHEAD: usize = 32;
 /// A buffer that has grown past this for one record is not kept for the next.
 const KEPT_CAPACITY: usize = 1 << 20;
 
@@ -159,12 +158,17 @@ impl Merge {
         let mut winner = self.tree[0];
         self.records += 1;
         self.step(winner)?;
-        let mut node = (winner + self.sources.len()) / 2;
+        let (mut node, mut lowest) = ((winner + self.sources.len()) / 2, self.prefixes[winner]);
         while node > 0 {
             let rival = self.tree[node];
-            (winner, self.tree[node]) =
-                select_unpredictable(self.precedes(rival, winner)?, (rival, winner), (winner, rival));
-            node /= 2;
+            let rivals = self.prefixes[rival];
+            let has_lost = if (rivals == lowest) & !is_whole(lowest) {
+                self.precedes(rival, winner)?
+            } else {
+                (rivals < lowest) | ((rivals == lowest) & (rival < winner))
+            };
+            (winner, self.tree[node]) = select_unpredictable(has_lost, (rival, winner), (winner, rival));
+            (node, lowest) = (node / 2, select_unpredictable(has_lost, rivals, lowest));
         }
         self.tree[0] = winner;
         Ok(())

@@ -64,6 +64,16 @@ pub struct Run {
 }
 
 impl Run {
+    /// Reads the run through, and fails unless it matches its checksum.
+    pub fn verify(&self, task: &Task) -> Result<()> {
+        let mut reader = RunReader::new(self.clone());
+        while reader.loaded < self.length {
+            reader.refill(reader.buffer.len())?;
+            task.keep_alive();
+        }
+        Ok(())
+    }
+
     /// Moves the run to the end of `file`, as its plain length and then LZ4 blocks. It keeps its checksum.
     pub fn compress_into(&mut self, file: &Arc<File>, task: &Task) -> Result<()> {
         let (mut end, mut piece) = (&**file, Vec::new());
@@ -116,11 +126,27 @@ impl RunWriter {
         if self.buffer.len() >= WRITE_BUFFER { self.flush() } else { Ok(()) }
     }
 
+    /// Writes a record that starts with its lengths already.
+    #[inline]
+    pub fn write_encoded(&mut self, record: &[u8]) -> Result<()> {
+        self.records += 1;
+        if self.buffer.len() + record.len() > WRITE_BUFFER {
+            return self.write_through(record);
+        }
+        self.buffer.extend_from_slice(record);
+        Ok(())
+    }
+
     #[cold]
     fn write_large(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         push_varint(&mut self.buffer, key.len());
         push_varint(&mut self.buffer, value.len());
-        key.chunks(WRITE_BUFFER).chain(value.chunks(WRITE_BUFFER)).try_for_each(|part| {
+        self.write_through(key).and_then(|()| self.write_through(value))
+    }
+
+    #[cold]
+    fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
+        bytes.chunks(WRITE_BUFFER).try_for_each(|part| {
             self.buffer.extend_from_slice(part);
             self.flush()
         })
@@ -129,7 +155,7 @@ impl RunWriter {
     /// Runs can be read only after this.
     pub fn flush(&mut self) -> Result<()> {
         self.checksum.update(&self.buffer[self.hashed..]);
-        self.file.write_all_at(&self.buffer, self.position).context("the TaskTracker's local disk")?;
+        self.file.write_all_at(&self.buffer, self.position).context("the task's local disk")?;
         (self.position, self.hashed) = (self.position + self.buffer.len() as u64, 0);
         self.buffer.clear();
         Ok(())
@@ -267,5 +293,5 @@ impl RunReader {
 }
 
 fn damaged() -> sengi_common::Error {
-    error!(Damaged, "sorted data on the TaskTracker's local disk fails its checksum")
+    error!(Damaged, "sorted data on the task's local disk fails its checksum")
 }

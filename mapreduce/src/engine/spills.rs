@@ -112,7 +112,14 @@ impl Spills {
         let mut level = self.take_first_level(is_last.then_some(batch.size() as u64))?;
         let batch = Arc::new(batch);
         for (partition, positions) in batch.partitions() {
-            self.write_run(partition, Merge::of_batch(batch.clone(), positions)?, &mut level, false)?;
+            if self.combiner.is_some() {
+                self.write_run(partition, Merge::of_batch(batch.clone(), positions)?, &mut level, false)?;
+            } else {
+                self.task.count(counters::SPILLED_RECORDS, positions.len() as u64);
+                batch.write(positions, &mut level.writer)?;
+                level.runs.push((partition, level.writer.end_run()));
+                self.task.keep_alive();
+            }
         }
         drop(batch);
         self.levels.insert(0, level);
@@ -205,7 +212,7 @@ impl Spills {
                 .copy_from_slice(&entry(run.start, run.length, run.checksum));
         }
         self.task.count(counters::MAP_OUTPUT_MATERIALIZED_BYTES, output.runs.iter().map(|(_, run)| run.length).sum());
-        file.write_all_at(&index, 0).context("the TaskTracker's local disk")?;
+        file.write_all_at(&index, 0).context("the task's local disk")?;
         Ok(file)
     }
 }

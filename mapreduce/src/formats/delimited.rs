@@ -62,7 +62,7 @@ pub fn read_delimited(
 
 #[cfg(test)]
 mod tests {
-    use super::super::files::cut;
+    use super::super::planner::cut;
     use super::*;
 
     #[test]

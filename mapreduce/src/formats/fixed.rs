@@ -34,7 +34,7 @@ pub fn split_fixed(planner: &Planner, size: usize) -> Result<Vec<Split<FileSplit
         return Err(error!(InvalidInput, "{}: {} bytes are not whole records of {size}", file.path, file.length).into());
     }
     let mut splits = planner.split_files(&files)?;
-    for Split { raw, .. } in splits.iter_mut().filter(|split| !split.raw.is_whole) {
+    for Split { raw, .. } in splits.iter_mut().filter(|split| !split.raw.is_whole()) {
         let (start, end) = (raw.start.next_multiple_of(size), (raw.start + raw.length).next_multiple_of(size));
         (raw.start, raw.length) = (start, end - start);
     }
@@ -49,7 +49,7 @@ pub fn read_fixed(
     size: usize,
     mut each: impl FnMut(u64, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut reader = split.open_unpacked(task)?.take(if split.is_whole { u64::MAX } else { split.length });
+    let mut reader = split.open_unpacked(task)?.take(if split.is_whole() { u64::MAX } else { split.length });
     let (mut offset, mut straddling) = (split.start, Vec::new());
     loop {
         let buffered = reader.fill_buf()?;

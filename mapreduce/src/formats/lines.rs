@@ -117,7 +117,7 @@ pub fn read_lines(
 mod tests {
     use std::io::BufReader;
 
-    use super::super::files::cut;
+    use super::super::planner::cut;
     use super::*;
 
     type Lines = Vec<(u64, Vec<u8>)>;

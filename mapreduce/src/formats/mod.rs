@@ -10,6 +10,7 @@ mod fixed;
 mod lines;
 mod output;
 mod packing;
+mod planner;
 mod text;
 mod whole;
 mod words;
@@ -22,22 +23,25 @@ pub use cached::{Cached, Parse};
 pub(crate) use cached::{forget_loop, is_any_kept};
 pub use codec::Codec;
 pub use files::FileSplit;
-pub(crate) use files::describe_tree;
 pub use fixed::FixedLengthInput;
 pub(crate) use fixed::{read_fixed, split_fixed};
 pub use lines::Line;
 pub(crate) use output::output_codec;
 pub use output::{RawOutput, Text, TextOutput};
 pub(crate) use packing::{Pack, alone, pack};
-use sengi_client::{FileSystem, Replica, Settings};
+pub use planner::Planner;
+pub(crate) use planner::describe_tree;
+use sengi_client::Replica;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use text::{KeyValueInput, LineRange, NLineInput, TextInput};
+pub(crate) use text::LineRange;
+pub use text::{KeyValueInput, NLineInput, TextInput};
 pub use whole::WholeFileInput;
 
 use crate::{Result, Task};
 
-/// Cuts input into splits when a job is submitted, and reads one split in each map.
+/// Cuts input into splits when a job is submitted, and reads one split in each map. A format has no value of its
+/// own: what it must know at run time comes from the job's settings, or travels in its splits.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -123,25 +127,5 @@ impl<S> Split<S> {
     /// The same share of the input, described to its map in another way.
     pub fn map<T>(self, convert: impl FnOnce(S) -> T) -> Split<T> {
         Split { raw: convert(self.raw), length: self.length, places: self.places }
-    }
-}
-
-/// What an [`Input`] makes its splits from.
-pub struct Planner<'a> {
-    pub(crate) fs: &'a FileSystem,
-    pub(crate) settings: &'a Settings,
-    /// One list for each of the job's input formats.
-    pub(crate) paths: &'a [Vec<String>],
-}
-
-impl Planner<'_> {
-    /// The file system that the job runs on.
-    pub fn fs(&self) -> &FileSystem {
-        self.fs
-    }
-
-    /// The job's settings.
-    pub fn settings(&self) -> &Settings {
-        self.settings
     }
 }

@@ -34,7 +34,7 @@ fn read_text(
     each: impl FnMut(Line<'_>) -> Result<()>,
 ) -> Result<()> {
     let (mut end, limit) = (split.start + split.length, settings.get(&LINE_LIMIT));
-    if split.is_whole {
+    if split.is_whole() {
         Codec::refuse_java_formats(reader.fill_buf()?).context(&split.path)?;
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(reader);
         (reader, end) = (Box::new(BufReader::with_capacity(DECODING_BUFFER, decoded)), u64::MAX);
@@ -144,7 +144,7 @@ impl Input for NLineInput {
             for offsets in line_ranges(planner, &file, MAP_LIMIT - splits.len()).context(&file.path)? {
                 // A split skips the line that it starts in, so it starts on the end of the one before.
                 let (start, length) = (offsets.start().saturating_sub(1), offsets.end() - offsets.start() + 1);
-                let part = FileSplit { path: file.path.clone(), start, length, is_whole: false };
+                let part = FileSplit::part(&file, start, length);
                 let file = if can_seek { part } else { FileSplit::whole(&file) };
                 // Equal lengths keep the maps in the order of the lines.
                 splits.push(Split::new(LineRange { file, offsets }, 1));

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use records::{Tested, test};
-use sengi_client::internal::{Copier, job_handle, join, unfinished_name};
+use sengi_client::internal::{guarding, job_handle, join, unfinished_name};
 use sengi_client::{FileSystem, JobHandle, Settings};
 use sengi_common::settings::{Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
 use sengi_common::{Context, parallel};
@@ -48,12 +48,11 @@ pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
 fn run(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) {
     let output = &plan.spec.output;
     let unfinished = unfinished_name(output);
-    let guard = Copier::new(fs, fs);
     let outcome =
         tempfile::Builder::new().prefix("sengi-local-").tempdir().context("the temporary folder").and_then(|folder| {
             let runner = Runner { job, plan, fs, folder: folder.path(), output: &unfinished };
-            guard.guarding(&folder.path().to_string_lossy(), || {
-                guard.guarding(&unfinished, || {
+            guarding(fs, &folder.path().to_string_lossy(), || {
+                guarding(fs, &unfinished, || {
                     runner.run(map).map_err(Into::into).and_then(|()| fs.rename(&unfinished, output))
                 })
             })

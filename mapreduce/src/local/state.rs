@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use sengi_client::internal::JobControl;
 use sengi_common::{clock, daemon};
 use sengi_proto::jobs::{
-    Attempt, AttemptState, Counter, JobSpec, JobState, JobStatus, ListAttemptsRequest, Priority, TaskKind,
+    Attempt, AttemptList, AttemptState, Counter, JobSpec, JobState, JobStatus, ListAttemptsRequest, Priority, TaskKind,
 };
 use sengi_proto::{AttemptId, JobId};
 
@@ -130,11 +130,11 @@ impl JobControl for LocalJob {
         })
     }
 
-    fn attempts(&self, request: ListAttemptsRequest) -> sengi_common::Result<Vec<Attempt>> {
+    fn attempts(&self, request: ListAttemptsRequest) -> sengi_common::Result<AttemptList> {
         let mut attempts: Vec<Attempt> = self.state.lock().attempts().collect();
         attempts.retain(|attempt| !request.only_failed || attempt.state() == AttemptState::Failed);
         attempts.sort_by_key(|attempt| attempt.id);
-        Ok(attempts.into_iter().skip(request.skip as usize).collect())
+        Ok(AttemptList { attempts, next: None })
     }
 
     fn kill(&self, _: JobId) -> sengi_common::Result<()> {

@@ -5,10 +5,9 @@ use sengi_common::error;
 use sengi_common::settings::{Configure, INPUT_FORMAT, RECORD_LENGTH};
 
 use super::classes::provided;
-use crate::formats::{read_fixed, split_fixed};
+use crate::formats::{LineRange, read_fixed, split_fixed};
 use crate::{
-    Either, FileSplit, Input, KeyValueInput, Line, LineRange, NLineInput, Planner, Result, Split, Task, TextInput,
-    WholeFileInput,
+    Either, FileSplit, Input, KeyValueInput, Line, NLineInput, Planner, Result, Split, Task, TextInput, WholeFileInput,
 };
 
 #[derive(Clone, Copy, PartialEq)]

@@ -5,7 +5,7 @@
 use sengi_client::internal::{by_inode, join, parent};
 use sengi_client::{CreateOptions, FileSystem};
 use sengi_common::settings::MARK_SUCCESS;
-use sengi_common::{ErrorKind, Result, fail, parallel};
+use sengi_common::{ErrorKind, Result, fail, parallel, tolerating};
 use sengi_proto::jobs::{JobSpec, Winner};
 
 use crate::Task;
@@ -13,10 +13,6 @@ use crate::staging::{SUCCESS, Staging, TEMPORARY};
 
 /// How many renames are under way at once, so that they share the NameNode's syncs.
 const PARALLEL_MOVES: usize = 16;
-
-fn tolerating<T: Default>(kind: ErrorKind, outcome: Result<T>) -> Result<T> {
-    outcome.or_else(|error| if error.kind() == kind { Ok(T::default()) } else { Err(error) })
-}
 
 /// Moves the staged output folder into place. Of two jobs with one output, only one can do that.
 pub fn set_up(fs: &FileSystem, staging: &Staging, spec: &JobSpec) -> Result<()> {

@@ -1,7 +1,8 @@
 //! A reducer's copy phase: pulling its part of each map's output from the TaskTrackers, as the maps finish.
 //!
 //! Everything goes into one local file. The kernel keeps that in memory as long as it has room, so the task
-//! needs no budget for it, and thousands of map outputs take one file descriptor.
+//! needs no budget for it, and thousands of map outputs take one file descriptor. Only large outputs that are on
+//! this machine already are read where they lie.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,7 +20,7 @@ use sengi_common::{Context, Error, Stream, error, parallel};
 use sengi_proto::jobs::{FetchFailureRequest, MapOutputsRequest, ShuffleHeader, ShuffleRequest, ShuffledRun};
 use sengi_proto::{AttemptId, PROTOCOL_VERSION, read_message, write_message};
 
-use crate::engine::{Run, Shuffle, counters};
+use crate::engine::{Run, Shuffle, counters, locate_partition, scratch_file};
 use crate::formats::{BlockCodec, BlockReader};
 use crate::{Result, Task};
 
@@ -29,6 +30,9 @@ const RETRY_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100),
 
 /// A damaged length must not push later runs past the largest file that the disk allows.
 const LONGEST_RUN: u64 = 1 << 40;
+
+/// Each output that is read in place takes a descriptor, so a job with more maps copies them all.
+const MOST_MAPS_IN_PLACE: u32 = 256;
 
 pub struct Fetcher {
     pub jobtracker: Connection,
@@ -61,7 +65,7 @@ impl Shuffle for Fetcher {
     }
 
     fn fetch(&mut self, task: &Task, scratch: &Path) -> Result<Vec<Vec<Run>>> {
-        let file = Arc::new(tempfile::tempfile_in(scratch).context(scratch.display())?);
+        let file = Arc::new(scratch_file(scratch)?);
         let landing = Landing { task, file, end: AtomicU64::new(0), fetched: AtomicU64::new(0) };
         let (mut runs, mut skip) = (BTreeMap::<u32, Option<Vec<Run>>>::new(), 0);
         task.count(counters::FAILED_SHUFFLES, 0);
@@ -94,11 +98,11 @@ impl Fetcher {
         let (mut fetched, mut cause) = (Vec::new(), String::new());
         for pause in RETRY_PAUSES {
             std::thread::sleep(pause);
-            let mut stream = self.request(address, &maps, landing.task).map_err(Error::from);
+            let mut stream = self.request(address, &maps, landing.task, pause.is_zero()).map_err(Error::from);
             let mut failed = Vec::new();
             for map in maps {
                 let copied =
-                    stream.as_mut().map_err(|error| Fault::Connection(error.clone())).and_then(|it| landing.copy(it));
+                    stream.as_mut().map_err(|error| Fault::Connection(error.clone())).and_then(|it| landing.take(it));
                 match copied {
                     Ok(run) => {
                         fetched.push((map.index, run));
@@ -121,27 +125,45 @@ impl Fetcher {
         Ok(fetched)
     }
 
-    fn request(&self, address: &str, maps: &[AttemptId], task: &Task) -> std::io::Result<BufReader<Stream>> {
+    /// Only a first try takes paths, since they are of no use across containers that share an address.
+    fn request(
+        &self,
+        address: &str,
+        maps: &[AttemptId],
+        task: &Task,
+        is_first: bool,
+    ) -> std::io::Result<BufReader<Stream>> {
         let (mut stream, mut request) =
             (Stream::connect(address, task.setting(&SOCKET_TIMEOUT))?, SHUFFLE_OPENING.to_vec());
         let token = self.jobtracker.token().map(|token| token.reveal().to_owned());
-        write_message(&mut request, &ShuffleRequest { partition: self.reduce.index, maps: maps.to_vec(), token })?;
+        let can_stay = self.maps <= MOST_MAPS_IN_PLACE && !task.setting(&COMPRESS_MAP_OUTPUT);
+        let (partition, takes_paths) = (self.reduce.index, Some(is_first && can_stay && stream.is_within_host()));
+        write_message(&mut request, &ShuffleRequest { partition, maps: maps.to_vec(), token, takes_paths })?;
         stream.write_all(&request)?;
         Ok(BufReader::with_capacity(128 << 10, stream))
     }
 }
 
 impl Landing<'_> {
-    fn copy(&self, stream: &mut BufReader<Stream>) -> Result<Vec<Run>, Fault> {
-        let ShuffleHeader { runs, error } = read_message(stream, 64 << 10).map_err(broken)?;
+    fn take(&self, stream: &mut BufReader<Stream>) -> Result<Vec<Run>, Fault> {
+        let ShuffleHeader { runs, error, path } = read_message(stream, 64 << 10).map_err(broken)?;
         if let Some(error) = error {
             return Err(Fault::Output(Error::other(error)));
         }
         // Each is read even after a damaged one, so that the connection can go on.
         let landed: Vec<_> = runs.into_iter().map(|run| self.copy_run(stream, run)).collect();
-        let runs = landed.into_iter().collect::<Result<_, _>>()?;
+        let runs = match path {
+            Some(path) => self.open_in_place(&path).map_err(Fault::Output)?,
+            None => landed.into_iter().collect::<Result<_, _>>()?,
+        };
         self.task.reach(self.fetched.fetch_add(1, Ordering::Relaxed) + 1);
         Ok(runs)
+    }
+
+    /// Damage is looked for now, while it still counts against the map and not against this attempt.
+    fn open_in_place(&self, path: &str) -> Result<Vec<Run>, Error> {
+        let runs = locate_partition(File::open(path).context(path)?.into(), 0, self.task.index())?;
+        runs.iter().try_for_each(|run| run.verify(self.task)).map(|()| runs)
     }
 
     fn copy_run(
@@ -182,10 +204,7 @@ impl Landing<'_> {
                 return Err(Fault::Output(error!(Damaged, "the map's output ends too early")));
             }
             hasher.update(part);
-            self.file
-                .write_all_at(part, start + copied)
-                .context("the TaskTracker's local disk")
-                .map_err(Fault::Here)?;
+            self.file.write_all_at(part, start + copied).context("the task's local disk").map_err(Fault::Here)?;
             let size = part.len();
             plain.consume(size);
             copied += size as u64;

@@ -13,15 +13,12 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use sengi_client::internal::Internals;
-use sengi_common::security::Token;
-
-pub use fetch::SHUFFLE_OPENING;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
-use sengi_client::internal::{Cluster, by_inode};
+use sengi_client::internal::{Cluster, Internals, by_inode};
 use sengi_common::rpc::{self, Connection, MESSAGE_LIMIT};
+use sengi_common::security::Token;
 use sengi_common::settings::{self, Configure};
 use sengi_common::{Context, ErrorKind, Settings, linux};
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKind};
@@ -31,6 +28,8 @@ use crate::engine::{MapStore, counters};
 use crate::staging::{Staging, TEMPORARY};
 use crate::task::TaskSetup;
 use crate::{Registry, Result, Task};
+
+pub use fetch::SHUFFLE_OPENING;
 
 /// The one argument with which a TaskTracker starts a job's program.
 pub const TASK_ARGUMENT: &str = "--sengi-task";
@@ -124,8 +123,8 @@ fn cpu_time_ms() -> u64 {
 impl Worker<'_> {
     fn run(&mut self, assignment: &Assignment) -> Result<AttemptReport> {
         if assignment.protocol != PROTOCOL_VERSION {
-            let cluster = assignment.protocol;
-            return Err(format!("the program speaks protocol version {PROTOCOL_VERSION} and the cluster {cluster}; build it with the cluster's sengi").into());
+            let versions = format!("protocol version {PROTOCOL_VERSION} and the cluster {}", assignment.protocol);
+            return Err(format!("the program speaks {versions}; build it with the cluster's sengi").into());
         }
         let log = File::options().append(true).create(true).open(&assignment.log).context(&assignment.log)?;
         rustix::stdio::dup2_stdout(&log)?;

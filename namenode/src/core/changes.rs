@@ -24,7 +24,7 @@ impl Core {
             let mode = check_mode(request.mode)?;
             let target = core.resolve(user, &request.path)?;
             match target.existing() {
-                Some(id) if request.parents && core.namespace.tree().file(id).is_err() => Ok(id),
+                Some(id) if request.parents && core.namespace.tree().is_folder(id) => Ok(id),
                 Some(_) => fail!(AlreadyExists, "{}: File exists", request.path),
                 None => {
                     core.check_creatable(user, &target, target.missing.len(), request.parents)?;
@@ -41,7 +41,7 @@ impl Core {
             let inode = core.find(user, from)?;
             core.check_unlink(user, inode)?;
             let tree = core.namespace.tree();
-            let is_folder = *into_folder && core.resolve(user, to)?.existing().is_some_and(|id| tree.file(id).is_err());
+            let is_folder = *into_folder && core.resolve(user, to)?.existing().is_some_and(|id| tree.is_folder(id));
             let to = &if is_folder { format!("{to}/{}", tree.get(inode)?.name) } else { to.clone() };
             let target = core.resolve(user, to)?;
             if target.existing() == Some(inode) {
@@ -50,7 +50,7 @@ impl Core {
                 }
                 fail!(AlreadyExists, "{from} and {to} are the same file");
             }
-            if tree.file(inode).is_err() && tree.ancestry(target.deepest).any(|above| above == inode) {
+            if tree.is_folder(inode) && tree.ancestry(target.deepest).any(|above| above == inode) {
                 fail!(InvalidInput, "{from} cannot be moved into itself, to {to}");
             }
             let time_ms = core.now.wall_ms;

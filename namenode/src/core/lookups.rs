@@ -8,26 +8,26 @@ use super::{Core, User};
 
 impl Core {
     /// Some clients name the file only by its path.
-    pub fn lease_on_file(&self, user: &User, path: &str, id: u64, holder: String) -> Result<Lease> {
+    pub(crate) fn lease_on_file(&self, user: &User, path: &str, id: u64, holder: String) -> Result<Lease> {
         Ok(Lease { file: if id == 0 { self.find(user, path)? } else { InodeId(id) }, holder })
     }
 
-    pub fn lease_on_block(&self, block: BlockId, holder: String) -> Result<Lease> {
+    pub(crate) fn lease_on_block(&self, block: BlockId, holder: String) -> Result<Lease> {
         let info = self.namespace.blocks().get(&block);
         Ok(Lease { file: info.ok_or_else(|| error!(LeaseLost, "no file has {block} any more"))?.file, holder })
     }
 
-    pub fn last_complete_block(&self, file: InodeId) -> Option<Block> {
+    pub(crate) fn last_complete_block(&self, file: InodeId) -> Option<Block> {
         self.namespace.tree().file(file).ok()?.blocks.iter().rev().find_map(|&block| self.settled(block))
     }
 
     /// Whether a pipeline of this many nodes could replace one that fails.
-    pub fn has_spare_node(&self, replication: u32) -> bool {
+    pub(crate) fn has_spare_node(&self, replication: u32) -> bool {
         self.staying_nodes().nth(replication as usize).is_some()
     }
 
     /// The nodes that are left of a pipeline, and then up to `count` more.
-    pub fn extend_pipeline(
+    pub(crate) fn extend_pipeline(
         &mut self,
         user: &User,
         lease: &Lease,

@@ -3,9 +3,11 @@
 
 mod access;
 mod admin;
+mod balance;
 mod changes;
 mod lookups;
 mod nodes;
+mod opening;
 mod paths;
 mod placement;
 mod queries;
@@ -171,7 +173,7 @@ impl Core {
     }
 
     /// Whether safe mode, if it is on, ends by itself.
-    pub fn is_starting(&self) -> bool {
+    pub(crate) fn safe_mode_is_passing(&self) -> bool {
         self.behind.is_none() && !self.manual_safe_mode
     }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use sengi_common::{Result, error};
-use sengi_proto::datanode::{self, order::Order};
-use sengi_proto::{BlockId, NodeId, fs};
+use sengi_proto::datanode::order::Order;
+use sengi_proto::{BlockId, NodeId, datanode, fs};
 
 use super::{Core, Session};
 
@@ -35,6 +35,9 @@ pub struct Nodes {
     /// Why each node, by name, was last turned away.
     pub refused: BTreeMap<String, String>,
     sessions: u64,
+    /// Those that another id has taken the place of. One comes back if its disks were only unmounted.
+    replaced: BTreeSet<NodeId>,
+    spans_racks: bool,
 }
 
 impl Nodes {
@@ -50,8 +53,22 @@ impl Nodes {
         self.by_id.values()
     }
 
+    pub fn has_registered(&self, id: NodeId) -> bool {
+        self.by_id.contains_key(&id) || self.replaced.contains(&id)
+    }
+
+    pub fn mark_dead(&mut self, id: NodeId) {
+        if let Some(node) = self.by_id.get_mut(&id) {
+            (node.dead, node.session, node.unconfirmed) = (true, None, None);
+            node.orphans.clear();
+        }
+        self.count_racks();
+    }
+
+    /// For one that is dead.
     pub fn remove(&mut self, id: NodeId) {
         self.by_id.remove(&id);
+        self.replaced.insert(id);
     }
 
     /// Starts a session, which ends any earlier one of that node.
@@ -63,7 +80,8 @@ impl Nodes {
         (node.info, node.session, node.dead) = (info, Some(session), false);
         node.orders.clear();
         node.orphans.clear();
-        (session, node)
+        self.count_racks();
+        (session, self.by_id.entry(session.node).or_default())
     }
 
     pub fn in_session(&mut self, session: Session) -> Result<&mut DataNode> {
@@ -86,8 +104,12 @@ impl Nodes {
     }
 
     pub fn spans_racks(&self) -> bool {
-        let mut racks = self.iter().filter(|node| !node.dead).map(|node| &node.info.rack);
-        racks.next().is_some_and(|first| racks.any(|rack| rack != first))
+        self.spans_racks
+    }
+
+    fn count_racks(&mut self) {
+        let mut racks = self.by_id.values().filter(|node| !node.dead).map(|node| &node.info.rack);
+        self.spans_racks = racks.next().is_some_and(|first| racks.any(|rack| rack != first));
     }
 }
 

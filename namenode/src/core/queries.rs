@@ -112,7 +112,10 @@ impl Core {
             let offset = next_offset;
             next_offset += block.length;
             let being_written = entry.is_open && !is_truncating && self.namespace.pipeline(block.id).is_some();
-            if offset >= range.end || (next_offset <= range.start && !being_written) {
+            if offset >= range.end {
+                break;
+            }
+            if next_offset <= range.start && !being_written {
                 continue;
             }
             if entry.blocks.len() == PAGE_BLOCKS {

@@ -14,7 +14,7 @@ use crate::namespace::{Edit, Map};
 
 /// How many blocks one pass looks at, which bounds the pause for clients.
 const PASS_LIMIT: usize = 500;
-/// How many blocks in a row may find their nodes busy before a pass gives up.
+/// How many blocks may find their nodes busy before a pass gives up.
 const BUSY_LIMIT: usize = 32;
 const COPY_LIMIT: Duration = Duration::from_secs(30 * 60);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -44,6 +44,8 @@ pub struct Repair {
     stuck: BTreeSet<BlockId>,
     next_stuck: BlockId,
     pub copies: BTreeMap<BlockId, Vec<Copy>>,
+    /// Blocks that lacked a replica when they were last reviewed, so that a report need not look at the others.
+    pub short: BTreeSet<BlockId>,
 }
 
 enum Progress {
@@ -85,9 +87,11 @@ impl Core {
             self.repair.queue.remove(&(urgency, id));
         }
         self.repair.stuck.remove(&id);
+        self.repair.short.remove(&id);
         let Some(block) = self.settled(id).filter(|_| self.startup.is_none()) else { return };
         let has_bad = self.replicas.of(id).iter().any(|replica| !replica.doomed && !replica.is_good(block));
         let urgency = if self.shortfall(block) > 0 {
+            self.repair.short.insert(id);
             self.replicas.good(block).count() as u16
         } else if has_bad || self.keepers(block).len() > self.wanted_replicas(id) {
             TIDYING
@@ -175,12 +179,12 @@ impl Core {
     fn tidy(&mut self, block: Block) -> Progress {
         let wanted = self.wanted_replicas(block.id);
         let mut certain = self.keepers(block);
-        let is_settled = certain.len() <= wanted;
+        let has_no_surplus = certain.len() <= wanted;
         certain.retain(|node| self.is_responsive(node));
         let bad = self.replicas.of(block.id).iter().filter(|replica| !replica.doomed && !replica.is_good(block));
         let mut victims: Vec<NodeId> = bad.map(|replica| replica.node).collect();
         if certain.len() < wanted {
-            return if victims.is_empty() && is_settled { Progress::Done } else { Progress::Stuck };
+            return if victims.is_empty() && has_no_surplus { Progress::Done } else { Progress::Stuck };
         }
         while certain.len() > wanted {
             let others = |index: usize| [&certain[..index], &certain[index + 1..]].concat();

@@ -28,7 +28,7 @@ impl Core {
             self.nodes.refused.insert(info.name.clone(), reason.clone());
             fail!(InvalidInput, "the NameNode refuses {}: {reason}", info.name);
         }
-        let known_edit = if self.nodes.get(info.id).is_some() { self.last_edit() } else { self.loaded_edit };
+        let known_edit = if self.nodes.has_registered(info.id) { self.last_edit() } else { self.loaded_edit };
         if registration.highest_edit > known_edit && self.behind.is_none() {
             let reason = format!(
                 "its folder ends at edit {known_edit}, but {} has seen edit {}; put the newer folder back, or accept \
@@ -180,10 +180,7 @@ impl Core {
     }
 
     fn bury(&mut self, id: NodeId) {
-        if let Some(node) = self.nodes.get_mut(id) {
-            (node.dead, node.session, node.unconfirmed) = (true, None, None);
-            node.orphans.clear();
-        }
+        self.nodes.mark_dead(id);
         self.cancel_copies(|_, copy| copy.involves(id));
         self.replicas.held_by(id).collect::<Vec<_>>().into_iter().for_each(|block| self.forget_replica(block, id));
     }

@@ -13,7 +13,7 @@ use crate::namespace::{Edit, ROOT};
 
 impl Core {
     /// Takes claims that are known to be signed.
-    pub fn check_token(&self, claims: &Claims) -> Result<()> {
+    pub(crate) fn check_token(&self, claims: &Claims) -> Result<()> {
         let (guard, tree) = (self.namespace.guard(), self.namespace.tree());
         let is_staged = |job: JobId| {
             format!("{STAGING_ROOT}/{job}").split('/').skip(1).try_fold(ROOT, |at, name| tree.child(at, name)).is_some()
@@ -31,14 +31,14 @@ impl Core {
     }
 
     /// A name that nobody vouches for is believed, but never the superuser's.
-    pub fn check_unproven(&self, user: &User) -> Result<()> {
+    pub(crate) fn check_unproven(&self, user: &User) -> Result<()> {
         if self.is_superuser(user) {
             fail!(PermissionDenied, "Permission denied: in secure mode, Hadoop's protocol does not serve a superuser");
         }
         Ok(())
     }
 
-    pub fn new_claims(&mut self, user: &User, request: &fs::IssueTokenRequest) -> Result<Claims> {
+    pub(crate) fn new_claims(&mut self, user: &User, request: &fs::IssueTokenRequest) -> Result<Claims> {
         self.check_superuser(user)?;
         check_name("user", &request.user)?;
         if request.user == DAEMON_USER {
@@ -49,7 +49,7 @@ impl Core {
         Ok(Claims::new(&request.user, Scope::User, self.now.wall_ms.max(revoked_until), request.lifetime_ms))
     }
 
-    pub fn revoke_tokens(&mut self, user: &User, request: fs::RevokeTokensRequest) -> Result<Done> {
+    pub(crate) fn revoke_tokens(&mut self, user: &User, request: fs::RevokeTokensRequest) -> Result<Done> {
         self.check_superuser(user)?;
         self.check_writable()?;
         request.id.into_iter().for_each(|id| self.commit(Edit::RevokeToken { id }));
@@ -58,13 +58,13 @@ impl Core {
         Ok(Done {})
     }
 
-    pub fn add_member(&mut self, address: IpAddr) {
+    pub(crate) fn add_member(&mut self, address: IpAddr) {
         if !self.namespace.guard().members.contains(&address) {
             self.commit(Edit::AddMember { address });
         }
     }
 
-    pub fn members(&self) -> impl ExactSizeIterator<Item = IpAddr> {
+    pub(crate) fn members(&self) -> impl ExactSizeIterator<Item = IpAddr> {
         self.namespace.guard().members.iter().copied()
     }
 }

@@ -29,6 +29,7 @@ struct Call<'a> {
 impl Call<'_> {
     fn reads_only(&self) -> bool {
         ["get", "is", "check", "msync", "renewLease"].iter().any(|start| self.method.starts_with(start))
+            && self.method != "getAdditionalDatanode"
     }
 
     async fn answer<Request, Reply>(
@@ -41,17 +42,17 @@ impl Call<'_> {
     {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
-            let (request, mut is_starting) = (Request::decode_length_delimited(self.request)?, false);
+            let (request, mut is_passing) = (Request::decode_length_delimited(self.request)?, false);
             let mut entry = audit::Entry::new(&self.caller, &(self.method, &request), self.reads_only());
             let step = |core: &mut Core, user: &User| {
-                is_starting = core.is_starting();
+                is_passing = core.safe_mode_is_passing();
                 handler(core, user, request)
             };
             let outcome = self.namenode.serve(self.caller.clone(), step).await;
             entry.finish(outcome.as_ref().err());
             let passes = match outcome.as_ref().err().map(sengi_common::Error::kind) {
                 Some(ErrorKind::Unavailable | ErrorKind::Recovering) => true,
-                kind => kind == Some(ErrorKind::SafeMode) && is_starting,
+                kind => kind == Some(ErrorKind::SafeMode) && is_passing,
             };
             if !passes || started.elapsed() > PATIENCE {
                 return Ok(outcome?.encode_length_delimited_to_vec());

@@ -44,14 +44,14 @@ fn add_locations(core: &mut Core, user: &User, status: &mut hadoop::FileStatus) 
 }
 
 pub fn listing(core: &mut Core, user: &User, request: hadoop::ListingRequest) -> Result<hadoop::ListingReply> {
-    let page = match core
-        .list(user, fs::ListRequest { path: request.path, start_after: request.start_after, with_blocks: false })
-    {
+    // Asking for blocks keeps a page of large files short.
+    let hadoop::ListingRequest { path, start_after, need_location } = request;
+    let page = match core.list(user, fs::ListRequest { path, start_after, with_blocks: need_location }) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(hadoop::ListingReply::default()),
         page => page?,
     };
     let mut entries: Vec<_> = page.entries.into_iter().map(describe::status).collect();
-    if request.need_location {
+    if need_location {
         entries.iter_mut().try_for_each(|status| add_locations(core, user, status))?;
     }
     Ok(hadoop::ListingReply { listing: Some(hadoop::Listing { entries, remaining: page.remaining as u32 }) })

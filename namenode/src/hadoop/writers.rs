@@ -94,7 +94,7 @@ pub fn update_pipeline(core: &mut Core, user: &User, request: hadoop::UpdatePipe
 }
 
 pub fn record_length(core: &mut Core, user: &User, request: hadoop::FsyncRequest) -> Result<Done> {
-    // Java seldom gives the length. One byte is enough to keep recovery from dropping the block while its nodes are away.
+    // Java seldom gives the length. One byte keeps recovery from dropping the block while its nodes are away.
     let last_block_length = request.last_block_length().max(1) as u64;
     let lease = core.lease_on_file(user, &request.path, request.file_id.unwrap_or(0), request.client)?;
     core.record_length(user, fs::RecordLengthRequest { lease, last_block_length })

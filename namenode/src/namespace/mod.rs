@@ -12,15 +12,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use compact_str::CompactString;
-
-use self::guard::Guard;
-
-pub use edit::{Attributes, Edit, NewInode};
-pub use records::Record;
-use retries::Retries;
 use sengi_common::{Result, error};
 use sengi_proto::{BlockId, InodeId, NodeId, Stamp, fs};
 use serde::{Deserialize, Serialize};
+
+use self::guard::Guard;
+use self::retries::Retries;
+
+pub use edit::{Attributes, Edit, NewInode};
+pub use records::Record;
 pub use tree::{File, Inode, Kind, Ownership, ROOT, Tree};
 
 pub type Map<K, V> = foldhash::HashMap<K, V>;
@@ -40,6 +40,10 @@ pub struct OpenFile {
     pub pipeline: Option<Vec<NodeId>>,
     /// The recovery is a truncation, to the recorded length.
     pub exact: bool,
+    /// The last block was complete before it was opened again, so its recorded length is known to be on disk.
+    /// A checkpoint has a record of its own for this.
+    #[serde(skip)]
+    pub was_complete: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -166,12 +170,15 @@ impl Namespace {
                 grown.push(BlockId(serial));
                 *blocks = grown.into();
                 self.blocks.insert(BlockId(serial), BlockInfo { stamp: Stamp(serial), length: 0, file: *file });
-                self.open_mut(*file)?.pipeline = Some(pipeline.clone());
+                let open = self.open_mut(*file)?;
+                (open.pipeline, open.was_complete) = (Some(pipeline.clone()), false);
             }
             Edit::SetLastBlock { file, stamp, length, pipeline } => {
                 let last = self.last_block(*file).ok_or_else(|| error!(Damaged, "inode {file} has no block"))?;
                 self.blocks.insert(last.id, BlockInfo { stamp: *stamp, length: *length, file: *file });
-                self.open_mut(*file)?.pipeline = pipeline.clone();
+                let open = self.open_mut(*file)?;
+                open.was_complete |= open.pipeline.is_none();
+                open.pipeline = pipeline.clone();
             }
             Edit::KeepBlocks { file, count } => {
                 let blocks = &mut self.tree.file_mut(*file)?.blocks;

@@ -34,6 +34,7 @@ pub enum Record {
     Open(InodeId, OpenFile),
     Call(CallId, InodeId, u64),
     Guard(Guard),
+    WasComplete(InodeId),
 }
 
 impl Namespace {
@@ -56,6 +57,7 @@ impl Namespace {
             .chain(inodes)
             .chain(self.tree.retired_ids().map(Record::Retired))
             .chain(self.open.iter().map(|(&id, open)| Record::Open(id, open.clone())))
+            .chain(self.open.iter().filter(|(_, open)| open.was_complete).map(|(&id, _)| Record::WasComplete(id)))
             .chain(self.retries.iter().map(|(call, inode, time_ms)| Record::Call(call, inode, time_ms)))
             .chain([Record::Guard(self.guard.clone()), Record::End])
     }
@@ -73,6 +75,7 @@ impl Namespace {
             }
             Record::Retired(id) => self.tree.retire(id)?,
             Record::Open(id, open) => drop(self.open.insert(id, open)),
+            Record::WasComplete(id) => self.open_mut(id)?.was_complete = true,
             Record::Call(call, inode, time_ms) => self.retries.remember(call, inode, time_ms),
         }
         Ok(())

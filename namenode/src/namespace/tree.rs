@@ -109,6 +109,10 @@ impl Tree {
         self.get(id)?.file().ok_or_else(|| error!(IsADirectory, "{}: Is a directory", self.path(id)))
     }
 
+    pub fn is_folder(&self, id: InodeId) -> bool {
+        self.get(id).is_ok_and(|inode| inode.children().is_some())
+    }
+
     pub fn file_mut(&mut self, id: InodeId) -> Result<&mut File> {
         match &mut self.get_mut(id)?.kind {
             Kind::File(file) => Ok(file),

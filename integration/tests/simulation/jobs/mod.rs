@@ -25,7 +25,7 @@ struct Job {
     runs: Option<u32>,
     launched: BTreeSet<AttemptId>,
     finished: BTreeSet<AttemptId>,
-    published: BTreeMap<u32, AttemptId>,
+    published: BTreeMap<(TaskKind, u32), AttemptId>,
     is_removed: bool,
     may_be_killed: bool,
     /// How a client has seen it end.
@@ -33,9 +33,14 @@ struct Job {
 }
 
 impl Job {
-    /// The tasks that write the output.
-    fn writers(&self) -> (TaskKind, u32) {
-        if self.spec.reduces == 0 { (TaskKind::Map, self.spec.maps) } else { (TaskKind::Reduce, self.spec.reduces) }
+    /// Maps that have reducers may still write files of their own.
+    fn maps_write(&self) -> bool {
+        self.spec.reduces == 0 || self.spec.maps.is_multiple_of(2)
+    }
+
+    /// How many tasks write the output.
+    fn writers(&self) -> u32 {
+        self.spec.reduces + if self.maps_write() { self.spec.maps } else { 0 }
     }
 }
 
@@ -69,7 +74,7 @@ impl Jobs {
             for attempt in launch.winners.iter().map(|winner| winner.attempt) {
                 assert!(job.finished.contains(&attempt), "{attempt} is committed and never finished");
                 assert_eq!(
-                    *job.published.entry(attempt.index).or_insert(attempt),
+                    *job.published.entry((attempt.kind(), attempt.index)).or_insert(attempt),
                     attempt,
                     "two attempts are committed"
                 );
@@ -94,7 +99,7 @@ impl Jobs {
                     status.counters.iter().find(|counter| counter.name == "tasks").map(|counter| counter.value);
                 assert_eq!(
                     (job.published.len() as u32, counted),
-                    (job.writers().1, Some((job.spec.maps + job.spec.reduces).into())),
+                    (job.writers(), Some((job.spec.maps + job.spec.reduces).into())),
                     "{id}"
                 );
             } else {

@@ -49,10 +49,11 @@ impl Jobs {
         };
         let known = tracker.borrow().jobs.clone();
         let (incarnation, jobs) = (self.world.life(host) + 1, known.keys().copied().collect());
-        let registration = jobs::TrackerRegistration { tracker: info, protocol: PROTOCOL_VERSION, incarnation, jobs };
-        let reports = known.into_values().flat_map(BTreeMap::into_values).collect();
-        tracker.borrow_mut().unsent.clear();
-        let session = self.exchange(host, life, |core| core.register(USER, registration, reports)).await?.unwrap();
+        let attempts = known.values().flat_map(BTreeMap::keys).copied().collect();
+        let registration =
+            jobs::TrackerRegistration { tracker: info, protocol: PROTOCOL_VERSION, incarnation, jobs, attempts };
+        tracker.borrow_mut().unsent = known.into_values().flat_map(BTreeMap::into_values).collect();
+        let session = self.exchange(host, life, |core| core.register(USER, registration)).await?.unwrap();
         loop {
             let mut reports = std::mem::take(&mut tracker.borrow_mut().unsent);
             reports.extend(reports.first().filter(|_| self.world.mishap(10)).cloned());
@@ -109,7 +110,8 @@ impl Jobs {
         let state = if is_task && world.mishap(12) { AttemptState::Failed } else { AttemptState::Succeeded };
         let counters =
             Vec::from_iter(is_task.then(|| Counter { group: "test".to_owned(), name: "tasks".to_owned(), value: 1 }));
-        let output_files = self.job(attempt.job, |job| job.writers().0 == attempt.kind()).into();
+        let output_files =
+            self.job(attempt.job, |job| is_task && (attempt.kind() == TaskKind::Reduce || job.maps_write())).into();
         let report =
             AttemptReport { attempt, state: state.into(), progress: 1.0, counters, output_files, ..Default::default() };
         if self.trackers[host].borrow_mut().report(report) && state == AttemptState::Succeeded {
