@@ -25,14 +25,42 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
 /// The suffix of a file that [`replace_with`] has not finished.
 pub const UNFINISHED_SUFFIX: &str = "unfinished";
 
+/// A journal on the same disk waits behind each sync, so a large file is synced in steps of this size.
+const SYNC_STEP: usize = 8 << 20;
+
+pub struct Replacement {
+    file: BufWriter<File>,
+    unsynced: usize,
+}
+
+impl Replacement {
+    pub fn file(&self) -> &File {
+        self.file.get_ref()
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced >= SYNC_STEP {
+            self.flush()?;
+        }
+        self.file.write(bytes).inspect(|count| self.unsynced += count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.unsynced = 0;
+        self.file.flush().and_then(|()| self.file().sync_all())
+    }
+}
+
 /// Gives `path` new content, all of it or none.
-pub fn replace_with(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
+pub fn replace_with(path: &Path, fill: impl FnOnce(&mut Replacement) -> Result<()>) -> Result<()> {
     let unfinished = path.with_added_extension(UNFINISHED_SUFFIX);
     let write = || -> Result<()> {
-        let mut writer = BufWriter::with_capacity(1 << 16, File::create(&unfinished)?);
+        let mut writer =
+            Replacement { file: BufWriter::with_capacity(1 << 16, File::create(&unfinished)?), unsynced: 0 };
         fill(&mut writer)?;
         writer.flush()?;
-        writer.get_ref().sync_all()?;
         fs::rename(&unfinished, path)?;
         Ok(sync_parent(path)?)
     };

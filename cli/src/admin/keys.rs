@@ -14,7 +14,7 @@ const AUTHORITY_KEY_FILE: &str = "ca.key";
 
 fn write_secret(file: &Path, text: &str) -> Result<()> {
     durable::replace_with(file, |writer| {
-        writer.get_ref().set_permissions(PermissionsExt::from_mode(0o600))?;
+        writer.file().set_permissions(PermissionsExt::from_mode(0o600))?;
         Ok(writer.write_all(text.as_bytes())?)
     })
 }
