@@ -1,6 +1,8 @@
 //! Copying files and trees between file systems, so that a file appears under its name only when it is whole.
 
 use std::io::{BufRead, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use parking_lot::Mutex;
 use sengi_common::{Error, ErrorKind, Result, fail, parallel};
@@ -129,6 +131,9 @@ impl<'a> Copier<'a> {
         // A rename would put a plain file in the place of a device, a pipe or a link.
         let is_special = || std::fs::symlink_metadata(target).is_ok_and(|it| !it.is_file());
         if self.direct || (self.to.cluster().is_err() && is_special()) {
+            if source.is_some_and(|source| self.is_same_local_file(&source.path, target)) {
+                fail!(InvalidInput, "{target}: it is the source of the copy under another name");
+            }
             return self.fill(reader, source, target, self.overwrite);
         }
         let temporary = unfinished_name(target);
@@ -139,6 +144,13 @@ impl<'a> Copier<'a> {
         outcome.map_err(|error| error.reworded(|message| message.replace(&temporary, target)))
     }
 
+    fn is_same_local_file(&self, source: &str, target: &str) -> bool {
+        let identity = |fs: &FileSystem, path| {
+            fs.cluster().err().and_then(|_| std::fs::metadata(path).ok()).map(|it| (it.dev(), it.ino()))
+        };
+        identity(self.from, source).is_some_and(|source| identity(self.to, target) == Some(source))
+    }
+
     fn fill(&self, reader: &mut dyn BufRead, source: Option<&FileStatus>, path: &str, overwrite: bool) -> Result<()> {
         let options =
             CreateOptions { overwrite, parents: false, replication: self.replication, ..CreateOptions::default() };
@@ -146,7 +158,8 @@ impl<'a> Copier<'a> {
         check_not_interrupted()?;
         pour(reader, &mut writer, |bytes| (self.progress)(bytes.len() as u64))?;
         writer.close()?;
-        self.copy_attributes(source, path)
+        let is_device = self.to.cluster().is_err() && !Path::new(path).is_file();
+        self.copy_attributes(source.filter(|_| !is_device), path)
     }
 
     fn copy_attributes(&self, source: Option<&FileStatus>, target: &str) -> Result<()> {

@@ -121,23 +121,26 @@ pub fn move_from_local(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let copied = Mutex::new(HashMap::new());
     let note = |file: FileStatus| _ = copied.lock().insert(file.path, (file.length, file.modified_ms));
     let mut pending = copy(shell, &arguments, Location::Local, Location::Unspecified, &note)?;
-    let (copied, is_whole, mut folders) = (copied.into_inner(), !shell.has_failed, Vec::new());
+    let (copied, is_whole) = (copied.into_inner(), !shell.has_failed);
+    let (mut files, mut folders) = (Vec::new(), Vec::new());
+    // Nothing is deleted before all is compared, since one file may be a link to another.
     while let Some(item) = pending.pop() {
+        let is_unchanged = |now: FileStatus| copied.get(item.path()) == Some(&(now.length, now.modified_ms));
         if item.status.is_directory {
             // What a link leads to is not the source's own.
             let is_link = item.fs.cluster().is_err() && Path::new(item.path()).is_symlink();
             pending.extend(if is_link { Vec::new() } else { item.children()? });
             folders.push(item);
-        } else if copied.get(item.path()) == item.fs.find(item.path())?.map(|it| (it.length, it.modified_ms)).as_ref() {
-            shell.tolerate(item.fs.remove(item.path()))?;
+        } else if item.fs.find(item.path())?.is_some_and(is_unchanged) {
+            files.push(item);
         } else if is_whole {
             shell.tolerate::<()>(Err(error!(Busy, "`{}': changed while it was moved, and stays", item.shown)))?;
         }
     }
     if !shell.has_failed {
-        folders.iter().rev().try_for_each(|folder| shell.tolerate(folder.fs.remove(folder.path())).map(drop))?;
+        files.extend(folders.into_iter().rev());
     }
-    Ok(())
+    Ok(files.iter().try_for_each(|item| shell.tolerate(item.fs.remove(item.path())).map(drop))?)
 }
 
 pub fn append(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> Outcome {

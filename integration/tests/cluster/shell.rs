@@ -71,6 +71,11 @@ fn a_copy_writes_through_a_link_and_leaves_it() {
     symlink("/dev/stdout", cluster.local("link")).unwrap();
     assert_eq!(cluster.sengi("fs -getmerge /f link").ok(), "content");
     assert!(cluster.local("link").is_symlink());
+
+    std::fs::write(cluster.local("source"), "kept").unwrap();
+    symlink("source", cluster.local("alias")).unwrap();
+    cluster.sengi("fs -fs file:/// -cp -f source alias").refused(&["under another name"]);
+    assert_eq!(std::fs::read(cluster.local("source")).unwrap(), b"kept");
 }
 
 #[test]
@@ -102,7 +107,16 @@ fn a_move_deletes_only_what_it_has_stored() {
     mover.finish().failed_with(&["spool/late"]);
     let exist = |paths: [&str; 3]| paths.map(|path| cluster.local(path).exists());
     assert_eq!(exist(["spool/late", "spool/sub/file", "elsewhere/file"]), [true, false, true]);
-    cluster.sengi("fs -moveFromLocal spool /rest").ok();
+    for (link, target) in [("spool/alias", "late"), ("spool/zero", "late"), ("spool/broken", "nowhere")] {
+        symlink(target, cluster.local(link)).unwrap();
+    }
+    cluster.sengi("fs -moveFromLocal spool /rest").outcome().failed_with(&["spool/broken"]);
+    assert_eq!(
+        ["alias", "zero", "broken"].map(|it| cluster.local("spool").join(it).is_symlink()),
+        [false, false, true]
+    );
+    std::fs::remove_file(cluster.local("spool/broken")).unwrap();
+    cluster.sengi("fs -moveFromLocal spool /empty").ok();
     assert_eq!(exist(["spool", "spool/link", "elsewhere/file"]), [false, false, true]);
     assert_eq!(cluster.sengi("fs -cat /spool/*/file /rest/late").ok(), "elsewherespool/sub");
 }
