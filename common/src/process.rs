@@ -44,7 +44,7 @@ pub fn on_interrupt(clean_up: impl FnOnce() + Send + 'static) -> Result<()> {
 }
 
 /// Does not return after an interruption, so that the errors which that causes are not reported.
-pub fn yield_to_interrupt() {
+fn yield_to_interrupt() {
     drop(ENDING.lock());
 }
 

@@ -51,7 +51,7 @@ impl Format {
 pub const FRAME_HEADER_SIZE: usize = 12;
 
 /// The body's length, then a checksum of the length and the body.
-pub fn frame_header(body: &[u8]) -> [u8; FRAME_HEADER_SIZE] {
+fn frame_header(body: &[u8]) -> [u8; FRAME_HEADER_SIZE] {
     let mut header = [0; FRAME_HEADER_SIZE];
     header[..8].copy_from_slice(&(body.len() as u64).to_le_bytes());
     let mut checksum = crc32fast::Hasher::new();

@@ -12,7 +12,7 @@ use super::parse::{list_of, *};
 use super::{Description, Setting};
 
 pub const MAX_REPLICATION: u32 = 512;
-pub const MAX_BLOCK_SIZE: u64 = 64 << 30;
+const MAX_BLOCK_SIZE: u64 = 64 << 30;
 /// Partitions are numbered in 16 bits in the sort index.
 pub const MAX_REDUCES: u32 = 65_535;
 

@@ -34,7 +34,7 @@ enum Standard {
     Home,
 }
 
-pub fn not_found(path: &str) -> Error {
+fn not_found(path: &str) -> Error {
     error!(NotFound, "{path}: No such file or directory")
 }
 
