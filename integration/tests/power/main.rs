@@ -1,13 +1,10 @@
 //! Power cuts and full disks, on a loop device. This suite needs root.
 
-use std::path::PathBuf;
-use std::process::Command;
-
 use sengi_client::ErrorKind;
 use sengi_integration::data::random_bytes;
 use sengi_integration::disk::Disk;
 use sengi_integration::workload::{Writer, while_writing};
-use sengi_integration::{Cluster, Run, repository, wait_until};
+use sengi_integration::{Cluster, Run, wait_until};
 
 fn start_on(disk: &Disk, options: &str) -> Cluster {
     Cluster::start_in(disk.mount.join("cluster"), tempfile::tempdir().unwrap(), options)
