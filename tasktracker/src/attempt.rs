@@ -23,6 +23,7 @@ use crate::{TaskTracker, folders};
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a process may take to read its assignment.
 const ASSIGNMENT_LIMIT: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_DISK_FAULT: Duration = Duration::from_secs(3);
 /// How much of the end of its log goes to the submitter with a failed attempt.
 const LOG_TAIL: u64 = 3000;
 
@@ -84,6 +85,17 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
     let _ = tokio::task::spawn_blocking(move || folders::remove(&tracker.folders.attempt(attempt))).await;
 }
 
+/// A failure is reported only after a pause. A node with a bad disk would otherwise use up all of a task's attempts
+/// in a moment, and those of one task after another.
+async fn prepare_disk(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    let outcome = daemon::unblock(work).await;
+    if let Err(error) = &outcome {
+        tracing::warn!("cannot make an attempt's files: {error}");
+        tokio::time::sleep(PAUSE_AFTER_DISK_FAULT).await;
+    }
+    outcome
+}
+
 fn tail_of(log: &Path) -> Result<String> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL)))?;
@@ -101,10 +113,8 @@ impl Runner {
         let (work, scratch, log) =
             (folders.attempt(attempt).join("work"), folders.attempt(attempt), folders.log(attempt));
         let (logs, attempts) = (folders.logs(attempt.job), folders.job(attempt.job));
-        daemon::unblock(move || {
-            [logs, attempts].iter().try_for_each(|it| fs::create_dir_all(it).context(it.display()))
-        })
-        .await?;
+        prepare_disk(move || [logs, attempts].iter().try_for_each(|it| fs::create_dir_all(it).context(it.display())))
+            .await?;
         // Setup and cleanup must work even when the job's own files do not.
         let mut localized = Arc::new(Localized::default());
         if matches!(attempt.kind(), TaskKind::Map | TaskKind::Reduce) {
@@ -116,7 +126,7 @@ impl Runner {
         }
         let (work_folder, side_files) = (work.clone(), folders.side_files(attempt.job));
         let (account, own) = (self.tracker.account, [scratch.clone(), log.clone()]);
-        daemon::unblock(move || {
+        prepare_disk(move || {
             make_work_folder(&work_folder, &side_files)?;
             File::options().append(true).create(true).mode(0o600).open(&own[1]).context(own[1].display())?;
             own.iter().try_for_each(|path| account.give(path))

@@ -155,3 +155,16 @@ fn damage_map_outputs(input_size: usize) {
     let attempts = job.attempts().unwrap();
     assert_eq!(attempts.iter().filter(|it| it.kind == TaskKind::Reduce).count(), 1, "the reducer took the blame");
 }
+
+#[test]
+fn a_job_outlasts_a_short_fault_of_its_only_nodes_disk() {
+    let cluster = Cluster::start("--nodes 1");
+    let (expected, obstacle) = (store_input(&cluster, 1), cluster.folder.join("tasktracker-1/jobs"));
+    std::fs::write(&obstacle, "").unwrap();
+    let client = troubled(&cluster, "/in /out").start();
+    let job = cluster.job(1);
+    wait_until("an attempt has failed", || job.status().unwrap().failed_attempts > 0);
+    std::fs::remove_file(obstacle).unwrap();
+    client.finish().succeeded();
+    assert_eq!(cluster.parts("/out"), [expected]);
+}
