@@ -113,8 +113,8 @@ impl Merge {
         let mut winners: Vec<usize> = std::iter::repeat_n(0, count).chain(0..count).collect();
         for node in (1..count).rev() {
             let (left, right) = (winners[2 * node], winners[2 * node + 1]);
-            (winners[node], merge.tree[node]) =
-                if merge.precedes(left, right)? { (left, right) } else { (right, left) };
+            let is_left_first = merge.precedes((left, merge.prefixes[left]), (right, merge.prefixes[right]))?;
+            (winners[node], merge.tree[node]) = if is_left_first { (left, right) } else { (right, left) };
         }
         merge.tree[0] = winners.get(1).copied().unwrap_or(0);
         Ok(merge)
@@ -127,10 +127,9 @@ impl Merge {
         Ok(())
     }
 
-    /// Of equal keys, the earlier source's comes first.
+    /// Compares two sources, each with its key's prefix. Of equal keys, the earlier source's comes first.
     #[inline]
-    fn precedes(&self, a: usize, b: usize) -> Result<bool> {
-        let (own, other) = (self.prefixes[a], self.prefixes[b]);
+    fn precedes(&self, (a, own): (usize, u128), (b, other): (usize, u128)) -> Result<bool> {
         if (own == other) & !is_whole(own) & (own != EXHAUSTED) {
             return self.precedes_by_rest(a, b);
         }
@@ -162,11 +161,7 @@ impl Merge {
         while node > 0 {
             let rival = self.tree[node];
             let rivals = self.prefixes[rival];
-            let has_lost = if (rivals == lowest) & !is_whole(lowest) {
-                self.precedes(rival, winner)?
-            } else {
-                (rivals < lowest) | ((rivals == lowest) & (rival < winner))
-            };
+            let has_lost = self.precedes((rival, rivals), (winner, lowest))?;
             (winner, self.tree[node]) = select_unpredictable(has_lost, (rival, winner), (winner, rival));
             (node, lowest) = (node / 2, select_unpredictable(has_lost, rivals, lowest));
         }
