@@ -58,8 +58,9 @@ pub fn run(cluster: Option<String>, Arguments { command, settings }: Arguments) 
         Command::Logs { id, attempt } => logs(&jobs.get(&id)?, attempt.as_deref()),
         Command::Kill { id } => kill(&jobs.get(&id)?),
         Command::Priority { id, priority } => {
-            jobs.get(&id)?.set_priority(&priority)?;
-            say!("{id} has priority {}", priority.to_uppercase())
+            let priority = priority.parse()?;
+            jobs.get(&id)?.set_priority(priority)?;
+            say!("{id} has priority {priority}")
         }
     }
 }
@@ -90,7 +91,7 @@ fn list(jobs: Vec<JobStatus>) -> Result<()> {
             job.state.to_string(),
             percent(job.map_progress),
             percent(job.reduce_progress),
-            job.priority,
+            job.priority.to_string(),
             job.user,
             started,
             time,

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 
+use sengi_common::{Error, Result, error, settings};
 use sengi_proto::jobs as wire;
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +66,42 @@ mirrored_enum! {
 }
 
 mirrored_enum! {
+    /// A job's place in the queue. It is parsed as `mapreduce.job.priority` is.
+    Priority {
+        /// Before all others.
+        VeryHigh = "VERY_HIGH",
+        /// Before normal jobs.
+        High = "HIGH",
+        /// The default.
+        Normal = "NORMAL",
+        /// After normal jobs.
+        Low = "LOW",
+        /// After all others.
+        VeryLow = "VERY_LOW",
+    }
+}
+
+impl FromStr for Priority {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        settings::priority(text).map(Self::from_wire).map_err(|why| error!(InvalidInput, "bad priority {text}: {why}"))
+    }
+}
+
+impl Priority {
+    pub(crate) fn to_wire(self) -> wire::Priority {
+        match self {
+            Self::VeryHigh => wire::Priority::VeryHigh,
+            Self::High => wire::Priority::High,
+            Self::Normal => wire::Priority::Normal,
+            Self::Low => wire::Priority::Low,
+            Self::VeryLow => wire::Priority::VeryLow,
+        }
+    }
+}
+
+mirrored_enum! {
     /// Where one try of a task stands.
     AttemptState {
         /// It holds a slot.
@@ -115,8 +153,8 @@ pub struct JobStatus {
     pub user: String,
     /// Where it stands.
     pub state: JobState,
-    /// One of the values of `mapreduce.job.priority`.
-    pub priority: String,
+    /// Its place in the queue.
+    pub priority: Priority,
     /// Milliseconds since 1970.
     pub start_ms: u64,
     /// Milliseconds since 1970.
@@ -154,7 +192,7 @@ impl JobStatus {
         Self {
             id: status.job.to_string(),
             state: JobState::from_wire(status.state()),
-            priority: status.priority().as_str_name().to_owned(),
+            priority: Priority::from_wire(status.priority()),
             name: status.name,
             user: status.user,
             start_ms: status.start_ms,

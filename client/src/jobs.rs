@@ -12,7 +12,7 @@ use sengi_common::{Result, error, fail};
 use sengi_proto::{JobId, fs, jobs as wire};
 
 use crate::filesystem::Internals;
-use crate::{Attempt, FileSystem, JobStatus};
+use crate::{Attempt, FileSystem, JobStatus, Priority};
 
 /// How long a NameNode that has just started may take to hear from the JobTracker.
 const ANNOUNCEMENT_WAIT: Duration = Duration::from_millis(1500);
@@ -177,10 +177,9 @@ impl JobHandle {
         self.control.kill(self.job)
     }
 
-    /// Takes a value of `mapreduce.job.priority`, such as `HIGH`.
-    pub fn set_priority(&self, priority: &str) -> Result<()> {
-        let priority =
-            settings::priority(priority).map_err(|why| error!(InvalidInput, "bad priority {priority}: {why}"))?;
-        self.control.jobtracker()?.call(wire::SetPriorityRequest { job: self.job, priority: priority.into() }).map(drop)
+    /// Changes the job's place in the queue.
+    pub fn set_priority(&self, priority: Priority) -> Result<()> {
+        let request = wire::SetPriorityRequest { job: self.job, priority: priority.to_wire().into() };
+        self.control.jobtracker()?.call(request).map(drop)
     }
 }

@@ -27,7 +27,7 @@ mod unfinished;
 
 pub use files::{Reader, Writer};
 pub use filesystem::{CreateOptions, FileSystem};
-pub use job_status::{Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, TaskKind};
+pub use job_status::{Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind};
 pub use jobs::{JobHandle, Jobs};
 pub use sengi_common::{Error, ErrorKind, Result, Settings};
 pub use status::{BlockLocation, FileStatus, Replica, Summary};

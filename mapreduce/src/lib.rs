@@ -68,7 +68,9 @@ pub use job::{Emit, Job};
 pub use key::{Grouped, Key, KeyPart};
 pub use local::{Tested, test};
 pub use request::Request;
-pub use sengi_client::{FileStatus, FileSystem, JobHandle, JobState, JobStatus, Reader, Replica, Settings, Writer};
+pub use sengi_client::{
+    FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings, Writer,
+};
 pub use stage::Registry;
 pub use task::{Counter, Task};
 pub use value::{Value, Values};

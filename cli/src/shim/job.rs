@@ -41,7 +41,7 @@ pub fn run(mut generic: Generic, words: Vec<String>) -> Result<()> {
         ["-counter", id, group, name] => say!("{}", jobs()?.get(id)?.status()?.counter(group, name)),
         ["-kill", id] => crate::job::kill(&jobs()?.get(id)?),
         ["-set-priority", id, priority] => {
-            jobs()?.get(id)?.set_priority(priority).and_then(|()| say!("Changed job priority."))
+            jobs()?.get(id)?.set_priority(priority.parse()?).and_then(|()| say!("Changed job priority."))
         }
         ["-logs", id] | ["-logs", id, _] => crate::job::logs(&jobs()?.get(id)?, words.get(2).map(String::as_str)),
         _ => fail!(InvalidInput, "usage: mapred job {USAGE}"),
