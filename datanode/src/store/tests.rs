@@ -105,3 +105,17 @@ fn damage_is_remembered_and_the_files_are_kept() {
     assert!(open(&folder).get(ID).unwrap().describe().damaged);
     assert!(replica.path().exists());
 }
+
+#[test]
+fn bytes_whose_sync_failed_are_not_vouched_for() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder);
+    let volume = store.disks.volumes().remove(0);
+    volume.prepare_folder_of(ID).unwrap();
+    // This takes writes and refuses syncs.
+    std::os::unix::fs::symlink("/dev/null", volume.path_of(ID)).unwrap();
+    let mut writer = store.create(block(1, 0), KIND).unwrap();
+    write(&mut writer, 0..700, KIND).unwrap();
+    assert!(writer.sync().is_err());
+    assert_eq!(store.get(ID).unwrap().describe().block, block(1, 0));
+}

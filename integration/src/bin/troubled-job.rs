@@ -64,6 +64,9 @@ impl Job for Troubled {
 
     fn map(&mut self, line: Line, out: &mut impl Emit<[u8], u64>) -> Result<()> {
         self.misbehave(out.task())?;
+        if line.bytes == b"dawdle" {
+            std::thread::sleep(Duration::from_millis(20));
+        }
         line.words().try_for_each(|word| out.emit(word, &1))
     }
 
@@ -96,9 +99,10 @@ fn run_graph(driver: &mut Driver, inputs: &[String], output: &str, shape: &str) 
 fn main() -> std::process::ExitCode {
     sengi_mapreduce::main(Registry::new().with::<Troubled>(), |driver| {
         let (inputs, output) = driver.inputs_and_output()?;
-        match driver.settings().text("test.graph").map(str::to_owned) {
+        match driver.settings().text("test.graph").map(str::to_owned).as_deref() {
             None => driver.run(Request::new(Troubled::default(), inputs, output)).map(drop),
-            Some(shape) => run_graph(driver, &inputs, &output, &shape),
+            Some("unwatched") => driver.submit(Request::new(Troubled::default(), inputs, output)).map(drop),
+            Some(shape) => run_graph(driver, &inputs, &output, shape),
         }
     })
 }

@@ -78,3 +78,26 @@ fn the_bind_address_may_be_a_setting() {
     manage("cluster stop");
     assert!(started.succeeded().text().contains(&format!("hdfs://{address}:")));
 }
+
+#[test]
+fn a_node_that_is_named_like_another_nodes_daemon_is_the_one_decommissioned() {
+    let cluster = Cluster::start("--nodes 1");
+    let _extra = cluster.sengi("datanode --dir extra --node datanode-1").start();
+    let nodes = || cluster.report()["nodes"].as_array().unwrap().clone();
+    wait_until("it has joined", || nodes().len() == 2);
+    cluster.sengi("admin decommission datanode-1").ok();
+    let leaving: Vec<_> = nodes().into_iter().filter(|it| it["state"] != "live").map(|it| it["node"].clone()).collect();
+    assert_eq!(leaving, ["datanode-1"]);
+}
+
+#[test]
+fn a_start_in_the_foreground_stays_while_the_namenode_is_read_only() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.sengi("admin safemode enter").ok();
+    cluster.kill("datanode-1");
+    let mut start = cluster.manage("start --foreground").start();
+    wait_until("it warns", || start.stderr_so_far().contains("read-only"));
+    cluster.sengi("admin safemode leave").ok();
+    cluster.fs.write("/f", b"stored").unwrap();
+    assert!(start.child.try_wait().unwrap().is_none());
+}

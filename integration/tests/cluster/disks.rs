@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
 
@@ -78,4 +79,19 @@ fn a_replica_that_is_lost_before_its_block_ends_is_replaced() {
     wait_until("the NameNode knows", || cluster.report()["nodes"][0]["replicas"] == 0);
     writer.close().unwrap();
     wait_until("there are two again", || replicas().len() == 2);
+}
+
+#[test]
+fn a_lack_of_descriptors_is_not_taken_for_damage() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.scan.period.hours=50ms");
+    cluster.fs.write("/f", b"sound").unwrap();
+    let (pid, address) =
+        (Pid::from_raw(cluster.pids("datanode-1")[0] as i32), &cluster.report()["nodes"][0]["address"]);
+    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) }).unwrap();
+    let _waiting = std::net::TcpStream::connect(address.as_str().unwrap()).unwrap();
+    // It tries ten times a second, so the scrubber has had many turns by then.
+    wait_until("the node has long been short", || cluster.log("datanode-1").matches("cannot accept").count() >= 10);
+    prlimit(pid, Resource::Nofile, usual).unwrap();
+    assert_eq!(cluster.fs.read("/f").unwrap(), b"sound");
+    assert_eq!(cluster.blocks("/f")[0].damaged, []);
 }

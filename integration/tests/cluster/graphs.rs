@@ -80,3 +80,17 @@ fn a_graph_does_not_take_another_jobs_output_for_its_own() {
     cluster.sengi("run wordcount /in /out").ok();
     graph().failed_with(&["/out already exists"]);
 }
+
+#[test]
+fn a_local_job_that_its_program_does_not_wait_for_is_finished_or_reported() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::write(home.path().join("in"), "a b a\n").unwrap();
+    let run = |trouble: &str| {
+        let mut command = std::process::Command::new(program("troubled-job"));
+        command.args(["--local", "in", "out", "-Dtest.graph=unwatched", &format!("-Dtest.map.*.*={trouble}")]);
+        command.current_dir(&home).outcome()
+    };
+    run("error:the-cause").failed_with(&["the-cause"]);
+    run("sleep:200").succeeded();
+    assert_eq!(std::fs::read(home.path().join("out/part-r-00000")).unwrap(), b"a\t2\nb\t1\n");
+}

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::process::Stdio;
 
 use rustix::process::Signal;
+use rustix::pty;
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
 
@@ -119,4 +120,18 @@ fn a_move_deletes_only_what_it_has_stored() {
     cluster.sengi("fs -moveFromLocal spool /empty").ok();
     assert_eq!(exist(["spool", "spool/link", "elsewhere/file"]), [false, false, true]);
     assert_eq!(cluster.sengi("fs -cat /spool/*/file /rest/late").ok(), "elsewherespool/sub");
+}
+
+#[test]
+fn a_name_cannot_steer_a_terminal_and_goes_into_a_pipe_as_it_is() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.create_dir("/a\x1b[2Jb").unwrap();
+    assert_eq!(cluster.sengi("fs -ls -C /").ok(), "/a\x1b[2Jb\n");
+
+    let flags = pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC;
+    let screen = pty::openpt(flags).unwrap();
+    let terminal = pty::unlockpt(&screen).and_then(|()| pty::ioctl_tiocgptpeer(&screen, flags)).unwrap();
+    assert!(cluster.sengi("fs -ls -C /").stdout(terminal).status().unwrap().success());
+    let shown = std::io::BufReader::new(std::fs::File::from(screen)).lines().next().unwrap();
+    assert_eq!(shown.unwrap(), "/a?[2Jb");
 }

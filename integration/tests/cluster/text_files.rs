@@ -81,3 +81,11 @@ fn small_files_in_nested_folders_are_packed_by_node() {
     let status = cluster.job(1).status().unwrap();
     assert_eq!((status.maps, status.counter("Job Counters ", "Data-local map tasks")), (3, 3));
 }
+
+#[test]
+fn slow_work_on_an_archive_that_is_read_at_once_is_not_taken_for_a_hang() {
+    let cluster = Cluster::start("--nodes 1 -Dmapreduce.task.timeout=2s -Dmapreduce.map.maxattempts=1");
+    cluster.fs.write("/in.gz", &packed("gz", &b"dawdle\n".repeat(200))).unwrap();
+    crate::troubled(&cluster, "/in.gz /out").ok();
+    assert_eq!(cluster.parts("/out"), [b"dawdle\t200\n"]);
+}
