@@ -15,6 +15,8 @@ pub struct Disks {
     volumes: Mutex<Vec<Arc<Volume>>>,
     /// Why each folder that is out of service until a restart is so.
     lost: Mutex<Vec<String>>,
+    /// A folder was new at the start while another was not. It may be the mount point of a disk that is away.
+    has_blank: bool,
     turn: AtomicUsize,
 }
 
@@ -50,11 +52,19 @@ impl Disks {
             cluster_id: clusters.pop_first(),
             highest_edit: identities.iter().map(|identity| identity.highest_edit).max().unwrap_or(0),
         };
-        Ok((Self { volumes: Mutex::new(volumes), lost: Mutex::new(lost), turn: AtomicUsize::new(0) }, identity))
+        let has_blank = (1..volumes.len()).contains(&identities.len());
+        Ok((
+            Self { volumes: Mutex::new(volumes), lost: Mutex::new(lost), has_blank, turn: AtomicUsize::new(0) },
+            identity,
+        ))
     }
 
     pub fn volumes(&self) -> Vec<Arc<Volume>> {
         self.volumes.lock().clone()
+    }
+
+    pub fn may_lack_a_folder(&self) -> bool {
+        self.has_blank || !self.lost.lock().is_empty()
     }
 
     pub fn retire(&self, volume: &Arc<Volume>, reason: String) {

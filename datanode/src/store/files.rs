@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use sengi_common::{Result, error, fail};
@@ -23,7 +24,7 @@ pub fn pieces(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 }
 
 pub struct Files {
-    pub data: File,
+    pub data: Arc<File>,
     pub meta: File,
 }
 
@@ -36,7 +37,7 @@ impl Files {
                 _ => error.into(),
             })
         };
-        Ok(Self { data: open(data)?, meta: open(&meta_path(data))? })
+        Ok(Self { data: open(data)?.into(), meta: open(&meta_path(data))? })
     }
 
     pub fn read_only(data: &Path) -> Result<Self> {
@@ -81,10 +82,13 @@ impl Files {
     /// What the files hold after a restart: the synced part, and for an unfinished replica as much more as
     /// matches its checksums.
     pub fn recover(&self) -> Result<(Header, Extent)> {
+        let (data_length, meta_length) = (self.data.metadata()?.len(), self.meta.metadata()?.len());
+        if meta_length < HEADER_SIZE as u64 {
+            fail!(Damaged, "the header is cut short");
+        }
         let mut bytes = [0; HEADER_SIZE];
         self.meta.read_exact_at(&mut bytes, 0)?;
         let mut header = Header::decode(&bytes)?;
-        let (data_length, meta_length) = (self.data.metadata()?.len(), self.meta.metadata()?.len());
         header.damaged |= data_length < header.synced.length || meta_length < checksum_position(header.synced.length);
         let mut extent = header.synced;
         if header.finalized || header.damaged {

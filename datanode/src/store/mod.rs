@@ -69,14 +69,18 @@ fn remove_files(data: &Path) {
 /// Files that make no sense are kept and reported as damaged: only the NameNode knows whether they are the last.
 fn load_replica(id: BlockId, volume: &Arc<Volume>) -> Result<Arc<Replica>> {
     let path = volume.path_of(id);
-    let (header, written) = match Files::read_only(&path).and_then(|files| files.recover()) {
+    let state = match Files::read_only(&path).and_then(|files| files.recover()) {
         Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => {
             return Err(error).context(path.display());
         }
-        Err(_) => (Header { damaged: true, ..Header::new(ChecksumKind::Crc32c, Stamp(0)) }, Extent::default()),
-        Ok(found) => found,
+        Err(error) => {
+            let header = Header { damaged: true, ..Header::new(ChecksumKind::Crc32c, Stamp(0)) };
+            let unread = !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged);
+            State { unread, ..State::new(header, Extent::default()) }
+        }
+        Ok((header, written)) => State::new(header, written),
     };
-    Ok(Replica::new(id, volume.clone(), State::new(header, written)))
+    Ok(Replica::new(id, volume.clone(), state))
 }
 
 impl Store {
@@ -255,14 +259,15 @@ impl Store {
     }
 
     pub fn freeze(&self, Freeze { block, recovery }: Freeze) -> Result<()> {
-        let mut frozen = Frozen { block, recovery, replica: None, intact: false };
+        let mut frozen =
+            Frozen { block, recovery, replica: None, intact: false, unsure: self.disks.may_lack_a_folder() };
         if let Ok(replica) = self.get(block) {
             let _claim = replica.claim()?;
             frozen.intact = replica.update(|state| {
                 state.fence = state.fence.max(recovery);
                 state.intact && !state.header.finalized
             });
-            frozen.replica = Some(replica.describe());
+            (frozen.replica, frozen.unsure) = (Some(replica.describe()), replica.state().unread);
         }
         self.tell(Change::Frozen(frozen));
         Ok(())

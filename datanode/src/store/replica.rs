@@ -24,6 +24,8 @@ pub struct State {
     pub visible: u64,
     /// This process has written it, and so has lost none of it.
     pub intact: bool,
+    /// The disk refused its files at the start, so they may hold anything.
+    pub unread: bool,
     /// The stamp of a recovery that has begun. Only later stamps may write.
     pub fence: Stamp,
     pub last_verified: Option<Instant>,
@@ -31,7 +33,15 @@ pub struct State {
 
 impl State {
     pub fn new(header: Header, written: Extent) -> Self {
-        Self { header, written, visible: written.length, intact: false, fence: Stamp(0), last_verified: None }
+        Self {
+            header,
+            written,
+            visible: written.length,
+            intact: false,
+            unread: false,
+            fence: Stamp(0),
+            last_verified: None,
+        }
     }
 }
 
@@ -59,14 +69,6 @@ impl Replica {
 
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         change(&mut self.state.lock())
-    }
-
-    /// The kernel reports a failed write to one sync only, so a later one would vouch for bytes that are gone.
-    pub fn lose_unsynced(&self) {
-        self.update(|state| {
-            state.written = state.header.synced;
-            (state.visible, state.intact) = (state.visible.min(state.written.length), false);
-        });
     }
 
     pub fn describe(&self) -> datanode::Replica {

@@ -116,6 +116,25 @@ fn bytes_whose_sync_failed_are_not_vouched_for() {
     std::os::unix::fs::symlink("/dev/null", volume.path_of(ID)).unwrap();
     let mut writer = store.create(block(1, 0), KIND).unwrap();
     write(&mut writer, 0..700, KIND).unwrap();
+    let replica = store.get(ID).unwrap();
+    replica.update(|state| state.visible = 700);
     assert!(writer.sync().is_err());
-    assert_eq!(store.get(ID).unwrap().describe().block, block(1, 0));
+    assert_eq!((replica.describe().block, replica.state().visible), (block(1, 0), 700));
+}
+
+#[test]
+fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
+    let folder = TempDir::new().unwrap();
+    store_closed(&open(&folder), 700);
+    let meta = meta_path(&open(&folder).get(ID).unwrap().path());
+    let is_unsure = || {
+        let store = open(&folder);
+        store.start_reporting();
+        store.freeze(Freeze { block: ID, recovery: Stamp(2) }).unwrap();
+        matches!(store.take_news()[..], [Change::Frozen(Frozen { unsure: true, .. })])
+    };
+    fs::write(&meta, "torn").unwrap();
+    assert!(!is_unsure());
+    fs::remove_file(&meta).and_then(|()| std::os::unix::fs::symlink(&meta, &meta)).unwrap();
+    assert!(is_unsure());
 }

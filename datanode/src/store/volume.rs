@@ -110,7 +110,10 @@ impl Volume {
     /// The blocks of which a data file, a checksum file or both are here.
     pub fn list(&self) -> Result<BTreeSet<BlockId>> {
         let mut blocks = BTreeSet::new();
-        for shelf in (0..SHELVES).map(|index| self.shelf(index)).filter(|shelf| shelf.exists()) {
+        for shelf in (0..SHELVES).map(|index| self.shelf(index)) {
+            if !shelf.try_exists().context(shelf.display())? {
+                continue;
+            }
             for entry in fs::read_dir(&shelf).context(shelf.display())? {
                 let name = entry?.file_name();
                 let id =

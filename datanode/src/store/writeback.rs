@@ -16,39 +16,51 @@ const SYNC_STEP: u64 = 16 << 20;
 
 pub struct Writeback {
     replica: Arc<Replica>,
+    data: Arc<File>,
     started: u64,
     synced: u64,
     syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Writeback {
-    pub fn new(replica: Arc<Replica>, length: u64) -> Self {
-        Self { replica, started: length, synced: length, syncing: None }
+    pub fn new(replica: Arc<Replica>, data: Arc<File>, length: u64) -> Self {
+        Self { replica, data, started: length, synced: length, syncing: None }
     }
 
-    pub fn extend_to(&mut self, data: &File, end: u64) -> io::Result<()> {
+    pub fn extend_to(&mut self, end: u64) -> io::Result<()> {
         if end - self.started >= WRITE_STEP {
-            linux::start_writeback(data, self.started, end - self.started);
+            linux::start_writeback(&self.data, self.started, end - self.started);
             self.started = end;
         }
         if end - self.synced >= SYNC_STEP && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.join()?;
-            // Without a spare descriptor or thread, the last sync only takes longer.
-            let spawn = |data: File| std::thread::Builder::new().spawn(move || data.sync_data());
-            (self.syncing, self.synced) = (data.try_clone().and_then(spawn).ok(), end);
+            // Without a spare thread, the last sync only takes longer.
+            let data = self.data.clone();
+            (self.syncing, self.synced) = (std::thread::Builder::new().spawn(move || data.sync_data()).ok(), end);
         }
         Ok(())
     }
 
-    pub fn sync(&mut self, data: &File) -> io::Result<()> {
-        let last = data.sync_data();
+    pub fn sync(&mut self) -> io::Result<()> {
+        let last = self.data.sync_data();
         self.join()?;
-        last.inspect_err(|_| self.replica.lose_unsynced())
+        last.inspect_err(|_| self.lose_unsynced())
     }
 
     pub fn join(&mut self) -> io::Result<()> {
         let outcome = self.syncing.take().and_then(|thread| thread.join().ok());
-        outcome.unwrap_or(Ok(())).inspect_err(|_| self.replica.lose_unsynced())
+        outcome.unwrap_or(Ok(())).inspect_err(|_| self.lose_unsynced())
+    }
+
+    /// The kernel reports a failed write to one sync only, so a later one would vouch for bytes that are gone.
+    /// The visible length stays, so that readers go to another replica and do not take the file for shorter.
+    pub fn lose_unsynced(&self) {
+        let kept = self.replica.update(|state| {
+            (state.written, state.intact) = (state.header.synced, false);
+            state.written.length
+        });
+        // A restart would find the lost bytes in the page cache.
+        let _ = self.data.set_len(kept);
     }
 }
 

@@ -32,7 +32,7 @@ impl Writer {
         let files = Files::open(path, File::options().read(true).write(true).create(true).truncate(true))?;
         files.meta.write_all_at(&claim.0.state().header.encode(), 0)?;
         claim.0.update(|state| state.intact = true);
-        let writeback = Writeback::new(claim.0.clone(), 0);
+        let writeback = Writeback::new(claim.0.clone(), files.data.clone(), 0);
         Ok(Self { writeback, claim, files, partial: Vec::new(), unsynced_folder: folder_to_sync })
     }
 
@@ -42,7 +42,8 @@ impl Writer {
         let files = Files::writable(&replica.path())?;
         let partial = files.partial_chunk(length, header.kind, written)?;
         let unsynced_folder = Some(replica.volume.folder_of(replica.id));
-        Ok(Self { writeback: Writeback::new(replica.clone(), length), claim, files, partial, unsynced_folder })
+        let writeback = Writeback::new(replica.clone(), files.data.clone(), length);
+        Ok(Self { writeback, claim, files, partial, unsynced_folder })
     }
 
     /// Makes the replica unfinished again, under a new stamp.
@@ -94,7 +95,7 @@ impl Writer {
         self.partial.extend(&fresh[chunk_start(end).saturating_sub(length) as usize..]);
         let last_checksum = checksums.last_chunk::<CHECKSUM_SIZE>().copied().unwrap_or_default();
         replica.update(|state| state.written = Extent { length: end, last_checksum });
-        Ok(self.writeback.extend_to(&self.files.data, end)?)
+        Ok(self.writeback.extend_to(end)?)
     }
 
     pub fn sync(&mut self) -> Result<()> {
@@ -120,10 +121,10 @@ impl Writer {
 
     fn commit(&mut self, header: Header, sync: bool) -> Result<()> {
         if sync {
-            self.writeback.sync(&self.files.data)?;
+            self.writeback.sync()?;
             // Checksums in the header's own sector reach the disk together with it.
             if checksum_position(header.synced.length) > SECTOR_SIZE {
-                self.files.meta.sync_data().inspect_err(|_| self.claim.0.lose_unsynced())?;
+                self.files.meta.sync_data().inspect_err(|_| self.writeback.lose_unsynced())?;
             }
         }
         self.writeback.join()?;

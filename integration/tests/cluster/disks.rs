@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use sengi_client::Writer;
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
 
@@ -30,21 +31,47 @@ fn reserved_space_is_not_written_to() {
     assert!(refusal.contains("node-1: its disks are full"), "{refusal}");
 }
 
+/// The writer of `/f` dies while the first node runs without the folder that has its replica.
+fn check_outlasts_a_missing_folder(cluster: &Cluster, writer: Writer, content: &[u8]) {
+    let mut replicas = cluster.find_files(|name| name.ends_with(".meta"));
+    replicas.retain(|it| it.starts_with(cluster.folder.join("datanode-1")));
+    let folder = replicas[0].ancestors().nth(2).unwrap();
+    cluster.kill("datanode-1");
+    std::fs::rename(folder, cluster.local("unplugged")).unwrap();
+    cluster.restart();
+    drop(writer);
+    let is_closed = || !cluster.fs.status("/f").unwrap().is_open;
+    wait_until("the NameNode has decided", || is_closed() || cluster.log("namenode").contains("stays open"));
+    plug_in(cluster, folder);
+    wait_until("the file is closed", is_closed);
+    assert!(cluster.fs.read("/f").unwrap() == content);
+}
+
 #[test]
 fn closed_bytes_outlast_a_dead_appender_while_their_folder_is_away() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.data.dir=a,b");
     cluster.fs.write("/f", b"closed").unwrap();
-    let replica = cluster.replica_files(&cluster.blocks("/f")[0]).remove(0);
-    let (folder, appender) = (replica.ancestors().nth(2).unwrap(), cluster.fs.append("/f").unwrap());
-    cluster.kill("datanode-1");
-    std::fs::rename(folder, cluster.local("unplugged")).unwrap();
-    cluster.restart();
-    drop(appender);
-    let is_closed = || !cluster.fs.status("/f").unwrap().is_open;
-    wait_until("the NameNode has decided", || is_closed() || cluster.log("namenode").contains("stays open"));
-    plug_in(&cluster, folder);
-    wait_until("the file is closed", is_closed);
-    assert_eq!(cluster.fs.read("/f").unwrap(), b"closed");
+    check_outlasts_a_missing_folder(&cluster, cluster.fs.append("/f").unwrap(), b"closed");
+}
+
+#[test]
+fn synced_bytes_outlast_a_dead_writer_while_their_folder_is_away() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.data.dir=a,b");
+    let mut writer = cluster.fs.create("/f").unwrap();
+    writer.write_all(b"synced").map(|()| writer.sync()).unwrap().unwrap();
+    check_outlasts_a_missing_folder(&cluster, writer, b"synced");
+}
+
+#[test]
+fn a_damaged_replica_is_not_settled_for_while_a_sound_one_may_be_away() {
+    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.datanode.data.dir=a,b");
+    let (mut writer, content) = (cluster.fs.create("/f").unwrap(), random_bytes(1, 2048));
+    writer.write_all(&content).map(|()| writer.sync()).unwrap().unwrap();
+    cluster.kill("datanode-2");
+    let mut replicas = cluster.find_files(|name| name.starts_with("blk_") && !name.ends_with(".meta"));
+    replicas.retain(|it| it.starts_with(cluster.folder.join("datanode-2")));
+    std::fs::write(&replicas[0], &content[..100]).unwrap();
+    check_outlasts_a_missing_folder(&cluster, writer, &content);
 }
 
 fn plug_in(cluster: &Cluster, folder: &Path) {

@@ -194,11 +194,14 @@ impl Core {
             return;
         };
         let length = if exact { length.min(block.length) } else { length };
+        // Giving the block up, or sealing a worse replica, would delete one that is on a disk that no node can show.
+        let may_lie_unseen = (agreed.is_none() && answers.iter().any(|(_, frozen)| frozen.unsure))
+            || (length == 0 && self.namespace.open_files().get(&file).is_some_and(|open| open.was_complete));
+        if block.length > 0 && may_lie_unseen {
+            tracing::warn!(path = ?self.namespace.tree().path(file), "stays open until a disk with {} is back", block.id);
+            return;
+        }
         if length == 0 {
-            if block.length > 0 && self.may_lie_unseen(file, pipeline) {
-                tracing::warn!(path = ?self.namespace.tree().path(file), "stays open until a disk with {} is back", block.id);
-                return;
-            }
             if block.length > 0 {
                 tracing::error!(path = ?self.namespace.tree().path(file), "no DataNode has any of {}", block.id);
             }
@@ -215,13 +218,6 @@ impl Core {
         for &node in &recovery.waiting {
             self.nodes.order(node, Order::Seal(Block { id: block.id, stamp: recovery.stamp, length }));
         }
-    }
-
-    /// Whether the last block may be on a disk although no node can show it. Giving it up would then delete it.
-    fn may_lie_unseen(&self, file: InodeId, pipeline: &[NodeId]) -> bool {
-        let lacks_a_folder = |id: &NodeId| self.nodes.get(*id).is_some_and(|it| !it.space.failed_folders.is_empty());
-        self.namespace.open_files().get(&file).is_some_and(|open| open.was_complete)
-            || pipeline.iter().any(lacks_a_folder)
     }
 
     /// Runs `note` on the recovery that waits for this node under this stamp, and moves the recovery on.

@@ -149,7 +149,7 @@ impl Storage {
         let node = &mut *self.nodes[host].borrow_mut();
         match order {
             Order::Freeze(datanode::Freeze { block, recovery }) => {
-                let mut frozen = Frozen { block, recovery, replica: None, intact: false };
+                let mut frozen = Frozen { block, recovery, replica: None, intact: false, unsure: false };
                 if let Some(replica) = node.replicas.get_mut(&block) {
                     (replica.fence, replica.claim) = (replica.fence.max(recovery), replica.claim + 1);
                     (frozen.replica, frozen.intact) =
