@@ -40,7 +40,7 @@ pub struct Copier<'a> {
     pub threads: usize,
     /// Told how many more bytes have been copied.
     pub progress: &'a (dyn Fn(u64) + Sync),
-    /// Told of each source file once its copy is whole.
+    /// Told of each source folder, and of each source file once its copy is whole.
     pub copied: &'a (dyn Fn(FileStatus) + Sync),
 }
 
@@ -113,6 +113,7 @@ impl<'a> Copier<'a> {
         errors.extend(
             folders.iter().rev().filter_map(|(source, target)| self.copy_attributes(Some(source), target).err()),
         );
+        folders.into_iter().for_each(|(source, _)| (self.copied)(source));
         errors
     }
 
@@ -128,12 +129,12 @@ impl<'a> Copier<'a> {
             Some(_) if !self.overwrite => fail!(AlreadyExists, "{target}: File exists"),
             _ => {}
         }
+        if source.is_some_and(|source| self.is_same_local_file(&source.path, target)) {
+            fail!(InvalidInput, "{target}: it is the source of the copy under another name");
+        }
         // A rename would put a plain file in the place of a device, a pipe or a link.
         let is_special = || std::fs::symlink_metadata(target).is_ok_and(|it| !it.is_file());
         if self.direct || (self.to.cluster().is_err() && is_special()) {
-            if source.is_some_and(|source| self.is_same_local_file(&source.path, target)) {
-                fail!(InvalidInput, "{target}: it is the source of the copy under another name");
-            }
             return self.fill(reader, source, target, self.overwrite);
         }
         let temporary = unfinished_name(target);

@@ -1,6 +1,6 @@
 //! Commands that copy: within a cluster, to it and from it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
@@ -53,13 +53,13 @@ fn check(source: &Item, target: &Place, overwrite: bool) -> Result<()> {
     }
 }
 
-/// Returns the sources, and tells `copied` of each file in them that has been stored.
+/// Returns the sources. A move has `moved`, which is told of each thing in them that has been stored.
 fn copy(
     shell: &mut Shell,
     arguments: &Arguments,
     from: Location,
     to: Location,
-    copied: &(dyn Fn(FileStatus) + Sync),
+    moved: Option<&(dyn Fn(FileStatus) + Sync)>,
 ) -> Result<Vec<Item>, Stop> {
     let (last, operands) = match &arguments.operands[..] {
         [operands @ .., last] if !operands.is_empty() => (last.as_str(), operands),
@@ -76,13 +76,16 @@ fn copy(
     }
     let sources = shell.expand_all(operands, from)?;
     let (destination, bar) = (Destination::of(shell, last, to, sources.len())?, progress_bar()?);
+    let mut names = HashSet::new();
     for same in sources.chunk_by(|a, b| is_same_file_system(&a.fs, &b.fs)) {
         let mut pairs = Vec::new();
         for source in same {
             let target = destination.for_name(source.status.name());
-            pairs.extend(
-                shell.tolerate(check(source, &target, overwrite))?.map(|()| (source.status.clone(), target.path)),
-            );
+            let checked = match moved.is_some() && overwrite && !names.insert(source.status.name()) {
+                true => Err(error!(AlreadyExists, "`{}': another source has the same name, so it stays", source.shown)),
+                false => check(source, &target, overwrite),
+            };
+            pairs.extend(shell.tolerate(checked)?.map(|()| (source.status.clone(), target.path)));
         }
         let (plain, progress) = (Copier::new(&same[0].fs, &destination.place.fs), |bytes| bar.inc(bytes));
         let copier = Copier {
@@ -92,7 +95,7 @@ fn copy(
             replication,
             threads: threads.unwrap_or(plain.threads),
             progress: &progress,
-            copied,
+            copied: moved.unwrap_or(plain.copied),
             ..plain
         };
         let plan = copier.plan(pairs);
@@ -105,42 +108,51 @@ fn copy(
 }
 
 pub fn put(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    copy(shell, &arguments, Location::Local, Location::Unspecified, &drop).map(drop)
+    copy(shell, &arguments, Location::Local, Location::Unspecified, None).map(drop)
 }
 
 pub fn get(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    copy(shell, &arguments, Location::Unspecified, Location::Local, &drop).map(drop)
+    copy(shell, &arguments, Location::Unspecified, Location::Local, None).map(drop)
 }
 
 pub fn cp(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    copy(shell, &arguments, Location::Unspecified, Location::Unspecified, &drop).map(drop)
+    copy(shell, &arguments, Location::Unspecified, Location::Unspecified, None).map(drop)
 }
 
 /// What has appeared or changed in a source since it was listed stays there.
 pub fn move_from_local(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let copied = Mutex::new(HashMap::new());
     let note = |file: FileStatus| _ = copied.lock().insert(file.path, (file.length, file.modified_ms));
-    let mut pending = copy(shell, &arguments, Location::Local, Location::Unspecified, &note)?;
+    let mut pending = copy(shell, &arguments, Location::Local, Location::Unspecified, Some(&note))?;
     let (copied, is_whole) = (copied.into_inner(), !shell.has_failed);
+    let is_link = |item: &Item| item.fs.cluster().is_err() && Path::new(item.path()).is_symlink();
+    let is_stored = |item: &Item| -> Result<bool> {
+        let then = copied.get(item.path());
+        let is_same = |now: FileStatus| now.is_directory || then == Some(&(now.length, now.modified_ms));
+        Ok(then.is_some() && item.fs.find(item.path())?.is_some_and(is_same))
+    };
+    let stays = |item: &Item| Err(error!(Busy, "`{}': changed while it was moved, and stays", item.shown));
     let (mut files, mut folders) = (Vec::new(), Vec::new());
     // Nothing is deleted before all is compared, since one file may be a link to another.
     while let Some(item) = pending.pop() {
-        let is_unchanged = |now: FileStatus| copied.get(item.path()) == Some(&(now.length, now.modified_ms));
-        if item.status.is_directory {
+        if !is_stored(&item)? {
+            shell.tolerate(if is_whole { stays(&item) } else { Ok(()) })?;
+        } else if item.status.is_directory {
             // What a link leads to is not the source's own.
-            let is_link = item.fs.cluster().is_err() && Path::new(item.path()).is_symlink();
-            pending.extend(if is_link { Vec::new() } else { item.children()? });
+            pending.extend(if is_link(&item) { Vec::new() } else { item.children()? });
             folders.push(item);
-        } else if item.fs.find(item.path())?.is_some_and(is_unchanged) {
+        } else {
             files.push(item);
-        } else if is_whole {
-            shell.tolerate::<()>(Err(error!(Busy, "`{}': changed while it was moved, and stays", item.shown)))?;
         }
     }
     if !shell.has_failed {
         files.extend(folders.into_iter().rev());
     }
-    Ok(files.iter().try_for_each(|item| shell.tolerate(item.fs.remove(item.path())).map(drop))?)
+    for item in &files {
+        // In a large tree, the first comparison is long past.
+        shell.tolerate(if is_link(item) || is_stored(item)? { item.fs.remove(item.path()) } else { stays(item) })?;
+    }
+    Ok(())
 }
 
 pub fn append(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> Outcome {

@@ -104,8 +104,9 @@ fn a_move_deletes_only_what_it_has_stored() {
     let mover = cluster.sengi("fs -moveFromLocal spool /spool").start();
     wait_until("it has listed its sources", || !cluster.fs.glob("/spool/*/.file*").unwrap().is_empty());
     std::fs::write(cluster.local("spool/late"), "").unwrap();
+    std::fs::create_dir(cluster.local("spool/new")).unwrap();
     cluster.signal("datanode-1", Signal::CONT);
-    mover.finish().failed_with(&["spool/late"]);
+    mover.finish().failed_with(&["spool/late", "spool/new"]);
     let exist = |paths: [&str; 3]| paths.map(|path| cluster.local(path).exists());
     assert_eq!(exist(["spool/late", "spool/sub/file", "elsewhere/file"]), [true, false, true]);
     for (link, target) in [("spool/alias", "late"), ("spool/zero", "late"), ("spool/broken", "nowhere")] {
@@ -120,6 +121,20 @@ fn a_move_deletes_only_what_it_has_stored() {
     cluster.sengi("fs -moveFromLocal spool /empty").ok();
     assert_eq!(exist(["spool", "spool/link", "elsewhere/file"]), [false, false, true]);
     assert_eq!(cluster.sengi("fs -cat /spool/*/file /rest/late").ok(), "elsewherespool/sub");
+}
+
+#[test]
+fn a_move_that_would_overwrite_its_own_sources_leaves_them() {
+    let cluster = Cluster::start("--nodes 1");
+    for folder in ["a", "b"] {
+        std::fs::create_dir(cluster.local(folder)).unwrap();
+        std::fs::write(cluster.local(folder).join("x"), folder).unwrap();
+    }
+    symlink("a", cluster.local("link")).unwrap();
+    let onto_itself = format!("fs -moveFromLocal -f -p a/x file://{}", cluster.local("link").display());
+    cluster.sengi(&onto_itself).refused(&["under another name"]);
+    cluster.sengi("fs -moveFromLocal -f a/x b/x /").outcome().failed_with(&["b/x", "another source"]);
+    assert_eq!([cluster.fs.read("/x").unwrap(), std::fs::read(cluster.local("b/x")).unwrap()], [b"a", b"b"]);
 }
 
 #[test]
