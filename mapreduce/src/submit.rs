@@ -102,17 +102,18 @@ impl Plan {
     }
 
     /// Unless the job is given a program, here or among its files, TaskTrackers run it with their own executable.
-    /// `announce` hears the job's id before the job can run.
+    /// `announce` hears the ids of the job and of its output folder before the job can run.
     pub fn submit(
         mut self,
         fs: &FileSystem,
         ships_program: bool,
-        announce: impl FnOnce(JobId) -> Result<()>,
+        announce: impl FnOnce(JobId, InodeId) -> Result<()>,
     ) -> Result<JobHandle> {
         let jobtracker = internal::jobtracker(fs)?;
         let new = jobtracker.call(NewJobRequest {})?;
         let staging = Staging { path: new.staging };
-        let staged = self.stage(&for_staging(fs)?, &staging, ships_program).and_then(|()| announce(new.job));
+        let staged = self.stage(&for_staging(fs)?, &staging, ships_program);
+        let staged = staged.and_then(|()| announce(new.job, self.spec.output_inode));
         staged.inspect_err(|_| drop(fs.remove_all(&staging.path)))?;
         jobtracker.call(SubmitJobRequest { job: new.job })?;
         Ok(internal::remote_job(jobtracker, new.job))

@@ -82,6 +82,19 @@ fn a_graph_does_not_take_another_jobs_output_for_its_own() {
 }
 
 #[test]
+fn a_resumed_graph_does_not_take_the_output_that_has_replaced_its_own() {
+    let cluster = Cluster::start("--nodes 1");
+    let (_, gate) = (store_input(&cluster, 1), cluster.local("gate"));
+    let words = format!("/in /out -Dtest.graph=diamond -Dtest.both=wait-for:{}", gate.display());
+    let (driver, last) = (troubled(&cluster, &words).start(), cluster.job(3));
+    drop(driver);
+    std::fs::write(gate, "").unwrap();
+    last.wait().and_then(|_| cluster.fs.remove_all("/out")).unwrap();
+    cluster.sengi("run wordcount /in /out").ok();
+    troubled(&cluster, &words).outcome().failed_with(&["/out already exists"]);
+}
+
+#[test]
 fn a_local_job_that_its_program_does_not_wait_for_is_finished_or_reported() {
     let home = tempfile::tempdir().unwrap();
     std::fs::write(home.path().join("in"), "a b a\n").unwrap();

@@ -207,7 +207,7 @@ impl Driver {
         let note = |job| ticket.map_or(Ok(()), |ticket| self.stages.record_start(ticket, job));
         let job = match is_local {
             true => note(None).and_then(|()| crate::local::start(plan, &self.fs))?,
-            false => plan.submit(&self.fs, ships_program, |job| note(Some(job)))?,
+            false => plan.submit(&self.fs, ships_program, |job, output| note(Some((job, output))))?,
         };
         self.submitted.push(job.clone());
         Ok(job)

@@ -11,7 +11,7 @@ use sengi_client::internal::{Internals, join};
 use sengi_client::{CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings};
 use sengi_common::settings::Configure;
 use sengi_common::{clock, daemon, error, linux};
-use sengi_proto::JobId;
+use sengi_proto::{InodeId, JobId};
 use serde::{Deserialize, Serialize};
 
 use crate::formats::describe_tree;
@@ -34,8 +34,8 @@ pub struct Ticket {
 #[derive(Serialize, Deserialize)]
 struct Record {
     hash: String,
-    /// The id of the job that a cluster was given for it.
-    submitted: Option<String>,
+    /// The ids of the job that a cluster was given for it, and of that job's output folder.
+    submitted: Option<(String, u64)>,
     /// The job, and a hash of its output's listing.
     finished: Option<(JobStatus, String)>,
 }
@@ -188,7 +188,8 @@ impl Stages {
 
     pub fn look_up(&mut self, ticket: &Ticket) -> Result<Earlier> {
         self.prepare_root()?;
-        let exists = self.fs.find(&ticket.output)?.is_some();
+        let found = self.fs.find(&ticket.output)?;
+        let exists = found.is_some();
         match self.read_record(&ticket.output).filter(|record| record.hash == ticket.hash) {
             Some(Record { finished: Some((status, listing)), .. })
                 if exists && listing == hash(describe_tree(&self.fs, &ticket.output)?) =>
@@ -196,10 +197,11 @@ impl Stages {
                 return Ok(Earlier::Finished(Box::new(status)));
             }
             // A cluster goes on with a job whose driver has died.
-            Some(Record { submitted: Some(id), .. }) => {
+            Some(Record { submitted: Some((id, output)), .. }) => {
                 let jobs = Jobs::of(&self.fs)?;
                 let known = jobs.list()?.into_iter().find(|job| job.id == id);
-                if known.is_some_and(|job| !job.is_finished() || (exists && job.state == JobState::Succeeded)) {
+                let is_its_own = found.is_some_and(|found| found.id == output);
+                if known.is_some_and(|job| !job.is_finished() || (is_its_own && job.state == JobState::Succeeded)) {
                     return Ok(Earlier::Submitted(jobs.get(&id)?));
                 }
             }
@@ -211,8 +213,8 @@ impl Stages {
         check_output_is_free(&self.fs, &ticket.output).map(|()| Earlier::Nothing)
     }
 
-    pub fn record_start(&self, ticket: &Ticket, job: Option<JobId>) -> Result<()> {
-        let submitted = job.map(|job| job.to_string());
+    pub fn record_start(&self, ticket: &Ticket, job: Option<(JobId, InodeId)>) -> Result<()> {
+        let submitted = job.map(|(job, output)| (job.to_string(), output.0));
         self.write_record(ticket, Record { hash: ticket.hash.clone(), submitted, finished: None })
     }
 
