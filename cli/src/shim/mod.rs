@@ -63,7 +63,7 @@ fn dispatch(name: &str, words: Vec<String>) -> Result<ExitCode> {
         folder = words.next().filter(|_| option == "--config").map(PathBuf::from).or(folder);
     }
     let (command, mut rest) = (words.next().unwrap_or_default(), words.collect::<Vec<_>>());
-    let generic = Generic { cluster: None, settings: site_settings(&program, folder)? };
+    let mut generic = Generic { cluster: None, settings: site_settings(&program, folder)? };
     let options = |arguments| Options { arguments, style: Style::Hadoop, ..Options::default() };
     match command.as_str() {
         "version" => say!("Hadoop {HADOOP_VERSION} (sengi {})", env!("CARGO_PKG_VERSION"))?,
@@ -71,6 +71,7 @@ fn dispatch(name: &str, words: Vec<String>) -> Result<ExitCode> {
         "streaming" => return Ok(streaming::run(generic, options(rest), false)),
         "job" => job::run(generic, rest)?,
         "fsck" | "dfsadmin" => {
+            let rest = generic.take(rest)?;
             let own = rest.iter().map(|word| match word.as_str() {
                 "-files" | "-locations" | "-racks" | "-blocks" => "--blocks",
                 _ => word.strip_prefix('-').filter(|_| command == "dfsadmin").unwrap_or(word),

@@ -16,7 +16,7 @@ fn a_hadoop_script_runs_with_only_its_path_changed() {
         id=$(mapred job -list all | tail -1 | cut -f1)
         hadoop job -status $id | grep 'Job state'
         mapred job -counter $id 'Map-Reduce Framework' 'Map output records'
-        hdfs fsck / | tail -1"#;
+        hdfs fsck -D dfs.replication=1 / | tail -1"#;
     let outcome = cluster.script(script).outcome().succeeded();
     let expected =
         "Hadoop 3.3.6\na\t1\nb\t2\nx & y\t\nJob state: SUCCEEDED\n3\nThe filesystem under path '/' is HEALTHY\n";
