@@ -68,7 +68,7 @@ pub struct Replica {
 }
 
 /// Totals over a folder and all below it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The folder itself is counted.

@@ -62,7 +62,7 @@ error_kinds! {
 }
 
 /// A failure, with a message that names the thing and the cause.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,

@@ -25,7 +25,7 @@ pub async fn keep_registered(node: Arc<DataNode>, info: fs::Node) -> Result<()> 
             converse(&node, &node.namenode, &info, || (backoff, last_complaint) = Default::default()).await;
         node.store.stop_reporting();
         node.is_registered.store(false, Ordering::Relaxed);
-        if last_complaint.replace(error.clone()).as_ref() != Some(&error) {
+        if last_complaint.replace(error.to_string()) != Some(error.to_string()) {
             tracing::warn!("{error}; trying again");
         }
         let is_refusal = error.kind() != ErrorKind::Unavailable;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::engine::{FoldTable, Front, Merge, NoFront, RunCombiner, RunWriter, for_each_group};
+use crate::job::Sealed;
 use crate::value::Encode;
 use crate::{Emit, Key, Result, Task, Value, Values};
 
@@ -102,6 +103,8 @@ struct SameKey<'a> {
     task: &'a Task,
     scratch: &'a mut Vec<u8>,
 }
+
+impl Sealed for SameKey<'_> {}
 
 impl<K: Key + ?Sized, V: Value + ?Sized> Emit<K, V> for SameKey<'_> {
     fn emit(&mut self, key: &K, value: &V) -> Result<()> {

@@ -58,8 +58,11 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
-/// Takes the pairs that a map or a combiner makes.
-pub trait Emit<K: ?Sized, V: ?Sized> {
+/// It has no public name, so that [`Emit`] can grow.
+pub trait Sealed {}
+
+/// Takes the pairs that a map or a combiner makes. Only sengi implements it.
+pub trait Emit<K: ?Sized, V: ?Sized>: Sealed {
     /// Adds a pair.
     fn emit(&mut self, key: &K, value: &V) -> Result<()>;
 

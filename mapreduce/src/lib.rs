@@ -68,6 +68,7 @@ pub use job::{Emit, Job};
 pub use key::{Grouped, Key, KeyPart};
 pub use local::{Tested, test};
 pub use request::Request;
+pub use sengi_client as client;
 pub use sengi_client::{
     FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings, Writer,
 };

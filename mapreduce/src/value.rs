@@ -22,6 +22,7 @@ impl<T: Encode + ?Sized + 'static> Value for T {}
 
 /// It has no public name, so that it can change.
 pub trait Encode {
+    #[doc(hidden)]
     fn encode<'a>(&'a self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]>;
 }
 

@@ -30,7 +30,7 @@ pub async fn keep_registered(tracker: Arc<TaskTracker>) -> Result<()> {
             None => described.and(Err(error!(Unavailable, "no JobTracker has announced itself to the NameNode"))),
         };
         *tracker.jobtracker.lock() = None;
-        if last_complaint.replace(error.clone()).as_ref() != Some(&error) {
+        if last_complaint.replace(error.to_string()) != Some(error.to_string()) {
             tracing::info!("{error}; trying again");
         }
         let is_refusal = error.kind() != ErrorKind::Unavailable;

@@ -10,6 +10,7 @@ use super::sorter::Sorter;
 use super::spills::Spills;
 use super::{Front, Group, MapStore, counters};
 use crate::formats::Pack;
+use crate::job::Sealed;
 use crate::value::Encode;
 use crate::{Combiner, Emit, Input, Job, Key, Output, Result, Task, Values};
 
@@ -147,6 +148,8 @@ impl<J: Job, F: Front<J::Value>> Collector<'_, J, F> {
     }
 }
 
+impl<J: Job, F: Front<J::Value>> Sealed for Collector<'_, J, F> {}
+
 impl<J: Job, F: Front<J::Value>> Emit<J::Key, J::Value> for Collector<'_, J, F> {
     #[inline]
     fn emit(&mut self, key: &J::Key, value: &J::Value) -> Result<()> {
@@ -173,6 +176,8 @@ struct Direct<'a, J: Job> {
     scratch: Vec<u8>,
     records: u64,
 }
+
+impl<J: Job> Sealed for Direct<'_, J> {}
 
 impl<J: Job> Emit<J::Key, J::Value> for Direct<'_, J> {
     #[inline]

@@ -1,12 +1,14 @@
 //! Input that a loop parses once, and keeps in the memory of the process that read it.
 
 use std::any::{Any, TypeId};
+use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sengi_common::settings::LOOP_CACHE;
+use serde::{Deserialize, Serialize};
 
 use super::{Input, Planner, Split};
 use crate::engine::counters;
@@ -66,9 +68,22 @@ pub fn forget_loop(loop_id: u64) {
     KEPT.lock().retain(|kept| kept.loop_id != loop_id);
 }
 
+/// It has no public name, so that it can change.
+#[derive(Serialize, Deserialize)]
+pub struct CachedSplit<S> {
+    inner: S,
+    /// A hash of what the file system says of the files.
+    version: u64,
+}
+
+impl<S: fmt::Debug> fmt::Debug for CachedSplit<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}
+
 impl<P: Parse> Input for Cached<P> {
-    /// With a hash of what the file system says of the files.
-    type Split = (<P::Input as Input>::Split, u64);
+    type Split = CachedSplit<<P::Input as Input>::Split>;
     type Record<'a> = &'a P::Item;
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>> {
@@ -78,18 +93,19 @@ impl<P: Parse> Input for Cached<P> {
             .iter()
             .flatten()
             .try_for_each(|path| super::describe_tree(planner.fs, path).map(|it| it.hash(&mut hasher)))?;
-        Ok(P::Input::splits(planner)?.into_iter().map(|split| split.map(|raw| (raw, hasher.finish()))).collect())
+        let wrap = |inner| CachedSplit { inner, version: hasher.finish() };
+        Ok(P::Input::splits(planner)?.into_iter().map(|split| split.map(wrap)).collect())
     }
 
     fn read(split: Self::Split, task: &Task, mut each: impl FnMut(&P::Item) -> Result<()>) -> Result<()> {
         let Some(loop_id) = task.spec().loop_id else {
-            return P::Input::read(split.0, task, |record| each(&P::parse(record)?));
+            return P::Input::read(split.inner, task, |record| each(&P::parse(record)?));
         };
         let key = (TypeId::of::<P>(), crate::value::serialise(&split)?);
         let found = KEPT.lock().iter().find(|it| it.loop_id == loop_id && it.key == key).map(|it| it.items.clone());
         if let Some(items) = found.as_ref().and_then(|items| items.downcast_ref::<Vec<P::Item>>()) {
             task.count(counters::CACHED_SPLITS, 1);
-            task.begin_input(&format!("the parsed items of {:?}", split.0), 0, items.len() as u64);
+            task.begin_input(&format!("the parsed items of {:?}", split.inner), 0, items.len() as u64);
             return items.iter().zip(0..).try_for_each(|(item, position)| {
                 task.reach(position);
                 each(item)
@@ -97,7 +113,7 @@ impl<P: Parse> Input for Cached<P> {
         }
         let room = |kept: &[Kept]| task.setting(&LOOP_CACHE).saturating_sub(kept.iter().map(|it| it.bytes).sum());
         let (mut items, mut bytes, room_at_start) = (Some(Vec::new()), 0, room(&KEPT.lock()));
-        P::Input::read(split.0, task, |record| {
+        P::Input::read(split.inner, task, |record| {
             let item = P::parse(record)?;
             each(&item)?;
             bytes += (size_of_val(&item) + P::heap_size(&item)) as u64;
