@@ -117,7 +117,7 @@ impl Core {
         let Some(block) = self.namespace.last_block(file) else { return Ok(None) };
         let pipeline = self.namespace.pipeline(block.id);
         let nodes = pipeline.into_iter().flatten().filter_map(|&id| Some(self.nodes.get(id)?.info.clone())).collect();
-        let offset = self.namespace.length(self.namespace.tree().file(file)?) - block.length;
+        let offset = self.namespace.last_start(file)?;
         Ok(Some(LocatedBlock {
             block,
             offset,

@@ -44,6 +44,9 @@ pub struct OpenFile {
     /// A checkpoint has a record of its own for this.
     #[serde(skip)]
     pub was_complete: bool,
+    /// Where the last block starts, if known, so that each new block does not cost a pass over the others.
+    #[serde(skip)]
+    last_start: Option<u64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -125,6 +128,13 @@ impl Namespace {
         self.block(*self.tree.file(file).ok()?.blocks.last()?)
     }
 
+    /// Where in a file its last block starts.
+    pub fn last_start(&self, file: InodeId) -> Result<u64> {
+        let details = self.tree.file(file)?;
+        let add_up = || self.length(details) - self.last_block(file).map_or(0, |last| last.length);
+        Ok(self.open.get(&file).and_then(|open| open.last_start).unwrap_or_else(add_up))
+    }
+
     /// The nodes that a block is being written to, unless it is complete.
     pub fn pipeline(&self, block: BlockId) -> Option<&[NodeId]> {
         let file = self.blocks.get(&block)?.file;
@@ -163,6 +173,7 @@ impl Namespace {
                 self.open.insert(*file, OpenFile { holder: holder.clone(), ..OpenFile::default() });
             }
             Edit::AddBlock { file, pipeline } => {
+                let start = self.last_start(*file)? + self.last_block(*file).map_or(0, |last| last.length);
                 let serial = self.take_serial();
                 let blocks = &mut self.tree.file_mut(*file)?.blocks;
                 let mut grown = std::mem::take(blocks).into_vec();
@@ -171,7 +182,7 @@ impl Namespace {
                 *blocks = grown.into();
                 self.blocks.insert(BlockId(serial), BlockInfo { stamp: Stamp(serial), length: 0, file: *file });
                 let open = self.open_mut(*file)?;
-                (open.pipeline, open.was_complete) = (Some(pipeline.clone()), false);
+                (open.pipeline, open.was_complete, open.last_start) = (Some(pipeline.clone()), false, Some(start));
             }
             Edit::SetLastBlock { file, stamp, length, pipeline } => {
                 let last = self.last_block(*file).ok_or_else(|| error!(Damaged, "inode {file} has no block"))?;
@@ -185,7 +196,8 @@ impl Namespace {
                 let (kept, dropped) = blocks.split_at(blocks.len().min(*count as usize));
                 freed.extend(dropped);
                 *blocks = kept.into();
-                self.open_mut(*file)?.pipeline = None;
+                let open = self.open_mut(*file)?;
+                (open.pipeline, open.last_start) = (None, None);
             }
             Edit::RevokeLease { file, exact } => {
                 let open = self.open_mut(*file)?;
@@ -262,5 +274,34 @@ impl Namespace {
             None => self.header.issued.push(serial..serial + 1),
         }
         serial
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_block_starts_where_the_others_end() {
+        let ownership = Ownership { owner: "owner".into(), group: "group".into() };
+        let mut namespace = Namespace::new("cluster".into(), &ownership, 0).unwrap();
+        let (file, mut random) = (namespace.tree.next_id(), fastrand::Rng::with_seed(1));
+        let inode = NewInode { id: file, parent: ROOT, name: "f".into(), ownership, mode: 0o644, time_ms: 0 };
+        namespace.apply(&Edit::CreateFile { inode, replication: 1, block_chunks: 1, holder: "writer".into() }).unwrap();
+        for _ in 0..500 {
+            let count = namespace.tree.file(file).unwrap().blocks.len() as u64;
+            let edit = match random.u8(..8) {
+                0 => Edit::Reopen { file, holder: None },
+                1 => Edit::KeepBlocks { file, count: count.saturating_sub(2) },
+                2..5 if count > 0 => {
+                    Edit::SetLastBlock { file, stamp: Stamp(1), length: random.u64(..512), pipeline: None }
+                }
+                _ => Edit::AddBlock { file, pipeline: Vec::new() },
+            };
+            namespace.apply(&edit).unwrap();
+            let blocks: Vec<_> = namespace.blocks_of(namespace.tree.file(file).unwrap()).collect();
+            let others: u64 = blocks.iter().rev().skip(1).map(|block| block.length).sum();
+            assert_eq!(namespace.last_start(file).unwrap(), others, "after {edit:?}");
+        }
     }
 }
