@@ -1,4 +1,7 @@
 //! What stored formats have in common: a magic number, a version, and checksummed frames.
+//!
+//! The checksum of a file's first frame starts from the version. So a version that has been damaged can be told
+//! from one that a later sengi has written: only in the first case does the frame fit a version that is known.
 
 use std::io::{Read, Write};
 
@@ -20,41 +23,68 @@ impl Format {
         [&self.magic[..], &self.version.to_le_bytes()].concat()
     }
 
-    /// Checks the header and returns what follows it.
+    /// Checks the header and returns what follows it. Every version up to this one is read.
     pub fn check<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8]> {
+        let (version, rest) = self.split_header(bytes)?;
+        if !(1..=self.version).contains(&version) {
+            return Err(self.too_new(version));
+        }
+        Ok(rest)
+    }
+
+    fn split_header<'a>(&self, bytes: &'a [u8]) -> Result<(u32, &'a [u8])> {
         let Some((version, rest)) = bytes.strip_prefix(&self.magic).and_then(|rest| rest.split_first_chunk()) else {
             fail!(Damaged, "not a sengi {}, or its first bytes are damaged", self.name);
         };
-        match u32::from_le_bytes(*version) {
-            version if version == self.version => Ok(rest),
-            version => fail!(
-                Unsupported,
-                "this {} has format version {version} and this sengi reads version {}; use a newer sengi",
-                self.name,
-                self.version
-            ),
-        }
+        Ok((u32::from_le_bytes(*version), rest))
     }
 
-    /// A whole small file: the header and one frame.
+    fn too_new(&self, version: u32) -> Error {
+        error!(
+            Unsupported,
+            "this {} has format version {version} and this sengi reads up to version {}; use a newer sengi",
+            self.name,
+            self.version
+        )
+    }
+
+    /// The header and the first frame, which is all of a small file.
     pub fn wrap(&self, body: &[u8]) -> Vec<u8> {
-        [&self.header()[..], &frame_header(body), body].concat()
+        [&self.header()[..], &frame_header(self.version, body), body].concat()
     }
 
-    pub fn unwrap(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+    pub fn unwrap(&self, mut bytes: &[u8]) -> Result<Vec<u8>> {
         let mut body = Vec::new();
-        read_frame(&mut self.check(bytes)?, &mut body)?;
+        self.read_start(&mut bytes, &mut body)?;
         Ok(body)
+    }
+
+    /// Reads what [`Self::wrap`] has made into `body`, and returns the version that the file has.
+    pub fn read_start(&self, reader: &mut impl Read, body: &mut Vec<u8>) -> Result<u32> {
+        let mut header = Vec::new();
+        reader.take(Self::HEADER_SIZE as u64).read_to_end(&mut header)?;
+        let (stated, _) = self.split_header(&header)?;
+        let frame = read_unchecked_frame(reader, body);
+        let fits = |version: &u32| frame.as_ref().is_ok_and(|frame| *frame == frame_header(*version, body));
+        match (1..=self.version).find(fits) {
+            Some(version) if version == stated => Ok(version),
+            Some(version) => fail!(Damaged, "its format version is damaged: it reads {stated} and was {version}"),
+            None if stated > self.version => Err(self.too_new(stated)),
+            None => frame.and(Err(wrong_checksum())),
+        }
     }
 }
 
 pub const FRAME_HEADER_SIZE: usize = 12;
 
+/// The frames after a file's first are the same in all versions.
+const LATER_FRAMES: u32 = 1;
+
 /// The body's length, then a checksum of the length and the body.
-fn frame_header(body: &[u8]) -> [u8; FRAME_HEADER_SIZE] {
+fn frame_header(version: u32, body: &[u8]) -> [u8; FRAME_HEADER_SIZE] {
     let mut header = [0; FRAME_HEADER_SIZE];
     header[..8].copy_from_slice(&(body.len() as u64).to_le_bytes());
-    let mut checksum = crc32fast::Hasher::new();
+    let mut checksum = crc32fast::Hasher::new_with_initial(version - 1);
     checksum.update(&header[..8]);
     checksum.update(body);
     header[8..].copy_from_slice(&checksum.finalize().to_le_bytes());
@@ -62,23 +92,33 @@ fn frame_header(body: &[u8]) -> [u8; FRAME_HEADER_SIZE] {
 }
 
 pub fn write_frame(writer: &mut impl Write, body: &[u8]) -> Result<()> {
-    writer.write_all(&frame_header(body))?;
+    writer.write_all(&frame_header(LATER_FRAMES, body))?;
     Ok(writer.write_all(body)?)
 }
 
 /// Replaces `body` with the next frame's.
 pub fn read_frame(reader: &mut impl Read, body: &mut Vec<u8>) -> Result<()> {
-    let (mut length, mut checksum) = ([0; 8], [0; 4]);
-    match reader.read_exact(&mut length).and_then(|()| reader.read_exact(&mut checksum)) {
+    if read_unchecked_frame(reader, body)? != frame_header(LATER_FRAMES, body) {
+        return Err(wrong_checksum());
+    }
+    Ok(())
+}
+
+/// Returns the frame's header.
+fn read_unchecked_frame(reader: &mut impl Read, body: &mut Vec<u8>) -> Result<[u8; FRAME_HEADER_SIZE]> {
+    let mut header = [0; FRAME_HEADER_SIZE];
+    match reader.read_exact(&mut header) {
         Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => fail!(Damaged, "it ends too early"),
         read => read?,
     }
+    let [length @ .., _, _, _, _] = header;
     body.clear();
     reader.take(u64::from_le_bytes(length)).read_to_end(body)?;
-    if frame_header(body)[..] != [&length[..], &checksum].concat() {
-        fail!(Damaged, "its checksum does not match");
-    }
-    Ok(())
+    Ok(header)
+}
+
+fn wrong_checksum() -> Error {
+    error!(Damaged, "its checksum does not match")
 }
 
 pub fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
@@ -110,14 +150,16 @@ mod tests {
     const SAMPLE: Format = Format { name: "sample", magic: *b"SENGISAM", version: 1 };
 
     #[test]
-    fn any_changed_byte_or_cut_is_noticed() {
-        let bytes = SAMPLE.wrap(b"content");
-        assert_eq!(SAMPLE.unwrap(&bytes).unwrap(), b"content");
-        for position in 0..bytes.len() {
-            let mut changed = bytes.clone();
-            changed[position] ^= 0x10;
-            assert!(SAMPLE.unwrap(&changed).is_err(), "byte {position}");
-            assert!(SAMPLE.unwrap(&bytes[..position]).is_err(), "cut at {position}");
+    fn any_flipped_bit_or_cut_is_called_damage() {
+        let reader = Format { version: 2, ..SAMPLE };
+        for bytes in [SAMPLE.wrap(b"content"), reader.wrap(b"content")] {
+            assert_eq!(reader.unwrap(&bytes).unwrap(), b"content");
+            for bit in 0..bytes.len() * 8 {
+                let mut changed = bytes.clone();
+                changed[bit / 8] ^= 1 << (bit % 8);
+                assert_eq!(reader.unwrap(&changed).unwrap_err().kind(), ErrorKind::Damaged, "bit {bit}");
+                assert_eq!(reader.unwrap(&bytes[..bit / 8]).unwrap_err().kind(), ErrorKind::Damaged, "cut at {bit}");
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use sengi_common::{Context, Result, durable, fail};
 
 use crate::namespace::{Namespace, Record};
 
-const FORMAT: Format = Format { name: "checkpoint", magic: *b"SENGICKP", version: 1 };
+const FORMAT: Format = Format { name: "checkpoint", magic: *b"SENGICKP", version: 2 };
 const FRAME_TARGET: usize = 256 << 10;
 
 pub fn write(path: &Path, namespace: &Namespace) -> Result<()> {
@@ -17,7 +17,7 @@ pub fn write(path: &Path, namespace: &Namespace) -> Result<()> {
 }
 
 pub fn write_to(file: &mut impl Write, namespace: &Namespace) -> Result<()> {
-    file.write_all(&FORMAT.header())?;
+    file.write_all(&FORMAT.wrap(&[]))?;
     let mut frame = Vec::new();
     for record in namespace.records() {
         if frame.len() >= FRAME_TARGET {
@@ -36,16 +36,14 @@ pub fn read(path: &Path) -> Result<Namespace> {
 
 pub fn read_from(mut file: impl Read, size: u64) -> Result<Namespace> {
     let mut frame = Vec::new();
-    file.by_ref().take(Format::HEADER_SIZE as u64).read_to_end(&mut frame)?;
-    FORMAT.check(&frame)?;
-    let (mut namespace, mut offset) = (Namespace::default(), Format::HEADER_SIZE);
-    loop {
-        let ended = stored::read_frame(&mut file, &mut frame).and_then(|()| load_frame(&mut namespace, &frame, size));
-        if ended.with_context(|| format!("offset {offset}"))? {
-            return Ok(namespace);
-        }
+    FORMAT.read_start(&mut file, &mut frame).with_context(|| format!("offset {}", Format::HEADER_SIZE))?;
+    let mut namespace = Namespace::default();
+    let mut offset = Format::HEADER_SIZE;
+    while !load_frame(&mut namespace, &frame, size).with_context(|| format!("offset {offset}"))? {
         offset += FRAME_HEADER_SIZE + frame.len();
+        stored::read_frame(&mut file, &mut frame).with_context(|| format!("offset {offset}"))?;
     }
+    Ok(namespace)
 }
 
 /// Returns whether the frame was the last.

@@ -57,7 +57,9 @@ impl Folder {
                 if tail.is_torn {
                     tracing::warn!("{}, offset {}: dropping an unfinished batch", tail.path.display(), tail.offset);
                 }
-                SegmentWriter::resume(tail)?
+                let is_outdated = tail.is_outdated;
+                let resumed = SegmentWriter::resume(tail)?;
+                if is_outdated { self.start_segment(namespace.header().edit + 1)? } else { resumed }
             }
             None => self.start_segment(namespace.header().edit + 1)?,
         };

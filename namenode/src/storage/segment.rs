@@ -11,7 +11,7 @@ use sengi_common::{Context, Result, durable, fail};
 
 use crate::namespace::Namespace;
 
-const FORMAT: Format = Format { name: "journal", magic: *b"SENGIJNL", version: 1 };
+const FORMAT: Format = Format { name: "journal", magic: *b"SENGIJNL", version: 2 };
 /// The header's frame holds a random salt for the batches' checksums. Without it, a file name that spells out a
 /// batch could pass for one.
 const SALT_SIZE: usize = 4;
@@ -62,6 +62,8 @@ pub struct Tail {
     pub offset: u64,
     /// A torn batch follows.
     pub is_torn: bool,
+    /// The segment is of an earlier version, and so must not be given today's edits.
+    pub is_outdated: bool,
     salt: u32,
 }
 
@@ -72,7 +74,9 @@ pub fn replay(path: &Path, namespace: &mut Namespace) -> Result<Tail> {
 }
 
 pub fn replay_bytes(bytes: &[u8], namespace: &mut Namespace) -> Result<Tail> {
-    let salt = u32::from_le_bytes(FORMAT.unwrap(bytes).context("offset 0")?.try_into().unwrap_or_default());
+    let mut salt = Vec::new();
+    let version = FORMAT.read_start(&mut &bytes[..], &mut salt).context("offset 0")?;
+    let salt = u32::from_le_bytes(salt.try_into().unwrap_or_default());
     let mut offset = HEADER_SIZE.min(bytes.len());
     while let Some(batch) = Batch::decode(salt, &bytes[offset..]) {
         apply(&batch, namespace).with_context(|| format!("offset {offset}"))?;
@@ -82,7 +86,13 @@ pub fn replay_bytes(bytes: &[u8], namespace: &mut Namespace) -> Result<Tail> {
     if (offset..written_end).any(|later| Batch::decode(salt, &bytes[later..]).is_some()) {
         fail!(Damaged, "offset {offset}: a batch of edits is damaged and later ones are not");
     }
-    Ok(Tail { path: PathBuf::new(), offset: offset as u64, is_torn: written_end > offset, salt })
+    Ok(Tail {
+        path: PathBuf::new(),
+        offset: offset as u64,
+        is_torn: written_end > offset,
+        is_outdated: version < FORMAT.version,
+        salt,
+    })
 }
 
 fn apply(batch: &Batch, namespace: &mut Namespace) -> Result<()> {
@@ -107,7 +117,7 @@ impl SegmentWriter {
     pub fn create(path: PathBuf) -> Result<Self> {
         let salt = fastrand::u32(..);
         durable::replace(&path, &header(salt))?;
-        Self::resume(Tail { path, offset: HEADER_SIZE as u64, is_torn: false, salt })
+        Self::resume(Tail { path, offset: HEADER_SIZE as u64, is_torn: false, is_outdated: false, salt })
     }
 
     /// Drops a torn batch, and syncs the rest: after a kill, what was replayed may be only in the kernel's cache.
