@@ -1,5 +1,8 @@
 //! Compiles the `.proto` files with `protox`, so that building needs no `protoc`.
 
+/// The calls whose requests hold a list of paths or attempts.
+const LONG_CALLS: [&str; 4] = ["LocateMany", "Concat", "ReportFetchFailure", "RecordVerdict"];
+
 /// Ties each request type to its route and reply, in place of generated clients and servers.
 struct CallImpls;
 
@@ -11,7 +14,9 @@ impl prost_build::ServiceGenerator for CallImpls {
             let (request, reply) = (&method.input_type, &method.output_type);
             let is_pure = shape == "Call" && method.options.idempotency_level().as_str_name() == "NO_SIDE_EFFECTS";
             let reads_only = if is_pure { "const READS_ONLY: bool = true;" } else { "" };
-            let items = format!("type Reply = {reply}; const PATH: &'static str = {path:?}; {reads_only}");
+            let is_long = LONG_CALLS.contains(&method.proto_name.as_str());
+            let limit = if is_long { "const SIZE_LIMIT: usize = 16 << 20;" } else { "" };
+            let items = format!("type Reply = {reply}; const PATH: &'static str = {path:?}; {reads_only} {limit}");
             *code += &format!("impl crate::{shape} for {request} {{ {items} }}\n");
         }
     }

@@ -22,6 +22,8 @@ pub const STAGING_ROOT: &str = "/tmp/sengi-staging";
 pub trait Call: prost::Message + Default + Clone + std::fmt::Debug + 'static {
     /// It changes nothing that the audit log is for.
     const READS_ONLY: bool = false;
+    /// The most bytes of a request that a server takes.
+    const SIZE_LIMIT: usize = 1 << 20;
     type Reply: prost::Message + Default + 'static;
     const PATH: &'static str;
 }

@@ -72,8 +72,10 @@ fn settle_user(claimed: &str, token: Option<&Token>) -> Result<String> {
 }
 
 impl Caller {
-    pub(super) fn of_call<T>(request: &tonic::Request<T>, route: &str) -> Result<Self> {
-        let (metadata, peer) = (request.metadata(), request.extensions().get::<Peer>().map(|peer| peer.0));
+    /// It needs only the headers, so a caller is refused before its message is read.
+    pub(super) fn of_call(head: &Parts) -> Result<Self> {
+        let metadata = MetadataMap::from_headers(head.headers.clone());
+        let peer = head.extensions.get::<Peer>().map(|peer| peer.0);
         let protocol =
             metadata.get(PROTOCOL_KEY).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(PROTOCOL_VERSION);
         if protocol != PROTOCOL_VERSION {
@@ -91,7 +93,7 @@ impl Caller {
         };
         security::verify(Some(&bytes(TOKEN_KEY)))
             .and_then(admit)
-            .inspect_err(|error| audit::refusal(peer, route, error))
+            .inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
     }
 
     /// For plain HTTP, where a token speaks for itself. `otherwise` is the user in open mode.

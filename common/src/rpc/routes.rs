@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::routing::{MethodRouter, post};
-use futures_util::TryFutureExt;
+
 use sengi_proto::{Call, Duplex};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::StreamExt;
@@ -16,7 +17,7 @@ use tonic_prost::ProstCodec;
 use super::{Caller, Link, MESSAGE_LIMIT, STREAM_QUEUE, to_status};
 use crate::monitoring::{self, Monitored};
 use crate::security::Scope;
-use crate::{Result, audit};
+use crate::{ErrorKind, Result, audit};
 
 /// Routes whose handlers share a state.
 pub struct Routes<S> {
@@ -41,6 +42,18 @@ impl<S: Send + Sync + 'static> Routes<S> {
     }
 }
 
+/// Finds out from a request's headers who makes it, and whether that caller's token still holds.
+async fn admit(state: &impl Monitored, head: &Parts) -> Result<Caller> {
+    let caller = Caller::of_call(head)?;
+    if let Err(error) = state.vet(&caller).await {
+        if error.kind() == ErrorKind::PermissionDenied {
+            audit::Entry::new(&caller, &head.uri.path(), true).finish(Some(&error));
+        }
+        return Err(error);
+    }
+    Ok(caller)
+}
+
 impl<S: Monitored> Routes<S> {
     /// The handler's future is dropped if the client goes away.
     pub fn call<C: Call, F>(self, handler: impl Fn(Arc<S>, Caller, C) -> F + Copy + Send + Sync + 'static) -> Self
@@ -48,22 +61,22 @@ impl<S: Monitored> Routes<S> {
         F: Future<Output = Result<C::Reply>> + Send + 'static,
     {
         let route = post(move |State(state): State<Arc<S>>, request: Request| async move {
+            let (head, body) = request.into_parts();
+            let caller = match admit(&*state, &head).await {
+                Ok(caller) => caller,
+                Err(error) => return to_status(error).into_http(),
+            };
             let service = tower::service_fn(|request: tonic::Request<C>| {
-                let state = state.clone();
+                let mut entry = audit::Entry::new(&caller, request.get_ref(), C::READS_ONLY);
+                let handling = handler(state.clone(), caller.clone(), request.into_inner());
                 async move {
-                    let caller = Caller::of_call(&request, C::PATH)?;
-                    let mut entry = audit::Entry::new(&caller, request.get_ref(), C::READS_ONLY);
-                    let reply = async {
-                        state.vet(&caller).await?;
-                        handler(state, caller, request.into_inner()).await
-                    }
-                    .await;
+                    let reply = handling.await;
                     entry.finish(reply.as_ref().err());
-                    reply.map(Response::new)
+                    reply.map(Response::new).map_err(to_status)
                 }
-                .map_err(to_status)
             });
-            Grpc::new(ProstCodec::default()).max_decoding_message_size(MESSAGE_LIMIT).unary(service, request).await
+            let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(C::SIZE_LIMIT);
+            grpc.unary(service, Request::from_parts(head, body)).await
         });
         self.page(C::PATH, route)
     }
@@ -78,22 +91,27 @@ impl<S: Monitored> Routes<S> {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let route = post(move |State(state): State<Arc<S>>, request: Request| async move {
+            let (head, body) = request.into_parts();
+            let caller = match Caller::of_call(&head) {
+                Ok(caller) => caller,
+                Err(error) => return to_status(error).into_http(),
+            };
+            if let Err(error) = caller.require(Scope::Daemon) {
+                audit::refusal(caller.peer, D::PATH, &error);
+                return to_status(error).into_http();
+            }
             let service = tower::service_fn(|request: tonic::Request<tonic::Streaming<D>>| {
-                let state = state.clone();
-                async move {
-                    let caller = Caller::of_call(&request, D::PATH)?;
-                    caller.require(Scope::Daemon).inspect_err(|error| audit::refusal(caller.peer, D::PATH, error))?;
-                    let (outgoing, replies) = mpsc::channel(STREAM_QUEUE);
-                    let (finish, finished) = oneshot::channel();
-                    let conversation = handler(state, caller, Link { incoming: request.into_inner(), outgoing });
-                    tokio::spawn(async move { finish.send(conversation.await) });
-                    let ending = tokio_stream::once(finished).then(|finished| finished);
-                    let failure = ending.filter_map(|outcome| Some(Err(to_status(outcome.ok()?.err()?))));
-                    Ok(Response::new(ReceiverStream::new(replies).map(Ok).chain(failure)))
-                }
-                .map_err(to_status)
+                let (outgoing, replies) = mpsc::channel(STREAM_QUEUE);
+                let (finish, finished) = oneshot::channel();
+                let link = Link { incoming: request.into_inner(), outgoing };
+                let conversation = handler(state.clone(), caller.clone(), link);
+                tokio::spawn(async move { finish.send(conversation.await) });
+                let ending = tokio_stream::once(finished).then(|finished| finished);
+                let failure = ending.filter_map(|outcome| Some(Err(to_status(outcome.ok()?.err()?))));
+                std::future::ready(Ok(Response::new(ReceiverStream::new(replies).map(Ok).chain(failure))))
             });
-            Grpc::new(ProstCodec::default()).max_decoding_message_size(MESSAGE_LIMIT).streaming(service, request).await
+            let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MESSAGE_LIMIT);
+            grpc.streaming(service, Request::from_parts(head, body)).await
         });
         self.page(D::PATH, route)
     }
