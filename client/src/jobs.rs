@@ -5,34 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::Connection;
-use sengi_common::settings::{self, Configure};
 use sengi_common::{Result, error, fail};
-use sengi_proto::{JobId, fs, jobs as wire};
+use sengi_proto::{JobId, jobs as wire};
 
-use crate::filesystem::Internals;
+use crate::jobtracker::JobTracker;
 use crate::{Attempt, FileSystem, JobStatus, Priority};
 
-/// How long a NameNode that has just started may take to hear from the JobTracker.
-const ANNOUNCEMENT_WAIT: Duration = Duration::from_millis(1500);
 /// The longest that one call waits for a job's end.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-
-/// Finds the JobTracker through the NameNode.
-pub fn jobtracker(fs: &FileSystem) -> Result<Connection> {
-    let (cluster, started, mut backoff) = (fs.cluster()?, Instant::now(), Backoff::default());
-    loop {
-        if let Some(address) = cluster.namenode().call(fs::DescribeRequest {})?.jobtracker {
-            let connection = cluster.namenode().beside("JobTracker", &address)?;
-            return Ok(connection.with_patience(cluster.settings().get(&settings::CLIENT_WAIT)));
-        }
-        if started.elapsed() > ANNOUNCEMENT_WAIT {
-            fail!(Unavailable, "the cluster at {} has no JobTracker; start one", cluster.namenode().address());
-        }
-        backoff.sleep();
-    }
-}
 
 /// Whoever runs a job: a JobTracker, or threads of this process.
 pub trait JobControl: Send + Sync {
@@ -41,15 +21,13 @@ pub trait JobControl: Send + Sync {
     fn attempts(&self, request: wire::ListAttemptsRequest) -> Result<wire::AttemptList>;
     fn kill(&self, job: JobId) -> Result<()>;
 
-    fn jobtracker(&self) -> Result<&Connection> {
+    fn jobtracker(&self) -> Result<&JobTracker> {
         fail!(Unsupported, "a local job has no priority, and its tasks write to this program's own stderr")
     }
 }
 
-impl JobControl for Connection {
+impl JobControl for JobTracker {
     fn status(&self, job: JobId, wait: Duration) -> Result<wire::JobStatus> {
-        // A first call must be answered at once.
-        let wait = if self.has_answered() { wait } else { Duration::ZERO };
         self.call(wire::GetJobRequest { job, wait_ms: wait.as_millis() as u64 })
     }
 
@@ -61,7 +39,7 @@ impl JobControl for Connection {
         self.call(wire::KillJobRequest { job }).map(drop)
     }
 
-    fn jobtracker(&self) -> Result<&Connection> {
+    fn jobtracker(&self) -> Result<&JobTracker> {
         Ok(self)
     }
 }
@@ -75,19 +53,15 @@ pub fn has_shown_end(job: &JobHandle) -> bool {
     job.has_shown_end.load(Ordering::Relaxed)
 }
 
-pub fn remote_job(jobtracker: Connection, job: JobId) -> JobHandle {
-    job_handle(Arc::new(jobtracker), job)
-}
-
 /// A cluster's jobs, running and finished.
 pub struct Jobs {
-    jobtracker: Connection,
+    jobtracker: Arc<JobTracker>,
 }
 
 impl Jobs {
     /// The jobs of the cluster that `fs` belongs to.
     pub fn of(fs: &FileSystem) -> Result<Self> {
-        Ok(Self { jobtracker: jobtracker(fs)? })
+        Ok(Self { jobtracker: Arc::new(JobTracker::of(fs)?) })
     }
 
     /// Oldest first, without counters.
@@ -97,7 +71,7 @@ impl Jobs {
 
     /// The job with this id. Whether there is one shows on first use.
     pub fn get(&self, id: &str) -> Result<JobHandle> {
-        Ok(remote_job(self.jobtracker.clone(), id.parse().map_err(|why| error!(InvalidInput, "{why}"))?))
+        Ok(job_handle(self.jobtracker.clone(), id.parse().map_err(|why| error!(InvalidInput, "{why}"))?))
     }
 }
 
@@ -160,7 +134,7 @@ impl JobHandle {
 
     /// Copies what an attempt wrote to stdout and stderr from the node that ran it.
     pub fn copy_log(&self, attempt: &Attempt, destination: &mut dyn Write) -> Result<()> {
-        let tracker = self.control.jobtracker()?.beside("TaskTracker", &attempt.tracker_address)?;
+        let tracker = self.control.jobtracker()?.connection().beside("TaskTracker", &attempt.tracker_address)?;
         let (attempt, mut offset) = (attempt.id.parse().map_err(|why| error!(InvalidInput, "{why}"))?, 0);
         loop {
             let chunk = tracker.call(wire::ReadLogRequest { attempt, offset })?.data;

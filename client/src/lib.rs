@@ -20,6 +20,7 @@ mod filesystem;
 mod glob;
 mod job_status;
 mod jobs;
+mod jobtracker;
 mod local;
 mod path;
 mod status;
@@ -42,7 +43,8 @@ pub mod internal {
     pub use crate::filesystem::{Internals, mapped_local};
     pub use crate::glob::matches;
     pub use crate::job_status::gather_counters;
-    pub use crate::jobs::{JobControl, has_shown_end, job_handle, jobtracker, remote_job};
+    pub use crate::jobs::{JobControl, has_shown_end, job_handle};
+    pub use crate::jobtracker::JobTracker;
     pub use crate::path::{Location, base_name, by_inode, join, parent};
     pub use crate::unfinished::{guarding, interrupt_copies, interrupt_local_copies, unfinished_name};
 }

@@ -1,6 +1,7 @@
 //! Submitting a job: checks, splits, staging.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use sengi_client::internal::{self, Copier, Internals, join};
 use sengi_client::{FileSystem, JobHandle, Settings};
@@ -109,14 +110,14 @@ impl Plan {
         ships_program: bool,
         announce: impl FnOnce(JobId, InodeId) -> Result<()>,
     ) -> Result<JobHandle> {
-        let jobtracker = internal::jobtracker(fs)?;
+        let jobtracker = internal::JobTracker::of(fs)?;
         let new = jobtracker.call(NewJobRequest {})?;
         let staging = Staging { path: new.staging };
         let staged = self.stage(&for_staging(fs)?, &staging, ships_program);
         let staged = staged.and_then(|()| announce(new.job, self.spec.output_inode));
         staged.inspect_err(|_| drop(fs.remove_all(&staging.path)))?;
         jobtracker.call(SubmitJobRequest { job: new.job })?;
-        Ok(internal::remote_job(jobtracker, new.job))
+        Ok(internal::job_handle(Arc::new(jobtracker), new.job))
     }
 
     fn stage(&mut self, fs: &FileSystem, staging: &Staging, ships_program: bool) -> Result<()> {

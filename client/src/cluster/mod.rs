@@ -57,9 +57,12 @@ pub struct Cluster {
 impl Cluster {
     pub fn connect(address: &str, user: &str, settings: &Settings) -> Result<Self> {
         let namenode = Connection::new("NameNode", &host_and_port(address), user)?;
-        Self::over(namenode, settings).map_err(|error| {
+        Self::over(namenode.with_patience(settings.get(&settings::CLIENT_WAIT)), settings).map_err(|error| {
             if error.kind() == sengi_common::ErrorKind::PermissionDenied {
                 return error.into_outage();
+            }
+            if error.is_outage() {
+                return error;
             }
             let advice = "start one with `sengi cluster start`, or name it with --cluster or SENGI_CLUSTER";
             error.reworded(|cause| format!("{cause}; {advice}")).into_outage()

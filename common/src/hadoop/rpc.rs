@@ -122,7 +122,7 @@ fn failure(call: CallHeader, status: Status, Exception { class, message }: Excep
 /// Hadoop tells a retry by the client's id, which is random, and the call's number.
 fn call_id(call: &CallHeader) -> Option<CallId> {
     let client = u128::from_le_bytes(call.client_id[..].try_into().ok()?);
-    Some(CallId((client ^ u128::from(call.call_id as u32)).to_le_bytes()))
+    Some(CallId::new(client, call.call_id as u32))
 }
 
 pub async fn serve(service: &impl Service, mut socket: TcpStream) -> Result<()> {

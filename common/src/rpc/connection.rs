@@ -1,4 +1,7 @@
 //! The client's side: calls with deadlines, which wait out a restart.
+//!
+//! A daemon that refuses the very first connection is taken not to exist, and the call fails at once. One that is
+//! only silent, has answered before, or has been named by another daemon is waited for.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -13,17 +16,14 @@ use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, Endpoint};
 use tonic_prost::ProstCodec;
 
-use super::{CallId, Caller, Link, MESSAGE_LIMIT, STREAM_QUEUE};
-use crate::clock::Backoff;
+use super::{CallId, Caller, Link, MESSAGE_LIMIT, STREAM_QUEUE, Waiting};
 use crate::security::{self, Claims, Scope, Token};
-use crate::{Error, ErrorKind, Result, error, fail};
+use crate::{Error, Result, error, fail};
 
-/// How long the first call may take to show that a daemon is there.
+/// How long a connection, and the first try of the first call, may take.
 const FIRST_CONTACT: Duration = Duration::from_millis(1500);
 /// How long one try of a later call may take. Calls that wait for news answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
-/// A wait shorter than this is not worth a message.
-const QUIET_WAIT: Duration = Duration::from_millis(500);
 
 /// The runtime that carries the connections of blocking callers.
 pub fn runtime() -> &'static Runtime {
@@ -49,7 +49,8 @@ pub struct Connection {
     user: String,
     token: Option<Token>,
     patience: Duration,
-    has_answered: Arc<AtomicBool>,
+    /// Something is known to serve at the address.
+    is_known: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -86,24 +87,19 @@ impl Connection {
             user,
             token: own.token.clone(),
             patience: Duration::ZERO,
-            has_answered: Arc::default(),
+            is_known: Arc::default(),
         })
     }
 
-    /// How long calls wait for a daemon that has answered before to come back or to leave safe mode.
+    /// How long calls wait for a daemon to answer, to come back or to leave safe mode.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 
     /// Treats the daemon as known to exist, so that even the first call waits for it.
     pub fn known_to_exist(self) -> Self {
-        self.has_answered.store(true, Ordering::Relaxed);
+        self.is_known.store(true, Ordering::Relaxed);
         self
-    }
-
-    /// Until it has, a call is given little time.
-    pub fn has_answered(&self) -> bool {
-        self.has_answered.load(Ordering::Relaxed)
     }
 
     pub fn as_user(&self, user: &str) -> Self {
@@ -150,34 +146,35 @@ impl Connection {
     }
 
     pub async fn send<C: Call>(&self, request: C) -> Result<C::Reply> {
-        let call = CallId(fastrand::u128(..).to_le_bytes());
-        let (mut backoff, mut failing_since, mut announced) = (Backoff::default(), None, None);
+        let call = CallId::next();
+        let started = Instant::now();
+        let mut waiting = Waiting::for_at_most(self.patience);
         loop {
-            let error = match self.try_once(request.clone(), call).await {
+            let is_first_contact = !self.is_known.load(Ordering::Relaxed);
+            let deadline = if is_first_contact { FIRST_CONTACT } else { DEADLINE };
+            let error = match self.try_once(request.clone(), call, deadline).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            let passes = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode | ErrorKind::Recovering);
-            if !passes || self.patience.is_zero() || !self.has_answered() {
-                return Err(error);
+            if is_first_contact {
+                let was_silent = started.elapsed() >= FIRST_CONTACT;
+                if was_silent && !self.patience.is_zero() {
+                    self.is_known.store(true, Ordering::Relaxed);
+                    waiting.start_at(started);
+                }
+                if !self.is_known.load(Ordering::Relaxed) {
+                    return Err(error);
+                }
             }
-            let waited = failing_since.get_or_insert_with(Instant::now).elapsed();
-            if waited >= self.patience {
-                let patience = humantime::format_duration(self.patience);
-                return Err(error.reworded(|it| format!("{it} (waited {patience}: sengi.client.wait)")).into_outage());
-            }
-            if waited >= QUIET_WAIT && announced.replace(error.kind()) != Some(error.kind()) {
-                tracing::warn!("waiting: {error}");
-            }
-            tokio::time::sleep(backoff.next_pause()).await;
+            waiting.after(error).await?;
         }
     }
 
-    async fn try_once<C: Call>(&self, request: C, call: CallId) -> Result<C::Reply> {
-        let deadline = if self.has_answered() { DEADLINE } else { FIRST_CONTACT };
+    /// One try, for a caller that does its own waiting.
+    pub async fn try_once<C: Call>(&self, request: C, call: CallId, deadline: Duration) -> Result<C::Reply> {
         let exchange = async {
-            let (request, path) = (self.request(request, Some(call)), PathAndQuery::from_static(C::PATH));
-            self.ready().await?.unary(request, path, ProstCodec::default()).await
+            let request = self.request(request, Some(call));
+            self.ready().await?.unary(request, PathAndQuery::from_static(C::PATH), ProstCodec::default()).await
         };
         self.within(deadline, exchange).await
     }
@@ -213,7 +210,7 @@ impl Connection {
         let cause = match tokio::time::timeout(deadline, exchange).await {
             Ok(Err(status)) if !status.metadata().contains_key(super::KIND_KEY) => super::from_status(status),
             Ok(answer) => {
-                self.has_answered.store(true, Ordering::Relaxed);
+                self.is_known.store(true, Ordering::Relaxed);
                 return Ok(answer.map_err(super::from_status)?.into_inner());
             }
             Err(_) => error!(Unavailable, "no answer in {}", humantime::format_duration(deadline)),

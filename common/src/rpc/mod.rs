@@ -1,14 +1,17 @@
 //! gRPC between sengi's processes, driven by the request types of `sengi-proto`.
 
+mod call_id;
 mod caller;
 mod connection;
 mod routes;
+mod waiting;
 
+pub use call_id::CallId;
 pub use caller::{Caller, Peer, bearer, name_program};
 pub use connection::{Connection, block_on, runtime};
 pub use routes::Routes;
+pub use waiting::Waiting;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
@@ -19,10 +22,6 @@ use crate::{Error, ErrorKind, Result, error, text};
 pub const MESSAGE_LIMIT: usize = 64 << 20;
 const NAME_LIMIT: usize = 255;
 const KIND_KEY: &str = "sengi-error";
-
-/// The same for every try of one call, so that a server can tell a retry from a new request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct CallId(pub [u8; 16]);
 
 /// Checks the name of a user, group, node or lease holder, which is shown in listings and logs as it is.
 pub fn check_name(role: &str, name: &str) -> Result<()> {

@@ -20,6 +20,7 @@ mod shell;
 mod shim;
 mod streaming;
 mod text_files;
+mod waiting;
 mod webhdfs;
 mod writers;
 
