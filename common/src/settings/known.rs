@@ -129,6 +129,9 @@ settings! {
     /// How long a writer may be silent before the NameNode closes its files.
     LEASE_HARD_LIMIT: Duration = "dfs.namenode.lease-hard-limit-sec", "20m",
         |text| seconds(text).and_then(not_instant);
+    /// For how long of its running time the NameNode knows a retry from a new call.
+    RETRY_CACHE_EXPIRY: Duration = "dfs.namenode.retrycache.expirytime.millis", "10m",
+        |text| milliseconds(text).and_then(not_instant);
     /// How many edits lead to a checkpoint, which bounds the replay at a restart.
     CHECKPOINT_EDITS: u64 = "dfs.namenode.checkpoint.txns", "1000000", |text| number(text, 1..=u64::MAX);
     /// How many replicas one DataNode sends, and how many it receives, at a time for repair and balancing.

@@ -98,7 +98,9 @@ impl Core {
 
     pub fn set_safe_mode(&mut self, user: &User, request: fs::SetSafeModeRequest) -> Result<Done> {
         self.check_superuser(user)?;
-        if let Some(reason) = self.behind.as_ref().filter(|_| !request.on) {
+        if !request.on
+            && let Some(reason) = &self.behind
+        {
             fail!(InvalidInput, "the NameNode must stay read-only: {reason}");
         }
         self.manual_safe_mode = request.on;
@@ -110,7 +112,10 @@ impl Core {
 
     pub fn decommission(&mut self, user: &User, request: fs::DecommissionRequest) -> Result<Done> {
         self.check_superuser(user)?;
-        self.check_writable()?;
+        self.at_most_once(user, |core| core.set_draining(&request))
+    }
+
+    fn set_draining(&mut self, request: &fs::DecommissionRequest) -> Result<()> {
         let name = request.node.as_str();
         let named: Vec<NodeId> = self.nodes.iter().filter(|it| it.info.name == name).map(|it| it.info.id).collect();
         if named.is_empty() && !self.namespace.header().draining.contains(name) {
@@ -123,7 +128,7 @@ impl Core {
         let blocks: Vec<BlockId> = named.into_iter().flat_map(|node| self.replicas.held_by(node)).collect();
         blocks.into_iter().for_each(|block| self.review(block));
         self.repair();
-        Ok(Done {})
+        Ok(())
     }
 
     fn orphans(&self) -> BTreeSet<BlockId> {
@@ -132,10 +137,12 @@ impl Core {
 
     pub fn delete_orphans(&mut self, user: &User, _: fs::DeleteOrphansRequest) -> Result<fs::Count> {
         self.check_superuser(user)?;
-        self.check_writable()?;
         let orphans = self.orphans();
-        let below = BlockId(self.next_serial());
-        self.commit(Edit::DisownOrphans { below });
+        self.at_most_once(user, |core| {
+            let below = BlockId(core.next_serial());
+            core.commit(Edit::DisownOrphans { below });
+            Ok(())
+        })?;
         let held = self.nodes.iter().flat_map(|node| node.orphans.iter().map(|&block| (node.info.id, block)));
         for (node, block) in held.collect::<Vec<_>>() {
             self.nodes.order(node, Order::Delete(block));

@@ -122,7 +122,10 @@ impl Core {
     }
 
     pub fn set_attributes(&mut self, user: &User, request: fs::SetAttributesRequest) -> Result<Done> {
-        self.check_writable()?;
+        self.at_most_once(user, |core| core.change_attributes(user, &request))
+    }
+
+    fn change_attributes(&mut self, user: &User, request: &fs::SetAttributesRequest) -> Result<()> {
         let inode = self.find(user, &request.path)?;
         let attributes = Attributes {
             mode: request.mode.map(check_mode).transpose()?,
@@ -143,7 +146,7 @@ impl Core {
         self.commit(Edit::SetAttributes { inode, attributes });
         blocks.into_iter().for_each(|block| self.review(block));
         self.repair();
-        Ok(Done {})
+        Ok(())
     }
 
     fn new_ownership(

@@ -15,6 +15,8 @@ mod recovery;
 mod repair;
 mod replicas;
 mod reports;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod writers;
 
@@ -30,9 +32,10 @@ use sengi_common::clock::Now;
 use sengi_common::settings::{self, Configure};
 use sengi_common::{Result, Settings, fail, text};
 use sengi_proto::datanode::Order;
+use sengi_proto::fs::Done;
 use sengi_proto::{BlockId, InodeId, NodeId};
 
-use crate::namespace::{Edit, Map, Namespace};
+use crate::namespace::{Edit, GENERATIONS, Map, Namespace, ROOT};
 
 /// How long after the last block report a starting NameNode still waits for more DataNodes.
 const STARTUP_GRACE: Duration = Duration::from_secs(5);
@@ -45,6 +48,7 @@ struct Rules {
     lease_soft_limit: Duration,
     lease_hard_limit: Duration,
     repair_streams: u32,
+    retry_cache_expiry: Duration,
 }
 
 /// The time in which DataNodes report in after a start. Nothing is repaired until it ends.
@@ -64,6 +68,8 @@ pub struct Core {
     /// The last edit from before this run.
     loaded_edit: u64,
     has_fresh_serials: bool,
+    /// When the retry cache's newest generation began.
+    retry_cache_aged: Duration,
 
     startup: Option<Startup>,
     manual_safe_mode: bool,
@@ -90,6 +96,7 @@ impl Core {
             lease_soft_limit: settings.get(&settings::LEASE_SOFT_LIMIT),
             lease_hard_limit: settings.get(&settings::LEASE_HARD_LIMIT),
             repair_streams: settings.get(&settings::REPAIR_STREAMS),
+            retry_cache_expiry: settings.get(&settings::RETRY_CACHE_EXPIRY),
         };
         let uncovered = namespace.blocks().iter().filter(|(_, info)| info.length > 0).map(|(&id, _)| id).collect();
         let loaded_edit = namespace.header().edit;
@@ -103,6 +110,7 @@ impl Core {
             random: fastrand::Rng::with_seed(seed),
             edits: Vec::new(),
             has_fresh_serials: false,
+            retry_cache_aged: Duration::ZERO,
             manual_safe_mode: false,
             behind: None,
             nodes: Nodes::default(),
@@ -127,6 +135,7 @@ impl Core {
             self.review_all();
         }
         if self.safe_mode().is_none() {
+            self.age_retry_cache();
             self.tend_leases();
             self.retry_repairs();
             self.repair();
@@ -195,16 +204,44 @@ impl Core {
 
     /// Runs a change unless this very call has made it before. Either way, returns the inode that it was about.
     fn once(&mut self, user: &User, change: impl FnOnce(&mut Self) -> Result<InodeId>) -> Result<InodeId> {
-        if let Some(inode) = user.call.and_then(|call| self.namespace.retries().outcome(call)) {
+        if let Some(inode) = self.earlier_outcome(user) {
             return Ok(inode);
         }
         self.check_writable()?;
+        if self.namespace.retry_cache().is_full() {
+            fail!(Unavailable, "the retry cache is full; {} is too long", settings::RETRY_CACHE_EXPIRY.name);
+        }
         let before = self.last_edit();
         let inode = change(self)?;
-        if let Some(call) = user.call.filter(|_| self.last_edit() > before) {
-            self.commit(Edit::Remember { call, inode, time_ms: self.now.wall_ms });
+        if self.last_edit() > before {
+            self.remember_call(user, inode);
         }
         Ok(inode)
+    }
+
+    /// As [`Self::once`], for a change that is about no inode.
+    fn at_most_once(&mut self, user: &User, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<Done> {
+        self.once(user, |core| change(core).map(|()| ROOT))?;
+        Ok(Done {})
+    }
+
+    fn earlier_outcome(&self, user: &User) -> Option<InodeId> {
+        self.namespace.retry_cache().outcome(&user.name, user.call?)
+    }
+
+    fn remember_call(&mut self, user: &User, inode: InodeId) {
+        if let Some(call) = user.call {
+            self.commit(Edit::RememberCall { user: user.name.as_str().into(), call, inode });
+        }
+    }
+
+    fn age_retry_cache(&mut self) {
+        if self.now.uptime >= self.retry_cache_aged + self.rules.retry_cache_expiry / GENERATIONS {
+            self.retry_cache_aged = self.now.uptime;
+            if !self.namespace.retry_cache().is_empty() {
+                self.commit(Edit::AgeRetryCache);
+            }
+        }
     }
 
     /// The serial number that the next block or stamp takes.

@@ -115,9 +115,11 @@ impl Core {
         self.namespace.tree().file(file)?;
         let open = self.namespace.open_files().get(&file);
         if open.is_some_and(|open| request.holder.is_none() || request.holder.as_deref() == open.holder.as_deref()) {
-            self.check_writable()?;
-            self.check_owner(user, file).or_else(|_| self.check_access(user, file, WRITE))?;
-            self.recover(file);
+            self.at_most_once(user, |core| {
+                core.check_owner(user, file).or_else(|_| core.check_access(user, file, WRITE))?;
+                core.recover(file);
+                Ok(())
+            })?;
         }
         Ok(fs::Closed { closed: !self.namespace.open_files().contains_key(&file) })
     }

@@ -51,11 +51,15 @@ impl Core {
 
     pub(crate) fn revoke_tokens(&mut self, user: &User, request: fs::RevokeTokensRequest) -> Result<Done> {
         self.check_superuser(user)?;
-        self.check_writable()?;
-        request.id.into_iter().for_each(|id| self.commit(Edit::RevokeToken { id }));
-        let time_ms = self.now.wall_ms + 1;
-        request.user.into_iter().for_each(|user| self.commit(Edit::RevokeUser { user: user.into(), time_ms }));
-        Ok(Done {})
+        self.at_most_once(user, |core| {
+            if let Some(id) = request.id {
+                core.commit(Edit::RevokeToken { id });
+            }
+            if let Some(name) = request.user {
+                core.commit(Edit::RevokeUser { user: name.into(), time_ms: core.now.wall_ms + 1 });
+            }
+            Ok(())
+        })
     }
 
     pub(crate) fn add_member(&mut self, address: IpAddr) {

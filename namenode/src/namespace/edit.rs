@@ -85,7 +85,7 @@ pub enum Edit {
     FreshSerials {
         first: u64,
     },
-    /// Records that a call took effect, and on which inode.
+    /// What format version 1 has in place of [`Self::RememberCall`].
     Remember {
         call: CallId,
         inode: InodeId,
@@ -115,4 +115,12 @@ pub enum Edit {
     AddMember {
         address: std::net::IpAddr,
     },
+    /// Records that a call took effect, and on which inode. This edit and those after it are of format version 2.
+    RememberCall {
+        user: CompactString,
+        call: CallId,
+        inode: InodeId,
+    },
+    /// Starts a new generation in the retry cache, which drops the oldest.
+    AgeRetryCache,
 }

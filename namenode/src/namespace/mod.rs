@@ -5,7 +5,7 @@ mod children;
 mod edit;
 mod guard;
 mod records;
-mod retries;
+mod retry_cache;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,10 +17,11 @@ use sengi_proto::{BlockId, InodeId, NodeId, Stamp, fs};
 use serde::{Deserialize, Serialize};
 
 use self::guard::Guard;
-use self::retries::Retries;
+use self::retry_cache::{ANY_USER, RetryCache};
 
 pub use edit::{Attributes, Edit, NewInode};
 pub use records::Record;
+pub use retry_cache::GENERATIONS;
 pub use tree::{File, Inode, Kind, Ownership, ROOT, Tree};
 
 pub type Map<K, V> = foldhash::HashMap<K, V>;
@@ -66,7 +67,7 @@ pub struct Namespace {
     tree: Tree,
     blocks: Map<BlockId, BlockInfo>,
     open: BTreeMap<InodeId, OpenFile>,
-    retries: Retries,
+    retry_cache: RetryCache,
     guard: Guard,
 }
 
@@ -95,8 +96,8 @@ impl Namespace {
         &self.open
     }
 
-    pub fn retries(&self) -> &Retries {
-        &self.retries
+    pub fn retry_cache(&self) -> &RetryCache {
+        &self.retry_cache
     }
 
     pub fn guard(&self) -> &Guard {
@@ -219,7 +220,9 @@ impl Namespace {
             Edit::AddMember { address } => drop(self.guard.members.insert(*address)),
             Edit::IssueStamp => drop(self.take_serial()),
             Edit::FreshSerials { first } => self.header.issued.push(*first..*first),
-            Edit::Remember { call, inode, time_ms } => self.retries.remember(*call, *inode, *time_ms),
+            Edit::Remember { call, inode, .. } => self.retry_cache.remember(ANY_USER, *call, *inode),
+            Edit::RememberCall { user, call, inode } => self.retry_cache.remember(user, *call, *inode),
+            Edit::AgeRetryCache => self.retry_cache.start_generation(),
             Edit::SetDraining { node, draining: true } => drop(self.header.draining.insert(node.clone())),
             Edit::SetDraining { node, draining: false } => drop(self.header.draining.remove(node)),
             Edit::DisownOrphans { below } => {

@@ -7,6 +7,7 @@ use sengi_proto::{BlockId, InodeId, Stamp};
 use serde::{Deserialize, Serialize};
 
 use super::guard::Guard;
+use super::retry_cache::{ANY_USER, CallsRecord};
 use super::{BlockInfo, File, Header, Inode, Kind, Namespace, OpenFile, Ownership, ROOT};
 
 #[derive(Serialize, Deserialize)]
@@ -32,9 +33,11 @@ pub enum Record {
     },
     Retired(InodeId),
     Open(InodeId, OpenFile),
+    /// What format version 1 has in place of [`Self::Calls`].
     Call(CallId, InodeId, u64),
     Guard(Guard),
     WasComplete(InodeId),
+    Calls(CallsRecord),
 }
 
 impl Namespace {
@@ -58,7 +61,7 @@ impl Namespace {
             .chain(self.tree.retired_ids().map(Record::Retired))
             .chain(self.open.iter().map(|(&id, open)| Record::Open(id, open.clone())))
             .chain(self.open.iter().filter(|(_, open)| open.was_complete).map(|(&id, _)| Record::WasComplete(id)))
-            .chain(self.retries.iter().map(|(call, inode, time_ms)| Record::Call(call, inode, time_ms)))
+            .chain(self.retry_cache.records().map(Record::Calls))
             .chain([Record::Guard(self.guard.clone()), Record::End])
     }
 
@@ -76,7 +79,8 @@ impl Namespace {
             Record::Retired(id) => self.tree.retire(id)?,
             Record::Open(id, open) => drop(self.open.insert(id, open)),
             Record::WasComplete(id) => self.open_mut(id)?.was_complete = true,
-            Record::Call(call, inode, time_ms) => self.retries.remember(call, inode, time_ms),
+            Record::Call(call, inode, _) => self.retry_cache.remember(ANY_USER, call, inode),
+            Record::Calls(calls) => self.retry_cache.load(calls),
         }
         Ok(())
     }
