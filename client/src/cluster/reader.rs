@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use sengi_common::clock::Backoff;
 use sengi_common::security::Token;
 use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, ErrorKind, Result, Stream, fail};
+use sengi_common::{Context, Error, ErrorKind, Result, Stream, fail};
 use sengi_proto::datanode::VisibleLengthRequest;
 use sengi_proto::fs::{self, LocatedBlock};
 use sengi_proto::packet::{Packet, PacketHeader};
@@ -86,19 +86,23 @@ impl ClusterReader {
         self.length
     }
 
+    /// A writer's first flush of a block records a length. Before that, nothing in it has been promised to readers.
     fn visible_length(&self, located: &LocatedBlock) -> Result<u64> {
-        let mut outcome = Ok(located.block.length);
-        for node in &located.nodes {
+        let mut failed = Vec::new();
+        for node in located.nodes.iter().chain(&located.damaged) {
             let token = located.token.as_deref().map(Token::parse).transpose()?;
             let datanode = self.cluster.namenode.beside("DataNode", &node.address)?.with_token(token);
             match datanode.call(VisibleLengthRequest { block: located.block }) {
-                Ok(visible) => return Ok(visible.value),
-                // The writer has not reached this node yet.
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => outcome = Err(error),
+                // Hadoop's flush records one byte, whatever the block holds.
+                Ok(visible) if visible.value >= located.block.length || located.block.length == 1 => {
+                    return Ok(visible.value);
+                }
+                Ok(_) => failed.push((node.clone(), Error::other("it has less than was flushed"))),
+                Err(error) => failed.push((node.clone(), error)),
             }
         }
-        outcome
+        let is_untouched = failed.iter().all(|(_, error)| error.kind() == ErrorKind::NotFound);
+        if located.block.length == 0 && is_untouched { Ok(0) } else { Err(unreadable(located, &failed)) }
     }
 
     pub fn fill(&mut self) -> Result<&[u8]> {
@@ -115,7 +119,7 @@ impl ClusterReader {
     /// Buffers the packet that holds the current position.
     fn fetch(&mut self) -> Result<()> {
         let (mut give_up_at, mut backoff, mut is_refreshed) = (None, Backoff::default(), false);
-        let mut failed = Vec::<(fs::Node, sengi_common::Error)>::new();
+        let mut failed = Vec::<(fs::Node, Error)>::new();
         let position = self.position;
         let is_on_course = |it: &Transfer| it.remaining.contains(&position) && position - it.remaining.start < 1 << 20;
         self.transfer = self.transfer.take().filter(is_on_course);
@@ -236,13 +240,10 @@ impl ClusterReader {
     }
 }
 
-fn unreadable(located: &LocatedBlock, failed: &[(fs::Node, sengi_common::Error)]) -> sengi_common::Error {
+fn unreadable(located: &LocatedBlock, failed: &[(fs::Node, Error)]) -> Error {
     let causes: Vec<String> = failed.iter().map(|(node, error)| format!("{}: {error}", node.name)).collect();
     let causes = if causes.is_empty() { "no live DataNode has it".to_owned() } else { causes.join("; ") };
     let is_damage = failed.iter().any(|(_, error)| error.kind() == ErrorKind::Damaged);
     let kind = if is_damage { ErrorKind::Damaged } else { ErrorKind::Unavailable };
-    sengi_common::Error::new(
-        kind,
-        format!("no replica of {} can be read ({causes}); see `sengi fsck`", located.block.id),
-    )
+    Error::new(kind, format!("no replica of {} can be read ({causes}); see `sengi fsck`", located.block.id))
 }

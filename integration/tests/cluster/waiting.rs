@@ -1,5 +1,7 @@
 //! What clients wait for, and what they do not.
 
+use std::io::Write;
+
 use rustix::process::Signal;
 use sengi_client::JobState;
 use sengi_integration::{Cluster, Run, wait_until};
@@ -41,4 +43,20 @@ fn a_job_handle_follows_the_jobtracker_to_another_address() {
     std::fs::write(gate, "").unwrap();
     assert_eq!(job.wait().unwrap().state, JobState::Succeeded);
     client.finish().succeeded();
+}
+
+#[test]
+fn an_open_file_whose_datanodes_are_away_is_not_read_short() {
+    let cluster = Cluster::start("--nodes 1 -Dsengi.node.timeout=1s");
+    let mut writer = cluster.fs.create("/open").unwrap();
+    for part in ["first ", "second"] {
+        writer.write_all(part.as_bytes()).unwrap();
+        writer.sync().unwrap();
+    }
+    cluster.kill("datanode-1");
+    wait_until("the node is dead", || cluster.report()["nodes"][0]["state"] == "dead");
+    let error = cluster.fs.open("/open").err().expect("its length cannot be known");
+    assert!(error.to_string().contains("/open: it is still open, and no live DataNode"), "{error}");
+    cluster.restart();
+    assert_eq!(cluster.fs.read("/open").unwrap(), b"first second");
 }

@@ -58,6 +58,15 @@ struct Startup {
     last_report: Duration,
 }
 
+impl Startup {
+    /// After a power cut the masters are usually up first. So for a block that nobody has reported, its DataNodes
+    /// get as long as they would get before counting as dead.
+    fn is_over(&self, now: Duration, node_timeout: Duration) -> bool {
+        let reports_have_ceased = now >= self.last_report + STARTUP_GRACE.min(node_timeout);
+        reports_have_ceased && (self.uncovered.is_empty() || now >= node_timeout)
+    }
+}
+
 pub struct Core {
     namespace: Namespace,
     settings: Settings,
@@ -130,8 +139,7 @@ impl Core {
     /// Does what is due by now. Call it a few times a second.
     pub fn tick(&mut self) {
         self.expire_nodes();
-        let grace = STARTUP_GRACE.min(self.rules.node_timeout);
-        if self.startup.take_if(|startup| self.now.uptime >= startup.last_report + grace).is_some() {
+        if self.startup.take_if(|startup| startup.is_over(self.now.uptime, self.rules.node_timeout)).is_some() {
             self.review_all();
         }
         if self.safe_mode().is_none() {

@@ -9,6 +9,9 @@ use sengi_proto::{BlockId, NodeId, datanode, fs};
 
 use super::{Core, Session};
 
+/// A node with this many orders waiting is not asked to verify a replica.
+const VERIFY_BACKLOG: usize = 2000;
+
 #[derive(Default)]
 pub struct DataNode {
     pub info: fs::Node,
@@ -96,6 +99,17 @@ impl Nodes {
                 self.ordered.push(id);
             }
             node.orders.push_back(datanode::Order { order: Some(order) });
+        }
+    }
+
+    /// Any user can ask for this, so it is left out if it is already waiting or the node is far behind.
+    pub fn order_verification(&mut self, id: NodeId, block: BlockId) {
+        let Some(node) = self.by_id.get(&id) else { return };
+        let order = Order::Verify(block);
+        if node.orders.len() < VERIFY_BACKLOG
+            && node.orders.iter().all(|waiting| waiting.order.as_ref() != Some(&order))
+        {
+            self.order(id, order);
         }
     }
 

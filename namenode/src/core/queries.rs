@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sengi_common::Result;
+use sengi_common::{Error, ErrorKind, Result};
 use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Entry, LocatedBlock};
 
@@ -37,7 +37,7 @@ impl Core {
 
     pub fn stat(&mut self, user: &User, request: fs::StatRequest) -> Result<fs::StatReply> {
         let found = match self.resolve(user, &request.path) {
-            Err(error) if error.kind() == sengi_common::ErrorKind::NotFound => None,
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
             resolved => resolved?.existing(),
         };
         Ok(fs::StatReply { entry: found.map(|id| self.entry(id)).transpose()? })
@@ -82,6 +82,17 @@ impl Core {
         let mut entry = self.entry(id)?;
         let range = request.offset..request.offset.saturating_add(request.length);
         self.add_blocks(&mut entry, range, request.reader_node.as_deref())?;
+        // Only its DataNodes know how long it is, and a reader that took the recorded length would stop short.
+        if let Some(last) = entry.blocks.last()
+            && last.being_written
+            && last.block.length > 0
+            && last.nodes.is_empty()
+            && last.damaged.is_empty()
+        {
+            let cause = format!("{}: it is still open, and no live DataNode has its last block", request.path);
+            let kind = if self.startup.is_some() { ErrorKind::Unavailable } else { ErrorKind::Other };
+            return Err(Error::new(kind, cause));
+        }
         Ok(entry)
     }
 

@@ -108,7 +108,8 @@ impl Core {
             }
             return;
         }
-        if let Some(startup) = &mut self.startup {
+        let is_current = self.namespace.block(block.id).is_some_and(|recorded| block.stamp >= recorded.stamp);
+        if is_current && let Some(startup) = &mut self.startup {
             startup.uncovered.remove(&block.id);
         }
         if is_full_report {
@@ -157,7 +158,7 @@ impl Core {
     /// A reader's word is not taken: the bytes may have gone wrong on the way. The holder checks for itself.
     pub fn report_damage(&mut self, _: &User, request: fs::ReportDamageRequest) -> Result<Done> {
         if self.replicas.on(request.block, request.node).is_some_and(|replica| !replica.damaged) {
-            self.nodes.order(request.node, Order::Verify(request.block));
+            self.nodes.order_verification(request.node, request.block);
         }
         Ok(Done {})
     }

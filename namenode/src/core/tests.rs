@@ -5,9 +5,10 @@ use std::time::Duration;
 use sengi_common::Settings;
 use sengi_common::clock::Now;
 use sengi_common::rpc::CallId;
-use sengi_proto::fs;
+use sengi_proto::datanode::change::Change;
+use sengi_proto::{NodeId, PROTOCOL_VERSION, datanode, fs};
 
-use super::{Core, User};
+use super::{Core, Session, User};
 use crate::namespace::{Namespace, Ownership};
 
 const START_MS: u64 = 1_000_000_000;
@@ -50,6 +51,93 @@ fn stat(core: &mut Core, path: &str) -> Option<fs::Entry> {
 fn chmod(core: &mut Core, user: &User, path: &str, mode: u32) {
     let request = fs::SetAttributesRequest { path: path.to_owned(), mode: Some(mode), ..Default::default() };
     core.set_attributes(user, request).unwrap();
+}
+
+/// Registers a DataNode that holds these blocks.
+fn register(core: &mut Core, number: u64, blocks: &[fs::Block]) -> Session {
+    let name = format!("node-{number}");
+    let node = fs::Node { id: NodeId(number), name: name.clone(), rack: "/rack".to_owned(), address: name };
+    let registration = datanode::Registration { node, protocol: PROTOCOL_VERSION, ..Default::default() };
+    let session = core.register(&user("root"), registration).unwrap();
+    report(core, session, blocks);
+    session
+}
+
+fn report(core: &mut Core, session: Session, blocks: &[fs::Block]) {
+    let stored = |&block| Change::Stored(datanode::Replica { block, finalized: true, damaged: false });
+    let heartbeat = datanode::Heartbeat {
+        registration: None,
+        space: fs::Space { capacity: 1 << 40, free: 1 << 40, failed_folders: Vec::new() },
+        changes: blocks.iter().map(|block| datanode::Change { change: Some(stored(block)) }).collect(),
+        ends_full_report: true,
+    };
+    core.heartbeat(session, heartbeat).unwrap();
+}
+
+/// Starts a file, and its first block.
+fn create(core: &mut Core, path: &str, length: u64) -> (fs::Lease, fs::Block) {
+    let request = fs::CreateRequest {
+        path: path.to_owned(),
+        holder: "writer".to_owned(),
+        replication: 1,
+        block_size: 512,
+        parents: true,
+        ..Default::default()
+    };
+    let lease = fs::Lease { file: core.create(&user("root"), request).unwrap().id, holder: "writer".to_owned() };
+    let added = core.add_block(&user("root"), fs::AddBlockRequest { lease: lease.clone(), ..Default::default() });
+    (lease, fs::Block { length, ..added.unwrap().block })
+}
+
+fn write(core: &mut Core, path: &str, length: u64) -> fs::Block {
+    let (lease, block) = create(core, path, length);
+    core.complete(&user("root"), fs::CompleteRequest { lease, last: Some(block) }).unwrap();
+    block
+}
+
+fn restart(core: Core) -> Core {
+    let mut namespace = Namespace::default();
+    core.namespace.records().for_each(|record| namespace.load(record).unwrap());
+    start(namespace)
+}
+
+#[test]
+fn safe_mode_waits_for_the_blocks_or_the_node_timeout() {
+    let mut core = new_core();
+    register(&mut core, 1, &[]);
+    let block = write(&mut core, "/f", 10);
+
+    let mut core = restart(core);
+    pass(&mut core, 59);
+    assert!(core.safe_mode().is_some());
+    register(&mut core, 1, &[block]);
+    assert_eq!(core.safe_mode(), None);
+
+    let mut core = restart(core);
+    pass(&mut core, 60);
+    assert_eq!(core.safe_mode(), None);
+}
+
+#[test]
+fn abandoning_an_appended_block_keeps_its_one_byte() {
+    let mut core = new_core();
+    register(&mut core, 1, &[]);
+    let block = write(&mut core, "/f", 1);
+    let request = fs::AppendRequest { path: "/f".to_owned(), holder: "writer".to_owned(), new_block: false };
+    let lease = fs::Lease { file: core.append(&user("root"), request).unwrap().id, holder: "writer".to_owned() };
+    core.abandon_block(&user("root"), fs::AbandonBlockRequest { lease, block: block.id }).unwrap();
+    assert_eq!(stat(&mut core, "/f").unwrap().length, 1);
+}
+
+#[test]
+fn many_reports_of_one_bad_replica_make_one_order() {
+    let mut core = new_core();
+    let session = register(&mut core, 1, &[]);
+    let block = write(&mut core, "/f", 10);
+    for _ in 0..100 {
+        core.report_damage(&user("bob"), fs::ReportDamageRequest { block: block.id, node: session.node }).unwrap();
+    }
+    assert_eq!(core.take_orders(session, 1000).unwrap().len(), 1);
 }
 
 #[test]

@@ -120,10 +120,12 @@ impl Core {
         Ok(self.last_for_writer(file)?.unwrap_or_default())
     }
 
-    /// Hadoop's flush may have recorded one byte of a block that was only being set up.
+    /// Hadoop's flush may have recorded one byte of a block that was only being set up. In a block that is being
+    /// appended to, that byte is real.
     pub fn abandon_block(&mut self, user: &User, request: fs::AbandonBlockRequest) -> Result<Done> {
         let file = self.check_lease(user, &request.lease)?;
-        if self.block_being_written(file, Some(request.block)).is_ok_and(|(block, _)| block.length <= 1) {
+        let is_new = self.namespace.open_files().get(&file).is_some_and(|open| !open.was_complete);
+        if is_new && self.block_being_written(file, Some(request.block)).is_ok_and(|(block, _)| block.length <= 1) {
             self.drop_last_block(file)?;
         }
         Ok(Done {})
