@@ -12,7 +12,7 @@ use sengi_proto::datanode::{Heartbeat, Orders};
 use sengi_proto::fs::{self, Done};
 use tokio::sync::Notify;
 
-use crate::core::{Core, Session, User};
+use crate::core::{Core, SLICE, Session, User};
 use crate::server::NameNode;
 
 /// How long a call that only shows presence stays open.
@@ -26,7 +26,12 @@ trait CoreRoutes {
         self,
         handler: impl Fn(&mut Core, &User, C) -> Result<C::Reply> + Copy + Send + Sync + 'static,
     ) -> Self;
+
+    /// As [`Self::core`], for a call that the core answers in slices.
+    fn sliced<C: Call, Progress: Default + Send + 'static>(self, handler: SliceHandler<C, Progress>) -> Self;
 }
+
+type SliceHandler<C, Progress> = fn(&mut Core, &User, &C, &mut Progress) -> Result<Option<<C as Call>::Reply>>;
 
 impl CoreRoutes for Routes<NameNode> {
     fn core<C: Call>(
@@ -35,6 +40,12 @@ impl CoreRoutes for Routes<NameNode> {
     ) -> Self {
         self.call(move |namenode: Arc<NameNode>, caller, request| async move {
             namenode.serve(caller, |core, user| handler(core, user, request)).await
+        })
+    }
+
+    fn sliced<C: Call, Progress: Default + Send + 'static>(self, handler: SliceHandler<C, Progress>) -> Self {
+        self.call(move |namenode: Arc<NameNode>, caller, request: C| async move {
+            namenode.serve_in_slices(caller, |core, user, progress| handler(core, user, &request, progress)).await
         })
     }
 }
@@ -77,11 +88,11 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
                 remaining: 0,
             })
         })
-        .core(Core::summarize)
+        .sliced(Core::summarize)
         .core(Core::make_directory)
         .core(Core::rename)
         .core(Core::concat)
-        .core(Core::delete)
+        .sliced(Core::delete)
         .core(Core::set_attributes)
         .core(Core::create)
         .core(Core::append)
@@ -94,11 +105,11 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .core(Core::recover_lease)
         .core(Core::truncate)
         .core(Core::report_damage)
-        .core(Core::report)
+        .sliced(Core::report)
         .core(Core::set_safe_mode)
         .core(Core::decommission)
         .core(Core::balance)
-        .core(Core::delete_orphans)
+        .sliced(Core::delete_orphans)
         .core(Core::revoke_tokens)
         .core(|_, _, _: fs::CheckTokenRequest| Ok(Done {}))
         .call(issue_token)
@@ -174,6 +185,18 @@ async fn heartbeats(namenode: Arc<NameNode>, caller: Caller, mut link: Link<Hear
     outcome
 }
 
+/// A message may hold a great many changes, so the core is given them a slice at a time.
+async fn take_in(namenode: &NameNode, session: Session, mut heartbeat: Heartbeat) -> Result<()> {
+    let mut changes = std::mem::take(&mut heartbeat.changes).into_iter();
+    while changes.len() > SLICE {
+        let slice =
+            Heartbeat { changes: changes.by_ref().take(SLICE).collect(), ends_full_report: false, ..heartbeat.clone() };
+        namenode.step(|core| core.heartbeat(session, slice)).0?;
+        tokio::task::yield_now().await;
+    }
+    namenode.step(|core| core.heartbeat(session, Heartbeat { changes: changes.collect(), ..heartbeat })).0
+}
+
 async fn converse(
     namenode: &NameNode,
     session: Session,
@@ -187,7 +210,7 @@ async fn converse(
         let wants_answer =
             heard.as_ref().is_none_or(|heartbeat| heartbeat.changes.is_empty() || heartbeat.ends_full_report);
         if let Some(heartbeat) = heard {
-            namenode.step(|core| core.heartbeat(session, heartbeat)).0?;
+            take_in(namenode, session, heartbeat).await?;
         }
         if wants_answer {
             let heartbeat_ms = namenode.heartbeat_interval.as_millis() as u64;

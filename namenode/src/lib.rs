@@ -63,6 +63,7 @@ pub fn run(
         groups: groups::Groups::default(),
         heartbeat_interval: daemon::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
         trusted: listener.trusted.clone(),
+        backlog: Default::default(),
         guarded: Mutex::new(Guarded {
             core: Core::new(namespace, settings, superuser, fastrand::u64(..)),
             clock: Default::default(),
@@ -70,6 +71,7 @@ pub fn run(
         }),
     });
     daemon::run(async {
+        tokio::spawn(namenode.clone().work_off_backlog_for_ever());
         let checkpoints = namenode.checkpointer.run(&namenode.journal, checkpoint);
         let server = Server::new(web.merge(grpc::routes(namenode.clone()))).hadoop(namenode.clone()).serve(listener);
         tokio::try_join!(checkpoints, server, namenode.tick_for_ever()).map(drop)

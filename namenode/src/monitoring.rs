@@ -5,6 +5,7 @@ use sengi_common::rpc::Caller;
 use sengi_common::{Result, error};
 use sengi_proto::fs::NodeState::{Dead, Decommissioned, Decommissioning, Live, Unreachable};
 
+use crate::core::to_the_end;
 use crate::server::NameNode;
 
 impl Monitored for NameNode {
@@ -13,7 +14,10 @@ impl Monitored for NameNode {
     }
 
     fn measure(&self) {
-        let (report, edit) = self.step(|core| core.survey());
+        let (report, edit) = to_the_end(|survey| {
+            let (report, edit) = self.step(|core| core.survey(survey));
+            Some((report?, edit))
+        });
         let (capacity, used, free) = report.totals();
         gauge("sengi_capacity_bytes", capacity);
         gauge("sengi_used_bytes", used);

@@ -34,6 +34,8 @@ pub struct NameNode {
     pub groups: Groups,
     pub heartbeat_interval: Duration,
     pub trusted: Arc<Trusted>,
+    /// Rings when the core has work left over.
+    pub backlog: Notify,
 }
 
 impl NameNode {
@@ -46,6 +48,9 @@ impl NameNode {
         let result = result.unwrap_or_else(|_| sengi_common::daemon::abort(&sengi_common::Error::other("a bug")));
         self.journal.append(core.drain_edits());
         core.take_ordered_nodes().iter().filter_map(|node| bells.get(node)).for_each(|bell| bell.notify_one());
+        if core.has_backlog() {
+            self.backlog.notify_one();
+        }
         (result, core.last_edit())
     }
 
@@ -57,12 +62,35 @@ impl NameNode {
     }
 
     pub async fn serve<T>(&self, caller: Caller, request: impl FnOnce(&mut Core, &User) -> Result<T>) -> Result<T> {
+        let user = self.identify(caller).await?;
+        self.durably(|core| request(core, &user)).await
+    }
+
+    /// Serves a request that takes many steps, and lets other callers in between them.
+    pub async fn serve_in_slices<Progress: Default, T>(
+        &self,
+        caller: Caller,
+        mut slice: impl FnMut(&mut Core, &User, &mut Progress) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let user = self.identify(caller).await?;
+        let mut progress = Progress::default();
+        loop {
+            let (outcome, edit) = self.step(|core| slice(core, &user, &mut progress));
+            if let Some(answer) = outcome.transpose() {
+                self.journal.wait_until_durable(edit).await?;
+                return answer;
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn identify(&self, caller: Caller) -> Result<User> {
         let is_unproven = security::keys().is_some() && caller.token.is_none();
         let user = self.groups.identify(caller).await?;
-        self.durably(|core| {
-            if is_unproven { core.check_unproven(&user) } else { Ok(()) }.and_then(|()| request(core, &user))
-        })
-        .await
+        if is_unproven {
+            self.step(|core| core.check_unproven(&user)).0?;
+        }
+        Ok(user)
     }
 
     /// Notes where a caller with the cluster key is.
@@ -71,6 +99,14 @@ impl NameNode {
         {
             self.trusted.exclude([peer]);
             self.step(|core| core.add_member(peer));
+        }
+    }
+
+    pub async fn work_off_backlog_for_ever(self: Arc<Self>) {
+        loop {
+            self.backlog.notified().await;
+            self.step(Core::work_off_backlog);
+            tokio::task::yield_now().await;
         }
     }
 

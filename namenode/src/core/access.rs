@@ -82,18 +82,4 @@ impl Core {
         }
         Ok(())
     }
-
-    /// Checks that the user may empty every folder of a subtree.
-    pub(super) fn check_unlink_all(&self, user: &User, top: InodeId) -> Result<()> {
-        self.check_unlink(user, top)?;
-        if !self.is_superuser(user) {
-            for (id, inode) in self.namespace.tree().walk(top) {
-                self.check_unlink(user, id)?;
-                if inode.child_count() > 0 {
-                    self.check_access(user, id, READ | WRITE | EXECUTE)?;
-                }
-            }
-        }
-        Ok(())
-    }
 }

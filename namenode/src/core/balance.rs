@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use sengi_common::Result;
-use sengi_proto::NodeId;
 use sengi_proto::fs::{self, Block};
+use sengi_proto::{BlockId, NodeId};
 
 use super::nodes::DataNode;
 use super::{Core, User};
@@ -62,7 +62,10 @@ impl Core {
 
     /// A block whose move narrows the gap between two nodes and leaves it on two racks if it was.
     fn movable_block(&self, source: &DataNode, target: &DataNode, gap: f64) -> Option<Block> {
-        let blocks = self.replicas.held_by(source.info.id).filter(|&id| self.replicas.on(id, target.info.id).is_none());
+        let blocks = self
+            .replicas
+            .held_from(source.info.id, BlockId(0))
+            .filter(|&id| self.replicas.on(id, target.info.id).is_none());
         blocks.take(MOVE_CANDIDATES).filter_map(|id| self.settled(id)).find(|&block| {
             let keepers = self.keepers(block);
             let racks =

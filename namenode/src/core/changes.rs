@@ -62,7 +62,7 @@ impl Core {
                 (Some(old), _) if *overwrite => {
                     core.check_replaceable(user, inode, old, to)?;
                     let place = (tree.parent(old).unwrap_or(old), tree.get(old)?.name.clone());
-                    core.commit(Edit::Delete { inode: old, time_ms });
+                    core.remove(old)?;
                     place
                 }
                 _ => fail!(AlreadyExists, "{to}: File exists"),
@@ -81,19 +81,6 @@ impl Core {
             (_, Some(children)) if children.len() > 0 => fail!(DirectoryNotEmpty, "{path}: Directory is not empty"),
             _ => self.check_unlink(user, old),
         }
-    }
-
-    pub fn delete(&mut self, user: &User, request: fs::DeleteRequest) -> Result<Done> {
-        self.once(user, |core| {
-            let inode = core.find(user, &request.path)?;
-            if !request.recursive && core.namespace.tree().get(inode)?.child_count() > 0 {
-                fail!(DirectoryNotEmpty, "{}: Directory is not empty", request.path);
-            }
-            core.check_unlink_all(user, inode)?;
-            core.commit(Edit::Delete { inode, time_ms: core.now.wall_ms });
-            Ok(inode)
-        })?;
-        Ok(Done {})
     }
 
     pub fn concat(&mut self, user: &User, request: fs::ConcatRequest) -> Result<Done> {
@@ -115,7 +102,7 @@ impl Core {
                 core.commit(Edit::MoveBlocks { from, to, time_ms });
                 core.commit(Edit::Delete { inode: from, time_ms });
             }
-            core.namespace.tree().file(to)?.blocks.clone().into_iter().for_each(|block| core.review(block));
+            core.review_many(core.namespace.tree().file(to)?.blocks.to_vec());
             Ok(to)
         })?;
         Ok(Done {})
@@ -144,7 +131,7 @@ impl Core {
             None => Vec::new(),
         };
         self.commit(Edit::SetAttributes { inode, attributes });
-        blocks.into_iter().for_each(|block| self.review(block));
+        self.review_many(blocks);
         self.repair();
         Ok(())
     }

@@ -1,8 +1,13 @@
 //! The NameNode's decisions. The core owns no socket, disk or clock: it is handed requests and the time, and
 //! leaves edits and orders for its caller, who must make the edits durable before anything else goes out.
+//!
+//! Every caller waits while the core takes a step, so no step may grow with the namespace. A request that covers a
+//! subtree or all blocks is served in slices: its method takes a value that says how far it has come, and returns
+//! `None` until it has an answer. What an event leaves to do goes into the [backlog](backlog).
 
 mod access;
 mod admin;
+mod backlog;
 mod balance;
 mod changes;
 mod lookups;
@@ -12,9 +17,11 @@ mod paths;
 mod placement;
 mod queries;
 mod recovery;
+mod removal;
 mod repair;
 mod replicas;
 mod reports;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -26,6 +33,8 @@ use std::time::Duration;
 pub use access::User;
 use compact_str::CompactString;
 use nodes::Nodes;
+pub use queries::Summarizing;
+pub use removal::SubtreeCheck;
 use replicas::Replicas;
 pub use reports::Session;
 use sengi_common::clock::Now;
@@ -34,11 +43,15 @@ use sengi_common::{Result, Settings, fail, text};
 use sengi_proto::datanode::Order;
 use sengi_proto::fs::Done;
 use sengi_proto::{BlockId, InodeId, NodeId};
+pub use survey::Survey;
 
 use crate::namespace::{Edit, GENERATIONS, Map, Namespace, ROOT};
 
 /// How long after the last block report a starting NameNode still waits for more DataNodes.
 const STARTUP_GRACE: Duration = Duration::from_secs(5);
+
+/// How many inodes or blocks one step deals with. It takes a few milliseconds.
+pub const SLICE: usize = 1000;
 
 struct Rules {
     superuser: String,
@@ -88,6 +101,8 @@ pub struct Core {
     nodes: Nodes,
     replicas: Replicas,
     repair: repair::Repair,
+    backlog: backlog::Backlog,
+    recent_changes: removal::RecentChanges,
     leases: Map<CompactString, recovery::Lease>,
     /// How many calls each writer has open to show its presence.
     holds: Map<CompactString, u32>,
@@ -125,6 +140,8 @@ impl Core {
             nodes: Nodes::default(),
             replicas: Replicas::default(),
             repair: repair::Repair::default(),
+            backlog: backlog::Backlog::default(),
+            recent_changes: removal::RecentChanges::default(),
             leases: Map::default(),
             holds: Map::default(),
             recoveries: BTreeMap::new(),
@@ -146,8 +163,8 @@ impl Core {
             self.age_retry_cache();
             self.tend_leases();
             self.retry_repairs();
-            self.repair();
         }
+        self.work_off_backlog();
     }
 
     pub fn settings(&self) -> &Settings {
@@ -207,6 +224,7 @@ impl Core {
             Ok(freed) => freed.into_iter().for_each(|block| self.delete_replicas(block)),
             Err(error) => unreachable!("{edit:?} passed its checks and does not apply: {error}"),
         }
+        self.recent_changes.note(&edit);
         self.edits.push(edit);
     }
 
@@ -258,6 +276,16 @@ impl Core {
             self.commit(Edit::FreshSerials { first: serial_at(self.now.wall_ms).max(self.namespace.next_serial()) });
         }
         self.namespace.next_serial()
+    }
+}
+
+/// Runs all the slices of a request, one straight after another.
+pub fn to_the_end<Progress: Default, T>(mut slice: impl FnMut(&mut Progress) -> Option<T>) -> T {
+    let mut progress = Progress::default();
+    loop {
+        if let Some(answer) = slice(&mut progress) {
+            return answer;
+        }
     }
 }
 

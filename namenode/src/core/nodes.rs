@@ -12,14 +12,25 @@ use super::{Core, Session};
 /// A node with this many orders waiting is not asked to verify a replica.
 const VERIFY_BACKLOG: usize = 2000;
 
+/// Where a node stands with the full report of its replicas that follows each registration.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum BlockReport {
+    #[default]
+    Arriving,
+    /// The replicas on record that it did not name, or all of them if it is dead, are being forgotten.
+    Reconciling,
+    Complete,
+}
+
 #[derive(Default)]
 pub struct DataNode {
     pub info: fs::Node,
     pub space: fs::Space,
     /// Present while its stream is open.
     pub session: Option<Session>,
-    /// Present during a full report: the replicas on record that it has not named yet.
-    pub unconfirmed: Option<foldhash::HashSet<BlockId>>,
+    /// Tells its latest registration from earlier ones.
+    pub registration: u32,
+    pub report: BlockReport,
     pub last_heard: Duration,
     pub dead: bool,
     pub orders: VecDeque<datanode::Order>,
@@ -62,7 +73,10 @@ impl Nodes {
 
     pub fn mark_dead(&mut self, id: NodeId) {
         if let Some(node) = self.by_id.get_mut(&id) {
-            (node.dead, node.session, node.unconfirmed) = (true, None, None);
+            node.dead = true;
+            node.session = None;
+            node.report = BlockReport::Reconciling;
+            node.orders = VecDeque::new();
             node.orphans.clear();
         }
         self.count_racks();
@@ -81,6 +95,8 @@ impl Nodes {
         let session = Session { node: info.id, serial: self.sessions };
         let node = self.by_id.entry(info.id).or_default();
         (node.info, node.session, node.dead) = (info, Some(session), false);
+        node.registration = self.sessions as u32;
+        node.report = BlockReport::Arriving;
         node.orders.clear();
         node.orphans.clear();
         self.count_racks();
@@ -113,6 +129,10 @@ impl Nodes {
         }
     }
 
+    pub fn take_orphans(&mut self) -> impl Iterator<Item = (NodeId, BTreeSet<BlockId>)> {
+        self.by_id.iter_mut().map(|(&id, node)| (id, std::mem::take(&mut node.orphans)))
+    }
+
     pub fn take_ordered(&mut self) -> Vec<NodeId> {
         std::mem::take(&mut self.ordered)
     }
@@ -131,7 +151,7 @@ impl Core {
     /// Whether the node is connected, has reported its replicas, and has missed few heartbeats.
     pub(super) fn is_responsive(&self, node: &DataNode) -> bool {
         let patience = 4 * sengi_common::daemon::heartbeat_interval(self.rules.node_timeout);
-        node.session.is_some() && node.unconfirmed.is_none() && self.now.uptime < node.last_heard + patience
+        node.session.is_some() && node.report == BlockReport::Complete && self.now.uptime < node.last_heard + patience
     }
 
     pub(super) fn is_draining(&self, node: &DataNode) -> bool {

@@ -57,7 +57,7 @@ impl Core {
         self.check_access(user, old, WRITE)?;
         self.check_unlink(user, old)?;
         let place = (tree.parent(old).unwrap_or(old), tree.get(old)?.name.to_string());
-        self.commit(Edit::Delete { inode: old, time_ms: self.now.wall_ms });
+        self.remove(old)?;
         Ok(place)
     }
 

@@ -62,7 +62,7 @@ impl Core {
         let mut missing = split(path)?;
         let (mut deepest, mut followed) = match missing[..] {
             [".reserved", ".inodes", id, ..] => {
-                let id = id.parse().ok().map(InodeId).filter(|&id| tree.get(id).is_ok());
+                let id = id.parse().ok().map(InodeId).filter(|&id| tree.is_attached(id));
                 let id = id.ok_or_else(|| not_found(path))?;
                 tree.ancestry(id).skip(1).try_for_each(|folder| self.check_access(user, folder, EXECUTE))?;
                 (id, 3)

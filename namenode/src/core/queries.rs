@@ -7,10 +7,22 @@ use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Entry, LocatedBlock};
 
 use super::access::{EXECUTE, READ};
-use super::{Core, User};
+use super::{Core, SLICE, User};
+use crate::namespace::Walk;
 
 const PAGE_ENTRIES: usize = 1000;
-const PAGE_BLOCKS: usize = 5000;
+const PAGE_BLOCKS: usize = 2000;
+/// A file's length is added up from its blocks, so a page also ends at this many that it does not show.
+const PAGE_COUNTED_BLOCKS: usize = 50_000;
+/// Counting an inode is far less work than changing one.
+const SUMMARY_SLICE: usize = 10 * SLICE;
+
+/// How far a content summary has come.
+#[derive(Default)]
+pub struct Summarizing {
+    walk: Option<Walk>,
+    summary: fs::Summary,
+}
 
 impl Core {
     pub(super) fn entry(&self, id: InodeId) -> Result<Entry> {
@@ -33,6 +45,11 @@ impl Core {
             blocks: Vec::new(),
             has_all_blocks: true,
         })
+    }
+
+    fn block_count(&self, id: InodeId) -> usize {
+        let file = self.namespace.tree().get(id).ok().and_then(|inode| inode.file());
+        file.map_or(0, |file| file.blocks.len())
     }
 
     pub fn stat(&mut self, user: &User, request: fs::StatRequest) -> Result<fs::StatReply> {
@@ -58,7 +75,9 @@ impl Core {
                 (rest.take(PAGE_ENTRIES).collect(), total)
             }
         };
-        let (mut entries, mut blocks) = (Vec::with_capacity(page.len()), 0);
+        let mut entries = Vec::with_capacity(page.len());
+        let mut blocks = 0;
+        let mut counted_blocks = 0;
         for id in page {
             let mut entry = self.entry(id)?;
             if id == top {
@@ -68,8 +87,9 @@ impl Core {
                 self.add_blocks(&mut entry, 0..u64::MAX, None)?;
                 blocks += entry.blocks.len();
             }
+            counted_blocks += self.block_count(id);
             entries.push(entry);
-            if blocks >= PAGE_BLOCKS {
+            if blocks >= PAGE_BLOCKS || counted_blocks >= PAGE_COUNTED_BLOCKS {
                 break;
             }
         }
@@ -162,9 +182,21 @@ impl Core {
         Ok(())
     }
 
-    pub fn summarize(&mut self, user: &User, request: fs::SummarizeRequest) -> Result<fs::Summary> {
-        let mut summary = fs::Summary::default();
-        for (id, inode) in self.namespace.tree().walk(self.find(user, &request.path)?) {
+    pub fn summarize(
+        &mut self,
+        user: &User,
+        request: &fs::SummarizeRequest,
+        Summarizing { walk, summary }: &mut Summarizing,
+    ) -> Result<Option<fs::Summary>> {
+        let walk = match walk {
+            Some(walk) => walk,
+            None => {
+                let walk = walk.insert(Walk::default());
+                walk.add(self.find(user, &request.path)?);
+                walk
+            }
+        };
+        walk.advance(self.namespace.tree(), SUMMARY_SLICE, |id, inode| {
             if let Some(file) = inode.file() {
                 let length = self.namespace.length(file);
                 summary.files += 1;
@@ -174,7 +206,8 @@ impl Core {
                 self.check_access(user, id, READ | EXECUTE)?;
                 summary.directories += 1;
             }
-        }
-        Ok(summary)
+            Ok(())
+        })?;
+        Ok(walk.is_finished().then_some(*summary))
     }
 }

@@ -10,7 +10,7 @@ use sengi_proto::{BlockId, NodeId, datanode};
 use super::Core;
 use super::nodes::DataNode;
 use super::replicas::Replica;
-use crate::namespace::{Edit, Map};
+use crate::namespace::Edit;
 
 /// How many blocks one pass looks at, which bounds the pause for clients.
 const PASS_LIMIT: usize = 500;
@@ -39,13 +39,19 @@ impl Copy {
 pub struct Repair {
     /// Blocks to look at, by how many good replicas they have.
     queue: BTreeSet<(u16, BlockId)>,
-    urgency: Map<BlockId, u16>,
+    urgency: BTreeMap<BlockId, u16>,
     /// Blocks for which nothing could be done. They return to the queue in turns.
     stuck: BTreeSet<BlockId>,
     next_stuck: BlockId,
     pub copies: BTreeMap<BlockId, Vec<Copy>>,
     /// Blocks that lacked a replica when they were last reviewed, so that a report need not look at the others.
     pub short: BTreeSet<BlockId>,
+}
+
+impl Repair {
+    pub fn stuck_count(&self) -> usize {
+        self.stuck.len()
+    }
 }
 
 enum Progress {
@@ -100,12 +106,6 @@ impl Core {
         };
         self.repair.queue.insert((urgency, id));
         self.repair.urgency.insert(id, urgency);
-    }
-
-    pub(super) fn review_all(&mut self) {
-        if self.startup.is_none() {
-            self.namespace.blocks().keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.review(id));
-        }
     }
 
     pub(super) fn requeue_stuck(&mut self, limit: usize) {

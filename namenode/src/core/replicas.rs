@@ -1,10 +1,12 @@
 //! Which node holds what. This comes from reports and is never stored.
 
+use std::collections::BTreeSet;
+
 use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, NodeId, Stamp};
 use smallvec::SmallVec;
 
-use crate::namespace::Map;
+use crate::namespace::{BlockMap, Map};
 
 /// A replica as its node described it. Whether it is current depends on the block it is compared with.
 #[derive(Clone, Copy)]
@@ -16,11 +18,21 @@ pub struct Replica {
     pub damaged: bool,
     /// Its node has been told to delete it, and has not yet said that it did.
     pub doomed: bool,
+    /// The registration of its node in which it was last confirmed.
+    pub registration: u32,
 }
 
 impl Replica {
     pub fn new(node: NodeId, block: Block) -> Self {
-        Self { node, stamp: block.stamp, length: block.length, finalized: true, damaged: false, doomed: false }
+        Self {
+            node,
+            stamp: block.stamp,
+            length: block.length,
+            finalized: true,
+            damaged: false,
+            doomed: false,
+            registration: 0,
+        }
     }
 
     pub fn is(&self, block: Block) -> bool {
@@ -43,13 +55,13 @@ impl Replica {
 
 #[derive(Default)]
 struct Holdings {
-    blocks: foldhash::HashSet<BlockId>,
+    blocks: BTreeSet<BlockId>,
     bytes: u64,
 }
 
 #[derive(Default)]
 pub struct Replicas {
-    by_block: Map<BlockId, SmallVec<[Replica; 3]>>,
+    by_block: BlockMap<SmallVec<[Replica; 3]>>,
     by_node: Map<NodeId, Holdings>,
 }
 
@@ -66,8 +78,9 @@ impl Replicas {
         self.of(block).iter().find(|replica| replica.node == node).copied()
     }
 
-    pub fn held_by(&self, node: NodeId) -> impl Iterator<Item = BlockId> {
-        self.by_node.get(&node).into_iter().flat_map(|holdings| holdings.blocks.iter().copied())
+    /// A node's blocks in the order of their ids, from `first` on.
+    pub fn held_from(&self, node: NodeId, first: BlockId) -> impl Iterator<Item = BlockId> {
+        self.by_node.get(&node).into_iter().flat_map(move |holdings| holdings.blocks.range(first..).copied())
     }
 
     pub fn count_on(&self, node: NodeId) -> usize {
@@ -80,7 +93,10 @@ impl Replicas {
 
     pub fn insert(&mut self, block: BlockId, replica: Replica) {
         self.remove(block, replica.node);
-        self.by_block.entry(block).or_default().push(replica);
+        match self.by_block.get_mut(&block) {
+            Some(replicas) => replicas.push(replica),
+            None => self.by_block.insert(block, SmallVec::from_slice(&[replica])),
+        }
         let holdings = self.by_node.entry(replica.node).or_default();
         holdings.blocks.insert(block);
         holdings.bytes = holdings.bytes.wrapping_add(replica.kept_bytes());

@@ -8,6 +8,7 @@ use sengi_proto::datanode::{self, Heartbeat, Registration};
 use sengi_proto::fs::{self, Done};
 use sengi_proto::{BlockId, NodeId, PROTOCOL_VERSION};
 
+use super::nodes::BlockReport;
 use super::replicas::Replica;
 use super::{Core, User};
 
@@ -45,13 +46,14 @@ impl Core {
         for old in replaced {
             self.bury(old);
             self.nodes.remove(old);
+            self.work_off_backlog();
         }
         tracing::info!(node = info.name, address = info.address, "a DataNode registered");
         self.cancel_copies(|_, copy| copy.involves(info.id));
         let spanned_racks = self.nodes.spans_racks();
-        let on_record = self.replicas.held_by(info.id).collect();
+        self.backlog.unconfirmed.remove(&info.id);
         let (session, node) = self.nodes.connect(registration.node);
-        (node.unconfirmed, node.last_heard) = (Some(on_record), self.now.uptime);
+        node.last_heard = self.now.uptime;
         if self.nodes.spans_racks() && !spanned_racks {
             self.review_all();
         }
@@ -76,7 +78,7 @@ impl Core {
     pub fn heartbeat(&mut self, session: Session, heartbeat: Heartbeat) -> Result<()> {
         let (id, node) = (session.node, self.nodes.in_session(session)?);
         (node.space, node.last_heard) = (heartbeat.space, self.now.uptime);
-        let is_full_report = node.unconfirmed.is_some();
+        let is_full_report = node.report == BlockReport::Arriving;
         if let Some(startup) = self.startup.as_mut().filter(|_| is_full_report) {
             startup.last_report = self.now.uptime;
         }
@@ -89,10 +91,9 @@ impl Core {
             }
         }
         if heartbeat.ends_full_report {
-            let vanished = self.nodes.in_session(session)?.unconfirmed.take();
-            vanished.into_iter().flatten().for_each(|block| self.forget_replica(block, id));
-            self.resume_recoveries();
-            self.requeue_stuck(usize::MAX);
+            self.nodes.in_session(session)?.report = BlockReport::Reconciling;
+            self.backlog.unconfirmed.insert(id, BlockId(0));
+            self.work_off_backlog();
         }
         self.repair();
         Ok(())
@@ -126,18 +127,17 @@ impl Core {
 
     /// Records a replica, unless a later state of it is on record.
     pub(super) fn record_newer(&mut self, block: BlockId, replica: Replica) {
-        if let Some(unconfirmed) = self.nodes.get_mut(replica.node).and_then(|node| node.unconfirmed.as_mut()) {
-            unconfirmed.remove(&block);
-        }
-        match self.replicas.on(block, replica.node) {
+        let registration = self.nodes.get(replica.node).map_or(0, |node| node.registration);
+        let newest = match self.replicas.on(block, replica.node) {
             Some(known) if known.age() > replica.age() => {
-                self.replicas.insert(block, Replica { damaged: known.damaged || replica.damaged, ..known });
+                Replica { damaged: known.damaged || replica.damaged, ..known }
             }
-            _ => self.replicas.insert(block, replica),
-        }
+            _ => replica,
+        };
+        self.replicas.insert(block, Replica { registration, ..newest });
     }
 
-    fn forget_replica(&mut self, block: BlockId, node: NodeId) {
+    pub(super) fn forget_replica(&mut self, block: BlockId, node: NodeId) {
         self.replicas.remove(block, node);
         if let Some(holder) = self.nodes.get_mut(node) {
             holder.orphans.remove(&block);
@@ -183,6 +183,6 @@ impl Core {
     fn bury(&mut self, id: NodeId) {
         self.nodes.mark_dead(id);
         self.cancel_copies(|_, copy| copy.involves(id));
-        self.replicas.held_by(id).collect::<Vec<_>>().into_iter().for_each(|block| self.forget_replica(block, id));
+        self.backlog.unconfirmed.insert(id, BlockId(0));
     }
 }

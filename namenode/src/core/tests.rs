@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use sengi_common::Settings;
 use sengi_common::clock::Now;
 use sengi_common::rpc::CallId;
+use sengi_common::{ErrorKind, Settings};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::{NodeId, PROTOCOL_VERSION, datanode, fs};
 
-use super::{Core, Session, User};
-use crate::namespace::{Namespace, Ownership};
+use super::{Core, SLICE, Session, SubtreeCheck, Summarizing, User, to_the_end};
+use crate::namespace::{Edit, Namespace, Ownership};
 
 const START_MS: u64 = 1_000_000_000;
 
@@ -159,4 +159,102 @@ fn one_users_call_id_does_not_stand_for_anothers() {
     let mut core = new_core();
     mkdir(&mut core, &calling("alice", 1), "/tmp/secret");
     assert_eq!(mkdir(&mut core, &calling("bob", 1), "/tmp/own").name, "own");
+}
+
+fn finish_backlog(core: &mut Core) {
+    while core.has_backlog() {
+        core.work_off_backlog();
+    }
+}
+
+fn survey(core: &Core) -> fs::ClusterReport {
+    to_the_end(|survey| core.survey(survey))
+}
+
+/// Files of one block each, in two folders.
+fn write_many(core: &mut Core, count: usize) -> Vec<fs::Block> {
+    (0..count).map(|number| write(core, &format!("/top/{}/{number}", number % 2), 10)).collect()
+}
+
+fn delete_all(path: &str) -> fs::DeleteRequest {
+    fs::DeleteRequest { path: path.to_owned(), recursive: true }
+}
+
+#[test]
+fn a_large_summary_takes_several_steps_and_is_exact() {
+    let mut core = new_core();
+    register(&mut core, 1, &[]);
+    write_many(&mut core, 12 * SLICE);
+    let request = fs::SummarizeRequest { path: "/top".to_owned() };
+    assert_eq!(core.summarize(&user("root"), &request, &mut Summarizing::default()).unwrap(), None);
+    let summary = to_the_end(|progress| core.summarize(&user("root"), &request, progress).unwrap());
+    assert_eq!((summary.directories, summary.files, summary.length), (3, 12_000, 120_000));
+}
+
+#[test]
+fn a_large_subtree_vanishes_at_once_and_is_freed_in_slices_across_a_restart() {
+    let mut core = new_core();
+    register(&mut core, 1, &[]);
+    let (lease, _) = create(&mut core, "/top/0/-open", 0);
+    let blocks = write_many(&mut core, 3 * SLICE);
+    core.delete(&user("root"), &delete_all("/top"), &mut SubtreeCheck::default()).unwrap().unwrap();
+    assert!(core.namespace.blocks().len() > 2 * SLICE);
+    assert_eq!(stat(&mut core, &format!("/.reserved/.inodes/{}", lease.file)), None);
+    let refusal = core.new_stamp(&user("root"), fs::NewStampRequest { lease }).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::LeaseLost);
+
+    let mut core = restart(core);
+    let session = register(&mut core, 1, &blocks);
+    finish_backlog(&mut core);
+    let report = survey(&core);
+    assert_eq!((report.inodes, report.blocks, report.open_files), (1, 0, 0));
+    assert_eq!(core.take_orders(session, usize::MAX).unwrap().len(), blocks.len());
+}
+
+#[test]
+fn a_folder_that_is_slipped_in_behind_the_check_stops_the_deletion() {
+    let mut core = new_core();
+    for number in 0..3 * SLICE {
+        mkdir(&mut core, &user("bob"), &format!("/tmp/bob/{number}"));
+    }
+    mkdir(&mut core, &user("bob"), "/tmp/shared");
+    mkdir(&mut core, &user("alice"), "/tmp/shared/hers/work");
+    chmod(&mut core, &user("alice"), "/tmp/shared/hers", 0o700);
+
+    let mut check = SubtreeCheck::default();
+    assert_eq!(core.delete(&user("bob"), &delete_all("/tmp/bob"), &mut check).unwrap(), None);
+    let request =
+        fs::RenameRequest { from: "/tmp/shared/hers".to_owned(), to: "/tmp/bob/-".to_owned(), ..Default::default() };
+    core.rename(&user("bob"), request).unwrap();
+    let outcome = to_the_end(|(): &mut ()| core.delete(&user("bob"), &delete_all("/tmp/bob"), &mut check).transpose());
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::PermissionDenied);
+}
+
+#[test]
+fn a_dead_nodes_replicas_are_forgotten_in_slices_and_a_new_report_sets_them_right() {
+    let mut core = new_core();
+    register(&mut core, 1, &[]);
+    let blocks = write_many(&mut core, 3 * SLICE);
+    pass(&mut core, 60);
+    assert_eq!(survey(&core).missing, SLICE as u64);
+    register(&mut core, 1, &blocks[..blocks.len() - 7]);
+    finish_backlog(&mut core);
+    assert_eq!(survey(&core).missing, 7);
+    assert_eq!(survey(&core).nodes[0].state(), fs::NodeState::Live);
+}
+
+#[test]
+fn a_node_counts_as_drained_only_when_its_very_last_block_is_elsewhere() {
+    let mut core = new_core();
+    register(&mut core, 1, &[]);
+    let blocks = write_many(&mut core, 3 * SLICE);
+    let (last, others) = blocks.split_last().unwrap();
+    core.commit(Edit::SetDraining { node: "node-1".into(), draining: true });
+    register(&mut core, 2, others);
+    finish_backlog(&mut core);
+    assert_eq!(survey(&core).nodes[0].state(), fs::NodeState::Decommissioning);
+    register(&mut core, 2, &[others, &[*last]].concat());
+    finish_backlog(&mut core);
+    assert_eq!(core.survey(&mut Default::default()), None);
+    assert_eq!(survey(&core).nodes[0].state(), fs::NodeState::Decommissioned);
 }

@@ -20,9 +20,10 @@ const BLOCK_LIMIT: usize = 100_000;
 impl Core {
     pub(super) fn check_lease(&mut self, user: &User, lease: &Lease) -> Result<InodeId> {
         self.check_writable()?;
-        let Ok(inode) = self.namespace.tree().get(lease.file) else {
+        if !self.namespace.tree().is_attached(lease.file) {
             fail!(LeaseLost, "the file was deleted or replaced while it was being written");
-        };
+        }
+        let inode = self.namespace.tree().get(lease.file)?;
         let holder = self.namespace.open_files().get(&lease.file).and_then(|open| open.holder.as_deref());
         if holder != Some(&lease.holder) {
             fail!(LeaseLost, "this writer's lease on the file has ended, and the NameNode has closed it");

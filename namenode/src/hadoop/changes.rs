@@ -5,7 +5,7 @@ use sengi_common::hadoop::{DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURE
 use sengi_proto::fs::{self, Done, SetAttributesRequest};
 use sengi_proto::hadoop::{self, Flag, Number, PathAndNumber};
 
-use crate::core::{Core, User};
+use crate::core::{Core, SubtreeCheck, User};
 
 pub fn make_directories(core: &mut Core, user: &User, request: hadoop::MkdirsRequest) -> Result<Flag> {
     let hadoop::MkdirsRequest { path, masked, create_parent } = request;
@@ -31,9 +31,12 @@ pub fn rename_strictly(core: &mut Core, user: &User, request: hadoop::RenameRequ
 pub fn delete(
     core: &mut Core,
     user: &User,
-    hadoop::DeleteRequest { path, recursive }: hadoop::DeleteRequest,
-) -> Result<Flag> {
-    Ok(Flag { value: false_on(DELETE_FAILURES, core.delete(user, fs::DeleteRequest { path, recursive }))? })
+    request: &hadoop::DeleteRequest,
+    check: &mut SubtreeCheck,
+) -> Result<Option<Flag>> {
+    let request = fs::DeleteRequest { path: request.path.clone(), recursive: request.recursive };
+    let Some(outcome) = core.delete(user, &request, check).transpose() else { return Ok(None) };
+    Ok(Some(Flag { value: false_on(DELETE_FAILURES, outcome)? }))
 }
 
 pub fn concat(

@@ -2,6 +2,7 @@
 
 mod changes;
 mod describe;
+mod locations;
 mod queries;
 mod writers;
 
@@ -37,18 +38,35 @@ impl Call<'_> {
         handler: fn(&mut Core, &User, Request) -> Result<Reply>,
     ) -> Result<Vec<u8>, Exception>
     where
-        Request: Message + Default + std::fmt::Debug,
+        Request: Message + Default + Clone + std::fmt::Debug,
         Reply: Message,
     {
-        let (started, mut backoff) = (Instant::now(), Backoff::default());
+        let whole = move |core: &mut Core, user: &User, request: &Request, (): &mut ()| {
+            handler(core, user, request.clone()).map(Some)
+        };
+        self.answer_in_slices(whole).await
+    }
+
+    async fn answer_in_slices<Request, Progress, Reply>(
+        self,
+        handler: impl Fn(&mut Core, &User, &Request, &mut Progress) -> Result<Option<Reply>>,
+    ) -> Result<Vec<u8>, Exception>
+    where
+        Request: Message + Default + std::fmt::Debug,
+        Progress: Default,
+        Reply: Message,
+    {
+        let request = Request::decode_length_delimited(self.request)?;
+        let started = Instant::now();
+        let mut backoff = Backoff::default();
         loop {
-            let (request, mut is_passing) = (Request::decode_length_delimited(self.request)?, false);
+            let mut is_passing = false;
             let mut entry = audit::Entry::new(&self.caller, &(self.method, &request), self.reads_only());
-            let step = |core: &mut Core, user: &User| {
+            let slice = |core: &mut Core, user: &User, progress: &mut Progress| {
                 is_passing = core.safe_mode_is_passing();
-                handler(core, user, request)
+                handler(core, user, &request, progress)
             };
-            let outcome = self.namenode.serve(self.caller.clone(), step).await;
+            let outcome = self.namenode.serve_in_slices(self.caller.clone(), slice).await;
             entry.finish(outcome.as_ref().err());
             let passes = match outcome.as_ref().err().map(sengi_common::Error::kind) {
                 Some(ErrorKind::Unavailable | ErrorKind::Recovering) => true,
@@ -69,13 +87,13 @@ impl Service for NameNode {
         let call = Call { namenode: self, caller, method, request };
         match method {
             "getFileInfo" | "getFileLinkInfo" => call.answer(queries::status).await,
-            "getLocatedFileInfo" => call.answer(queries::located_status).await,
-            "getListing" => call.answer(queries::listing).await,
-            "getBlockLocations" => call.answer(queries::locations).await,
+            "getLocatedFileInfo" => call.answer_in_slices(locations::located_status).await,
+            "getListing" => call.answer_in_slices(locations::listing).await,
+            "getBlockLocations" => call.answer_in_slices(locations::locations).await,
             "getServerDefaults" => call.answer(queries::server_defaults).await,
-            "getContentSummary" => call.answer(queries::content_summary).await,
-            "getQuotaUsage" => call.answer(queries::quota_usage).await,
-            "getFsStats" => call.answer(queries::stats).await,
+            "getContentSummary" => call.answer_in_slices(queries::content_summary).await,
+            "getQuotaUsage" => call.answer_in_slices(queries::quota_usage).await,
+            "getFsStats" => call.answer_in_slices(queries::stats).await,
             "getPreferredBlockSize" => call.answer(queries::block_size).await,
             "isFileClosed" => call.answer(queries::is_closed).await,
             "checkAccess" => call.answer(queries::check_access).await,
@@ -85,7 +103,7 @@ impl Service for NameNode {
             "mkdirs" => call.answer(changes::make_directories).await,
             "rename" => call.answer(changes::rename).await,
             "rename2" => call.answer(changes::rename_strictly).await,
-            "delete" => call.answer(changes::delete).await,
+            "delete" => call.answer_in_slices(changes::delete).await,
             "concat" => call.answer(changes::concat).await,
             "truncate" => call.answer(changes::truncate).await,
             "setPermission" => call.answer(changes::set_permission).await,

@@ -67,6 +67,16 @@ impl Children {
         }
     }
 
+    pub fn last(&self) -> Option<u32> {
+        self.chunks.last()?.last().copied()
+    }
+
+    pub fn remove_last(&mut self) {
+        if let Some(slots) = self.chunks.last() {
+            self.remove(Position { chunk: self.chunks.len() - 1, index: slots.len() - 1 });
+        }
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> {
         self.chunks.iter().flatten().copied()
     }

@@ -123,4 +123,13 @@ pub enum Edit {
     },
     /// Starts a new generation in the retry cache, which drops the oldest.
     AgeRetryCache,
+    /// Deletes a subtree as far as any caller can tell. Its inodes and blocks stay until they are reclaimed.
+    Detach {
+        inode: InodeId,
+        time_ms: u64,
+    },
+    /// Frees about this many detached inodes and blocks.
+    Reclaim {
+        budget: u32,
+    },
 }

@@ -1,12 +1,14 @@
 //! All of the NameNode's state that outlives the process. [`Namespace::apply`] is the only way that it changes,
 //! and it depends on nothing but the state and the edit.
 
+mod block_map;
 mod children;
 mod edit;
 mod guard;
 mod records;
 mod retry_cache;
 mod tree;
+mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -19,10 +21,12 @@ use serde::{Deserialize, Serialize};
 use self::guard::Guard;
 use self::retry_cache::{ANY_USER, RetryCache};
 
+pub use block_map::{BlockMap, SHARDS};
 pub use edit::{Attributes, Edit, NewInode};
 pub use records::Record;
 pub use retry_cache::GENERATIONS;
 pub use tree::{File, Inode, Kind, Ownership, ROOT, Tree};
+pub use walk::Walk;
 
 pub type Map<K, V> = foldhash::HashMap<K, V>;
 
@@ -65,7 +69,7 @@ pub struct Header {
 pub struct Namespace {
     header: Header,
     tree: Tree,
-    blocks: Map<BlockId, BlockInfo>,
+    blocks: BlockMap<BlockInfo>,
     open: BTreeMap<InodeId, OpenFile>,
     retry_cache: RetryCache,
     guard: Guard,
@@ -88,7 +92,7 @@ impl Namespace {
         &self.tree
     }
 
-    pub fn blocks(&self) -> &Map<BlockId, BlockInfo> {
+    pub fn blocks(&self) -> &BlockMap<BlockInfo> {
         &self.blocks
     }
 
@@ -169,6 +173,14 @@ impl Namespace {
                     freed.extend(file.blocks);
                 })?;
             }
+            Edit::Detach { inode, time_ms } => {
+                self.touch_parent(*inode, *time_ms)?;
+                self.tree.detach(*inode)?;
+            }
+            Edit::Reclaim { budget } => self.tree.reclaim(*budget as usize, |file, blocks| {
+                self.open.remove(&file);
+                freed.extend_from_slice(blocks);
+            }),
             Edit::SetAttributes { inode, attributes } => self.set_attributes(*inode, attributes)?,
             Edit::Reopen { file, holder } => {
                 self.open.insert(*file, OpenFile { holder: holder.clone(), ..OpenFile::default() });
@@ -210,7 +222,11 @@ impl Namespace {
             }
             Edit::MoveBlocks { from, to, time_ms } => {
                 let moved = std::mem::take(&mut self.tree.file_mut(*from)?.blocks);
-                moved.iter().for_each(|&block| _ = self.blocks.entry(block).and_modify(|info| info.file = *to));
+                for block in &moved {
+                    if let Some(info) = self.blocks.get_mut(block) {
+                        info.file = *to;
+                    }
+                }
                 let blocks = &mut self.tree.file_mut(*to)?.blocks;
                 *blocks = [&blocks[..], &moved].concat().into();
                 self.tree.get_mut(*to)?.modified_ms = *time_ms;

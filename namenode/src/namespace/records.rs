@@ -42,9 +42,10 @@ pub enum Record {
 
 impl Namespace {
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let inodes = self.tree.walk(ROOT).map(|(id, inode)| Record::Inode {
+        let tops = std::iter::once(ROOT).chain(self.tree.detached());
+        let inodes = tops.flat_map(|top| self.tree.walk(top)).map(|(id, inode)| Record::Inode {
             id,
-            parent: self.tree.parent(id).unwrap_or(ROOT),
+            parent: self.tree.parent(id).unwrap_or(id),
             name: inode.name.clone(),
             ownership: self.tree.ownership(inode).clone(),
             mode: inode.mode,
@@ -86,7 +87,9 @@ impl Namespace {
     }
 
     fn load_file(&mut self, file: InodeId, FileRecord { replication, block_chunks, blocks }: FileRecord) -> Kind {
-        self.blocks.extend(blocks.iter().map(|&(id, stamp, length)| (id, BlockInfo { stamp, length, file })));
+        for &(id, stamp, length) in &blocks {
+            self.blocks.insert(id, BlockInfo { stamp, length, file });
+        }
         Kind::File(File { blocks: blocks.iter().map(|block| block.0).collect(), block_chunks, replication })
     }
 }

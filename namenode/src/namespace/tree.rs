@@ -1,4 +1,7 @@
 //! The directory tree: inodes in a slab, linked by slot.
+//!
+//! A large subtree is deleted in two steps. It is detached, which takes it out of every caller's sight at once, and
+//! is then reclaimed a slice at a time. Like the root, the top of a detached subtree is its own parent.
 
 use std::collections::BTreeSet;
 
@@ -82,6 +85,8 @@ pub struct Tree {
     slots: Vec<Slot>,
     /// Ordered, so that the next id depends on the tree alone and a replay gives the same ids.
     vacant: BTreeSet<u32>,
+    /// The tops of the subtrees that wait to be reclaimed.
+    detached: BTreeSet<u32>,
     ownerships: Vec<Ownership>,
     ownership_ids: Map<Ownership, OwnershipId>,
 }
@@ -129,7 +134,18 @@ impl Tree {
     }
 
     pub fn parent(&self, id: InodeId) -> Option<InodeId> {
-        (id != ROOT && self.get(id).is_ok()).then(|| self.id_at(self.slots[slot_of(id) as usize].parent))
+        self.get(id).ok()?;
+        let parent = self.slots[slot_of(id) as usize].parent;
+        if parent == slot_of(id) { None } else { Some(self.id_at(parent)) }
+    }
+
+    /// Whether the inode exists, and not merely waits to be reclaimed.
+    pub fn is_attached(&self, id: InodeId) -> bool {
+        self.get(id).is_ok() && (self.detached.is_empty() || self.ancestry(id).last() == Some(ROOT))
+    }
+
+    pub fn detached(&self) -> impl Iterator<Item = InodeId> {
+        self.detached.iter().map(|&slot| self.id_at(slot))
     }
 
     /// The inode itself, then each folder above it.
@@ -214,11 +230,20 @@ impl Tree {
         Ok(())
     }
 
-    /// Adds an inode. The root is its own parent.
+    /// Adds an inode. One that is its own parent is the root, or detached.
     pub fn insert(&mut self, id: InodeId, parent: InodeId, inode: Inode) -> Result<()> {
-        self.claim(id)?.inode = Some(inode);
+        let slot = self.claim(id)?;
+        slot.inode = Some(inode);
+        slot.parent = slot_of(id);
         self.vacant.remove(&slot_of(id));
-        if id == ROOT { Ok(()) } else { self.link(id, parent) }
+        if id == ROOT {
+            return Ok(());
+        }
+        if id == parent {
+            self.detached.insert(slot_of(id));
+            return Ok(());
+        }
+        self.link(id, parent)
     }
 
     fn link(&mut self, id: InodeId, parent: InodeId) -> Result<()> {
@@ -243,9 +268,64 @@ impl Tree {
     }
 
     pub fn rename(&mut self, id: InodeId, parent: InodeId, name: CompactString) -> Result<()> {
+        if self.is_folder(id) && self.ancestry(parent).any(|above| above == id) {
+            fail!(Damaged, "inode {id} cannot move into itself");
+        }
         self.unlink(id)?;
         self.get_mut(id)?.name = name;
         self.link(id, parent)
+    }
+
+    pub fn detach(&mut self, top: InodeId) -> Result<()> {
+        self.unlink(top)?;
+        self.slots[slot_of(top) as usize].parent = slot_of(top);
+        self.detached.insert(slot_of(top));
+        Ok(())
+    }
+
+    /// Frees about `budget` detached inodes and blocks, and shows `freed` each file with the blocks that it loses.
+    /// The order follows from the tree alone, so a replay frees the same ones.
+    pub fn reclaim(&mut self, budget: usize, mut freed: impl FnMut(InodeId, &[BlockId])) {
+        let mut left = budget;
+        let mut descent = Vec::new();
+        while left > 0 {
+            if descent.is_empty() {
+                descent.extend(self.detached.first());
+            }
+            let Some(&slot) = descent.last() else { return };
+            let id = self.id_at(slot);
+            match self.kind_at(slot) {
+                Kind::Directory(children) => {
+                    if let Some(last) = children.last() {
+                        descent.push(last);
+                        continue;
+                    }
+                }
+                Kind::File(file) => {
+                    let (kept, dropped) = file.blocks.split_at(file.blocks.len().saturating_sub(left));
+                    freed(id, dropped);
+                    left -= dropped.len();
+                    if !kept.is_empty() {
+                        file.blocks = kept.into();
+                        return;
+                    }
+                }
+            }
+            left = left.saturating_sub(1);
+            self.slots[slot as usize].inode = None;
+            self.vacant.insert(slot);
+            self.detached.remove(&slot);
+            descent.pop();
+            if let Some(&parent) = descent.last()
+                && let Kind::Directory(children) = self.kind_at(parent)
+            {
+                children.remove_last();
+            }
+        }
+    }
+
+    fn kind_at(&mut self, slot: u32) -> &mut Kind {
+        &mut self.slots[slot as usize].inode.as_mut().expect("a slot that is linked to holds an inode").kind
     }
 
     /// Removes a subtree, and shows each of its files to `removed`.

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use sengi_namenode::core::to_the_end;
 use sengi_proto::BlockId;
 use sengi_proto::fs::{self, Block};
 
@@ -93,7 +94,7 @@ impl Storage {
     }
 
     fn unsettled(&self) -> Option<String> {
-        let report = self.master.borrow().core.survey();
+        let report = to_the_end(|survey| self.master.borrow().core.survey(survey));
         if report.safe_mode.is_some() || report.open_files + report.under_replicated + report.missing > 0 {
             return Some(format!("{:?}", fs::ClusterReport { nodes: Vec::new(), ..report }));
         }

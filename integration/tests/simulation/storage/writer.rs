@@ -1,7 +1,7 @@
 //! Clients that create, append, sync, truncate and delete, and note what they have been promised.
 
 use sengi_common::{Result, error};
-use sengi_namenode::core::Core;
+use sengi_namenode::core::{Core, User, to_the_end};
 use sengi_proto::fs::{self, Block, Lease};
 use sengi_proto::{NodeId, Stamp};
 
@@ -252,9 +252,7 @@ impl Storage {
             }
             _ => {
                 self.promise(path, |promise| promise.may_be_absent = true);
-                self.call(host, Core::delete, fs::DeleteRequest { path: path.to_owned(), recursive: false })
-                    .await
-                    .map(drop)
+                self.call(host, delete, fs::DeleteRequest { path: path.to_owned(), recursive: false }).await.map(drop)
             }
         }
     }
@@ -278,4 +276,8 @@ impl Storage {
             self.world.sleep(self.world.below(400)).await;
         }
     }
+}
+
+fn delete(core: &mut Core, user: &User, request: fs::DeleteRequest) -> sengi_common::Result<fs::Done> {
+    to_the_end(|check| core.delete(user, &request, check).transpose())
 }
