@@ -24,7 +24,7 @@ impl prost_build::ServiceGenerator for CallImpls {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let names = ["fs", "datanode", "jobs", "hadoop_transfer", "hadoop_rpc", "hadoop_client"];
+    let names = ["fs", "datanode", "jobs", "live_jobs", "hadoop_transfer", "hadoop_rpc", "hadoop_client"];
     let files = protox::compile(names.map(|name| format!("{name}.proto")), ["proto"])?;
     let mut config = prost_build::Config::new();
     for id in ["BlockId", "Stamp", "InodeId", "NodeId", "JobId", "AttemptId"] {

@@ -66,7 +66,11 @@ impl Jobs {
 
     /// Oldest first, without counters.
     pub fn list(&self) -> Result<Vec<JobStatus>> {
-        Ok(self.jobtracker.call(wire::ListJobsRequest {})?.jobs.into_iter().map(JobStatus::from_wire).collect())
+        let list = self.jobtracker.call(wire::ListJobsRequest {})?;
+        if let Some(damage) = list.damage {
+            tracing::warn!("{damage}");
+        }
+        Ok(list.jobs.into_iter().map(JobStatus::from_wire).collect())
     }
 
     /// The job with this id. Whether there is one shows on first use.

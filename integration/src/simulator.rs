@@ -307,7 +307,7 @@ impl World {
 
     fn carry_out(&mut self, effect: Effect) {
         match effect {
-            Effect::Decide(job) => self.core.verdict_is_durable(job),
+            Effect::Decide(job, _) => self.core.verdict_is_durable(job),
             Effect::End(job) => self.core.end_is_durable(job),
             Effect::SaveJob(job) if job.spec.is_none() => {
                 assert_eq!(job.status.state(), JobState::Succeeded, "{:?}", job.status.failure);

@@ -1,17 +1,20 @@
 //! The gRPC front, for clients, reducers and TaskTrackers.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::time::Duration;
 
 use sengi_common::rpc::{Caller, Link, Routes};
 use sengi_common::security::Scope;
-use sengi_common::{Result, daemon, fail};
+use sengi_common::{Error, ErrorKind, Result, daemon, error, fail};
+use sengi_mapreduce::internal::Staging;
 use sengi_proto::fs::Done;
-use sengi_proto::{JobId, jobs};
-use tokio::sync::Notify;
+use sengi_proto::live_jobs::{AcceptJobRequest, EndJobRequest, MakeStagingFolderRequest, Submitter};
+use sengi_proto::{Call, JobId, jobs};
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::core::{ATTEMPT_PAGE, Core, Session, page_of};
+use crate::core::{ATTEMPT_PAGE, Core, Session, page_of, unknown};
+use crate::recovery;
 use crate::server::JobTracker;
 
 type Server = Arc<JobTracker>;
@@ -20,46 +23,127 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// A reducer shows life each time that it is answered, so this is well under any sensible task timeout.
 const OUTPUT_WAIT: Duration = Duration::from_millis(300);
 
+trait ActiveRoutes {
+    /// A call that only the holder of the lease answers.
+    fn while_active<C: Call, F>(self, handler: fn(Server, Caller, C) -> F) -> Self
+    where
+        F: Future<Output = Result<C::Reply>> + Send + 'static;
+}
+
+impl ActiveRoutes for Routes<JobTracker> {
+    fn while_active<C: Call, F>(self, handler: fn(Server, Caller, C) -> F) -> Self
+    where
+        F: Future<Output = Result<C::Reply>> + Send + 'static,
+    {
+        self.call(move |server: Server, caller, request| async move {
+            let epoch = server.epoch()?;
+            let reply = handler(server.clone(), caller, request).await;
+            // A core that has been emptied meanwhile would say that there is no such job.
+            let is_refused = reply.as_ref().is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
+            if is_refused || server.epoch()? != epoch {
+                fail!(Unavailable, "this JobTracker has lost its lease");
+            }
+            reply
+        })
+    }
+}
+
 pub fn routes(jobtracker: Server) -> Routes<JobTracker> {
     Routes::new(jobtracker)
         .monitored()
-        .call(new_job)
-        .call(submit_job)
-        .call(get_job)
-        .call(list_attempts)
-        .call(map_outputs)
-        .call(list_jobs)
-        .call(async |server: Server, _, _: jobs::ListTrackersRequest| {
-            Ok(jobs::TrackerList { trackers: server.step(|core| core.list_trackers()) })
-        })
-        .call(async |server: Server, caller: Caller, request: jobs::KillJobRequest| {
-            server.step(|core| core.kill(&caller.user, request.job)).map(|()| Done {})
-        })
-        .call(async |server: Server, caller: Caller, request: jobs::SetPriorityRequest| {
-            server.step(|core| core.set_priority(&caller.user, request.job, request.priority())).map(|()| Done {})
-        })
-        .call(async |server: Server, caller: Caller, request: jobs::FetchFailureRequest| {
-            server.step(|core| core.report_fetch_failure(&caller.user, request)).map(|()| Done {})
-        })
+        .while_active(new_job)
+        .while_active(submit_job)
+        .while_active(get_job)
+        .while_active(list_attempts)
+        .while_active(map_outputs)
+        .while_active(list_jobs)
+        .while_active(list_trackers)
+        .while_active(kill_job)
+        .while_active(set_priority)
+        .while_active(report_fetch_failure)
         .duplex(heartbeats)
 }
 
 async fn new_job(server: Server, caller: Caller, _: jobs::NewJobRequest) -> Result<jobs::NewJobReply> {
     caller.require(Scope::User)?;
-    let job = JobId { start_ms: server.start_ms, number: server.issued_jobs.fetch_add(1, Ordering::Relaxed) + 1 };
-    daemon::unblock(move || Ok(jobs::NewJobReply { job, staging: server.staging.create(job, &caller.user)? })).await
+    let (epoch, job) = {
+        let mut guarded = server.guarded.lock();
+        let tenure = guarded.tenure()?;
+        tenure.issued_jobs += 1;
+        (tenure.epoch, JobId { start_ms: tenure.start_ms, number: tenure.issued_jobs })
+    };
+    server.namenode.send(MakeStagingFolderRequest { epoch, job, user: caller.user }).await?;
+    Ok(jobs::NewJobReply { job, staging: Staging::of(job).path })
 }
 
 async fn submit_job(server: Server, caller: Caller, request: jobs::SubmitJobRequest) -> Result<Done> {
     caller.require(Scope::User)?;
-    daemon::unblock(move || {
-        if !server.step(|core| core.knows(request.job)) {
-            let submission = server.staging.accept(request.job, &caller.user)?;
-            server.step(|core| core.submit(submission));
-        }
-        server.step(|core| core.check_owner(&caller.user, request.job)).map(|()| Done {})
-    })
-    .await
+    let user = caller.user.clone();
+    if !server.step(|core| core.knows(request.job)) {
+        let turn = server.submissions.clone().acquire_owned().await.map_err(Error::other)?;
+        // It goes on if the client hangs up, or the NameNode would have a job that the core does not.
+        let accepting = tokio::spawn(accept(server.clone(), caller, request.job, turn));
+        accepting.await.map_err(Error::other)??;
+    }
+    server.step(|core| core.check_owner(&user, request.job))?;
+    Ok(Done {})
+}
+
+async fn accept(server: Server, caller: Caller, job: JobId, _turn: OwnedSemaphorePermit) -> Result<()> {
+    let epoch = server.epoch()?;
+    let submitter = caller.claims().map(|claims| Submitter { token: claims.id, issued_ms: claims.issued_ms });
+    let reader = server.clone();
+    let submission = daemon::unblock(move || reader.staging.read_new(job, &caller.user)).await?;
+    let request = AcceptJobRequest {
+        epoch,
+        job,
+        user: submission.user.clone(),
+        outline: recovery::outline(&submission.spec),
+        submitter,
+    };
+    server.insist(epoch, request).await?;
+    server.step_in(epoch, |core| core.submit(submission));
+    Ok(())
+}
+
+async fn kill_job(server: Server, caller: Caller, jobs::KillJobRequest { job }: jobs::KillJobRequest) -> Result<Done> {
+    if !server.step(|core| core.knows(job)) {
+        return abandon(server, caller, job).await;
+    }
+    server.step(|core| core.kill(&caller.user, job))?;
+    if !server.wait_for(LONGEST_WAIT, |core| core.has_durable_verdict(job)).await {
+        fail!(Unavailable, "the kill of {job} cannot be recorded at the NameNode yet");
+    }
+    Ok(Done {})
+}
+
+/// Deletes the staging folder of a job that its user will not submit after all.
+async fn abandon(server: Server, caller: Caller, job: JobId) -> Result<Done> {
+    let epoch = server.epoch()?;
+    // With every turn, no submission is between the NameNode and the core.
+    let _turns = server.submissions.acquire_many(crate::PARALLEL_SUBMISSIONS as u32).await.map_err(Error::other)?;
+    let reader = server.clone();
+    match daemon::unblock(move || reader.staging.check_owner(job, &caller.user)).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(unknown(job)),
+        Err(error) => Err(error),
+        Ok(()) if server.step(|core| core.knows(job)) => fail!(Unavailable, "{job} has only just been submitted"),
+        Ok(()) => server.namenode.send(EndJobRequest { epoch, job }).await,
+    }
+}
+
+async fn set_priority(server: Server, caller: Caller, request: jobs::SetPriorityRequest) -> Result<Done> {
+    server.step(|core| core.set_priority(&caller.user, request.job, request.priority()))?;
+    server.flush().await?;
+    Ok(Done {})
+}
+
+async fn report_fetch_failure(server: Server, caller: Caller, request: jobs::FetchFailureRequest) -> Result<Done> {
+    server.step(|core| core.report_fetch_failure(&caller.user, request))?;
+    Ok(Done {})
+}
+
+async fn list_trackers(server: Server, _: Caller, _: jobs::ListTrackersRequest) -> Result<jobs::TrackerList> {
+    Ok(jobs::TrackerList { trackers: server.step(|core| core.list_trackers()) })
 }
 
 /// In open mode everybody sees every job.
@@ -71,7 +155,7 @@ async fn list_jobs(server: Server, caller: Caller, _: jobs::ListJobsRequest) -> 
     let visible = |core: &mut Core| {
         core.list_jobs().into_iter().filter(|it| check_visible(core, &caller, it.job).is_ok()).collect()
     };
-    Ok(jobs::JobList { jobs: server.step(visible) })
+    Ok(jobs::JobList { jobs: server.step(visible), damage: server.store.damage().map(str::to_owned) })
 }
 
 async fn get_job(server: Server, caller: Caller, request: jobs::GetJobRequest) -> Result<jobs::JobStatus> {
@@ -114,7 +198,9 @@ async fn heartbeats(
     let Some(registration) = link.receive().await?.registration else {
         fail!(InvalidInput, "a TaskTracker must register first");
     };
-    let (session, bell) = (server.step(|core| core.register(&caller.user, registration))?, Arc::new(Notify::new()));
+    let registered = server.step_in(server.epoch()?, |core| core.register(&caller.user, registration));
+    let session = registered.ok_or_else(|| error!(Unavailable, "this JobTracker has lost its lease"))??;
+    let bell = Arc::new(Notify::new());
     server.guarded.lock().bells.insert(session, bell.clone());
     bell.notify_one();
     let outcome = converse(&server, session, &bell, link).await;

@@ -9,6 +9,7 @@ use crate::server::JobTracker;
 
 impl Monitored for JobTracker {
     fn readiness(&self) -> Result<()> {
+        self.epoch()?;
         if self.step(|core| core.list_trackers()).is_empty() {
             fail!(Unavailable, "no TaskTracker has registered");
         }

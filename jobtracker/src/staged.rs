@@ -1,147 +1,168 @@
-//! The JobTracker's side of the staging folders: making them, taking jobs from them, and clearing them out.
+//! Reading and checking what a client has staged.
 //!
-//! A folder stands for a job that is not over. Each run of the JobTracker that takes the job up leaves a mark in
-//! it. So even without the store it is known which jobs to start again, and attempt numbers never repeat.
+//! The files are the user's, who may have written them by hand and may change them at any time. So they are read with
+//! the user's rights alone, and checked each time.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use sengi_client::FileSystem;
-use sengi_client::internal::{Internals, by_inode, join, parent};
-use sengi_common::settings::{MAX_REDUCES, UMASK};
-use sengi_common::{ErrorKind, Result, Settings, clock, fail, tolerating};
-use sengi_mapreduce::internal::{SUCCESS, Staging, TEMPORARY};
-use sengi_proto::jobs::{JobSpec, StoredJob};
+use sengi_client::internal::{Cluster, Internals, by_inode, join, parent};
+use sengi_common::rpc::{Connection, check_name};
+use sengi_common::settings::{CLIENT_WAIT, MAX_REDUCES};
+use sengi_common::{Context, ErrorKind, Result, Settings, clock, fail, tolerating};
+use sengi_mapreduce::internal::{MAP_LIMIT, Staging, TEMPORARY, check_link};
+use sengi_proto::fs::CheckAccessRequest;
+use sengi_proto::jobs::shipped_file::Role;
+use sengi_proto::jobs::{JobSpec, SplitMeta};
 use sengi_proto::{JobId, STAGING_ROOT};
 
-use crate::core::{Core, Submission};
-use crate::store::Store;
+use crate::core::Submission;
 
-const RUN_MARK: &str = "accepted-";
 /// How long a client may take between asking for a job id and submitting the job.
 const ABANDONED_AFTER: Duration = Duration::from_secs(6 * 3600);
+/// Every listing of jobs holds each job's name and output path.
+const TEXT_LIMIT: usize = 32 << 10;
+/// The most nodes and racks that one job may name.
+const NAME_LIMIT: usize = 50_000;
+const WRITE_ACCESS: u32 = 2;
 
 pub struct StagingArea {
-    /// As the superuser. It waits out the NameNode for ever, so an error is never just an outage.
-    pub fs: FileSystem,
+    namenode: Connection,
+    /// Made on first use, since the NameNode may start later.
+    superuser: OnceLock<FileSystem>,
 }
 
 impl StagingArea {
-    fn as_user(&self, user: &str, umask: &str) -> Result<FileSystem> {
-        let mut settings = Settings::default();
-        settings.set(UMASK.name, umask)?;
-        Ok(self.fs.cluster()?.as_caller(|it| it.as_user(user)).with_settings(&settings).into())
+    pub fn new(namenode: Connection) -> Self {
+        Self { namenode, superuser: OnceLock::new() }
     }
 
-    /// Makes a folder that only the job's user can enter.
-    pub fn create(&self, job: JobId, user: &str) -> Result<String> {
-        let (path, as_user) = (Staging::of(job).path, self.as_user(user, "077")?);
-        if as_user.create_dir(&path).is_err() {
-            self.fs.create_dir_all(STAGING_ROOT)?;
-            self.fs.set_mode(STAGING_ROOT, 0o1777)?;
-            as_user.create_dir(&path)?;
+    /// It does not wait out an outage. Whoever needs it tries again.
+    fn as_superuser(&self) -> Result<&FileSystem> {
+        if let Some(fs) = self.superuser.get() {
+            return Ok(fs);
         }
-        Ok(path)
+        let mut settings = Settings::default();
+        settings.set(CLIENT_WAIT.name, 0)?;
+        let fs = Cluster::over(self.namenode.clone(), &settings)?.into();
+        Ok(self.superuser.get_or_init(|| fs))
+    }
+    pub fn as_user(&self, user: &str) -> Result<FileSystem> {
+        Ok(self.as_superuser()?.cluster()?.as_caller(|namenode| namenode.as_user(user)).into())
     }
 
-    /// Reads a job that its user has staged, and marks it as taken.
-    pub fn accept(&self, id: JobId, user: &str) -> Result<Submission> {
-        let staging = Staging::of(id);
-        if self.fs.status(&staging.path)?.owner != user {
+    pub fn check_owner(&self, id: JobId, user: &str) -> Result<()> {
+        if self.as_superuser()?.status(&Staging::of(id).path)?.owner != user {
             fail!(PermissionDenied, "Permission denied: {id} was not staged by {user}");
         }
-        let (spec, splits) = (staging.read_spec(&self.fs)?, staging.read_meta(&self.fs)?);
-        if spec.reduces > MAX_REDUCES || spec.maps as usize != splits.len() {
-            fail!(InvalidInput, "{id} has too many reducers, or not one split for each map");
-        }
-        self.give_output_its_group(&staging, &spec)?;
-        self.fs.create_dir_all(&join(&staging.path, &format!("{RUN_MARK}0")))?;
+        Ok(())
+    }
+
+    /// Reads a job that its user has just submitted.
+    pub fn read_new(&self, id: JobId, user: &str) -> Result<Submission> {
+        self.check_owner(id, user)?;
+        let spec = self.read_spec(id, user)?;
+        let splits = self.read_splits(id, user, &spec)?;
+        self.give_output_its_group(id, user, &spec)?;
         Ok(Submission { id, user: user.to_owned(), spec, splits, earlier_runs: 0 })
     }
 
-    /// The output folder is made in the staging folder, but belongs to the group of the folder that it moves to.
-    fn give_output_its_group(&self, staging: &Staging, spec: &JobSpec) -> Result<()> {
-        let above =
-            std::iter::successors(Some(parent(&spec.output)), |path| Some(parent(path)).filter(|_| *path != "/"));
-        let home = above.filter_map(|path| self.fs.find(path).transpose()).next().transpose()?;
-        let staged = self.fs.find(&staging.output())?;
-        if let Some((home, staged)) = home.zip(staged).filter(|(home, staged)| home.group != staged.group) {
-            self.fs.set_owner(&staged.path, None, Some(&home.group))?;
-            self.fs.set_owner(&join(&staged.path, TEMPORARY), None, Some(&home.group))?;
+    pub fn read_spec(&self, id: JobId, user: &str) -> Result<JobSpec> {
+        let spec = Staging::of(id).read_spec(&self.as_user(user)?)?;
+        check_spec(&spec).context(id)?;
+        Ok(spec)
+    }
+
+    pub fn read_splits(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<Vec<SplitMeta>> {
+        let splits = Staging::of(id).read_meta(&self.as_user(user)?, spec.maps)?;
+        check_places(&splits).context(id)?;
+        Ok(splits)
+    }
+
+    /// The output folder is made in the staging folder, but belongs to the group of the folder that it moves to. Only
+    /// the superuser can give any group, so this gives no more than the user would get by making a folder there.
+    fn give_output_its_group(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<()> {
+        let output = self.as_superuser()?.status(&Staging::of(id).output())?;
+        if output.id != spec.output_inode.0 || output.owner != user || !output.is_directory {
+            fail!(InvalidInput, "{id}: its output folder is not the one in its staging folder");
+        }
+        let as_user = self.as_user(user)?;
+        let mut path = parent(&spec.output);
+        let destination = loop {
+            match as_user.find(path) {
+                Ok(Some(found)) => break found,
+                Ok(None) => path = parent(path),
+                // The setup task meets the same refusal, and reports it.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        };
+        if destination.group == output.group || !destination.is_directory {
+            return Ok(());
+        }
+        let request = CheckAccessRequest { path: by_inode(destination.id), access: WRITE_ACCESS };
+        match as_user.cluster()?.namenode().call(request) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
+            checked => checked?,
+        };
+        let temporary = self.as_superuser()?.status(&join(&by_inode(output.id), TEMPORARY))?;
+        for folder in [output, temporary].into_iter().filter(|folder| folder.owner == user) {
+            self.as_superuser()?.set_owner(&by_inode(folder.id), None, Some(&destination.group))?;
         }
         Ok(())
     }
 
-    pub fn remove(&self, job: JobId) -> Result<()> {
-        tolerating(ErrorKind::NotFound, self.fs.remove_all(&Staging::of(job).path))
-    }
-
-    /// Each staged job with its user and the number of runs that have taken it up. Abandoned folders are deleted.
-    pub fn survey(&self) -> Result<BTreeMap<JobId, (String, u32)>> {
-        let list = |path: &str| tolerating(ErrorKind::NotFound, self.fs.list(path));
-        let mut jobs = BTreeMap::new();
-        for folder in list(STAGING_ROOT)? {
-            let Ok(id) = folder.name().parse() else { continue };
-            let runs = list(&folder.path)?.iter().filter(|entry| entry.name().starts_with(RUN_MARK)).count() as u32;
-            if runs > 0 {
-                jobs.insert(id, (folder.owner, runs));
-            } else if Duration::from_millis(clock::wall_ms().saturating_sub(folder.modified_ms)) > ABANDONED_AFTER {
-                self.remove(id)?;
+    /// The jobs whose staging folders have not changed for a long time.
+    pub fn stale_folders(&self) -> Result<Vec<JobId>> {
+        let now_ms = clock::wall_ms();
+        let mut stale = Vec::new();
+        for folder in tolerating(ErrorKind::NotFound, self.as_superuser()?.list(STAGING_ROOT))? {
+            if Duration::from_millis(now_ms.saturating_sub(folder.modified_ms)) > ABANDONED_AFTER {
+                stale.extend(folder.name().parse::<JobId>());
             }
         }
-        Ok(jobs)
+        Ok(stale)
     }
+}
 
-    /// Gives the core every job that the store or the staging folders know of.
-    pub fn recover(&self, core: &mut Core, store: &Store, stored: Vec<StoredJob>) -> Result<()> {
-        let mut staged = self.survey()?;
-        let (unfinished, finished): (Vec<StoredJob>, Vec<StoredJob>) =
-            stored.into_iter().partition(|job| job.spec.is_some());
-        for job in finished.iter().map(|job| job.status.job).filter(|job| staged.remove(job).is_some()) {
-            self.remove(job)?;
-        }
-        core.restore_history(finished.into_iter().map(|job| job.status).collect());
-        for job in unfinished {
-            let (id, user, spec) = (job.status.job, job.status.user.clone(), job.spec.clone().unwrap_or_default());
-            let earlier_runs = staged.remove(&id).map_or(1, |(_, runs)| runs);
-            let submission = Submission { id, user, spec, splits: Vec::new(), earlier_runs };
-            match self.take_up(id, earlier_runs) {
-                Ok(splits) => {
-                    core.restore(Submission { splits, ..submission }, &job, store.attempts(id, 0, usize::MAX)?)
-                }
-                Err(error) => core.conclude(submission, Some(format!("it cannot go on after a restart: {error}"))),
-            }
-        }
-        for (id, (user, earlier_runs)) in staged {
-            store.forget(id)?;
-            if let Err(error) = self.start_again(core, id, user, earlier_runs) {
-                tracing::error!(job = %id, "cannot be started again: {error}");
-                self.remove(id)?;
-            }
-        }
-        Ok(())
+fn check_spec(spec: &JobSpec) -> Result<()> {
+    if spec.maps as usize > MAP_LIMIT || spec.reduces > MAX_REDUCES {
+        fail!(InvalidInput, "a job has at most {MAP_LIMIT} maps and {MAX_REDUCES} reducers");
     }
+    if [&spec.name, &spec.stage, &spec.output].iter().any(|text| text.len() > TEXT_LIMIT) {
+        fail!(InvalidInput, "a job's name and its output path have at most {TEXT_LIMIT} bytes each");
+    }
+    // A URI would have a daemon connect to a host of the user's choice.
+    for path in spec.files.iter().map(|file| &file.path).chain([&spec.output]) {
+        if !path.starts_with('/') {
+            fail!(InvalidInput, "{:?} is not an absolute path", sengi_common::text::abridge(path, 200));
+        }
+    }
+    let mut settings = Settings::default();
+    for (name, value) in &spec.settings {
+        settings.set(name, value)?;
+    }
+    let mut links = HashSet::new();
+    for file in &spec.files {
+        check_link(&file.link)?;
+        if !links.insert((file.role() == Role::Program, &file.link)) {
+            fail!(InvalidInput, "two shipped files are both called {:?}", file.link);
+        }
+    }
+    Ok(())
+}
 
-    fn take_up(&self, id: JobId, earlier_runs: u32) -> Result<Vec<sengi_proto::jobs::SplitMeta>> {
-        let staging = Staging::of(id);
-        self.fs.create_dir(&join(&staging.path, &format!("{RUN_MARK}{earlier_runs}")))?;
-        staging.read_meta(&self.fs)
-    }
-
-    /// Without the store nobody knows which attempts won, so all that they left is deleted.
-    fn start_again(&self, core: &mut Core, id: JobId, user: String, earlier_runs: u32) -> Result<()> {
-        let (splits, spec) = (self.take_up(id, earlier_runs)?, Staging::of(id).read_spec(&self.fs)?);
-        let (as_user, output) = (self.as_user(&user, "022")?, by_inode(spec.output_inode.0));
-        let submission = Submission { id, user, spec, splits, earlier_runs };
-        match as_user.list(&output) {
-            Err(error) => core.conclude(submission, Some(format!("its output folder is gone: {error}"))),
-            Ok(entries) if entries.iter().any(|entry| entry.name() == SUCCESS) => core.conclude(submission, None),
-            Ok(entries) => {
-                entries.iter().try_for_each(|entry| as_user.remove_all(&entry.path))?;
-                as_user.create_dir(&join(&output, TEMPORARY))?;
-                core.submit(submission);
-            }
+fn check_places(splits: &[SplitMeta]) -> Result<()> {
+    let mut names = HashSet::new();
+    for name in splits.iter().flat_map(|split| split.hosts.iter().chain(&split.racks)) {
+        if names.insert(name) {
+            check_name("node or rack", name)?;
         }
-        Ok(())
+        if names.len() > NAME_LIMIT {
+            fail!(InvalidInput, "its splits name more than {NAME_LIMIT} nodes and racks");
+        }
     }
+    Ok(())
 }

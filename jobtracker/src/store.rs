@@ -2,22 +2,29 @@
 //!
 //! - its `flush` does not sync, so the data file is synced after it;
 //! - large values go to files that it never syncs, so a record is cut into small parts, under one checksum;
-//! - a kill while it opens leaves a file that the next open takes for corruption.
+//! - a kill while it opens leaves a file that the next open takes for corruption;
+//! - it takes damage in its log for the log's end, and drops all after it without a word. So each sync is counted in
+//!   the store and also in a file beside it, and a store that has fewer than the file has lost records.
 
 use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use prost::Message;
 use sengi_common::stored::{self, Format};
-use sengi_common::{Context, Error, ErrorKind, Result, clock, durable};
+use sengi_common::{Context, Error, ErrorKind, Result, clock, durable, fail};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{StoredAttempt, StoredJob};
 
-const FORMAT: Format = Format { name: "job store", magic: *b"SENGIJST", version: 1 };
+const FORMAT: Format = Format { name: "job store", magic: *b"SENGIJST", version: 2 };
+const SYNC_COUNT: Format = Format { name: "count of syncs", magic: *b"SENGIJSY", version: 1 };
 const PART_SIZE: usize = 4 << 10;
 const BATCH_KEYS: usize = 256;
 const JOBS: u8 = b'j';
 const ATTEMPTS: u8 = b'a';
+const SYNCS: &[u8] = b"syncs";
 
 fn job_key(table: u8, job: JobId) -> Vec<u8> {
     [&[table][..], &job.start_ms.to_be_bytes(), &job.number.to_be_bytes()].concat()
@@ -30,35 +37,84 @@ fn attempt_key(job: JobId, sequence: u32) -> Vec<u8> {
 pub struct Store {
     db: sled::Db,
     data_file: File,
+    /// It is never synced, so it can only be behind.
+    count_file: File,
+    syncs: AtomicU64,
+    id: u64,
+    damage: Option<String>,
+}
+
+/// The id in the file that gives the store's format. Version 1 has only a header there, and is given an id.
+fn identify(marker: &Path) -> Result<u64> {
+    let version_1 = Format { version: 1, ..FORMAT }.header();
+    let bytes = match fs::read(marker) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => version_1.clone(),
+        read => read?,
+    };
+    if bytes == version_1 {
+        let id = fastrand::u64(..);
+        durable::replace(marker, &FORMAT.wrap(&id.to_le_bytes()))?;
+        return Ok(id);
+    }
+    if bytes.len() <= version_1.len() {
+        fail!(Damaged, "the file that gives its format is damaged");
+    }
+    Ok(number(&FORMAT.unwrap(&bytes)?))
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    bytes.try_into().map_or(0, u64::from_le_bytes)
 }
 
 impl Store {
     /// A store that cannot be read is set aside, and an empty one takes its place.
-    pub fn open(folder: &Path) -> Result<(Self, Vec<StoredJob>)> {
+    pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join("store");
-        let load =
-            || Self::open_at(&path).and_then(|store| Ok((records(store.db.scan_prefix([JOBS]), usize::MAX)?, store)));
-        let (jobs, store) = load()
-            .or_else(|error| {
-                if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NoSpace | ErrorKind::PermissionDenied) {
-                    return Err(error);
-                }
-                let aside = folder.join(format!("store-unreadable-{}", clock::wall_ms()));
-                tracing::error!("{error}; moving it to {}, and starting unfinished jobs again", aside.display());
-                fs::rename(&path, &aside)?;
-                load()
-            })
-            .context(path.display())?;
-        Ok((store, jobs))
+        let error = match Self::open_at(&path).and_then(Self::checked) {
+            Ok(store) => return Ok(store),
+            Err(error) => error,
+        };
+        if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NoSpace | ErrorKind::PermissionDenied) {
+            return Err(error).context(path.display());
+        }
+        let aside = folder.join(format!("store-unreadable-{}", clock::wall_ms()));
+        fs::rename(&path, &aside).context(path.display())?;
+        let store = Self::open_at(&path).context(path.display())?;
+        Ok(store.damaged(&format!("{error}; it has been moved to {}", aside.display())))
+    }
+
+    fn damaged(self, cause: &str) -> Self {
+        let damage = format!(
+            "the job store was damaged ({cause}), so finished jobs may be missing from the history, and unfinished ones have started again"
+        );
+        tracing::error!("{damage}");
+        Self { damage: Some(damage), ..self }
+    }
+
+    /// Reads all that a start needs. If records are lost, what is left of unfinished jobs cannot be relied on.
+    fn checked(self) -> Result<Self> {
+        let mut counted = Vec::new();
+        (&self.count_file).read_to_end(&mut counted)?;
+        let expected = SYNC_COUNT.unwrap(&counted).map_or(0, |body| number(&body));
+        let found = self.syncs.load(Ordering::Relaxed);
+        let mut unfinished = self.jobs()?;
+        unfinished.retain(|job| job.spec.is_some());
+        for job in &unfinished {
+            self.attempts(job.status.job, 0, usize::MAX)?;
+        }
+        if found >= expected {
+            return Ok(self);
+        }
+        for job in unfinished {
+            self.forget(job.status.job)?;
+        }
+        self.sync()?;
+        Ok(self.damaged(&format!("it ends after {found} of its {expected} writes")))
     }
 
     fn open_at(path: &Path) -> Result<Self> {
         durable::create_folder(path)?;
-        let marker = path.join("format");
-        match fs::read(&marker) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => durable::replace(&marker, &FORMAT.header())?,
-            header => drop(FORMAT.check(&header?)?),
-        }
+        let id = identify(&path.join("format"))?;
         for entry in
             fs::read_dir(path)?.flatten().filter(|it| it.path().extension().is_some_and(|it| it == "generating"))
         {
@@ -69,7 +125,25 @@ impl Store {
         let db = opened.map_err(|_| Error::other("sled panicked"))?.map_err(from_sled)?;
         File::open(path.join("conf"))?.sync_all()?;
         durable::sync_folder(path)?;
-        Ok(Self { db, data_file: File::open(path.join("db"))? })
+        let syncs = db.get(SYNCS).map_err(from_sled)?.map_or(0, |count| number(&count));
+        let count_file =
+            File::options().read(true).write(true).create(true).truncate(false).open(path.join("syncs"))?;
+        Ok(Self { db, data_file: File::open(path.join("db"))?, count_file, syncs: syncs.into(), id, damage: None })
+    }
+
+    /// Tells this store from any other JobTracker's.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// What was found wrong when it was opened.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
+    }
+
+    /// In the order of their ids.
+    pub fn jobs(&self) -> Result<Vec<StoredJob>> {
+        records(self.db.scan_prefix([JOBS]), usize::MAX)
     }
 
     pub fn save_job(&self, job: &StoredJob) -> Result<()> {
@@ -91,8 +165,11 @@ impl Store {
     }
 
     pub fn sync(&self) -> Result<()> {
+        let count = (self.syncs.fetch_add(1, Ordering::Relaxed) + 1).to_le_bytes();
+        self.db.insert(SYNCS, &count).map_err(from_sled)?;
         self.db.flush().map_err(from_sled)?;
-        Ok(self.data_file.sync_data()?)
+        self.data_file.sync_data()?;
+        Ok(self.count_file.write_all_at(&SYNC_COUNT.wrap(&count), 0)?)
     }
 
     /// Parts left over from a longer record stay until the job is forgotten. The frame's length passes them by.
@@ -137,15 +214,50 @@ fn from_sled(error: sled::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use sengi_proto::AttemptId;
-    use sengi_proto::jobs::{Attempt, ListAttemptsRequest, TaskKind};
+    use sengi_proto::jobs::{Attempt, JobStatus, ListAttemptsRequest, TaskKind};
 
     use super::*;
     use crate::core::{ATTEMPT_PAGE, page_of};
 
     #[test]
+    fn a_flipped_byte_loses_no_job_without_a_word() {
+        let original = tempfile::tempdir().unwrap();
+        let store = Store::open(original.path()).unwrap();
+        for number in 0..20 {
+            let status = JobStatus { job: JobId { start_ms: 1, number }, name: "x".repeat(200), ..Default::default() };
+            store.save_job(&StoredJob { status, spec: None, verdict: None }).unwrap();
+            store.sync().unwrap();
+        }
+        drop(store);
+        let data = fs::read(original.path().join("store/db")).unwrap();
+        let written = data.iter().rposition(|&byte| byte != 0).unwrap();
+        let places = (0..written).step_by(written / 40).map(|offset| ("db", offset));
+        let mut losses = 0;
+        for (name, offset) in places.chain([("format", 8), ("format", 25)]) {
+            let folder = tempfile::tempdir().unwrap();
+            let copy = std::process::Command::new("cp")
+                .arg("-r")
+                .arg(original.path().join("store"))
+                .arg(folder.path())
+                .status();
+            assert!(copy.unwrap().success());
+            let path = folder.path().join("store").join(name);
+            let mut bytes = fs::read(&path).unwrap();
+            bytes[offset] ^= 4;
+            fs::write(&path, bytes).unwrap();
+            let store = Store::open(folder.path()).unwrap();
+            if store.jobs().unwrap().len() < 20 {
+                losses += 1;
+                assert!(store.damage().is_some(), "byte {offset} of {name}");
+            }
+        }
+        assert!(losses > 10, "{losses}");
+    }
+
+    #[test]
     fn pages_of_attempts_cover_one_job_once_despite_gaps() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, jobs) = (Store::open(folder.path()).unwrap().0, [1, 2].map(|number| JobId { start_ms: 1, number }));
+        let (store, jobs) = (Store::open(folder.path()).unwrap(), [1, 2].map(|number| JobId { start_ms: 1, number }));
         let sequences = || (0..3 * ATTEMPT_PAGE as u32).filter(|sequence| sequence % 7 != 0);
         for (job, sequence) in jobs.into_iter().flat_map(|job| sequences().map(move |it| (job, it))) {
             let attempt = Attempt { id: AttemptId::new(job, TaskKind::Map, sequence, 0), ..Attempt::default() };

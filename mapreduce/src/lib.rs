@@ -88,7 +88,8 @@ pub mod internal {
     pub use crate::engine::{Merge, counters, locate_partition};
     pub use crate::formats::Codec;
     pub use crate::side_files::{SideFile, check_link, download, make_work_folder, unpack};
-    pub use crate::staging::{SUCCESS, Staging, TEMPORARY};
+    pub use crate::staging::{MAP_LIMIT, SUCCESS, Staging, TEMPORARY};
     pub use crate::streaming::{KeyFields, Step, Streaming};
+    pub use crate::worker::remove_output;
     pub use crate::worker::{SHUFFLE_OPENING, TASK_ARGUMENT, serve_tasks};
 }

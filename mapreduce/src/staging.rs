@@ -6,13 +6,24 @@ use prost::Message;
 use sengi_client::FileSystem;
 use sengi_client::internal::join;
 use sengi_common::stored::{self, Format};
-use sengi_common::{Context, Result};
+use sengi_common::{Context, Result, fail};
 use sengi_proto::jobs::{JobSpec, SplitMeta, SplitMetaList};
 use sengi_proto::{JobId, STAGING_ROOT};
 
 /// In a job's output folder: where attempts write, and the mark of a finished job.
 pub const TEMPORARY: &str = "_temporary";
 pub const SUCCESS: &str = "_SUCCESS";
+
+pub const MAP_LIMIT: usize = 1_000_000;
+/// The job's parameters and settings travel to every TaskTracker in one message.
+pub const SPEC_LIMIT: usize = 16 << 20;
+/// With the list of shipped files, which is added later.
+const SPEC_FILE_LIMIT: u64 = SPEC_LIMIT as u64 + (4 << 20);
+/// What each map adds to the limit on the split list: the names of a few hundred hosts and racks.
+const META_BYTES_PER_MAP: u64 = 32 << 10;
+const META_FILE_LIMIT: u64 = 256 << 20;
+/// The most hosts and racks that a job's splits may name, all together.
+const PLACE_LIMIT: usize = 10 * MAP_LIMIT;
 
 const SPEC: (&str, Format) = ("job.spec", Format { name: "staged job", magic: *b"SENGIJOB", version: 1 });
 const META: (&str, Format) = ("job.splitmetainfo", Format { name: "split list", magic: *b"SENGISPM", version: 1 });
@@ -50,16 +61,25 @@ impl Staging {
     }
 
     pub fn read_spec(&self, fs: &FileSystem) -> Result<JobSpec> {
-        self.read(fs, SPEC)
+        let body = self.read(fs, SPEC, SPEC_FILE_LIMIT)?;
+        JobSpec::decode(&body[..]).map_err(stored::undecodable).context(join(&self.path, SPEC.0))
     }
 
-    pub fn read_meta(&self, fs: &FileSystem) -> Result<Vec<SplitMeta>> {
-        Ok(self.read::<SplitMetaList>(fs, META)?.splits)
+    /// The file is the user's, so it is not taken to hold what the spec says.
+    pub fn read_meta(&self, fs: &FileSystem, maps: u32) -> Result<Vec<SplitMeta>> {
+        let limit = META_FILE_LIMIT.min((u64::from(maps) + 1) * META_BYTES_PER_MAP);
+        let body = self.read(fs, META, limit)?;
+        decode_splits(&body, maps as usize).context(join(&self.path, META.0))
     }
 
-    fn read<M: Message + Default>(&self, fs: &FileSystem, (name, format): (&str, Format)) -> Result<M> {
+    fn read(&self, fs: &FileSystem, (name, format): (&str, Format), limit: u64) -> Result<Vec<u8>> {
         let path = join(&self.path, name);
-        format.unwrap(&fs.read(&path)?).and_then(|body| M::decode(&body[..]).map_err(stored::undecodable)).context(path)
+        let mut bytes = Vec::new();
+        fs.open(&path)?.take(limit + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > limit {
+            fail!(InvalidInput, "{path} is over the limit of {limit} bytes");
+        }
+        format.unwrap(&bytes).context(path)
     }
 
     pub(crate) fn read_raw(&self, fs: &FileSystem, split: &SplitMeta) -> Result<Vec<u8>> {
@@ -69,4 +89,28 @@ impl Staging {
         reader.take(split.raw_length).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
+}
+
+/// Decodes a [`SplitMetaList`] one split at a time, since a few bytes of it can stand for a hundred in memory.
+fn decode_splits(mut body: &[u8], maps: usize) -> Result<Vec<SplitMeta>> {
+    /// The first field, with a length.
+    const SPLIT_TAG: u8 = 1 << 3 | 2;
+    let mut splits = Vec::new();
+    let mut places = 0;
+    while splits.len() < maps
+        && let Some(rest) = body.strip_prefix(&[SPLIT_TAG])
+    {
+        body = rest;
+        let length = prost::decode_length_delimiter(body).map_err(stored::undecodable)?;
+        if length as u64 > META_BYTES_PER_MAP || places > PLACE_LIMIT {
+            fail!(InvalidInput, "its splits name too many hosts");
+        }
+        let split = SplitMeta::decode_length_delimited(&mut body).map_err(stored::undecodable)?;
+        places += split.hosts.len() + split.racks.len();
+        splits.push(split);
+    }
+    if splits.len() != maps || !body.is_empty() {
+        fail!(InvalidInput, "it does not have one split for each of {maps} maps");
+    }
+    Ok(splits)
 }

@@ -8,18 +8,16 @@ use sengi_client::{FileSystem, JobHandle, Settings};
 use sengi_common::settings::{self, Configure};
 use sengi_common::{Context, error, linux, parallel};
 use sengi_proto::jobs::shipped_file::Role;
-use sengi_proto::jobs::{JobSpec, NewJobRequest, ShippedFile, SplitMeta, SplitMetaList, SubmitJobRequest};
+use sengi_proto::jobs::{
+    JobSpec, KillJobRequest, NewJobRequest, ShippedFile, SplitMeta, SplitMetaList, SubmitJobRequest,
+};
 use sengi_proto::{InodeId, JobId};
 
 use crate::formats::output_codec;
 use crate::side_files::{self, SideFile};
 use crate::stage::{Loader, RawSplit, Stage};
-use crate::staging::{Staging, TEMPORARY};
+use crate::staging::{MAP_LIMIT, SPEC_LIMIT, Staging, TEMPORARY};
 use crate::{Planner, Request, Result, Split};
-
-pub const MAP_LIMIT: usize = 1_000_000;
-/// The job's parameters and settings travel to every TaskTracker in one message.
-const SPEC_LIMIT: usize = 16 << 20;
 
 impl Request {
     /// Checks the job and cuts its input into splits. This changes nothing.
@@ -115,7 +113,8 @@ impl Plan {
         let staging = Staging { path: new.staging };
         let staged = self.stage(&for_staging(fs)?, &staging, ships_program);
         let staged = staged.and_then(|()| announce(new.job, self.spec.output_inode));
-        staged.inspect_err(|_| drop(fs.remove_all(&staging.path)))?;
+        // That deletes the staging folder.
+        staged.inspect_err(|_| drop(jobtracker.connection().call(KillJobRequest { job: new.job })))?;
         jobtracker.call(SubmitJobRequest { job: new.job })?;
         Ok(internal::job_handle(Arc::new(jobtracker), new.job))
     }

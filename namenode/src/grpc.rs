@@ -10,6 +10,7 @@ use sengi_common::{Context, Result, audit, daemon, fail};
 use sengi_proto::Call;
 use sengi_proto::datanode::{Heartbeat, Orders};
 use sengi_proto::fs::{self, Done};
+use sengi_proto::live_jobs::{EndJobRequest, News, RenewLeaseRequest};
 use tokio::sync::Notify;
 
 use crate::core::{Core, SLICE, Session, User};
@@ -27,6 +28,9 @@ trait CoreRoutes {
         handler: impl Fn(&mut Core, &User, C) -> Result<C::Reply> + Copy + Send + Sync + 'static,
     ) -> Self;
 
+    /// As [`Self::core`], for a call that takes the cluster key.
+    fn for_daemons<C: Call>(self, handler: fn(&mut Core, &User, C) -> Result<C::Reply>) -> Self;
+
     /// As [`Self::core`], for a call that the core answers in slices.
     fn sliced<C: Call, Progress: Default + Send + 'static>(self, handler: SliceHandler<C, Progress>) -> Self;
 }
@@ -39,6 +43,13 @@ impl CoreRoutes for Routes<NameNode> {
         handler: impl Fn(&mut Core, &User, C) -> Result<C::Reply> + Copy + Send + Sync + 'static,
     ) -> Self {
         self.call(move |namenode: Arc<NameNode>, caller, request| async move {
+            namenode.serve(caller, |core, user| handler(core, user, request)).await
+        })
+    }
+
+    fn for_daemons<C: Call>(self, handler: fn(&mut Core, &User, C) -> Result<C::Reply>) -> Self {
+        self.call(move |namenode: Arc<NameNode>, caller: Caller, request| async move {
+            caller.require(Scope::Daemon)?;
             namenode.serve(caller, |core, user| handler(core, user, request)).await
         })
     }
@@ -113,24 +124,48 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .core(Core::revoke_tokens)
         .core(|_, _, _: fs::CheckTokenRequest| Ok(Done {}))
         .call(issue_token)
-        .call(announce_jobtracker)
+        .for_daemons(Core::acquire_jobtracker_lease)
+        .call(renew_jobtracker_lease)
+        .for_daemons(Core::make_staging_folder)
+        .for_daemons(Core::accept_job)
+        .for_daemons(Core::record_verdict)
+        .call(end_job)
         .call(hold_lease)
         .call(checkpoint)
         .call(read_checkpoint)
         .duplex(heartbeats)
 }
 
-async fn announce_jobtracker(
-    namenode: Arc<NameNode>,
-    caller: Caller,
-    request: fs::AnnounceJobTrackerRequest,
-) -> Result<Done> {
-    caller.require(Scope::Daemon)?;
-    let is_news = namenode.serve(caller, |core, user| core.announce_jobtracker(user, request.address)).await?;
-    if !is_news {
-        tokio::time::sleep(HOLD).await;
+async fn renew_jobtracker_lease(namenode: Arc<NameNode>, caller: Caller, request: RenewLeaseRequest) -> Result<News> {
+    struct Hold<'a> {
+        namenode: &'a NameNode,
+        epoch: u64,
+        is_finished: bool,
     }
-    Ok(Done {})
+    impl Drop for Hold<'_> {
+        fn drop(&mut self) {
+            if !self.is_finished {
+                self.namenode.step(|core| core.note_jobtracker_cut(self.epoch));
+            }
+        }
+    }
+    caller.require(Scope::Daemon)?;
+    let renew = |core: &mut Core, user: &User| core.renew_jobtracker_lease(user, request.epoch);
+    let mut storage = namenode.storage.subscribe();
+    let news = namenode.serve(caller.clone(), renew).await?;
+    if request.known.as_ref() != Some(&news) {
+        return Ok(news);
+    }
+    let mut hold = Hold { namenode: &namenode, epoch: request.epoch, is_finished: false };
+    let _ = tokio::time::timeout(namenode.heartbeat_interval, storage.changed()).await;
+    let news = namenode.serve(caller, renew).await;
+    hold.is_finished = true;
+    news
+}
+
+async fn end_job(namenode: Arc<NameNode>, caller: Caller, request: EndJobRequest) -> Result<Done> {
+    caller.require(Scope::Daemon)?;
+    namenode.serve_in_slices(caller, |core, user, check| core.end_job(user, &request, check)).await
 }
 
 async fn hold_lease(namenode: Arc<NameNode>, _: Caller, request: fs::HoldLeaseRequest) -> Result<Done> {

@@ -64,6 +64,7 @@ pub fn run(
         heartbeat_interval: daemon::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
         trusted: listener.trusted.clone(),
         backlog: Default::default(),
+        storage: Default::default(),
         guarded: Mutex::new(Guarded {
             core: Core::new(namespace, settings, superuser, fastrand::u64(..)),
             clock: Default::default(),

@@ -10,7 +10,8 @@ use sengi_common::clock::Clock;
 use sengi_common::rpc::Caller;
 use sengi_common::security::{self, Scope, Trusted};
 use sengi_proto::NodeId;
-use tokio::sync::Notify;
+use sengi_proto::live_jobs::Storage;
+use tokio::sync::{Notify, watch};
 
 use crate::checkpointer::Checkpointer;
 use crate::core::{Core, User};
@@ -36,6 +37,8 @@ pub struct NameNode {
     pub trusted: Arc<Trusted>,
     /// Rings when the core has work left over.
     pub backlog: Notify,
+    /// What the JobTracker is to hear of at once.
+    pub storage: watch::Sender<Storage>,
 }
 
 impl NameNode {
@@ -48,6 +51,9 @@ impl NameNode {
         let result = result.unwrap_or_else(|_| sengi_common::daemon::abort(&sengi_common::Error::other("a bug")));
         self.journal.append(core.drain_edits());
         core.take_ordered_nodes().iter().filter_map(|node| bells.get(node)).for_each(|bell| bell.notify_one());
+        if *self.storage.borrow() != core.storage() {
+            self.storage.send_replace(core.storage());
+        }
         if core.has_backlog() {
             self.backlog.notify_one();
         }

@@ -38,7 +38,7 @@ numeric_id!(
     "{:016x}"
 );
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message)]
 pub struct JobId {
     /// When the JobTracker that issued the id started.
     #[prost(uint64, required, tag = "1")]

@@ -55,6 +55,10 @@ pub mod jobs {
     include!(concat!(env!("OUT_DIR"), "/sengi.jobs.rs"));
 }
 
+pub mod live_jobs {
+    include!(concat!(env!("OUT_DIR"), "/sengi.live_jobs.rs"));
+}
+
 pub mod transfer;
 
 pub mod hadoop_rpc {

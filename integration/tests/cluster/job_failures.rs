@@ -114,7 +114,8 @@ fn a_killed_job_leaves_nothing_and_two_jobs_cannot_share_an_output() {
     // Both pass the client's check while no node can set either up.
     cluster.manage("stop tasktracker-1 tasktracker-2 tasktracker-3").ok();
     let _clients = [(); 2].map(|()| cluster.sengi("run wordcount /in /out").start());
-    let rivals = [cluster.job(2), cluster.job(3)];
+    // The later id may be submitted first.
+    let rivals = [cluster.job(3), cluster.job(2)];
     cluster.restart();
     let states = rivals.map(|job| job.wait().unwrap().state);
     assert!(states.contains(&JobState::Succeeded) && states.contains(&JobState::Failed), "{states:?}");

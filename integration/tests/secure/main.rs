@@ -4,8 +4,9 @@ mod routes;
 
 use std::process::Command;
 
-use sengi_common::security::Token;
-use sengi_integration::{Cluster, Run, data, program};
+use sengi_client::JobState;
+use sengi_common::security::{self, Token};
+use sengi_integration::{Cluster, Run, data, program, wait_until};
 
 /// A command of the user whose token this is.
 fn as_holder(cluster: &Cluster, token: &str, words: &str) -> Command {
@@ -28,6 +29,7 @@ fn a_secure_cluster() {
     routes::every_route_refuses_bad_tokens(&cluster, &owner, &other);
     a_task_has_its_submitters_rights_until_its_job_ends(&cluster, &owner, &other);
     clients_without_credentials_are_told_why(&cluster);
+    a_revoked_users_job_is_killed_and_its_token_ends(&cluster);
     revoked_tokens_stay_revoked(&cluster, &owner, &other);
     logs_hold_changes_and_refusals_and_no_secret(&cluster, [&owner, &other]);
 }
@@ -61,7 +63,11 @@ fn a_task_has_its_submitters_rights_until_its_job_ends(cluster: &Cluster, owner:
     job.args(["-file", "probe", "-mapper", "probe"]).ok();
     let printed = as_holder(cluster, other, "fs -cat out/part-00000").ok();
     assert!(printed.contains("Permission denied: user=other"), "{printed}");
-    as_holder(cluster, printed.lines().next().unwrap(), "fs -ls /").refused(&["job has ended"]);
+    let kept = printed.lines().next().unwrap();
+    let folder = format!("/tmp/sengi-staging/{}", cluster.job(2).id());
+    as_holder(cluster, owner, "fs -mkdir").arg(&folder).refused(&["Permission denied"]);
+    cluster.fs.create_dir(&folder).unwrap();
+    as_holder(cluster, kept, "fs -ls /").refused(&["job has ended"]);
     assert_eq!([owner, other].map(|token| as_holder(cluster, token, "job list").ok().lines().count()), [2, 2]);
 }
 
@@ -72,6 +78,24 @@ fn clients_without_credentials_are_told_why(cluster: &Cluster) {
     cluster.sengi("admin keys foreign --host localhost").ok();
     as_holder(cluster, "", "fs -ls /").env("SENGI_CA", "foreign/ca.pem").refused(&["certificate"]);
     cluster.sengi("namenode --dir unused --bind 0.0.0.0").refused(&["secure mode", "--insecure"]);
+}
+
+fn a_revoked_users_job_is_killed_and_its_token_ends(cluster: &Cluster) {
+    let token = issue(cluster, "leaver");
+    as_holder(cluster, &token, "fs -touchz in").ok();
+    let mut command =
+        as_holder(cluster, &token, "run streaming -input in -output out -reducer NONE -Dmapred.map.tasks=1");
+    let _client = command.args(["-mapper", "sleep 3600"]).start();
+    let job = cluster.job(3);
+    wait_until("its map runs", || job.attempts().unwrap().len() == 2);
+    let minted = || security::job_token("leaver", job.id().parse().unwrap()).unwrap();
+    as_holder(cluster, minted().reveal(), "fs -ls out").ok();
+
+    cluster.script("sengi admin token revoke --user leaver").ok();
+    as_holder(cluster, minted().reveal(), "fs -ls /").refused(&["token"]);
+    let status = job.wait().unwrap();
+    assert!(status.state == JobState::Killed && status.failure.unwrap().contains("revoked"));
+    assert_eq!(cluster.fs.find("/user/leaver/out").unwrap(), None);
 }
 
 fn revoked_tokens_stay_revoked(cluster: &Cluster, owner: &str, other: &str) {

@@ -10,7 +10,9 @@ use sengi_common::{ErrorKind, Stream};
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Cluster, Run, http};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
-use sengi_proto::{AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, read_message, write_message};
+use sengi_proto::{
+    AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, read_message, write_message,
+};
 
 const FILE: &str = "/user/owner/private";
 
@@ -122,7 +124,12 @@ fn table(job: JobId, lease: fs::Lease, block: fs::Block) -> Vec<Route> {
         call(Owner, fs::UpdatePipelineRequest { lease: lease(), ..Default::default() }),
         call(Owner, fs::RecordLengthRequest { lease: lease(), last_block_length: 1 }),
         call(Owner, fs::CompleteRequest { lease: lease(), last: None }),
-        call(Owner, fs::AnnounceJobTrackerRequest::default()),
+        call(Owner, live_jobs::AcquireLeaseRequest::default()),
+        call(Owner, live_jobs::RenewLeaseRequest::default()),
+        call(Owner, live_jobs::MakeStagingFolderRequest::default()),
+        call(Owner, live_jobs::AcceptJobRequest::default()),
+        call(Owner, live_jobs::RecordVerdictRequest::default()),
+        call(Owner, live_jobs::EndJobRequest::default()),
         call(Owner, fs::IssueTokenRequest { user: "owner".to_owned(), lifetime_ms: 1 }),
         call(Owner, fs::RevokeTokensRequest::default()),
         call(Owner, fs::SetSafeModeRequest::default()),
@@ -209,6 +216,10 @@ pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &st
     }
     assert_eq!(served, table.iter().map(|route| route.0).collect());
     assert!(is_refusal(connect(&cluster.address, Some(&other)).as_user("owner").call(fs::DescribeRequest {})));
+    let oversized = fs::StatRequest { path: "/".repeat(2 << 20) };
+    let refusal = |token| connect(&cluster.address, token).call(oversized.clone()).unwrap_err();
+    assert_eq!(refusal(None).kind(), ErrorKind::PermissionDenied, "the token is checked first");
+    assert!(refusal(Some(&owner)).to_string().contains("1048576"));
     let both = [&owner, &other].map(|token| {
         connect(&cluster.address, Some(token))
             .call(fs::LocateManyRequest { paths: vec![FILE.to_owned()], reader_node: None })

@@ -63,6 +63,9 @@ impl Core {
                 self.succeed(id, index);
             }
             AttemptState::Failed | AttemptState::Killed => {
+                let started = record.started;
+                let is_excused = !report.fatal && self.has_had_outage_since(started);
+                let state = if is_excused { AttemptState::Killed } else { state };
                 self.end_attempt(id, index, state);
                 self.retry(id, index, report.fatal);
             }

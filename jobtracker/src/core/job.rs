@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sengi_common::Settings;
 use sengi_common::settings::{self, Configure};
+use sengi_proto::jobs::verdict::Writer;
 use sengi_proto::jobs::{AttemptState, FileRange, JobSpec, JobState, Locality, Priority, SplitMeta, TaskKind};
 use sengi_proto::{AttemptId, JobId};
 use smallvec::SmallVec;
@@ -40,12 +41,14 @@ impl Slot {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
+    /// After a restart, until its staged files can be read. It has no tasks yet.
+    Held,
     Setup,
     Running,
-    /// The verdict and the winners are on their way to the store. Nothing is published before they are there.
+    /// The verdict and the winners are on their way to the NameNode. Nothing is published before they are there.
     Deciding(JobState),
     Cleanup(JobState),
-    /// The end is on its way to the store and the staging folder. Clients hear of it after that.
+    /// The end is on its way to the store and the NameNode. Clients hear of it after that.
     Ending(JobState),
 }
 
@@ -153,6 +156,8 @@ pub struct Job {
     pub start_ms: u64,
     pub phase: Phase,
     pub failure: Option<String>,
+    /// The attempts whose files are published, once the verdict is success.
+    pub writers: Vec<Writer>,
     pub splits: Vec<SplitPlaces>,
     tasks: [Tasks; 4],
     pub attempts: Vec<Record>,
@@ -199,6 +204,7 @@ impl Job {
             start_ms,
             phase: Phase::Setup,
             failure: None,
+            writers: Vec::new(),
             splits,
             tasks: [service(), maps, reduces, service()],
             attempts: Vec::new(),
@@ -244,6 +250,17 @@ impl Job {
 
     pub fn winners(&self, kind: TaskKind) -> impl Iterator<Item = &Record> {
         self.tasks(kind).all.iter().filter_map(|task| self.winner(task))
+    }
+
+    pub fn winning_writers(&self) -> Vec<Writer> {
+        let winners = Slot::BOTH.into_iter().flat_map(|slot| self.winners(slot.kind()));
+        let describe = |&Record { id, output_files, .. }: &Record| Writer {
+            kind: id.kind,
+            index: id.index,
+            number: id.number,
+            output_files,
+        };
+        winners.filter(|record| record.output_files > 0).map(describe).collect()
     }
 
     pub fn split_length(&self, attempt: AttemptId) -> u64 {

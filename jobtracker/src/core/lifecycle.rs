@@ -2,10 +2,12 @@
 
 use sengi_common::{Result, error, fail};
 use sengi_proto::JobId;
-use sengi_proto::jobs::{JobSpec, JobState, Priority, SplitMeta, StoredAttempt, StoredJob, TaskKind};
+use sengi_proto::jobs::{JobSpec, JobState, Priority, SplitMeta, StoredAttempt, StoredJob, TaskKind, Verdict};
 
 use super::job::{ATTEMPTS_PER_RUN, AttemptIndex, Job, Phase, Slot, SplitPlaces, TaskState};
 use super::{Core, Effect};
+
+const REVOKED: &str = "its submitter's token was revoked";
 
 pub struct Submission {
     pub id: JobId,
@@ -21,10 +23,10 @@ pub fn unknown(job: JobId) -> sengi_common::Error {
 }
 
 impl Core {
-    /// A job that is already known is left as it is.
+    /// A job that is already known is left as it is, unless it is only held.
     pub fn submit(&mut self, submission: Submission) {
         let id = submission.id;
-        if !self.knows(id) {
+        if !self.knows(id) || self.is_held(id) {
             let job = self.new_job(submission);
             let (maps, reduces) = (job.splits.len(), job.spec.reduces);
             tracing::info!(job = %id, user = job.user, maps, reduces, "submitted");
@@ -88,28 +90,58 @@ impl Core {
             job.failure = Some(format!("{}\n{left}", job.failure.take().unwrap_or_default()));
             return self.end(id, earlier);
         }
-        (job.phase, job.failure) = (Phase::Deciding(verdict), cause);
-        job.tasks_mut(TaskKind::Cleanup).all[0].failed_on.clear();
+        let writers = if verdict == JobState::Succeeded { job.winning_writers() } else { Vec::new() };
+        self.carry_out(id, Verdict { state: verdict.into(), failure: cause, writers });
+    }
+
+    pub(super) fn carry_out(&mut self, id: JobId, verdict: Verdict) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.phase = Phase::Deciding(verdict.state());
+        job.failure = verdict.failure.clone();
+        job.writers = verdict.writers.clone();
+        // A cleanup is run again even if an earlier one has finished, since that is always safe.
+        let cleanup = job.tasks_mut(TaskKind::Cleanup);
+        cleanup.settled = 0;
+        cleanup.all[0].failed_on.clear();
         self.queues.withdraw(job);
         self.unserved.remove(&id);
         let kinds = [TaskKind::Setup, TaskKind::Map, TaskKind::Reduce];
         let running: Vec<AttemptIndex> = kinds.iter().flat_map(|&kind| &job.tasks(kind).running).copied().collect();
-        let was_never_started = job.attempts.is_empty() && job.first_attempt_number == 0;
-        running.into_iter().for_each(|index| self.kill_attempt(id, index, "its job had ended"));
-        if was_never_started {
-            return self.end(id, verdict);
+        for index in running {
+            self.kill_attempt(id, index, "its job had ended");
         }
         self.save_job(id);
-        self.effects.push(Effect::Decide(id));
+        self.effects.push(Effect::Decide(id, Box::new(verdict)));
     }
 
     pub fn verdict_is_durable(&mut self, id: JobId) {
-        if let Some(job) = self.jobs.get_mut(&id)
-            && let Phase::Deciding(verdict) = job.phase
-        {
-            job.phase = Phase::Cleanup(verdict);
-            self.enqueue(id, TaskKind::Cleanup, 0);
-            self.dispatch();
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Phase::Deciding(verdict) = job.phase else { return };
+        let was_never_started = job.attempts.is_empty() && job.first_attempt_number == 0;
+        if was_never_started {
+            return self.end(id, verdict);
+        }
+        job.phase = Phase::Cleanup(verdict);
+        self.has_news = true;
+        self.enqueue(id, TaskKind::Cleanup, 0);
+        self.dispatch();
+    }
+
+    /// Whether it is certain by now, whatever crashes, how the job ends.
+    pub fn has_durable_verdict(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_none_or(|job| matches!(job.phase, Phase::Cleanup(_) | Phase::Ending(_)))
+    }
+
+    /// Stops a job whose submitter's token has been revoked.
+    pub fn revoke(&mut self, id: JobId) {
+        self.stop(id, REVOKED.to_owned());
+    }
+
+    /// In place of [`Self::verdict_is_durable`], for a revoked job. The caller has removed its output.
+    pub fn end_revoked(&mut self, id: JobId) {
+        if let Some(job) = self.jobs.get_mut(&id) {
+            job.failure = Some(REVOKED.to_owned());
+            self.end(id, JobState::Killed);
         }
     }
 
@@ -151,18 +183,26 @@ impl Core {
         Ok(())
     }
 
-    /// A job whose end is already decided goes on to that end.
+    /// The caller answers only once [`Self::has_durable_verdict`] holds.
     pub fn kill(&mut self, user: &str, id: JobId) -> Result<()> {
         self.check_owner(user, id)?;
-        if self.jobs.get(&id).is_some_and(|job| matches!(job.phase, Phase::Setup | Phase::Running)) {
-            self.decide(id, JobState::Killed, Some(format!("stopped by {user}")));
+        self.stop(id, format!("stopped by {user}"));
+        Ok(())
+    }
+
+    /// A job whose end is already decided goes on to that end.
+    fn stop(&mut self, id: JobId, cause: String) {
+        if self.jobs.get(&id).is_some_and(|job| matches!(job.phase, Phase::Held | Phase::Setup | Phase::Running)) {
+            self.decide(id, JobState::Killed, Some(cause));
             self.dispatch();
         }
-        Ok(())
     }
 
     pub fn set_priority(&mut self, user: &str, id: JobId, priority: Priority) -> Result<()> {
         self.check_owner(user, id)?;
+        if self.is_held(id) {
+            fail!(Unavailable, "{id} is waiting for its staged files after a restart");
+        }
         if let Some(job) = self.jobs.get_mut(&id).filter(|job| !matches!(job.phase, Phase::Ending(_))) {
             self.queues.withdraw(job);
             job.priority = priority;

@@ -19,12 +19,14 @@ use std::time::Duration;
 use job::Job;
 
 pub use lifecycle::Submission;
+pub(crate) use lifecycle::unknown;
 use queues::Queues;
 use sengi_common::Settings;
 use sengi_common::clock::Now;
-use sengi_common::settings::{self, Configure, Speculation};
+use sengi_common::settings::{self, Configure, Policy, Speculation};
 use sengi_proto::JobId;
-use sengi_proto::jobs::{JobStatus, StoredAttempt, StoredJob};
+use sengi_proto::jobs::{JobStatus, StoredAttempt, StoredJob, Verdict};
+use sengi_proto::live_jobs::Storage;
 pub(crate) use status::{ATTEMPT_PAGE, page_of};
 pub use trackers::Session;
 use trackers::Trackers;
@@ -36,20 +38,22 @@ type Map<K, V> = foldhash::HashMap<K, V>;
 pub enum Effect {
     SaveJob(Box<StoredJob>),
     SaveAttempt(Box<StoredAttempt>),
-    /// Make all saves durable, then call [`Core::verdict_is_durable`].
-    Decide(JobId),
-    /// Make all saves durable, delete the job's staging folder, then call [`Core::end_is_durable`].
+    /// Make all saves durable, record the verdict at the NameNode, then call [`Core::verdict_is_durable`].
+    Decide(JobId, Box<Verdict>),
+    /// Make all saves durable, end the job at the NameNode, then call [`Core::end_is_durable`].
     End(JobId),
     /// Delete the job's records.
     Forget(JobId),
 }
 
+#[derive(Clone)]
 struct Rules {
     superuser: String,
     node_timeout: Duration,
     locality_delay: Duration,
     speculation: Speculation,
     history_jobs: usize,
+    policy: Policy,
 }
 
 pub struct Core {
@@ -68,30 +72,71 @@ pub struct Core {
     slowness_limit: f32,
     effects: Vec<Effect>,
     has_news: bool,
+    storage: Storage,
+    /// When the file system was last seen to be out.
+    last_outage: Option<Duration>,
 }
 
 impl Core {
     pub fn new(settings: &Settings, superuser: String) -> Self {
+        Self::with_rules(Rules {
+            superuser,
+            node_timeout: settings.get(&settings::NODE_TIMEOUT),
+            locality_delay: settings.get(&settings::LOCALITY_DELAY),
+            speculation: settings.get(&settings::SPECULATION),
+            history_jobs: settings.get(&settings::HISTORY_JOBS) as usize,
+            policy: settings.get(&settings::POLICY),
+        })
+    }
+
+    fn with_rules(rules: Rules) -> Self {
         Self {
-            rules: Rules {
-                superuser,
-                node_timeout: settings.get(&settings::NODE_TIMEOUT),
-                locality_delay: settings.get(&settings::LOCALITY_DELAY),
-                speculation: settings.get(&settings::SPECULATION),
-                history_jobs: settings.get(&settings::HISTORY_JOBS) as usize,
-            },
             now: Now::default(),
             trackers: Trackers::default(),
             jobs: BTreeMap::new(),
             history: BTreeMap::new(),
-            queues: Queues::new(settings.get(&settings::POLICY)),
+            queues: Queues::new(rules.policy),
+            rules,
             unserved: BTreeSet::new(),
             has_new_work: false,
             running_backups: 0,
             slowness_limit: f32::INFINITY,
             effects: Vec::new(),
             has_news: false,
+            storage: Storage::Available,
+            last_outage: None,
         }
+    }
+
+    /// A core with no job and no tracker, in which none of this one's sessions holds.
+    pub fn emptied(&self) -> Self {
+        let trackers = self.trackers.emptied();
+        Self { now: self.now, storage: self.storage, trackers, ..Self::with_rules(self.rules.clone()) }
+    }
+
+    /// Becomes a core that was filled elsewhere, and keeps what has been heard of the file system meanwhile.
+    pub fn give_way_to(&mut self, filled: Self) {
+        *self = Self { now: self.now, storage: self.storage, ..filled };
+    }
+
+    pub fn storage(&self) -> Storage {
+        self.storage
+    }
+
+    /// An outage is no verdict on a job. Attempts that need what is out are held back, and one that fails while
+    /// anything is out is not blamed for it.
+    pub fn set_storage(&mut self, storage: Storage) {
+        if storage != self.storage {
+            self.last_outage = Some(self.now.uptime);
+            self.storage = storage;
+            self.has_news = true;
+            self.has_new_work = true;
+            self.dispatch();
+        }
+    }
+
+    fn has_had_outage_since(&self, start: Duration) -> bool {
+        self.storage != Storage::Available || self.last_outage.is_some_and(|end| end > start)
     }
 
     pub fn set_time(&mut self, now: Now) {

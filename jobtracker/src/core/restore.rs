@@ -1,9 +1,14 @@
 //! Taking jobs up again from the store after a restart. Finished tasks are kept, and running ones start again.
+//!
+//! The NameNode's record says which jobs there are and how those that are decided end. The store only saves work: a job
+//! that it knows nothing of runs again from its staged files, under new attempt numbers, and no file has to be deleted
+//! for that.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sengi_proto::jobs::{AttemptState, JobState, JobStatus, StoredAttempt, StoredJob, TaskKind};
+use sengi_proto::JobId;
+use sengi_proto::jobs::{AttemptState, JobStatus, StoredAttempt, StoredJob, TaskKind, Verdict};
 
 use super::job::{Job, Phase, Record, TaskState};
 use super::trackers::Presence;
@@ -15,10 +20,29 @@ impl Core {
         self.trim_history();
     }
 
-    /// `attempts` are in the order in which they started.
-    pub fn restore(&mut self, submission: Submission, stored: &StoredJob, attempts: Vec<StoredAttempt>) {
-        let (id, mut job) = (submission.id, self.new_job(submission));
-        (job.priority, job.start_ms) = (stored.status.priority(), stored.status.start_ms);
+    /// Lists a job whose staged files have yet to be read, so that it can be seen and killed meanwhile.
+    pub fn hold(&mut self, submission: Submission) {
+        let mut job = self.new_job(submission);
+        job.phase = Phase::Held;
+        self.jobs.insert(job.id, job);
+    }
+
+    pub fn is_held(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|job| job.phase == Phase::Held)
+    }
+
+    /// `attempts` are in the order in which they started. `recorded` is the verdict that the NameNode has.
+    pub fn restore(
+        &mut self,
+        submission: Submission,
+        stored: &StoredJob,
+        attempts: Vec<StoredAttempt>,
+        recorded: Option<Verdict>,
+    ) {
+        let id = submission.id;
+        let mut job = self.new_job(submission);
+        job.priority = stored.status.priority();
+        job.start_ms = stored.status.start_ms;
         let mut last_failures = BTreeMap::new();
         for attempt in attempts {
             let (task, has_failed) = (attempt.attempt.id, attempt.attempt.state() == AttemptState::Failed);
@@ -28,9 +52,10 @@ impl Core {
             }
         }
         self.jobs.insert(id, job);
+        if let Some(verdict) = recorded {
+            return self.carry_out(id, verdict);
+        }
         if stored.verdict.is_some() {
-            // The cleanup is run again even if it had finished, since that is always safe.
-            self.jobs.entry(id).and_modify(|job| job.tasks_mut(TaskKind::Cleanup).settled = 0);
             return self.decide(id, stored.verdict(), stored.status.failure.clone());
         }
         for ((kind, index), failure) in last_failures {
@@ -51,28 +76,39 @@ impl Core {
             self.enqueue(id, TaskKind::Setup, 0);
         }
         self.advance(id);
+        self.lose_outputs_of_restarted_trackers(id);
     }
 
-    /// Takes up a job only to end it: as failed, or as succeeded if its output is known to be complete.
-    pub fn conclude(&mut self, submission: Submission, failure: Option<String>) {
-        let (id, job) = (submission.id, self.new_job(submission));
-        self.jobs.insert(id, job);
-        match failure {
-            Some(cause) => self.decide(id, JobState::Failed, Some(cause)),
-            None => self.end(id, JobState::Succeeded),
+    /// A tracker that registered while the job was held may have come back without its map outputs.
+    fn lose_outputs_of_restarted_trackers(&mut self, id: JobId) {
+        let job = &self.jobs[&id];
+        if job.has_copying_left() {
+            let lost = job.winners(TaskKind::Map).filter(|map| !self.trackers.still_has(map.node, map.incarnation));
+            for map in lost.map(|map| map.id).collect::<Vec<_>>() {
+                self.lose_output(map, AttemptState::Killed, "its TaskTracker restarted");
+            }
         }
+        self.dispatch();
+    }
+
+    /// Takes up a job that the store knows nothing of, only to end it.
+    pub fn conclude(&mut self, submission: Submission, verdict: Verdict) {
+        let job = self.new_job(submission);
+        let id = job.id;
+        self.jobs.insert(id, job);
+        self.carry_out(id, verdict);
     }
 
     fn restore_attempt(&mut self, job: &mut Job, stored: StoredAttempt) {
         let StoredAttempt { attempt, sequence, incarnation, counters, output_files } = stored;
         let (node, state, locality) =
             (self.trackers.place(&attempt.node), attempt.state(), attempt.locality.map(|_| attempt.locality()));
-        // The tracker is expected back as it was when it ran its latest attempt.
+        // A tracker that has not registered yet is expected back as it was when it ran its latest attempt.
         self.trackers.update(node, |tracker| {
-            if attempt.start_ms >= tracker.latest_start_ms {
+            if !tracker.has_registered && attempt.start_ms >= tracker.latest_start_ms {
                 (tracker.info.node, tracker.info.address) = (attempt.node, attempt.tracker_address);
                 (tracker.incarnation, tracker.latest_start_ms) = (incarnation, attempt.start_ms);
-                tracker.presence = Presence::Away(Duration::ZERO);
+                tracker.presence = Presence::Away(self.now.uptime);
             }
         });
         let record = Record {

@@ -3,6 +3,7 @@
 use sengi_mapreduce::internal::Staging;
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{AttemptState, JobState, Launch, SplitMeta, TaskKind, Winner};
+use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId};
 
 use super::Core;
@@ -75,7 +76,7 @@ fn pick(job: &mut Job, slot: Slot, candidate: &Candidate, offer: &Offer, is_heal
 impl Core {
     /// Offers new work to all free slots, one task to a tracker in each round, so that it spreads.
     pub(super) fn dispatch(&mut self) {
-        if !self.unserved.is_empty() {
+        if !self.unserved.is_empty() && self.storage != Storage::Unavailable {
             self.unserved.clone().into_iter().for_each(|job| self.launch_service(job));
         }
         if !std::mem::take(&mut self.has_new_work) {
@@ -99,7 +100,7 @@ impl Core {
     /// Returns whether a task was started.
     fn offer(&mut self, node: Place, slot: Slot) -> bool {
         let (tracker, liveness) = (&self.trackers.all[&node], self.liveness());
-        if !tracker.has_free(slot) || !liveness.holds_for(tracker) {
+        if self.storage != Storage::Available || !tracker.has_free(slot) || !liveness.holds_for(tracker) {
             return false;
         }
         let candidate = Candidate { tracker, trackers: &self.trackers, liveness };
@@ -143,18 +144,17 @@ impl Core {
 
         let split = job.splits.get(index as usize).filter(|_| kind == TaskKind::Map);
         let commit = job.phase == Phase::Cleanup(JobState::Succeeded);
-        let writers = Slot::BOTH
-            .iter()
-            .filter(|_| commit)
-            .flat_map(|slot| job.winners(slot.kind()))
-            .filter(|it| it.output_files > 0);
+        let winners = job.writers.iter().map(|writer| Winner {
+            attempt: AttemptId::new(id, writer.kind(), writer.index, writer.number),
+            output_files: writer.output_files,
+        });
         let launch = Launch {
             attempt,
             user: job.user.clone(),
             staging: Staging::of(id).path,
             split: split.map(|split| SplitMeta { hosts: Vec::new(), racks: Vec::new(), ..split.meta }),
             commit,
-            winners: writers.map(|record| Winner { attempt: record.id, output_files: record.output_files }).collect(),
+            winners: winners.collect(),
             spec: tracker.jobs.insert(id).then(|| job.spec.clone()),
         };
         let record = Record {

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use sengi_common::Result;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{
-    Attempt, AttemptList, AttemptState, JobState, JobStatus, ListAttemptsRequest, MapOutput, MapOutputList, TaskKind,
+    Attempt, AttemptList, AttemptState, JobSpec, JobState, JobStatus, ListAttemptsRequest, MapOutput, MapOutputList,
+    TaskKind,
 };
 
 use super::Core;
@@ -39,7 +40,8 @@ impl Job {
             job: self.id,
             name: self.spec.name.clone(),
             user: self.user.clone(),
-            state: if self.phase == Phase::Setup { JobState::Prep } else { JobState::Running }.into(),
+            state: if matches!(self.phase, Phase::Held | Phase::Setup) { JobState::Prep } else { JobState::Running }
+                .into(),
             priority: self.priority.into(),
             start_ms: self.start_ms,
             finish_ms: None,
@@ -73,6 +75,10 @@ impl Core {
 
     pub fn status(&self, id: JobId) -> Result<JobStatus> {
         self.jobs.get(&id).map(Job::status).or_else(|| self.history.get(&id).cloned()).ok_or_else(|| unknown(id))
+    }
+
+    pub fn user_and_spec(&self, id: JobId) -> Option<(String, JobSpec)> {
+        self.jobs.get(&id).map(|job| (job.user.clone(), job.spec.clone()))
     }
 
     pub fn list_jobs(&self) -> Vec<JobStatus> {

@@ -43,6 +43,7 @@ pub struct Tracker {
     pub incarnation: u64,
     /// While jobs are restored: when the attempt started that `incarnation` comes from.
     pub latest_start_ms: u64,
+    pub has_registered: bool,
     pub presence: Presence,
     last_heard: Duration,
     pub attempts: BTreeSet<AttemptId>,
@@ -72,6 +73,11 @@ pub struct Trackers {
 }
 
 impl Trackers {
+    /// None at all, but with sessions that cannot be taken for earlier ones.
+    pub fn emptied(&self) -> Self {
+        Self { sessions: self.sessions, ..Self::default() }
+    }
+
     pub fn place(&mut self, name: &str) -> Place {
         let next = Place(self.places.len() as u32);
         self.places.get(name).copied().unwrap_or_else(|| *self.places.entry(name.to_owned()).or_insert(next))
@@ -188,6 +194,7 @@ impl Core {
             (tracker.info, tracker.rack, tracker.incarnation, tracker.jobs) = (info, rack, incarnation, current);
             (tracker.presence, tracker.last_heard, tracker.orders) =
                 (Presence::Connected(session), last_heard, Vec::new());
+            tracker.has_registered = true;
             tracker.attempts.clone()
         });
         over.into_iter().for_each(|job| self.trackers.order(node, Order::Purge(job)));

@@ -6,7 +6,7 @@ use sengi_common::settings::{BLOCK_SIZE, Configure, MAPS, NEW_API, RECURSIVE_INP
 use sengi_common::{error, parallel};
 
 use super::{Codec, FileSplit, Split};
-use crate::submit::MAP_LIMIT;
+use crate::staging::MAP_LIMIT;
 use crate::{Error, Result};
 
 /// The last split of a file may be this much longer than the others.

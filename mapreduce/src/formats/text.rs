@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::delimited::read_delimited;
 use super::lines::read_lines;
 use super::{Codec, FileSplit, Input, Line, Planner, Split};
-use crate::submit::MAP_LIMIT;
+use crate::staging::MAP_LIMIT;
 use crate::{Result, Task};
 
 const DECODING_BUFFER: usize = 64 << 10;

@@ -3,6 +3,8 @@
 pub mod commit;
 mod fetch;
 
+pub use commit::remove_output;
+
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;

@@ -15,17 +15,11 @@ impl Core {
         Ok(fs::Cluster {
             id: self.cluster_id().to_owned(),
             settings: self.settings.values().clone(),
-            jobtracker: self.jobtracker.clone(),
+            jobtracker: self.namespace.live_jobs().lease.as_ref().map(|lease| lease.address.clone()),
             safe_mode: self.safe_mode(),
             safe_mode_is_passing: self.safe_mode_is_passing(),
             connected_nodes: connected.map(|node| node.info.name.clone()).collect(),
         })
-    }
-
-    /// Returns whether the address is news.
-    pub fn announce_jobtracker(&mut self, user: &User, address: String) -> Result<bool> {
-        self.check_superuser(user)?;
-        Ok(self.jobtracker.replace(address.clone()) != Some(address))
     }
 
     pub(super) fn staying_nodes(&self) -> impl Iterator<Item = &DataNode> + Clone {

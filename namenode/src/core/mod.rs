@@ -10,6 +10,7 @@ mod admin;
 mod backlog;
 mod balance;
 mod changes;
+mod live_jobs;
 mod lookups;
 mod nodes;
 mod opening;
@@ -107,7 +108,7 @@ pub struct Core {
     /// How many calls each writer has open to show its presence.
     holds: Map<CompactString, u32>,
     recoveries: BTreeMap<InodeId, recovery::Recovery>,
-    jobtracker: Option<String>,
+    jobtracker: live_jobs::Presence,
 }
 
 impl Core {
@@ -145,7 +146,7 @@ impl Core {
             leases: Map::default(),
             holds: Map::default(),
             recoveries: BTreeMap::new(),
-            jobtracker: None,
+            jobtracker: live_jobs::Presence::default(),
         }
     }
 

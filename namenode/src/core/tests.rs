@@ -258,3 +258,24 @@ fn a_node_counts_as_drained_only_when_its_very_last_block_is_elsewhere() {
     assert_eq!(core.survey(&mut Default::default()), None);
     assert_eq!(survey(&core).nodes[0].state(), fs::NodeState::Decommissioned);
 }
+
+#[test]
+fn a_clock_that_is_set_back_undoes_no_revocation() {
+    let mut core = new_core();
+    let issue = |core: &mut Core| {
+        let request = fs::IssueTokenRequest { user: "bob".to_owned(), lifetime_ms: 1000 };
+        core.new_claims(&user("root"), &request).unwrap()
+    };
+    let revoke = |core: &mut Core| {
+        core.now.wall_ms -= 3_600_000;
+        core.revoke_tokens(&user("root"), fs::RevokeTokensRequest { id: None, user: Some("bob".to_owned()) }).unwrap();
+    };
+    let first = issue(&mut core);
+    let mut core = restart(core);
+    revoke(&mut core);
+    assert!(core.check_token(&first).is_err());
+    let second = issue(&mut core);
+    assert!(core.check_token(&second).is_ok());
+    revoke(&mut core);
+    assert!(core.check_token(&first).is_err() && core.check_token(&second).is_err());
+}

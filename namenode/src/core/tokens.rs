@@ -5,29 +5,40 @@ use std::net::IpAddr;
 use sengi_common::rpc::check_name;
 use sengi_common::security::{Claims, DAEMON_USER, Scope};
 use sengi_common::{Result, fail};
+use sengi_proto::JobId;
 use sengi_proto::fs::{self, Done};
-use sengi_proto::{JobId, STAGING_ROOT};
 
 use super::{Core, User};
-use crate::namespace::{Edit, ROOT};
+use crate::namespace::Edit;
 
 impl Core {
     /// Takes claims that are known to be signed.
     pub(crate) fn check_token(&self, claims: &Claims) -> Result<()> {
-        let (guard, tree) = (self.namespace.guard(), self.namespace.tree());
-        let is_staged = |job: JobId| {
-            format!("{STAGING_ROOT}/{job}").split('/').skip(1).try_fold(ROOT, |at, name| tree.child(at, name)).is_some()
-        };
-        let is_revoked = guard.revoked_tokens.contains(&claims.id)
-            || guard.revoked_users.get(claims.user.as_str()).is_some_and(|&time_ms| claims.issued_ms <= time_ms);
         match claims.scope {
             Scope::Daemon => Ok(()),
-            _ if is_revoked => fail!(PermissionDenied, "the token has been revoked"),
-            Scope::User => Ok(()),
-            Scope::Job { start_ms, number } if is_staged(JobId { start_ms, number }) => Ok(()),
-            Scope::Job { .. } => fail!(PermissionDenied, "the token's job has ended"),
+            Scope::User => self.check_not_revoked(&claims.user, claims.id, claims.issued_ms),
+            Scope::Job { start_ms, number } => self.check_job_token(JobId { start_ms, number }, claims),
             Scope::Block { .. } => fail!(PermissionDenied, "Permission denied: the token is for one block"),
         }
+    }
+
+    pub(super) fn check_not_revoked(&self, user: &str, token: u64, issued_ms: u64) -> Result<()> {
+        let guard = self.namespace.guard();
+        let is_users_revoked = guard.revoked_users.get(user).is_some_and(|&until_ms| issued_ms <= until_ms);
+        if is_users_revoked || guard.revoked_tokens.contains(&token) {
+            fail!(PermissionDenied, "the token has been revoked");
+        }
+        Ok(())
+    }
+
+    /// TaskTrackers make a new token for each attempt, so it is the job that is revoked and the date is of no account.
+    fn check_job_token(&self, job: JobId, claims: &Claims) -> Result<()> {
+        let record = self.namespace.live_jobs().jobs.get(&job).filter(|record| record.user == claims.user);
+        let Some(record) = record else { fail!(PermissionDenied, "the token's job has ended") };
+        if record.is_revoked || self.namespace.guard().revoked_tokens.contains(&claims.id) {
+            fail!(PermissionDenied, "the token has been revoked");
+        }
+        Ok(())
     }
 
     /// A name that nobody vouches for is believed, but never the superuser's.
@@ -46,7 +57,12 @@ impl Core {
         }
         let revoked_until =
             self.namespace.guard().revoked_users.get(request.user.as_str()).map_or(0, |time_ms| time_ms + 1);
-        Ok(Claims::new(&request.user, Scope::User, self.now.wall_ms.max(revoked_until), request.lifetime_ms))
+        let mut claims = Claims::new(&request.user, Scope::User, self.now.wall_ms, request.lifetime_ms);
+        claims.issued_ms = claims.issued_ms.max(revoked_until);
+        if self.behind.is_none() {
+            self.commit(Edit::IssueToken { time_ms: claims.issued_ms });
+        }
+        Ok(claims)
     }
 
     pub(crate) fn revoke_tokens(&mut self, user: &User, request: fs::RevokeTokensRequest) -> Result<Done> {
@@ -56,7 +72,8 @@ impl Core {
                 core.commit(Edit::RevokeToken { id });
             }
             if let Some(name) = request.user {
-                core.commit(Edit::RevokeUser { user: name.into(), time_ms: core.now.wall_ms + 1 });
+                let time_ms = core.namespace.last_token_ms().max(core.now.wall_ms + 1);
+                core.commit(Edit::RevokeUser { user: name.into(), time_ms });
             }
             Ok(())
         })

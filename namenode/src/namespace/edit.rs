@@ -2,10 +2,10 @@
 
 use compact_str::CompactString;
 use sengi_common::rpc::CallId;
-use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
+use sengi_proto::{BlockId, InodeId, JobId, NodeId, Stamp};
 use serde::{Deserialize, Serialize};
 
-use super::Ownership;
+use super::{JobTrackerLease, LiveJob, Ownership};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewInode {
@@ -131,5 +131,21 @@ pub enum Edit {
     /// Frees about this many detached inodes and blocks.
     Reclaim {
         budget: u32,
+    },
+    GrantJobTrackerLease(JobTrackerLease),
+    AcceptJob {
+        job: JobId,
+        record: LiveJob,
+    },
+    RecordVerdict {
+        job: JobId,
+        verdict: Vec<u8>,
+    },
+    EndJob {
+        job: JobId,
+    },
+    /// Notes the date of a token, so that a revocation covers it whatever the clock says then.
+    IssueToken {
+        time_ms: u64,
     },
 }

@@ -5,6 +5,7 @@ mod block_map;
 mod children;
 mod edit;
 mod guard;
+mod live_jobs;
 mod records;
 mod retry_cache;
 mod tree;
@@ -23,6 +24,7 @@ use self::retry_cache::{ANY_USER, RetryCache};
 
 pub use block_map::{BlockMap, SHARDS};
 pub use edit::{Attributes, Edit, NewInode};
+pub use live_jobs::{JobTrackerLease, LiveJob, LiveJobs};
 pub use records::Record;
 pub use retry_cache::GENERATIONS;
 pub use tree::{File, Inode, Kind, Ownership, ROOT, Tree};
@@ -73,6 +75,9 @@ pub struct Namespace {
     open: BTreeMap<InodeId, OpenFile>,
     retry_cache: RetryCache,
     guard: Guard,
+    live_jobs: LiveJobs,
+    /// The latest date that a user's token has been given.
+    last_token_ms: u64,
 }
 
 impl Namespace {
@@ -106,6 +111,14 @@ impl Namespace {
 
     pub fn guard(&self) -> &Guard {
         &self.guard
+    }
+
+    pub fn live_jobs(&self) -> &LiveJobs {
+        &self.live_jobs
+    }
+
+    pub fn last_token_ms(&self) -> u64 {
+        self.last_token_ms
     }
 
     pub fn next_serial(&self) -> u64 {
@@ -146,9 +159,11 @@ impl Namespace {
         self.open.get(&file)?.pipeline.as_deref().filter(|_| self.last_block(file).is_some_and(|last| last.id == block))
     }
 
-    /// Makes edit numbers go on from a higher one, after a restore.
-    pub fn skip_to_edit(&mut self, edit: u64) {
+    /// Makes a backup fit to go on from. Edit numbers continue from a higher one, and the JobTracker, which knows of
+    /// later jobs, has to take a new lease.
+    pub fn resume_at(&mut self, edit: u64) {
         self.header.edit = self.header.edit.max(edit);
+        self.live_jobs.lease = None;
     }
 
     /// Returns the blocks that the edit deletes. An error means that the edit does not belong to this state.
@@ -231,8 +246,23 @@ impl Namespace {
                 *blocks = [&blocks[..], &moved].concat().into();
                 self.tree.get_mut(*to)?.modified_ms = *time_ms;
             }
-            Edit::RevokeToken { id } => drop(self.guard.revoked_tokens.insert(*id)),
-            Edit::RevokeUser { user, time_ms } => drop(self.guard.revoked_users.insert(user.clone(), *time_ms)),
+            Edit::RevokeToken { id } => {
+                self.guard.revoked_tokens.insert(*id);
+                self.live_jobs.revoke(|job| job.token == Some(*id));
+            }
+            Edit::RevokeUser { user, time_ms } => {
+                let revoked_until = self.guard.revoked_users.entry(user.clone()).or_default();
+                *revoked_until = (*time_ms).max(*revoked_until);
+                self.live_jobs.revoke(|job| job.user == user);
+            }
+            Edit::IssueToken { time_ms } => self.last_token_ms = self.last_token_ms.max(*time_ms),
+            Edit::GrantJobTrackerLease(lease) => self.live_jobs.grant(lease.clone()),
+            Edit::AcceptJob { job, record } => drop(self.live_jobs.jobs.insert(*job, record.clone())),
+            Edit::RecordVerdict { job, verdict } => {
+                let record = self.live_jobs.jobs.get_mut(job).ok_or_else(|| error!(Damaged, "{job} is not live"))?;
+                record.verdict = Some(verdict.clone());
+            }
+            Edit::EndJob { job } => drop(self.live_jobs.jobs.remove(job)),
             Edit::AddMember { address } => drop(self.guard.members.insert(*address)),
             Edit::IssueStamp => drop(self.take_serial()),
             Edit::FreshSerials { first } => self.header.issued.push(*first..*first),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::guard::Guard;
 use super::retry_cache::{ANY_USER, CallsRecord};
-use super::{BlockInfo, File, Header, Inode, Kind, Namespace, OpenFile, Ownership, ROOT};
+use super::{BlockInfo, File, Header, Inode, Kind, LiveJobs, Namespace, OpenFile, Ownership, ROOT};
 
 #[derive(Serialize, Deserialize)]
 pub struct FileRecord {
@@ -38,6 +38,8 @@ pub enum Record {
     Guard(Guard),
     WasComplete(InodeId),
     Calls(CallsRecord),
+    LiveJobs(LiveJobs),
+    LastToken(u64),
 }
 
 impl Namespace {
@@ -63,6 +65,7 @@ impl Namespace {
             .chain(self.open.iter().map(|(&id, open)| Record::Open(id, open.clone())))
             .chain(self.open.iter().filter(|(_, open)| open.was_complete).map(|(&id, _)| Record::WasComplete(id)))
             .chain(self.retry_cache.records().map(Record::Calls))
+            .chain([Record::LiveJobs(self.live_jobs.clone()), Record::LastToken(self.last_token_ms)])
             .chain([Record::Guard(self.guard.clone()), Record::End])
     }
 
@@ -71,6 +74,8 @@ impl Namespace {
         match record {
             Record::End => {}
             Record::Guard(guard) => self.guard = guard,
+            Record::LiveJobs(live_jobs) => self.live_jobs = live_jobs,
+            Record::LastToken(time_ms) => self.last_token_ms = time_ms,
             Record::Header(header) => self.header = header,
             Record::Inode { id, parent, name, ownership, mode, modified_ms, accessed_ms, file } => {
                 let kind = file.map_or_else(|| Kind::Directory(Box::default()), |file| self.load_file(id, file));

@@ -165,6 +165,12 @@ impl Tree {
         Some(self.id_at(children.at(position)))
     }
 
+    /// A folder's entries in name order. A file has none.
+    pub fn entries(&self, folder: InodeId) -> impl Iterator<Item = (InodeId, &Inode)> {
+        let slots = self.get(folder).ok().and_then(Inode::children).into_iter().flat_map(Children::iter);
+        slots.filter_map(|slot| Some((self.id_at(slot), self.slots[slot as usize].inode.as_ref()?)))
+    }
+
     /// A folder's entries whose names sort after `name`, and how many they are.
     pub fn children_after<'a>(
         &'a self,

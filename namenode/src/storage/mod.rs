@@ -136,7 +136,7 @@ impl Folder {
         let (checkpoints, segments) = (self.list(CHECKPOINT)?, self.list(JOURNAL)?);
         // DataNodes have seen later edits than the backup's, and must not take this NameNode to be behind.
         let highest = checkpoints.iter().chain(&segments).max().map_or(0, |edit| edit + 1);
-        namespace.skip_to_edit(crate::core::serial_at(clock::wall_ms()).max(highest));
+        namespace.resume_at(crate::core::serial_at(clock::wall_ms()).max(highest));
         checkpoint::write(&self.checkpoint_path(namespace.header().edit), &namespace)?;
         if highest == 0 {
             return Ok(None);

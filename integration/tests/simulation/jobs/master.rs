@@ -1,4 +1,4 @@
-//! The JobTracker: its core, and a store that a crash cuts short of what was not synced.
+//! The JobTracker: its core, and a store that a crash cuts short of what was not synced, or damages.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,10 @@ use sengi_common::settings::Configure;
 use sengi_jobtracker::core::{Core, Effect, Submission};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{StoredAttempt, StoredJob};
+use sengi_proto::live_jobs::Storage;
 
 use super::{Jobs, USER};
-use crate::world::MASTER;
+use crate::world::{FAULTS_END_MS, MASTER};
 
 pub struct Master {
     pub core: Core,
@@ -56,14 +57,26 @@ impl Jobs {
 
     pub fn boot_master(&self) {
         self.check_endings();
-        let (stored, mut attempts) = {
+        let is_damaged = self.world.mishap(4);
+        let (mut stored, mut attempts) = {
             let master = &mut *self.master.borrow_mut();
             master.store(self.world.below(master.unsynced.len() as u64 + 1) as usize);
             (master.core, master.started_ms, master.unsynced) = (new_core(), self.world.now(), Vec::new());
             (master.jobs.clone(), master.attempts.clone())
         };
+        self.step(|core| core.set_storage(self.storage.get()));
         let ids: Vec<JobId> = self.jobs.borrow().keys().copied().collect();
         for id in ids {
+            let verdict = self.job(id, |job| job.verdict.clone());
+            let is_unfinished = stored.get(&id).is_some_and(|job| job.spec.is_some());
+            if is_unfinished && is_damaged {
+                stored.remove(&id);
+            }
+            if !stored.contains_key(&id) {
+                let master = &mut *self.master.borrow_mut();
+                master.jobs.remove(&id);
+                master.attempts.remove(&id);
+            }
             self.step(|core| match stored.get(&id) {
                 Some(job) if job.spec.is_none() => {
                     core.restore_history(vec![self.job(id, |it| (it.runs.take(), job.status.clone()).1)])
@@ -72,8 +85,15 @@ impl Jobs {
                     self.take_up(id),
                     job,
                     attempts.remove(&id).unwrap_or_default().into_values().collect(),
+                    verdict,
                 ),
-                None => core.submit(self.take_up(id)),
+                None => match verdict {
+                    Some(verdict) => {
+                        self.job(id, |job| job.has_lost_counters = true);
+                        core.conclude(self.take_up(id), verdict);
+                    }
+                    None => core.submit(self.take_up(id)),
+                },
             });
         }
         self.world.spawn(Some(MASTER), self.clone().keep_store());
@@ -86,6 +106,16 @@ impl Jobs {
         });
     }
 
+    pub async fn keep_having_outages(self) {
+        while self.world.now() < FAULTS_END_MS {
+            for (storage, longest_ms) in [(Storage::Unavailable, 3000), (Storage::Available, 15_000)] {
+                self.storage.set(storage);
+                self.step(|core| core.set_storage(storage));
+                self.world.sleep(1 + self.world.below(longest_ms)).await;
+            }
+        }
+    }
+
     async fn keep_store(self) {
         loop {
             let count = self.master.borrow().unsynced.len();
@@ -94,7 +124,11 @@ impl Jobs {
             let waiting = self.master.borrow_mut().store(count);
             for effect in waiting {
                 match effect {
-                    Effect::Decide(id) => self.step(|core| core.verdict_is_durable(id)),
+                    Effect::Decide(id, verdict) => {
+                        self.job(id, |job| job.verdict = Some(*verdict));
+                        self.world.delay().await;
+                        self.step(|core| core.verdict_is_durable(id));
+                    }
                     Effect::End(id) => {
                         self.step(|core| core.end_is_durable(self.job(id, |job| (job.runs.take(), id).1)))
                     }

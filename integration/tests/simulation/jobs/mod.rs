@@ -3,11 +3,12 @@
 mod master;
 mod tracker;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use sengi_proto::jobs::{JobSpec, JobState, Launch, SplitMeta, TaskKind};
+use sengi_proto::jobs::{JobSpec, JobState, Launch, SplitMeta, TaskKind, Verdict};
+use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId};
 
 use self::master::Master;
@@ -23,6 +24,10 @@ struct Job {
     splits: Vec<SplitMeta>,
     /// How many runs of the JobTracker have taken it up, while it is staged.
     runs: Option<u32>,
+    /// What the NameNode has recorded.
+    verdict: Option<Verdict>,
+    /// Its counters went with the store, after its verdict.
+    has_lost_counters: bool,
     launched: BTreeSet<AttemptId>,
     finished: BTreeSet<AttemptId>,
     published: BTreeMap<(TaskKind, u32), AttemptId>,
@@ -49,6 +54,8 @@ struct State {
     master: RefCell<Master>,
     trackers: [RefCell<Tracker>; WORKERS.end],
     jobs: RefCell<BTreeMap<JobId, Job>>,
+    /// While it is unavailable, every attempt fails.
+    storage: Cell<Storage>,
 }
 
 #[derive(Clone)]
@@ -97,11 +104,8 @@ impl Jobs {
             if status.state() == JobState::Succeeded {
                 let counted =
                     status.counters.iter().find(|counter| counter.name == "tasks").map(|counter| counter.value);
-                assert_eq!(
-                    (job.published.len() as u32, counted),
-                    (job.writers(), Some((job.spec.maps + job.spec.reduces).into())),
-                    "{id}"
-                );
+                assert_eq!(job.published.len() as u32, job.writers(), "{id}");
+                assert!(job.has_lost_counters || counted == Some((job.spec.maps + job.spec.reduces).into()), "{id}");
             } else {
                 assert!(
                     status.state() == JobState::Killed && job.may_be_killed && job.published.is_empty(),
@@ -154,7 +158,8 @@ impl Jobs {
 
 pub fn simulate(world: &World) {
     let (master, (trackers, jobs)) = (Master::new().into(), Default::default());
-    let jobs = Jobs(Rc::new(State { world: world.clone(), master, trackers, jobs }));
+    let jobs = Jobs(Rc::new(State { world: world.clone(), master, trackers, jobs, storage: Cell::default() }));
+    world.spawn(None, jobs.clone().keep_having_outages());
     let booted = jobs.clone();
     world.disturb(move |host| match host {
         MASTER => booted.boot_master(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{self, AttemptReport, AttemptState, Counter, FetchFailureRequest, Launch, TaskKind};
+use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
 
 use super::{Jobs, USER};
@@ -104,10 +105,12 @@ impl Jobs {
         let longest = if world.mishap(15) { 15_000 } else { 600 };
         world.sleep(if is_task { world.below(longest) } else { 0 }).await;
         // Even a cleanup that has been given up goes on to its end.
-        if attempt.kind() == TaskKind::Cleanup {
+        let is_out = self.storage.get() == Storage::Unavailable;
+        if attempt.kind() == TaskKind::Cleanup && !is_out {
             self.clean_up(&launch);
         }
-        let state = if is_task && world.mishap(12) { AttemptState::Failed } else { AttemptState::Succeeded };
+        let state =
+            if is_out || (is_task && world.mishap(12)) { AttemptState::Failed } else { AttemptState::Succeeded };
         let counters =
             Vec::from_iter(is_task.then(|| Counter { group: "test".to_owned(), name: "tasks".to_owned(), value: 1 }));
         let output_files =

@@ -1,0 +1,145 @@
+//! Holding the lease at the NameNode, without which a JobTracker does nothing.
+//!
+//! A JobTracker asks for the lease until it gets it, takes up the live jobs, and then serves. The call that renews the
+//! lease also tells it whether the file system is out, and which jobs have been revoked. If the lease is lost, as it
+//! is after a long pause beside a second JobTracker, it forgets all jobs and asks again.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sengi_common::clock::Backoff;
+use sengi_common::rpc::CallId;
+use sengi_common::{Error, ErrorKind, Result, daemon};
+use sengi_proto::live_jobs::{AcquireLeaseRequest, EndJobRequest, Lease, News, RenewLeaseRequest, Storage};
+
+use crate::recovery::{self, Held, Recovered};
+use crate::server::{JobTracker, Tenure};
+
+/// How long the NameNode may take to answer, beyond the time for which it holds a renewal back.
+const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+/// Between tries to read the files of held jobs.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+
+pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Result<()> {
+    loop {
+        let lease = acquire(&jobtracker, &address).await?;
+        let epoch = lease.epoch;
+        jobtracker.hear(&lease.news);
+        let loss = tokio::select! {
+            loss = keep_renewing(&jobtracker, epoch) => loss,
+            Err(error) = serve(&jobtracker, lease) => return Err(error),
+        };
+        tracing::warn!("{loss}; giving up all jobs");
+        jobtracker.stand_by(loss.to_string());
+        jobtracker.flush().await?;
+    }
+}
+
+async fn acquire(jobtracker: &Arc<JobTracker>, address: &str) -> Result<Lease> {
+    // Job ids go on rising even if the NameNode has been restored from a backup and the clock has been set back.
+    let store = jobtracker.store.clone();
+    let latest = daemon::unblock(move || Ok(store.jobs()?.last().map(|job| job.status.job))).await?;
+    let least_start_ms = latest.map_or(0, |job| job.start_ms + 1);
+    let request = AcquireLeaseRequest { address: address.to_owned(), store: jobtracker.store.id(), least_start_ms };
+    let mut backoff = Backoff::default();
+    loop {
+        match jobtracker.namenode.send(request.clone()).await {
+            Ok(lease) => return Ok(lease),
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => {
+                return Err(error);
+            }
+            Err(error) => {
+                if jobtracker.stand_by(error.to_string()) {
+                    tracing::info!("waiting: {error}");
+                }
+                let pause = if error.kind() == ErrorKind::Busy {
+                    jobtracker.heartbeat_interval / 4
+                } else {
+                    backoff.next_pause().min(RETRY_PAUSE)
+                };
+                tokio::time::sleep(pause).await;
+            }
+        }
+    }
+}
+
+/// Returns why the lease has been lost.
+async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
+    let mut known = None;
+    let mut backoff = Backoff::default();
+    loop {
+        let request = RenewLeaseRequest { epoch, known: known.take() };
+        match jobtracker.namenode.try_once(request, CallId::next(), ANSWER_LIMIT).await {
+            Ok(news) => {
+                jobtracker.hear(&news);
+                known = Some(news);
+                backoff = Backoff::default();
+            }
+            Err(error) if error.kind() == ErrorKind::LeaseLost => return error,
+            Err(_) => {
+                jobtracker.hear(&News { storage: Storage::Unavailable.into(), revoked: Vec::new() });
+                tokio::time::sleep(backoff.next_pause().min(RETRY_PAUSE)).await;
+            }
+        }
+    }
+}
+
+async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible> {
+    let Lease { epoch, start_ms, jobs, .. } = lease;
+    let mut core = jobtracker.step(|core| core.emptied());
+    let store = jobtracker.store.clone();
+    let (core, Recovered { mut held, ended }) = daemon::unblock(move || {
+        let recovered = recovery::recover(&mut core, &store, jobs)?;
+        Ok((core, recovered))
+    })
+    .await?;
+    jobtracker.take_office(core, Tenure { epoch, start_ms, issued_jobs: 0 });
+    tracing::info!(epoch, "the JobTracker is up");
+    for job in ended {
+        tokio::spawn(jobtracker.clone().end(epoch, job));
+    }
+    let mut pause = RETRY_PAUSE;
+    while !held.is_empty() {
+        jobtracker.wait_for(Duration::MAX, |core| core.storage() == Storage::Available).await;
+        held = take_up_all(jobtracker, epoch, held).await?;
+        if !held.is_empty() {
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_RETRY_PAUSE.min(pause * 2);
+        }
+    }
+    loop {
+        if let Err(error) = sweep(jobtracker, epoch).await {
+            tracing::debug!("cannot look for abandoned staging folders: {error}");
+        }
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}
+
+/// Returns the jobs that are still held.
+async fn take_up_all(jobtracker: &Arc<JobTracker>, epoch: u64, held: Vec<Held>) -> Result<Vec<Held>> {
+    let jobtracker = jobtracker.clone();
+    daemon::unblock(move || {
+        let mut waiting = Vec::new();
+        for job in held {
+            if !recovery::take_up(&jobtracker, epoch, &job)? {
+                waiting.push(job);
+            }
+        }
+        Ok(waiting)
+    })
+    .await
+}
+
+/// Deletes the staging folders of jobs that were never submitted.
+async fn sweep(jobtracker: &Arc<JobTracker>, epoch: u64) -> Result<()> {
+    let lister = jobtracker.clone();
+    for job in daemon::unblock(move || lister.staging.stale_folders()).await? {
+        if !jobtracker.step(|core| core.knows(job)) {
+            jobtracker.namenode.send(EndJobRequest { epoch, job }).await?;
+        }
+    }
+    Ok(())
+}
