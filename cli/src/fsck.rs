@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use sengi_client::internal::{by_inode, join};
 use sengi_client::{BlockLocation, ErrorKind, FileStatus};
-use sengi_common::Result;
 use sengi_common::text::{count, one_line};
+use sengi_common::{Result, tolerating};
 use serde::Serialize;
 
 use crate::SettingOptions;
@@ -76,11 +77,14 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<ExitCode> {
     let fs = arguments.settings.connect(cluster)?;
     let (mut pending, mut tally, mut files) = (fs.list_with_blocks(&arguments.path)?, Tally::default(), Vec::new());
     pending.reverse();
-    while let Some(FileStatus { path, is_directory, length, replication, is_open: open, blocks, .. }) = pending.pop() {
+    while let Some(FileStatus { path, id, is_directory, length, replication, is_open: open, blocks, .. }) =
+        pending.pop()
+    {
         if is_directory {
-            match fs.list_with_blocks(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                entries => pending.extend(entries?.into_iter().rev()),
+            // By its inode, a folder can be listed however deep it lies.
+            for mut entry in tolerating(ErrorKind::NotFound, fs.list_with_blocks(&by_inode(id)))?.into_iter().rev() {
+                entry.path = join(&path, entry.name());
+                pending.push(entry);
             }
             continue;
         }

@@ -157,6 +157,7 @@ impl<'a> Copier<'a> {
             CreateOptions { overwrite, parents: false, replication: self.replication, ..CreateOptions::default() };
         let mut writer = self.to.create_with(path, &options)?;
         check_not_interrupted()?;
+        crate::files::check_room(&writer, source.map_or(0, |source| source.length))?;
         pour(reader, &mut writer, |bytes| (self.progress)(bytes.len() as u64))?;
         writer.close()?;
         let is_device = self.to.cluster().is_err() && !Path::new(path).is_file();

@@ -138,3 +138,11 @@ pub fn file_id(writer: &Writer) -> Option<u64> {
         Sink::Local { .. } => None,
     }
 }
+
+/// Refuses at once to write more bytes than a cluster's file has blocks for, which would otherwise show only at the end.
+pub fn check_room(writer: &Writer, bytes: u64) -> Result<()> {
+    match &writer.0 {
+        Sink::Cluster(writer) => writer.check_room(bytes),
+        Sink::Local { .. } => Ok(()),
+    }
+}

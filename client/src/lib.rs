@@ -39,7 +39,7 @@ pub mod internal {
     pub use crate::backend::Attributes;
     pub use crate::cluster::{Cluster, DEFAULT_PORT, FileChecksum, choose_cluster, host_and_port};
     pub use crate::copy::{Copier, pour};
-    pub use crate::files::file_id;
+    pub use crate::files::{check_room, file_id};
     pub use crate::filesystem::{Internals, mapped_local};
     pub use crate::glob::matches;
     pub use crate::job_status::gather_counters;

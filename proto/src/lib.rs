@@ -15,6 +15,9 @@ pub const PROTOCOL_VERSION: u32 = 1;
 /// Starts the name of a writer that keeps a call open at the NameNode, as sengi's clients do and Hadoop's do not.
 pub const HOLDER_PREFIX: &str = "sengi-";
 
+/// The most blocks that a file can grow to. A file's length is added up from its blocks whenever it is asked for.
+pub const FILE_BLOCK_LIMIT: usize = 100_000;
+
 /// Holds a folder for each unfinished job.
 pub const STAGING_ROOT: &str = "/tmp/sengi-staging";
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use sengi_client::internal::{Copier, Internals, Location, interrupt_copies, parent, pour};
+use sengi_client::internal::{Copier, Internals, Location, check_room, interrupt_copies, parent, pour};
 use sengi_client::{CreateOptions, FileStatus, FileSystem};
 use sengi_common::process::on_interrupt;
 use sengi_common::{Error, ErrorKind, Result, error, fail};
@@ -166,6 +166,7 @@ pub fn append(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> O
         Some(_) => target.fs.append(&target.path)?,
         None => target.fs.create_with(&target.path, &CreateOptions::default())?,
     };
+    check_room(&writer, sources.iter().map(|source| source.status.length).sum())?;
     if sources.is_empty() {
         pour(&mut stdin(), &mut writer, |_| {})?;
     }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Error, Result};
+use sengi_common::{Context, Error, Result, fail};
 use sengi_proto::fs::{self, Entry, Lease};
 use sengi_proto::packet::PACKET_SIZE;
-use sengi_proto::{BlockId, CHUNK_SIZE};
+use sengi_proto::{BlockId, CHUNK_SIZE, FILE_BLOCK_LIMIT};
 
 use super::Cluster;
 use super::lease::LeaseGuard;
@@ -15,6 +15,8 @@ use crate::path::by_inode;
 
 pub struct ClusterWriter {
     path: String,
+    /// How long the file was when it was opened.
+    first_length: u64,
     route: Route,
     pipeline: Pipeline,
     /// The next packet's data.
@@ -41,6 +43,7 @@ impl ClusterWriter {
         let (path, pipeline) = (path.to_owned(), Pipeline::new(partial));
         Self {
             path,
+            first_length: entry.length,
             route,
             pipeline,
             buffer: Vec::new(),
@@ -53,6 +56,18 @@ impl ClusterWriter {
 
     pub fn file_id(&self) -> u64 {
         self.route.lease.file.0
+    }
+
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        let blocks = self.first_length.saturating_add(bytes).div_ceil(self.route.block_size);
+        if blocks > FILE_BLOCK_LIMIT as u64 {
+            fail!(
+                InvalidInput,
+                "{}: it would have {blocks} blocks, and a file has at most {FILE_BLOCK_LIMIT}; write it with a larger dfs.blocksize",
+                self.path
+            );
+        }
+        Ok(())
     }
 
     fn guarded(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {

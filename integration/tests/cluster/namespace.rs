@@ -131,3 +131,34 @@ fn a_listing_of_several_pages_is_whole_and_in_order() {
     assert_eq!(cluster.fs.list("/d").unwrap().into_iter().map(|entry| entry.path).collect::<Vec<_>>(), paths);
     assert_eq!(cluster.fs.summarize("/d").unwrap().directories, 2501);
 }
+
+#[test]
+fn nothing_is_moved_or_made_past_the_limits_on_a_path() {
+    let cluster = Cluster::start("--nodes 1");
+    let fs = &cluster.fs;
+    let upper = "/a".repeat(900);
+    let deepest = fs.create_dir_all(&upper).unwrap().id;
+    fs.create_dir_all(&"/b".repeat(1000)).unwrap();
+    cluster.sengi("fs -mv /b").arg(&upper).refused(&["at most 1000 levels"]);
+    let by_inode = format!("/.reserved/.inodes/{deepest}{}", "/c".repeat(101));
+    assert_eq!(fs.create_dir_all(&by_inode).unwrap_err().kind(), ErrorKind::InvalidInput);
+
+    let long = format!("/{}", "n".repeat(1000)).repeat(20);
+    fs.create_dir_all(&format!("/long{long}")).unwrap();
+    fs.create_dir_all(&long).unwrap();
+    cluster.sengi("fs -mv /long").arg(&long).refused(&["32768 bytes"]);
+
+    fs.remove_all(&"/b".repeat(101)).unwrap();
+    cluster.sengi("fs -mv /b").arg(&upper).ok();
+    cluster.sengi("fsck /").ok();
+}
+
+#[test]
+fn a_file_of_too_many_blocks_is_refused_before_its_first() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.blocksize=512");
+    cluster.manage("stop datanode-1").ok();
+    std::fs::File::create(cluster.local("large")).unwrap().set_len(100_001 * 512).unwrap();
+    cluster.sengi("fs -put large /large").refused(&["/large", "100001 blocks", "dfs.blocksize"]);
+    assert_eq!(cluster.fs.list("/").unwrap(), []);
+    cluster.sengi("fs -appendToFile large /large").refused(&["100001 blocks"]);
+}

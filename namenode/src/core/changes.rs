@@ -3,8 +3,8 @@
 use sengi_common::rpc::check_name;
 use sengi_common::settings::MAX_REPLICATION;
 use sengi_common::{Result, fail};
-use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Done};
+use sengi_proto::{FILE_BLOCK_LIMIT, InodeId};
 
 use super::access::WRITE;
 use super::paths::check_mode;
@@ -38,7 +38,8 @@ impl Core {
     pub fn rename(&mut self, user: &User, request: fs::RenameRequest) -> Result<Done> {
         self.once(user, |core| {
             let fs::RenameRequest { from, to, overwrite, into_folder } = &request;
-            let inode = core.find(user, from)?;
+            let source = core.resolve(user, from)?;
+            let inode = source.require()?;
             core.check_unlink(user, inode)?;
             let tree = core.namespace.tree();
             let is_folder = *into_folder && core.resolve(user, to)?.existing().is_some_and(|id| tree.is_folder(id));
@@ -53,6 +54,7 @@ impl Core {
             if tree.is_folder(inode) && tree.ancestry(target.deepest).any(|above| above == inode) {
                 fail!(InvalidInput, "{from} cannot be moved into itself, to {to}");
             }
+            core.check_move_fits(inode, &source, &target)?;
             let time_ms = core.now.wall_ms;
             let (parent, name) = match (target.existing(), target.missing.split_last()) {
                 (_, Some((name, above))) => {
@@ -96,6 +98,10 @@ impl Core {
                     fail!(InvalidInput, "{path} is named twice, or has larger blocks than {}", request.target);
                 }
                 sources.push(source);
+            }
+            let blocks: usize = seen.iter().map(|&file| core.block_count(file)).sum();
+            if blocks > FILE_BLOCK_LIMIT {
+                fail!(InvalidInput, "{}: a file has at most {FILE_BLOCK_LIMIT} blocks", request.target);
             }
             let time_ms = core.now.wall_ms;
             for from in sources {

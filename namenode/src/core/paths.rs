@@ -4,12 +4,13 @@ use sengi_common::{Error, Result, error, fail, text};
 use sengi_proto::InodeId;
 
 use super::access::{EXECUTE, STICKY, WRITE};
-use super::{Core, User};
-use crate::namespace::{Edit, NewInode, Ownership, ROOT};
+use super::{Core, SLICE, User};
+use crate::namespace::{Edit, NewInode, Ownership, ROOT, Reach};
 
 const NAME_LIMIT: usize = 1024;
-const DEPTH_LIMIT: usize = 1000;
-const PATH_LIMIT: usize = 32 << 10;
+/// Nothing is made or moved beyond this. What format version 1 has let past it can still be reached.
+const PATH_LIMIT: Reach = Reach { levels: 1000, bytes: 32 << 10 };
+const LOOKUP_LIMIT: usize = 1 << 20;
 
 /// How far a path leads.
 pub struct Resolved<'a> {
@@ -18,9 +19,15 @@ pub struct Resolved<'a> {
     pub deepest: InodeId,
     /// The names after it.
     pub missing: Vec<&'a str>,
+    /// That of the whole path from the root, even if it was given from an inode on.
+    pub reach: Reach,
 }
 
 impl Resolved<'_> {
+    pub fn require(&self) -> Result<InodeId> {
+        self.existing().ok_or_else(|| not_found(self.path))
+    }
+
     pub fn existing(&self) -> Option<InodeId> {
         self.missing.is_empty().then_some(self.deepest)
     }
@@ -38,18 +45,21 @@ fn not_found(path: &str) -> Error {
     error!(NotFound, "{path}: No such file or directory")
 }
 
+fn past_limit(path: &str) -> Error {
+    let Reach { levels, bytes } = PATH_LIMIT;
+    error!(InvalidInput, "{}: a path has at most {levels} levels and {bytes} bytes", text::abridge(path, 200))
+}
+
 fn split(path: &str) -> Result<Vec<&str>> {
     let refuse = |why: &str| Err(error!(InvalidInput, "{}: {why}", text::abridge(path, 200)));
-    if path.len() > PATH_LIMIT {
-        return refuse(&format!("a path has at most {PATH_LIMIT} bytes"));
+    if path.len() > LOOKUP_LIMIT {
+        return Err(past_limit(path));
     }
     let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
     if !path.starts_with('/') || path.contains('\0') || names.iter().any(|name| matches!(*name, "." | "..")) {
         refuse("a path starts with / and holds no NUL, . or ..")
     } else if names.iter().any(|name| name.len() > NAME_LIMIT) {
         refuse(&format!("a name has at most {NAME_LIMIT} bytes"))
-    } else if names.len() > DEPTH_LIMIT {
-        refuse(&format!("a path has at most {DEPTH_LIMIT} levels"))
     } else {
         Ok(names)
     }
@@ -60,27 +70,50 @@ impl Core {
     pub(super) fn resolve<'a>(&self, user: &User, path: &'a str) -> Result<Resolved<'a>> {
         let tree = self.namespace.tree();
         let mut missing = split(path)?;
+        let mut reach = Reach::default();
         let (mut deepest, mut followed) = match missing[..] {
             [".reserved", ".inodes", id, ..] => {
                 let id = id.parse().ok().map(InodeId).filter(|&id| tree.is_attached(id));
                 let id = id.ok_or_else(|| not_found(path))?;
-                tree.ancestry(id).skip(1).try_for_each(|folder| self.check_access(user, folder, EXECUTE))?;
+                for (inode, folder) in tree.ancestry(id).zip(tree.ancestry(id).skip(1)) {
+                    self.check_access(user, folder, EXECUTE)?;
+                    reach = reach.with(&tree.get(inode)?.name);
+                }
                 (id, 3)
             }
             [".reserved", ..] => fail!(InvalidInput, "{path}: the name /.reserved is not for files"),
             _ => (ROOT, 0),
         };
+        for name in &missing[followed..] {
+            reach = reach.with(name);
+        }
         while followed < missing.len() && tree.get(deepest)?.file().is_none() {
             self.check_access(user, deepest, EXECUTE)?;
             let Some(child) = tree.child(deepest, missing[followed]) else { break };
             (deepest, followed) = (child, followed + 1);
         }
         missing.drain(..followed);
-        Ok(Resolved { path, deepest, missing })
+        if !missing.is_empty() && !reach.is_within(PATH_LIMIT) {
+            return Err(past_limit(path));
+        }
+        Ok(Resolved { path, deepest, missing, reach })
+    }
+
+    /// Checks that a move takes no path below an inode past the limits, or further past them.
+    pub(super) fn check_move_fits(&self, inode: InodeId, from: &Resolved, to: &Resolved) -> Result<()> {
+        let room = |limit: u32, old: u32, new: u32| if new <= old { u32::MAX } else { limit.saturating_sub(new) };
+        let room = Reach {
+            levels: room(PATH_LIMIT.levels, from.reach.levels, to.reach.levels),
+            bytes: room(PATH_LIMIT.bytes, from.reach.bytes, to.reach.bytes),
+        };
+        if !self.namespace.tree().stays_within(inode, room, 100 * SLICE) {
+            return Err(past_limit(&format!("{}/...", to.path)));
+        }
+        Ok(())
     }
 
     pub(super) fn find(&self, user: &User, path: &str) -> Result<InodeId> {
-        self.resolve(user, path)?.existing().ok_or_else(|| not_found(path))
+        self.resolve(user, path)?.require()
     }
 
     fn standard_folder(&self, user: &User, target: &Resolved, index: usize) -> Option<Standard> {

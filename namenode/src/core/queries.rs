@@ -47,7 +47,7 @@ impl Core {
         })
     }
 
-    fn block_count(&self, id: InodeId) -> usize {
+    pub(super) fn block_count(&self, id: InodeId) -> usize {
         let file = self.namespace.tree().get(id).ok().and_then(|inode| inode.file());
         file.map_or(0, |file| file.blocks.len())
     }

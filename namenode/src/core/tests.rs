@@ -279,3 +279,22 @@ fn a_clock_that_is_set_back_undoes_no_revocation() {
     revoke(&mut core);
     assert!(core.check_token(&first).is_err() && core.check_token(&second).is_err());
 }
+
+#[test]
+fn a_tree_that_is_already_too_deep_can_be_read_and_moved_up_but_not_down() {
+    let mut core = new_core();
+    let root = user("root");
+    let upper = "/a".repeat(900);
+    let parent = mkdir(&mut core, &root, &upper).id;
+    mkdir(&mut core, &root, &"/b".repeat(1000));
+    let inode = stat(&mut core, "/b").unwrap().id;
+    core.commit(Edit::Rename { inode, parent, name: "b".into(), time_ms: 0 });
+
+    let mut core = restart(core);
+    assert!(stat(&mut core, &(upper + &"/b".repeat(1000))).is_some());
+    let mut rename = |from: &str, to: &str| {
+        core.rename(&root, fs::RenameRequest { from: from.to_owned(), to: to.to_owned(), ..Default::default() })
+    };
+    rename("/a/a", "/c").unwrap();
+    assert_eq!(rename("/c", "/a/c").unwrap_err().kind(), ErrorKind::InvalidInput);
+}

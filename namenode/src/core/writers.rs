@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sengi_common::{Result, error, fail};
 use sengi_proto::fs::{self, Block, Done, Lease, LocatedBlock};
-use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
+use sengi_proto::{BlockId, FILE_BLOCK_LIMIT, InodeId, NodeId, Stamp};
 
 use super::access::WRITE;
 use super::opening::RECONNECT_TIME;
@@ -14,8 +14,6 @@ use crate::namespace::Edit;
 
 /// How long after a start having no DataNode at all is put down to the same.
 const FIRST_NODE_TIME: Duration = Duration::from_secs(3);
-/// Each new block costs a pass over the file's others.
-const BLOCK_LIMIT: usize = 100_000;
 
 impl Core {
     pub(super) fn check_lease(&mut self, user: &User, lease: &Lease) -> Result<InodeId> {
@@ -86,8 +84,11 @@ impl Core {
         let file = self.check_lease(user, &request.lease)?;
         let details = self.namespace.tree().file(file)?;
         let (replication, block_size) = (usize::from(details.replication), details.block_size());
-        if details.blocks.len() >= BLOCK_LIMIT {
-            fail!(InvalidInput, "a file has at most {BLOCK_LIMIT} blocks; write it with a larger dfs.blocksize");
+        // A repeat of the call that added the last block allowed is no new block.
+        if details.blocks.len() >= FILE_BLOCK_LIMIT
+            && details.blocks.last().copied() == request.previous.map(|block| block.id)
+        {
+            fail!(InvalidInput, "a file has at most {FILE_BLOCK_LIMIT} blocks; write it with a larger dfs.blocksize");
         }
         let mut newest_first = details.blocks.iter().rev().copied();
         let (last, before_last) = (newest_first.next(), newest_first.next());

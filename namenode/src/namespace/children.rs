@@ -1,5 +1,7 @@
 //! A folder's entries in name order, four bytes each.
 
+use super::Reach;
+
 /// Entries are kept in chunks, so that an insert into a folder of millions moves only a few of them.
 const CHUNK_LIMIT: usize = 1024;
 
@@ -9,6 +11,8 @@ pub struct Children {
     /// None is empty.
     chunks: Vec<Vec<u32>>,
     len: usize,
+    /// No path below the folder goes further. It does not shrink when entries leave.
+    pub reach: Reach,
 }
 
 #[derive(Clone, Copy)]

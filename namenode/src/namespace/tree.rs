@@ -10,8 +10,8 @@ use sengi_common::{Result, error, fail};
 use sengi_proto::{BlockId, InodeId};
 use serde::{Deserialize, Serialize};
 
-use super::Map;
 use super::children::Children;
+use super::{Map, Reach};
 
 /// An inode's id is its slot, under a count of that slot's uses.
 pub const ROOT: InodeId = InodeId(1 << 32);
@@ -66,6 +66,10 @@ impl Inode {
             Kind::File(_) => None,
             Kind::Directory(children) => Some(children),
         }
+    }
+
+    fn reach(&self) -> Reach {
+        self.children().map_or(Reach::default(), |children| children.reach)
     }
 
     pub fn child_count(&self) -> usize {
@@ -260,7 +264,49 @@ impl Tree {
         };
         children.insert(position, slot_of(id));
         self.slots[slot_of(id) as usize].parent = slot_of(parent);
+        self.extend_reach_above(id)
+    }
+
+    fn extend_reach_above(&mut self, mut id: InodeId) -> Result<()> {
+        while let Some(parent) = self.parent(id) {
+            let inode = self.get(id)?;
+            let reach = inode.reach().with(&inode.name);
+            match self.kind_at(slot_of(parent)) {
+                Kind::Directory(children) if !reach.is_within(children.reach) => {
+                    children.reach = children.reach.max(reach)
+                }
+                _ => break,
+            }
+            id = parent;
+        }
         Ok(())
+    }
+
+    /// Whether every path below an inode stays within a limit. It looks only into folders that have at some time gone
+    /// further, and takes their word for it once it has looked at `budget` entries.
+    pub fn stays_within(&self, top: InodeId, limit: Reach, mut budget: usize) -> bool {
+        let mut pending = vec![(top, Reach::default())];
+        while let Some((id, above)) = pending.pop() {
+            let below = self.get(id).map_or(Reach::default(), Inode::reach);
+            let furthest = Reach {
+                levels: above.levels.saturating_add(below.levels),
+                bytes: above.bytes.saturating_add(below.bytes),
+            };
+            if furthest.is_within(limit) {
+                continue;
+            }
+            if !above.is_within(limit) {
+                return false;
+            }
+            for (entry_id, entry) in self.entries(id) {
+                if budget == 0 {
+                    return false;
+                }
+                budget -= 1;
+                pending.push((entry_id, above.with(&entry.name)));
+            }
+        }
+        true
     }
 
     fn unlink(&mut self, id: InodeId) -> Result<()> {
