@@ -122,6 +122,8 @@ settings! {
     /// The group of the root folder. Its members are superusers.
     SUPERGROUP: String = "dfs.permissions.superusergroup" | "dfs.permissions.supergroup", "supergroup",
         |text| crate::rpc::check_name("group", text).map(|()| text.to_owned()).map_err(|error| error.to_string());
+    /// The widest mode of a new folder in `/user`. By default 700 in a cluster that was made secure, otherwise any.
+    HOME_MODE: Option<u32> = "sengi.home.mode", "", |text| optional(text, octal_mode);
     /// How long a DataNode or TaskTracker may be silent before it counts as dead.
     NODE_TIMEOUT: Duration = "sengi.node.timeout", "60s", |text| seconds(text).and_then(not_instant);
     /// How long a writer may be silent before another may take over its file.

@@ -42,7 +42,7 @@ fn files_and_jobs_work_through_failures(cluster: &Cluster, token: &str) {
     run("fs -appendToFile half private");
     cluster.restart();
     cluster.wait_for_replicas("/user/owner/private", 3);
-    run("fs -chmod 700 . private");
+    assert_eq!(run("fs -stat %a ."), "700\n");
     run("fs -checksum private");
     run(&format!("run {} private counts", program("troubled-job").display()));
     assert!(run("fs -cat counts/part-*").as_bytes() == data::word_counts(&text.repeat(2)));

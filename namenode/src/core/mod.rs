@@ -63,6 +63,7 @@ struct Rules {
     lease_hard_limit: Duration,
     repair_streams: u32,
     retry_cache_expiry: Duration,
+    home_mode: Option<u16>,
 }
 
 /// The time in which DataNodes report in after a start. Nothing is repaired until it ends.
@@ -122,10 +123,11 @@ impl Core {
             lease_hard_limit: settings.get(&settings::LEASE_HARD_LIMIT),
             repair_streams: settings.get(&settings::REPAIR_STREAMS),
             retry_cache_expiry: settings.get(&settings::RETRY_CACHE_EXPIRY),
+            home_mode: settings.get(&settings::HOME_MODE).map(|mode| mode as u16),
         };
         let uncovered = namespace.blocks().iter().filter(|(_, info)| info.length > 0).map(|(&id, _)| id).collect();
         let loaded_edit = namespace.header().edit;
-        Self {
+        let mut core = Self {
             startup: (loaded_edit > 0).then_some(Startup { uncovered, last_report: Duration::ZERO }),
             loaded_edit,
             namespace,
@@ -147,7 +149,11 @@ impl Core {
             holds: Map::default(),
             recoveries: BTreeMap::new(),
             jobtracker: live_jobs::Presence::default(),
+        };
+        if loaded_edit == 0 && core.settings.get(&settings::KEYS).is_some() {
+            core.commit(Edit::MakeHomesPrivate);
         }
+        core
     }
 
     pub fn set_time(&mut self, now: Now) {

@@ -163,6 +163,9 @@ impl Core {
             let (owner, mode) = match standard {
                 Some(Standard::Tmp) => (&self.rules.superuser, STICKY | 0o777),
                 Some(Standard::Users) => (&self.rules.superuser, 0o755),
+                _ if self.namespace.tree().child(ROOT, "user") == Some(parent) => {
+                    (&user.name, own_mode & self.widest_home_mode())
+                }
                 Some(Standard::Home) | None => (&user.name, own_mode),
             };
             let inode = self.new_inode(parent, target.missing[index], owner, mode)?;
@@ -170,6 +173,11 @@ impl Core {
             self.commit(Edit::MakeDirectory(inode));
         }
         Ok(parent)
+    }
+
+    fn widest_home_mode(&self) -> u16 {
+        let usual = if self.namespace.has_private_homes() { 0o700 } else { 0o777 };
+        STICKY | self.rules.home_mode.unwrap_or(usual)
     }
 
     pub(super) fn new_inode(&self, parent: InodeId, name: &str, owner: &str, mode: u16) -> Result<NewInode> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sengi_common::clock::Now;
 use sengi_common::rpc::CallId;
+use sengi_common::settings::Configure;
 use sengi_common::{ErrorKind, Settings};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::{NodeId, PROTOCOL_VERSION, datanode, fs};
@@ -297,4 +298,23 @@ fn a_tree_that_is_already_too_deep_can_be_read_and_moved_up_but_not_down() {
     };
     rename("/a/a", "/c").unwrap();
     assert_eq!(rename("/c", "/a/c").unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn homes_are_private_only_in_a_cluster_that_was_made_secure_unless_a_setting_says() {
+    let home_mode = |namespace, assignments: &[&str]| {
+        let mut settings = Settings::default();
+        assignments.iter().for_each(|assignment| settings.assign(assignment).unwrap());
+        let mut core = Core::new(namespace, settings, "root".to_owned(), 1);
+        mkdir(&mut core, &user("alice"), "/user/alice/work");
+        let mut core = restart(core);
+        mkdir(&mut core, &user("root"), "/user/bob");
+        ["/user/alice", "/user/bob"].map(|home| stat(&mut core, home).unwrap().mode)
+    };
+    let secure = "sengi.security.keys=/keys";
+    assert_eq!(home_mode(new_core().namespace, &[secure]), [0o700, 0o700]);
+    assert_eq!(home_mode(new_core().namespace, &[secure, "sengi.home.mode=750"])[0], 0o750);
+    let mut older = new_core();
+    mkdir(&mut older, &user("root"), "/data");
+    assert_eq!(home_mode(older.namespace, &[secure]), [0o777, 0o777]);
 }

@@ -148,4 +148,6 @@ pub enum Edit {
     IssueToken {
         time_ms: u64,
     },
+    /// The first edit of a cluster that is secure from its start.
+    MakeHomesPrivate,
 }

@@ -80,6 +80,7 @@ pub struct Namespace {
     live_jobs: LiveJobs,
     /// The latest date that a user's token has been given.
     last_token_ms: u64,
+    has_private_homes: bool,
 }
 
 impl Namespace {
@@ -117,6 +118,10 @@ impl Namespace {
 
     pub fn live_jobs(&self) -> &LiveJobs {
         &self.live_jobs
+    }
+
+    pub fn has_private_homes(&self) -> bool {
+        self.has_private_homes
     }
 
     pub fn last_token_ms(&self) -> u64 {
@@ -266,6 +271,7 @@ impl Namespace {
             }
             Edit::EndJob { job } => drop(self.live_jobs.jobs.remove(job)),
             Edit::AddMember { address } => drop(self.guard.members.insert(*address)),
+            Edit::MakeHomesPrivate => self.has_private_homes = true,
             Edit::IssueStamp => drop(self.take_serial()),
             Edit::FreshSerials { first } => self.header.issued.push(*first..*first),
             Edit::Remember { call, inode, .. } => self.retry_cache.remember(ANY_USER, *call, *inode),

@@ -40,6 +40,7 @@ pub enum Record {
     Calls(CallsRecord),
     LiveJobs(LiveJobs),
     LastToken(u64),
+    PrivateHomes(bool),
 }
 
 impl Namespace {
@@ -66,6 +67,7 @@ impl Namespace {
             .chain(self.open.iter().filter(|(_, open)| open.was_complete).map(|(&id, _)| Record::WasComplete(id)))
             .chain(self.retry_cache.records().map(Record::Calls))
             .chain([Record::LiveJobs(self.live_jobs.clone()), Record::LastToken(self.last_token_ms)])
+            .chain([Record::PrivateHomes(self.has_private_homes)])
             .chain([Record::Guard(self.guard.clone()), Record::End])
     }
 
@@ -76,6 +78,7 @@ impl Namespace {
             Record::Guard(guard) => self.guard = guard,
             Record::LiveJobs(live_jobs) => self.live_jobs = live_jobs,
             Record::LastToken(time_ms) => self.last_token_ms = time_ms,
+            Record::PrivateHomes(are_private) => self.has_private_homes = are_private,
             Record::Header(header) => self.header = header,
             Record::Inode { id, parent, name, ownership, mode, modified_ms, accessed_ms, file } => {
                 let kind = file.map_or_else(|| Kind::Directory(Box::default()), |file| self.load_file(id, file));
