@@ -115,6 +115,7 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
         Command::Namenode(options) => {
             let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
             let (folder, web) = (daemon.folder.clone(), sengi_web::routes(&daemon.address)?);
+            crate::trash::start_emptier(&daemon.address, &daemon.settings)?;
             sengi_namenode::run(
                 daemon,
                 web,

@@ -13,6 +13,7 @@ mod shell;
 mod shim;
 mod streaming;
 mod terminal;
+mod trash;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

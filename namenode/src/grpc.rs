@@ -102,6 +102,7 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .sliced(Core::summarize)
         .core(Core::make_directory)
         .core(Core::rename)
+        .sliced(Core::move_to_trash)
         .core(Core::concat)
         .sliced(Core::delete)
         .core(Core::set_attributes)

@@ -1,7 +1,7 @@
 //! The table of commands. A command's usage line is also what its arguments are checked against.
 
 use super::options::Arguments;
-use super::{Outcome, Shell, Stop, attributes, content, copies, find, listing, names, space};
+use super::{Outcome, Shell, Stop, attributes, content, copies, find, listing, names, remove, space};
 
 pub struct Command {
     pub name: &'static str,
@@ -27,7 +27,7 @@ const UPLOAD: &str = "f p l d t=THREADS q=QUEUE";
 const DOWNLOAD: &str = "f p crc ignoreCrc t=THREADS q=QUEUE";
 
 #[rustfmt::skip]
-static ALL: [Command; 33] = [
+static ALL: [Command; 34] = [
     command("appendToFile", "n", "LOCAL... FILE", "Add local files, or stdin for -, to the end of a file.",
         copies::append),
     command("cat", "ignoreCrc", "FILE...", "Print files.", content::cat),
@@ -41,6 +41,8 @@ static ALL: [Command; 33] = [
     command("cp", "f p* d t=THREADS q=QUEUE", "PATH... TARGET", "Copy, with the options of -put.", copies::cp),
     command("df", "h", "[PATH...]", "Show the cluster's size and free space.", space::df),
     command("du", "s h v x", "[PATH...]", "Show bytes, and bytes with replicas, of each entry; -s sums.", space::du),
+    command("expunge", "immediate", "", "Delete old trash checkpoints and make a new one; -immediate deletes all.",
+        remove::expunge),
     command("find", "", "[PATH...] [EXPRESSION...]", "Search by -name and -iname, with -print or -print0.", find::find),
     command("get", DOWNLOAD, "PATH... [LOCAL]", "Copy to this machine, with the options of -put.", copies::get),
     command("getmerge", "nl skip-empty-file", "PATH... LOCAL", "Join files into one; -nl adds a newline to each.",
@@ -57,8 +59,8 @@ static ALL: [Command; 33] = [
     command("put", UPLOAD, "LOCAL... [TARGET]",
         "Copy from this machine, or stdin for -: -f replaces, -p keeps times, owner and mode, -d writes in place.",
         copies::put),
-    command("rm", "f r R skipTrash safely", "PATH...", "Delete for good: -r folders too, -f ignores what is missing.",
-        names::rm),
+    command("rm", "f r R skipTrash safely", "PATH...",
+        "Delete, or with fs.trash.interval move to the trash: -r folders too, -f ignores what is missing.", remove::rm),
     command("rmdir", "-ignore-fail-on-non-empty", "FOLDER...", "Delete empty folders.", names::rmdir),
     command("setrep", "R w", "REPLICAS PATH...", "Set the replication of files; -w waits for it.", attributes::setrep),
     command("stat", "", "[FORMAT] PATH...", "Print %a %A %b %F %g %n %o %r %u %x %X %y or %Y.", listing::stat),
@@ -93,8 +95,8 @@ impl Command {
     }
 
     pub fn operand_counts(&self) -> (usize, usize) {
-        let required = self.operands.split(' ').filter(|operand| !operand.starts_with('[')).count();
-        (required, if self.operands.contains("...") { usize::MAX } else { self.operands.split(' ').count() })
+        let required = self.operands.split_whitespace().filter(|operand| !operand.starts_with('[')).count();
+        (required, if self.operands.contains("...") { usize::MAX } else { self.operands.split_whitespace().count() })
     }
 
     pub fn usage(&self) -> String {

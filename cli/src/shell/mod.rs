@@ -10,6 +10,7 @@ mod listing;
 mod mode;
 mod names;
 mod options;
+mod remove;
 mod space;
 
 use std::io::{BufWriter, IsTerminal, Stdout, Write};

@@ -1,15 +1,11 @@
-//! Commands that make, move and delete names.
+//! Commands that make and move names, and delete empty folders.
 
 use sengi_client::internal::Location;
 use sengi_common::{ErrorKind, Result, fail};
 
-use super::item::{Item, Place, problem};
+use super::item::{Place, problem};
 use super::options::Arguments;
 use super::{Outcome, Shell};
-use crate::terminal;
-
-/// `rm -safely` asks before it deletes more files than this.
-const SAFE_FILE_COUNT: u64 = 100;
 
 pub fn mkdir(shell: &mut Shell, arguments: Arguments) -> Outcome {
     for operand in &arguments.operands {
@@ -20,41 +16,6 @@ pub fn mkdir(shell: &mut Shell, arguments: Arguments) -> Outcome {
             )
         });
         shell.tolerate(outcome)?;
-    }
-    Ok(())
-}
-
-fn is_confirmed(item: &Item) -> Result<bool> {
-    let files = item.fs.summarize(item.path())?.files;
-    let mut answer = String::new();
-    if files > SAFE_FILE_COUNT {
-        terminal::note(&format!("Proceed deleting {files} files? (Y or N)"));
-        std::io::stdin().read_line(&mut answer)?;
-    }
-    Ok(files <= SAFE_FILE_COUNT || matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-fn remove(shell: &mut Shell, item: &Item, arguments: &Arguments) -> Result<()> {
-    if !arguments.has("r") && !arguments.has("R") {
-        item.require_file()?;
-    }
-    if arguments.has("safely") && !is_confirmed(item)? {
-        return shell.say("Delete aborted at user request.");
-    }
-    item.fs.remove_all(item.path())?;
-    shell.say(format_args!("Deleted {}", item.shown))
-}
-
-pub fn rm(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let is_excused = |error: &sengi_common::Error| error.kind() == ErrorKind::NotFound && arguments.has("f");
-    for operand in &arguments.operands {
-        let items = shell
-            .expand_in(operand, Location::Unspecified)
-            .or_else(|it| if is_excused(&it) { Ok(Vec::new()) } else { Err(it) });
-        for item in shell.tolerate(items)?.into_iter().flatten() {
-            let outcome = remove(shell, &item, &arguments).or_else(|it| if is_excused(&it) { Ok(()) } else { Err(it) });
-            shell.tolerate(outcome)?;
-        }
     }
     Ok(())
 }

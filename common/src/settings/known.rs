@@ -84,6 +84,12 @@ settings! {
         |text| choice(text, &[("CRC32C", ChecksumKind::Crc32c), ("CRC32", ChecksumKind::Crc32)]);
     /// Mode bits that new files and folders do not get.
     UMASK: u32 = "fs.permissions.umask-mode" | "dfs.umaskmode", "022", octal_mode;
+    /// How long `fs -rm` keeps files in the trash, in minutes. 0 deletes at once. The cluster's value, unless 0, wins.
+    TRASH_INTERVAL: Duration = "fs.trash.interval", "0", minutes;
+    /// How often the NameNode makes trash checkpoints and deletes old ones. By default, at `fs.trash.interval`.
+    TRASH_CHECKPOINT_INTERVAL: Duration = "fs.trash.checkpoint.interval", "0", minutes;
+    /// `fs -rm -safely` asks before it deletes more files than this for good.
+    SAFE_DELETE_LIMIT: u64 = "hadoop.shell.safely.delete.limit.num.files", "100", |text| number(text, 0..=u64::MAX);
     /// How long a client waits for a master to come back or to leave safe mode.
     CLIENT_WAIT: Duration = "sengi.client.wait", "60s", seconds;
     /// How long a transfer waits for a silent DataNode or TaskTracker before it turns to another.

@@ -39,6 +39,14 @@ pub fn seconds(text: &str) -> Parsed<Duration> {
     time(text, Duration::from_secs(1))
 }
 
+/// Hadoop takes fractions of a minute too.
+pub fn minutes(text: &str) -> Parsed<Duration> {
+    match text.parse::<f64>() {
+        Ok(minutes) => seconds(&format!("{}ms", (minutes * 60_000.0).round())),
+        Err(_) => seconds(text),
+    }
+}
+
 pub fn milliseconds(text: &str) -> Parsed<Duration> {
     time(text, Duration::from_millis(1))
 }

@@ -31,7 +31,7 @@ fn many_calls_share_a_connection_and_errors_keep_it() {
 #[test]
 fn a_retried_call_takes_effect_once_across_a_restart() {
     let cluster = Cluster::start("--nodes 1");
-    let rename = RenameRequest { from: "/a".to_owned(), to: "/b".to_owned(), overwrite: None };
+    let rename = RenameRequest { from: "/a".to_owned(), to: "/b".to_owned(), overwrite: None, move_to_trash: None };
     let call = |number| {
         Client::connect(&cluster.address, &account_name(), 7).call::<Flag>(number, "rename", &rename).unwrap().value
     };

@@ -22,6 +22,7 @@ mod staging;
 mod streaming;
 mod takeover;
 mod text_files;
+mod trash;
 mod waiting;
 mod webhdfs;
 mod writers;

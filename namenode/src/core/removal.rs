@@ -119,6 +119,21 @@ impl Core {
         self.at_most_once(user, |core| core.remove(inode)).map(Some)
     }
 
+    pub fn move_to_trash(
+        &mut self,
+        user: &User,
+        request: &fs::MoveToTrashRequest,
+        check: &mut SubtreeCheck,
+    ) -> Result<Option<Done>> {
+        if self.earlier_outcome(user).is_none() {
+            self.check_writable()?;
+            if !self.check_unlink_all(user, self.find(user, &request.rename.from)?, check)? {
+                return Ok(None);
+            }
+        }
+        self.rename(user, request.rename.clone()).map(Some)
+    }
+
     /// Deletes a subtree that the caller has checked.
     pub(super) fn remove(&mut self, inode: InodeId) -> Result<()> {
         let time_ms = self.now.wall_ms;

@@ -23,9 +23,22 @@ pub fn rename(
     Ok(Flag { value: false_on(RENAME_FAILURES, outcome)? })
 }
 
-pub fn rename_strictly(core: &mut Core, user: &User, request: hadoop::RenameRequest) -> Result<Done> {
-    let overwrite = request.overwrite();
-    core.rename(user, fs::RenameRequest { from: request.from, to: request.to, overwrite, into_folder: false })
+pub fn rename_strictly(
+    core: &mut Core,
+    user: &User,
+    request: &hadoop::RenameRequest,
+    check: &mut SubtreeCheck,
+) -> Result<Option<Done>> {
+    let rename = fs::RenameRequest {
+        from: request.from.clone(),
+        to: request.to.clone(),
+        overwrite: request.overwrite(),
+        into_folder: false,
+    };
+    if request.move_to_trash() {
+        return core.move_to_trash(user, &fs::MoveToTrashRequest { rename }, check);
+    }
+    core.rename(user, rename).map(Some)
 }
 
 pub fn delete(

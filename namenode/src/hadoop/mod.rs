@@ -102,7 +102,7 @@ impl Service for NameNode {
             }
             "mkdirs" => call.answer(changes::make_directories).await,
             "rename" => call.answer(changes::rename).await,
-            "rename2" => call.answer(changes::rename_strictly).await,
+            "rename2" => call.answer_in_slices(changes::rename_strictly).await,
             "delete" => call.answer_in_slices(changes::delete).await,
             "concat" => call.answer(changes::concat).await,
             "truncate" => call.answer(changes::truncate).await,

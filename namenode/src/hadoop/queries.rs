@@ -27,6 +27,7 @@ pub fn server_defaults(core: &mut Core, _: &User, _: Empty) -> Result<hadoop::Se
         write_packet_size: PACKET_SIZE as u32,
         replication: core.settings().get(&settings::REPLICATION),
         file_buffer_size: 4096,
+        trash_interval: core.settings().get(&settings::TRASH_INTERVAL).as_millis().div_ceil(60_000) as u64,
         checksum_type: core.settings().get(&settings::CHECKSUM).wire_type().into(),
     };
     Ok(hadoop::ServerDefaultsReply { defaults })

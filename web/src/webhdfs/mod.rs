@@ -98,6 +98,7 @@ async fn dispatch(operation: Operation, body: Body) -> Result<Response> {
         ("GET", "CHECKACCESS") => queries::check_access(it).await?.into_response(),
         ("GET", "GETHOMEDIRECTORY") => json_reply(json!({"Path": it.home()})),
         ("GET", "GETTRASHROOT") => json_reply(json!({"Path": it.home() + "/.Trash"})),
+        ("GET", "GETTRASHROOTS") => json_reply(queries::trash_roots(it).await?),
         ("GET", "GETDELEGATIONTOKEN") => json_reply(json!({"Token": null})),
         ("PUT", "CREATE") => uploads::create(operation, body).await?,
         ("POST", "APPEND") => uploads::append(operation, body).await?,

@@ -165,6 +165,37 @@ pub fn server_defaults(it: &Operation) -> Value {
         "writePacketSize": sengi_proto::packet::PACKET_SIZE,
         "fileBufferSize": 4096,
         "encryptDataTransfer": false,
-        "trashInterval": 0,
+        "trashInterval": set.get(&settings::TRASH_INTERVAL).as_millis().div_ceil(60_000) as u64,
     }})
+}
+
+/// The caller's trash, or with `allusers` each one that the caller can see.
+pub async fn trash_roots(it: &Operation) -> Result<Value> {
+    let is_for_all = it.parameters.flag("allusers")?.unwrap_or(false);
+    let fs = it.fs();
+    let own = it.home();
+    let roots = crate::threads::unblock(move || {
+        let mut homes = vec![own];
+        if is_for_all {
+            let listed = sengi_common::tolerating(sengi_common::ErrorKind::NotFound, fs.list("/user"))?;
+            homes = listed.into_iter().map(|home| home.path).collect();
+        }
+        let mut roots = Vec::new();
+        for home in homes {
+            roots.extend(sengi_common::tolerating(
+                sengi_common::ErrorKind::PermissionDenied,
+                fs.find(&format!("{home}/.Trash")),
+            )?);
+        }
+        Ok(roots)
+    })
+    .await?;
+    let describe = |root: &sengi_client::FileStatus| {
+        json!({
+            "path": root.path, "length": 0, "isdir": true, "block_replication": 0, "blocksize": 0,
+            "modification_time": root.modified_ms, "access_time": root.accessed_ms,
+            "permission": format!("{:o}", root.mode), "owner": root.owner, "group": root.group,
+        })
+    };
+    Ok(json!({"Paths": roots.iter().map(describe).collect::<Vec<_>>()}))
 }

@@ -1,0 +1,79 @@
+//! `-rm` and `-expunge`.
+
+use sengi_client::internal::{Internals, Location};
+use sengi_common::settings::{Configure, SAFE_DELETE_LIMIT};
+use sengi_common::{Error, ErrorKind, Result};
+
+use super::item::Item;
+use super::options::Arguments;
+use super::{Outcome, Shell};
+use crate::terminal;
+use crate::trash::{self, Trash};
+
+fn is_confirmed(shell: &Shell, item: &Item) -> Result<bool> {
+    let settings = item.fs.cluster().map_or(&shell.settings, |cluster| cluster.settings());
+    let limit = settings.get(&SAFE_DELETE_LIMIT);
+    let files = item.fs.summarize(item.path())?.files;
+    if limit == 0 || files <= limit {
+        return Ok(true);
+    }
+    terminal::note(&format!("Proceed deleting {files} files? (Y or N)"));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Returns false if there is no trash, or the item is in it already.
+fn move_to_trash(shell: &Shell, item: &Item) -> Result<bool> {
+    if trash::interval(&item.fs, &shell.settings)?.is_zero() {
+        return Ok(false);
+    }
+    let trash = Trash::of(&item.fs)?;
+    if trash.holds(item.path()) {
+        return Ok(false);
+    }
+    let advise = |error: Error| error.reworded(|cause| format!("{cause}. Consider using -skipTrash option"));
+    let moved = trash.move_in(item.path()).map_err(advise)?;
+    terminal::note(&format!("Moved: '{}' to trash at: {}", item.fs.uri(item.path())?, item.fs.uri(&moved)?));
+    Ok(true)
+}
+
+fn remove(shell: &mut Shell, item: &Item, arguments: &Arguments) -> Result<()> {
+    if !arguments.has("r") && !arguments.has("R") {
+        item.require_file()?;
+    }
+    if !arguments.has("skipTrash") && move_to_trash(shell, item)? {
+        return Ok(());
+    }
+    if arguments.has("safely") && !is_confirmed(shell, item)? {
+        return shell.say("Delete aborted at user request.");
+    }
+    item.fs.remove_all(item.path())?;
+    shell.say(format_args!("Deleted {}", item.shown))
+}
+
+pub fn rm(shell: &mut Shell, arguments: Arguments) -> Outcome {
+    let is_excused = |error: &Error| error.kind() == ErrorKind::NotFound && arguments.has("f");
+    for operand in &arguments.operands {
+        let items = match shell.expand_in(operand, Location::Unspecified) {
+            Err(error) if is_excused(&error) => continue,
+            items => items,
+        };
+        for item in shell.tolerate(items)?.unwrap_or_default() {
+            match remove(shell, &item, &arguments) {
+                Err(error) if is_excused(&error) => {}
+                outcome => drop(shell.tolerate(outcome)?),
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn expunge(shell: &mut Shell, arguments: Arguments) -> Outcome {
+    let fs = shell.place("/")?.fs;
+    let trash = Trash::of(&fs)?;
+    if arguments.has("immediate") {
+        return Ok(trash.empty()?);
+    }
+    Ok(trash.expunge(trash::interval(&fs, &shell.settings)?)?)
+}

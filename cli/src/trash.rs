@@ -1,0 +1,195 @@
+//! The trash, laid out as Hadoop's clients lay it out, so that they and sengi share it.
+//!
+//! `fs -rm` moves a path to `/user/NAME/.Trash/Current/`, below its old parents. Now and then `Current` is renamed to
+//! the time, which makes it a checkpoint, and a checkpoint is deleted once it is older than `fs.trash.interval`. The
+//! NameNode's process does that for all users, and `fs -expunge` for one. Deleting in any other way skips the trash.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use sengi_client::FileSystem;
+use sengi_client::internal::{Internals, join, parent};
+use sengi_common::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL, UMASK};
+use sengi_common::{Error, ErrorKind, Result, Settings, clock, error, fail, security, tolerating};
+use sengi_proto::fs::{DescribeRequest, MoveToTrashRequest, RenameRequest};
+
+const CURRENT: &str = "Current";
+/// In local time. A second checkpoint of the same moment has `-1` after it.
+const CHECKPOINT_FORMAT: &str = "%y%m%d%H%M%S";
+/// How often a name that turns out to be taken is replaced by another.
+const NAME_TRIES: u64 = 1000;
+
+/// One user's trash.
+pub struct Trash {
+    fs: FileSystem,
+    root: String,
+}
+
+/// The cluster's interval, or the client's own where the cluster has none.
+pub fn interval(fs: &FileSystem, own: &Settings) -> Result<Duration> {
+    // A client has the cluster's settings under its own, so where neither has an interval it need not ask.
+    if let Ok(cluster) = fs.cluster()
+        && cluster.settings().text(TRASH_INTERVAL.name).is_some()
+    {
+        let servers = Settings::from_checked(cluster.namenode().call(DescribeRequest {})?.settings);
+        if !servers.get(&TRASH_INTERVAL).is_zero() {
+            return Ok(servers.get(&TRASH_INTERVAL));
+        }
+    }
+    Ok(own.get(&TRASH_INTERVAL))
+}
+
+fn is_at_or_below(path: &str, folder: &str) -> bool {
+    path == folder || path.starts_with(&join(folder, ""))
+}
+
+impl Trash {
+    pub fn of(fs: &FileSystem) -> Result<Self> {
+        let home = match fs.cluster() {
+            Ok(_) => fs.resolve(".")?,
+            Err(_) => {
+                let home =
+                    std::env::home_dir().ok_or_else(|| error!(NotFound, "there is no home folder for a trash"))?;
+                fs.resolve(&home.to_string_lossy())?
+            }
+        };
+        Ok(Self { fs: fs.clone(), root: join(&home, ".Trash") })
+    }
+
+    pub fn holds(&self, path: &str) -> bool {
+        is_at_or_below(path, &self.root)
+    }
+
+    /// Returns where the path is now.
+    pub fn move_in(&self, path: &str) -> Result<String> {
+        if is_at_or_below(&self.root, path) {
+            fail!(InvalidInput, "Cannot move \"{path}\" to the trash, as it contains the trash");
+        }
+        let mut target = format!("{}/{CURRENT}{path}", self.root);
+        for _ in 0..NAME_TRIES {
+            let Err(error) = self.make_folders(parent(&target)).and_then(|()| self.rename(path, &target)) else {
+                return Ok(target);
+            };
+            match error.kind() {
+                ErrorKind::AlreadyExists | ErrorKind::NotADirectory => target = self.round_the_obstacle(&target)?,
+                // A checkpoint has taken the folders that were just made.
+                ErrorKind::NotFound if self.fs.find(path)?.is_some() => {}
+                _ => return Err(error),
+            }
+        }
+        fail!(Other, "{target}: no name is free in the trash")
+    }
+
+    /// Those in the trash are for their user alone.
+    fn make_folders(&self, folder: &str) -> Result<()> {
+        let Ok(cluster) = self.fs.cluster() else {
+            self.fs.create_dir_all(folder)?;
+            return self.fs.set_mode(&self.root, 0o700);
+        };
+        self.fs.create_dir_all(parent(&self.root))?;
+        let mut private = Settings::default();
+        private.set(UMASK.name, "077")?;
+        FileSystem::from(cluster.with_settings(&private)).create_dir_all(folder).map(drop)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let Ok(cluster) = self.fs.cluster() else { return self.fs.rename(from, to) };
+        let rename = RenameRequest { from: from.to_owned(), to: to.to_owned(), overwrite: false, into_folder: false };
+        cluster.namenode().call(MoveToTrashRequest { rename }).map(drop)
+    }
+
+    /// Adds the time to the name that is in the way: the target's own, or that of a file where a folder has to be.
+    fn round_the_obstacle(&self, target: &str) -> Result<String> {
+        let mut obstacle = target;
+        while tolerating(ErrorKind::NotADirectory, self.fs.find(obstacle))?.is_none() {
+            obstacle = parent(obstacle);
+        }
+        if obstacle.len() <= join(&self.root, CURRENT).len() {
+            fail!(NotADirectory, "{obstacle}: Is not a directory");
+        }
+        Ok(format!("{obstacle}{}{}", clock::wall_ms(), &target[obstacle.len()..]))
+    }
+
+    /// Deletes the checkpoints that are older than `interval`, and makes a new one.
+    pub fn expunge(&self, interval: Duration) -> Result<()> {
+        let zone = TimeZone::system();
+        let now = Timestamp::now();
+        let mut outcome = Ok(());
+        for entry in tolerating(ErrorKind::NotFound, self.fs.list(&self.root))? {
+            let Some(made) = checkpoint_time(entry.name(), &zone) else { continue };
+            if Duration::try_from(now.duration_since(made)).is_ok_and(|age| age >= interval) {
+                outcome = outcome.and(tolerating(ErrorKind::NotFound, self.fs.remove_all(&entry.path)));
+            }
+        }
+        outcome.and(self.make_checkpoint(&now.to_zoned(zone).strftime(CHECKPOINT_FORMAT).to_string()))
+    }
+
+    fn make_checkpoint(&self, time: &str) -> Result<()> {
+        for number in 0..NAME_TRIES {
+            let name = if number == 0 { time.to_owned() } else { format!("{time}-{number}") };
+            match self.fs.rename(&join(&self.root, CURRENT), &join(&self.root, &name)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                renamed => return tolerating(ErrorKind::NotFound, renamed),
+            }
+        }
+        fail!(Other, "{}: no name is free for a checkpoint", self.root)
+    }
+
+    /// Deletes all that was ever moved here.
+    pub fn empty(&self) -> Result<()> {
+        for entry in tolerating(ErrorKind::NotFound, self.fs.list(&self.root))? {
+            if entry.name() == CURRENT || checkpoint_time(entry.name(), &TimeZone::UTC).is_some() {
+                tolerating(ErrorKind::NotFound, self.fs.remove_all(&entry.path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The latest moment that the name can stand for, since an hour comes twice when clocks are put back.
+fn checkpoint_time(name: &str, zone: &TimeZone) -> Option<Timestamp> {
+    let time = name.split('-').next().filter(|time| time.len() == "yyMMddHHmmss".len())?;
+    let civil = DateTime::strptime(CHECKPOINT_FORMAT, time).ok()?;
+    zone.to_ambiguous_timestamp(civil).later().ok()
+}
+
+/// Starts the thread that empties every user's trash, if the NameNode at this address has a trash interval.
+pub fn start_emptier(namenode: &str, settings: &Settings) -> Result<()> {
+    let interval = settings.get(&TRASH_INTERVAL);
+    if interval.is_zero() {
+        return Ok(());
+    }
+    let mut period = settings.get(&TRASH_CHECKPOINT_INTERVAL);
+    if period.is_zero() || period > interval {
+        period = interval;
+    }
+    let period_ms = (period.as_millis() as u64).max(1000);
+    let namenode = namenode.to_owned();
+    let emptier = move || {
+        loop {
+            // At multiples of the period on the clock, so that restarts do not put it off.
+            std::thread::sleep(Duration::from_millis(period_ms - clock::wall_ms() % period_ms));
+            if let Err(error) = expunge_all(&namenode, interval) {
+                tracing::warn!("cannot empty the trash: {error}");
+            }
+        }
+    };
+    std::thread::Builder::new().spawn(emptier).map(drop).map_err(Error::from)
+}
+
+/// It acts as each user in turn. A user may have moved a folder there that they have no right to delete.
+fn expunge_all(namenode: &str, interval: Duration) -> Result<()> {
+    let fs = FileSystem::connect_as(namenode, &security::own_user(), &Settings::default())?;
+    for home in tolerating(ErrorKind::NotFound, fs.list("/user"))? {
+        let as_user = FileSystem::from(fs.cluster()?.as_caller(|connection| connection.as_user(home.name())));
+        let trash = Trash { fs: as_user, root: join(&home.path, ".Trash") };
+        if fs.find(&trash.root)?.is_some()
+            && let Err(error) = trash.expunge(interval)
+        {
+            tracing::warn!("cannot empty {:?}: {:?}", trash.root, error.to_string());
+        }
+    }
+    Ok(())
+}
