@@ -6,6 +6,7 @@ mod jobs;
 mod limits;
 mod locality;
 mod scale;
+mod stalls;
 mod storage;
 mod variants;
 
@@ -24,6 +25,7 @@ const ROWS: &[(&str, bool, fn())] = &[
     ("many-bytes", false, scale::bytes),
     ("many-tasks", false, scale::tasks),
     ("many-files", false, scale::files),
+    ("stalls", false, stalls::stalls),
     ("locality", false, locality::locality),
 ];
 

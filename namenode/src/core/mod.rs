@@ -174,6 +174,10 @@ impl Core {
         self.work_off_backlog();
     }
 
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

@@ -1,0 +1,181 @@
+//! How long one caller waits while the NameNode does its largest pieces of work, with ten million files of one block
+//! each. The NameNode is a real process. Its DataNodes only report replicas, and hold no bytes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use sengi_client::internal::Internals;
+use sengi_client::{FileSystem, Settings};
+use sengi_common::clock::Now;
+use sengi_common::daemon::account_name;
+use sengi_common::rpc::{self, Connection};
+use sengi_integration::hadoop_rpc::Client;
+use sengi_integration::{Run, http, own_loopback_address, sengi, wait_until};
+use sengi_namenode::core::{Core, User};
+use sengi_namenode::stored::{Namespace, Ownership, write_checkpoint};
+use sengi_proto::datanode::change::Change;
+use sengi_proto::datanode::{self, Heartbeat, Registration};
+use sengi_proto::fs::{self, NodeState};
+use sengi_proto::{FILE_BLOCK_LIMIT, NodeId, PROTOCOL_VERSION, hadoop};
+
+use crate::figures::{Figure, compare, seconds, settle};
+
+const FILES: usize = 10_000_000;
+const FOLDERS: usize = 10;
+const LIMIT_MS: f64 = 50.0;
+/// Not the superuser, whose deletions need no check.
+const OWNER: &str = "owner";
+const REPORT_BATCH: usize = 10_000;
+
+fn user(name: &str) -> User {
+    User { name: name.to_owned(), groups: Default::default(), call: None }
+}
+
+fn registration(number: u64) -> Registration {
+    let name = format!("node-{number}");
+    let node = fs::Node { id: NodeId(number), name: name.clone(), rack: "/rack".to_owned(), address: name };
+    Registration { node, protocol: PROTOCOL_VERSION, ..Default::default() }
+}
+
+fn heartbeat(blocks: &[fs::Block]) -> Heartbeat {
+    let stored = |&block| Change::Stored(datanode::Replica { block, finalized: true, damaged: false });
+    Heartbeat {
+        space: fs::Space { capacity: 1 << 50, free: 1 << 50, failed_folders: Vec::new() },
+        changes: blocks.iter().map(|block| datanode::Change { change: Some(stored(block)) }).collect(),
+        ..Default::default()
+    }
+}
+
+fn write_file(core: &mut Core, path: String, count: usize, blocks: &mut Vec<fs::Block>) {
+    let owner = user(OWNER);
+    let holder = "bench".to_owned();
+    let request = fs::CreateRequest {
+        path,
+        holder: holder.clone(),
+        mode: 0o644,
+        parents: true,
+        replication: 1,
+        block_size: 512,
+        overwrite: false,
+    };
+    let lease = fs::Lease { file: core.create(&owner, request).unwrap().id, holder };
+    let mut last = None;
+    for _ in 0..count {
+        let request = fs::AddBlockRequest { lease: lease.clone(), previous: last, ..Default::default() };
+        last = Some(fs::Block { length: 512, ..core.add_block(&owner, request).unwrap().block });
+        blocks.extend(last);
+    }
+    core.complete(&owner, fs::CompleteRequest { lease, last }).unwrap();
+    core.drain_edits().for_each(drop);
+}
+
+/// Fills a NameNode's folder through its core, which is far quicker than through its port. `node-1` is being
+/// decommissioned. Returns all blocks.
+fn make_namespace(folder: &Path) -> Vec<fs::Block> {
+    let superuser = user(&account_name());
+    let ownership = Ownership { owner: account_name().into(), group: "supergroup".into() };
+    let namespace = Namespace::new("bench".to_owned(), &ownership, 0).unwrap();
+    let mut core = Core::new(namespace, Settings::default(), account_name(), 1);
+    core.set_time(Now { wall_ms: sengi_common::clock::wall_ms(), uptime: Duration::ZERO });
+    for number in [1, 2] {
+        let session = core.register(&superuser, registration(number)).unwrap();
+        core.heartbeat(session, Heartbeat { ends_full_report: true, ..heartbeat(&[]) }).unwrap();
+    }
+    core.decommission(&superuser, fs::DecommissionRequest { node: "node-1".to_owned(), cancel: false }).unwrap();
+    let mut blocks = Vec::new();
+    write_file(&mut core, "/tmp/tree/large/file".to_owned(), FILE_BLOCK_LIMIT, &mut blocks);
+    for number in 0..FILES {
+        let name = (number as u32).wrapping_mul(0x9e37_79b9);
+        write_file(&mut core, format!("/tmp/tree/{}/file-{name:010}", number % FOLDERS), 1, &mut blocks);
+    }
+    let file = std::fs::File::create(folder.join(format!("checkpoint-{:020}", core.last_edit()))).unwrap();
+    write_checkpoint(&mut std::io::BufWriter::new(file), core.namespace()).unwrap();
+    blocks
+}
+
+/// Plays a DataNode with all the blocks, until the flag that it returns is set.
+fn start_datanode(address: &str, number: u64, blocks: Arc<[fs::Block]>) -> Arc<AtomicBool> {
+    let namenode = Connection::new("NameNode", address, &account_name()).unwrap();
+    let must_stop = Arc::new(AtomicBool::new(false));
+    let flag = must_stop.clone();
+    let opening = Heartbeat { registration: Some(registration(number)), ..heartbeat(&[]) };
+    let mut link = rpc::block_on(namenode.open(opening)).unwrap();
+    let sender = link.sender();
+    std::thread::spawn(move || while rpc::block_on(link.receive()).is_ok() {});
+    std::thread::spawn(move || {
+        for batch in blocks.chunks(REPORT_BATCH) {
+            rpc::block_on(sender.send(heartbeat(batch))).unwrap();
+        }
+        let mut next = Heartbeat { ends_full_report: true, ..heartbeat(&[]) };
+        while !must_stop.load(Ordering::Relaxed) && rpc::block_on(sender.send(next)).is_ok() {
+            next = heartbeat(&[]);
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    });
+    flag
+}
+
+/// Prints the longest that a `stat` or a `/healthz` took while the work was under way.
+fn measure(work: &str, address: &str, run: impl FnOnce() + Send) {
+    let fs = FileSystem::connect_as(address, OWNER, &Settings::default()).unwrap();
+    let longest = std::thread::scope(|scope| {
+        let working = scope.spawn(run);
+        let mut longest = 0f64;
+        while !working.is_finished() {
+            longest = longest.max(seconds(|| fs.status("/").unwrap()));
+            longest = longest.max(seconds(|| http::request(address, "GET /healthz", &[], b"")));
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        longest
+    });
+    compare(
+        &format!("Longest wait during {work}"),
+        Figure::of(" ms", [longest * 1e3]),
+        "The limit",
+        Figure::of(" ms", [LIMIT_MS]),
+    );
+}
+
+pub fn stalls() {
+    let folder = tempfile::tempdir().unwrap();
+    let blocks: Arc<[fs::Block]> = make_namespace(folder.path()).into();
+    settle();
+    let host = own_loopback_address();
+    let address = &format!("{host}:8020");
+    let _namenode =
+        sengi(["namenode", "-Dsengi.node.timeout=20s", "--bind", &host, "--dir"]).arg(folder.path()).start();
+    wait_until("the NameNode answers", || FileSystem::connect_as(address, OWNER, &Settings::default()).is_ok());
+    let fs = &FileSystem::connect_as(address, OWNER, &Settings::default()).unwrap();
+    let report = || fs.cluster().unwrap().namenode().call(fs::ReportRequest {}).unwrap();
+    let connected = || fs.cluster().unwrap().namenode().call(fs::DescribeRequest {}).unwrap().connected_nodes.len();
+
+    let [first, _second] = [1, 2].map(|number| start_datanode(address, number, blocks.clone()));
+    measure("two full block reports", address, || {
+        wait_until("both nodes have reported", || connected() == 2);
+        wait_until("all blocks are reviewed", || report().missing == 0);
+    });
+    measure("a content summary", address, || assert_eq!(fs.summarize("/").unwrap().files as usize, FILES + 1));
+    measure("a scrape with a drained node", address, || {
+        let metrics = http::request(address, "GET /metrics", &[], b"").text();
+        assert!(metrics.contains("sengi_datanodes{state=\"decommissioned\"} 1"), "{metrics}");
+    });
+    measure("Hadoop's listing of a file of 100,000 blocks", address, || {
+        let request = hadoop::ListingRequest {
+            path: "/tmp/tree/large".to_owned(),
+            start_after: String::new(),
+            need_location: true,
+        };
+        let reply: hadoop::ListingReply = Client::connect(address, OWNER, 1).call(1, "getListing", &request).unwrap();
+        assert_eq!(reply.listing.unwrap().entries[0].locations.as_ref().unwrap().blocks.len(), FILE_BLOCK_LIMIT);
+    });
+    measure("a node's death", address, || {
+        first.store(true, Ordering::Relaxed);
+        wait_until("its replicas are forgotten", || report().nodes[0].state() == NodeState::Dead);
+    });
+    measure("a recursive delete", address, || {
+        fs.remove_all("/tmp/tree").unwrap();
+        wait_until("all is freed", || report().blocks == 0);
+    });
+}
