@@ -1,12 +1,16 @@
 //! The faults, and undoing them.
 
+use std::net::TcpStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::process::Signal;
-use sengi_integration::data;
 use sengi_integration::hosts::Hosts;
+use sengi_integration::{data, wait_until};
 
-use crate::rack::{CLIENT, Daemon, Rack, SERVERS, daemons_of};
+use crate::rack::{CLIENT, DESCRIPTORS, Daemon, Rack, SERVERS, daemons_of, port_of};
+
+const JOBTRACKER: Daemon = (0, "jobtracker");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -16,6 +20,12 @@ pub enum Kind {
     Pause,
     Partition,
     FlippedBit,
+    /// All daemons are killed, and start in any order, far apart.
+    LateStart,
+    /// It stands by, or takes over from a paused one and is then killed.
+    SecondJobTracker,
+    /// More idle connections than the daemon has descriptors.
+    Crowd,
 }
 
 pub enum Undo {
@@ -24,6 +34,9 @@ pub enum Undo {
     Delete(PathBuf),
     Resume(Daemon),
     Reconnect,
+    StartInTurn,
+    Dismiss(Daemon),
+    HangUp(Vec<TcpStream>),
 }
 
 pub struct Injector<'a> {
@@ -32,6 +45,7 @@ pub struct Injector<'a> {
     /// Those of the jobs' input, which nobody changes.
     pub blocks: Vec<u64>,
     pub flips: u64,
+    pub takeovers: u64,
 }
 
 impl Injector<'_> {
@@ -61,6 +75,30 @@ impl Injector<'_> {
                 );
                 return Undo::Reconnect;
             }
+            Kind::LateStart => {
+                (0..SERVERS).flat_map(daemons_of).for_each(|daemon| rack.kill(daemon));
+                return Undo::StartInTurn;
+            }
+            Kind::SecondJobTracker => {
+                let second = (host.max(1), "jobtracker");
+                rack.start_one(self.hosts, second);
+                wait_until("it has asked for the lease", || {
+                    rack.has_logged(second, "waiting") || rack.has_logged(second, "is up")
+                });
+                if self.random.bool() {
+                    rack.signal(JOBTRACKER, Signal::STOP);
+                    wait_until("it has taken over", || rack.has_logged(second, "is up"));
+                    rack.signal(JOBTRACKER, Signal::CONT);
+                    self.takeovers += 1;
+                }
+                return Undo::Dismiss(second);
+            }
+            Kind::Crowd => {
+                let address = format!("{}:{}", Hosts::ip(host), port_of(daemon)).parse().unwrap();
+                let crowd = (0..DESCRIPTORS + 50)
+                    .map_while(|_| TcpStream::connect_timeout(&address, Duration::from_secs(2)).ok());
+                return Undo::HangUp(crowd.collect());
+            }
             Kind::FlippedBit => {
                 self.random.shuffle(&mut self.blocks);
                 let holders = || (host..SERVERS).chain(1..host);
@@ -77,7 +115,7 @@ impl Injector<'_> {
         Undo::Nothing
     }
 
-    pub fn undo(&self, rack: &mut Rack, undo: Undo) {
+    pub fn undo(&mut self, rack: &mut Rack, undo: Undo) {
         match undo {
             Undo::Nothing => {}
             Undo::Restore(victims) => victims.into_iter().for_each(|host| rack.disks[host].restore()),
@@ -86,6 +124,17 @@ impl Injector<'_> {
                 std::fs::remove_file(&filler).unwrap();
                 sengi_common::durable::sync_folder(filler.parent().unwrap()).unwrap();
             }
+            Undo::StartInTurn => {
+                let mut daemons: Vec<Daemon> = (0..SERVERS).flat_map(daemons_of).collect();
+                self.random.shuffle(&mut daemons);
+                for daemon in daemons {
+                    rack.start_one(self.hosts, daemon);
+                    // Some gaps are longer than a node's timeout.
+                    std::thread::sleep(Duration::from_millis([0, 0, 0, 100, 1900][self.random.usize(..5)]));
+                }
+            }
+            Undo::Dismiss(daemon) => rack.kill(daemon),
+            Undo::HangUp(crowd) => drop(crowd),
             Undo::Resume(daemon) => rack.signal(daemon, Signal::CONT),
             Undo::Reconnect => (0..SERVERS).for_each(|host| self.hosts.drop_from(host, &[])),
         }

@@ -5,8 +5,9 @@
 mod faults;
 mod rack;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use sengi_integration::workload::{Progress, Writer, while_writing};
 use sengi_integration::{Run, data, wait_until};
 
 /// A round's faults. Those of one step overlap, on different hosts.
-const HARSH_ROUND: [&[Kind]; 7] = {
+const HARSH_ROUND: [&[Kind]; 10] = {
     use Kind::*;
     [
         &[PowerCut],
@@ -29,6 +30,9 @@ const HARSH_ROUND: [&[Kind]; 7] = {
         &[FullDisk, Kill],
         &[Kill, FlippedBit],
         &[Partition, Pause],
+        &[LateStart],
+        &[SecondJobTracker],
+        &[Crowd, Crowd],
     ]
 };
 /// The last rounds leave the daemons alive, so that growth would show.
@@ -48,8 +52,8 @@ fn connect(wait: &str) -> FileSystem {
 }
 
 fn job(hosts: &Hosts, output: &str) -> std::process::Command {
-    let mut command =
-        hosts.sengi(CLIENT, "run streaming -input /in -reducer uniq -numReduceTasks 2 -Dmapred.min.split.size=256k");
+    let mut command = hosts
+        .sengi(CLIENT, "run --json streaming -input /in -reducer uniq -numReduceTasks 2 -Dmapred.min.split.size=256k");
     command.args(["-mapper", "sh -c 'sleep 0.2; cat'", "-output", output]);
     command
 }
@@ -68,10 +72,16 @@ fn keep_reading(input: &[u8], progress: &Progress) {
     }
 }
 
-/// A submission that a fault refuses makes no job. Every job that was made is checked afterwards.
-fn keep_submitting(hosts: &Hosts, progress: &Progress) {
+/// A submission that a fault refuses makes no job, and a client may lose sight of its job. Whichever JobTracker has
+/// had it, every output is checked afterwards.
+fn keep_submitting(hosts: &Hosts, progress: &Progress, succeeded: &Mutex<Vec<String>>) {
     while !progress.must_stop.load(Ordering::Relaxed) {
-        job(hosts, &format!("/out/{:x}", fastrand::u64(..))).outcome();
+        let output = format!("/out/{:x}", fastrand::u64(..));
+        let outcome = job(hosts, &output).outcome();
+        if !outcome.stdout.is_empty() {
+            assert_eq!(outcome.json()["state"], "SUCCEEDED", "{}", outcome.stderr);
+            succeeded.lock().unwrap().push(output);
+        }
         std::thread::sleep(Duration::from_millis(100));
     }
 }
@@ -98,14 +108,17 @@ fn nothing_is_lost_and_every_job_is_exact() {
     let (quiet, blocks) =
         (output_of(&fs, "/quiet"), fs.list_with_blocks("/in").unwrap()[0].blocks.iter().map(|it| it.id).collect());
     let mut injector =
-        Injector { hosts: &hosts, random: fastrand::Rng::with_seed(number("SEED", 1)), blocks, flips: 0 };
-    let (mut writers, mut faults, mut checked_jobs, mut disturbed_jobs) =
-        ([1, 2].map(Writer::new), BTreeMap::<Kind, u32>::new(), 1, 0);
+        Injector { hosts: &hosts, random: fastrand::Rng::with_seed(number("SEED", 1)), blocks, flips: 0, takeovers: 0 };
+    let mut writers = [1, 2].map(Writer::new);
+    let mut faults = BTreeMap::<Kind, u32>::new();
+    let mut checked_jobs = BTreeSet::new();
+    let mut disturbed_jobs = 0;
 
     let (rounds, mut acknowledged) = (number("ROUNDS", 25), 0);
     for round in 0..rounds + GENTLE_ROUNDS {
         let (mut steps, mut spans) =
             (if round < rounds { HARSH_ROUND.to_vec() } else { GENTLE_ROUND.to_vec() }, Vec::new());
+        let succeeded = Mutex::default();
         injector.random.shuffle(&mut steps);
         while_writing(
             &mut writers,
@@ -114,7 +127,7 @@ fn nothing_is_lost_and_every_job_is_exact() {
                 std::thread::scope(|scope| {
                     let _stop = progress.stop_on_drop();
                     scope.spawn(|| keep_reading(input, progress));
-                    (0..2).for_each(|_| drop(scope.spawn(|| keep_submitting(&hosts, progress))));
+                    (0..2).for_each(|_| drop(scope.spawn(|| keep_submitting(&hosts, progress, &succeeded))));
                     for kinds in steps {
                         progress.wait_for_more(injector.random.u64(1..12));
                         let (first, started) = (injector.random.usize(..SERVERS), wall_ms());
@@ -140,14 +153,18 @@ fn nothing_is_lost_and_every_job_is_exact() {
         });
         let bytes: usize = writers.iter_mut().map(|writer| writer.check(&fs)).sum();
         let jobs = Jobs::of(&fs).unwrap();
-        for listed in jobs.list().unwrap().split_off(checked_jobs) {
+        for listed in jobs.list().unwrap().into_iter().filter(|listed| checked_jobs.insert(listed.id.clone())) {
             let status = jobs.get(&listed.id).unwrap().wait_at_most(Duration::from_secs(120)).unwrap();
             assert!(status.state == JobState::Succeeded && output_of(&fs, &status.output) == quiet, "{status:?}");
-            fs.remove_all(&status.output).unwrap();
-            checked_jobs += 1;
+
             disturbed_jobs += u32::from(
                 spans.iter().any(|span| *span.start() <= status.finish_ms.unwrap() && status.start_ms <= *span.end()),
             );
+        }
+        let outputs = fs.glob("/out/*").unwrap().into_iter().map(|folder| folder.path);
+        for output in outputs.chain(succeeded.into_inner().unwrap()).collect::<BTreeSet<_>>() {
+            assert!(output_of(&fs, &output) == quiet, "{output}");
+            fs.remove_all(&output).unwrap();
         }
         let usage = rack.usage();
         println!(
@@ -156,7 +173,7 @@ fn nothing_is_lost_and_every_job_is_exact() {
         );
         assert!(usage.iter().zip(USAGE_LIMITS).all(|(used, limit)| *used <= limit), "something grows");
     }
-    println!("{} faults: {faults:?}", faults.values().sum::<u32>());
+    println!("{} faults, with {} takeovers: {faults:?}", faults.values().sum::<u32>(), injector.takeovers);
     println!(
         "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet \
          run's output"

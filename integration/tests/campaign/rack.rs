@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use sengi_common::linux;
 use sengi_integration::disk::Disk;
 use sengi_integration::hosts::Hosts;
-use sengi_integration::{Run, Running};
+use sengi_integration::{Run, Running, program};
 
 pub const SERVERS: usize = 5;
 pub const CLIENT: usize = SERVERS;
@@ -23,6 +23,13 @@ pub fn daemons_of(host: usize) -> [Daemon; 2] {
     if host == 0 { ["namenode", "jobtracker"] } else { ["datanode", "tasktracker"] }.map(|role| (host, role))
 }
 
+/// Every daemon's hard limit, which a crowd of connections can reach.
+pub const DESCRIPTORS: usize = 256;
+
+pub fn port_of((host, role): Daemon) -> usize {
+    8020 + daemons_of(host).iter().position(|daemon| daemon.1 == role).unwrap_or(2)
+}
+
 pub struct Rack {
     running: BTreeMap<Daemon, Running>,
     pub disks: Vec<Disk>,
@@ -33,33 +40,36 @@ impl Rack {
         Self { running: BTreeMap::new(), disks: (0..SERVERS).map(|_| Disk::make("1G")).collect() }
     }
 
-    /// Starts whichever daemons are down. One that has ended by itself must have had a full disk.
+    /// Starts whichever daemons are down.
     pub fn start(&mut self, hosts: &Hosts) {
-        for daemon @ (host, role) in (0..SERVERS).flat_map(daemons_of) {
-            if let Some(running) = self.running.get_mut(&daemon) {
-                if running.child.try_wait().unwrap().is_none() {
-                    continue;
-                }
-                let log = running.stderr_so_far();
-                assert!(
-                    log.contains("No space left"),
-                    "{daemon:?} has ended: {}",
-                    log.lines().last().unwrap_or_default()
-                );
-                self.kill(daemon);
-            }
-            let port = 8020 + daemons_of(host).iter().position(|it| *it == daemon).unwrap();
-            let place = if host == 0 {
-                String::new()
-            } else {
-                format!("--node node-{host} --rack /rack-{}", Hosts::rack(host))
-            };
-            let mut command = hosts.sengi(
-                host,
-                &format!("{role} --insecure --bind {} --port {port} {place} {SETTINGS} --dir", Hosts::ip(host)),
-            );
-            self.running.insert(daemon, command.arg(self.disks[host].mount.join(role)).start());
+        for daemon in (0..SERVERS).flat_map(daemons_of) {
+            self.start_one(hosts, daemon);
         }
+    }
+
+    /// One that has ended by itself must have had a full disk.
+    pub fn start_one(&mut self, hosts: &Hosts, daemon: Daemon) {
+        if let Some(running) = self.running.get_mut(&daemon) {
+            if running.child.try_wait().unwrap().is_none() {
+                return;
+            }
+            let log = running.stderr_so_far();
+            assert!(log.contains("No space left"), "{daemon:?} has ended: {}", log.lines().last().unwrap_or_default());
+            self.kill(daemon);
+        }
+        let (host, role) = daemon;
+        let mut command = hosts.command(host, "prlimit");
+        command.arg(format!("--nofile={DESCRIPTORS}")).arg(program("sengi-under-test")).arg(role);
+        command.args(["--cluster", &Hosts::ip(0), "--insecure", "--bind", &Hosts::ip(host)]);
+        command.arg(format!("--port={}", port_of(daemon))).args(SETTINGS.split_whitespace());
+        if matches!(role, "datanode" | "tasktracker") {
+            command.args([format!("--node=node-{host}"), format!("--rack=/rack-{}", Hosts::rack(host))]);
+        }
+        self.running.insert(daemon, command.arg("--dir").arg(self.disks[host].mount.join(role)).start());
+    }
+
+    pub fn has_logged(&self, daemon: Daemon, words: &str) -> bool {
+        self.running.get(&daemon).is_some_and(|running| running.stderr_so_far().contains(words))
     }
 
     pub fn kill(&mut self, daemon: Daemon) {
