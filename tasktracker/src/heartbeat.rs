@@ -1,11 +1,12 @@
 //! The stream to the JobTracker: reports go up as they happen, and orders come down.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
 use sengi_common::clock::Backoff;
-use sengi_common::rpc::Connection;
+use sengi_common::rpc::{Connection, Link, Sender};
 use sengi_common::{ErrorKind, Result, error};
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::fs::DescribeRequest;
@@ -38,11 +39,7 @@ pub async fn keep_registered(tracker: Arc<TaskTracker>) -> Result<()> {
     }
 }
 
-async fn converse(
-    tracker: &Arc<TaskTracker>,
-    address: &str,
-    registered: impl FnOnce(),
-) -> Result<std::convert::Infallible> {
+async fn converse(tracker: &Arc<TaskTracker>, address: &str, registered: impl FnOnce()) -> Result<Infallible> {
     let jobtracker = Connection::on(&Handle::current(), "JobTracker", address, &sengi_common::security::own_user())?;
     let jobs = tracker.jobs.lock().clone();
     let reports: Vec<AttemptReport> = jobs.values().flat_map(|job| job.reports()).collect();
@@ -62,22 +59,43 @@ async fn converse(
     tracing::info!("registered with the JobTracker at {address}");
     registered();
     *tracker.jobtracker.lock() = Some(jobtracker);
-    let mut timer = tokio::time::interval(Duration::from_millis(first.heartbeat_ms.max(1)));
-    timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let interval = Duration::from_millis(first.heartbeat_ms.max(1));
     obey(tracker, first, address);
+    let sender = link.sender();
+    // The JobTracker does not read while it sends, so this side must, or both could wait with full queues.
+    tokio::select! {
+        failure = keep_reporting(tracker, &sender, interval) => failure,
+        failure = keep_obeying(tracker, &mut link, address) => failure,
+    }
+}
+
+async fn keep_reporting(
+    tracker: &TaskTracker,
+    sender: &Sender<TrackerHeartbeat>,
+    interval: Duration,
+) -> Result<Infallible> {
+    let mut timer = tokio::time::interval(interval);
+    timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            orders = link.receive() => {
-                obey(tracker, orders?, address);
-                continue;
-            }
             () = tracker.has_unsent.notified() => {}
             _ = timer.tick() => {}
         }
         let unsent = std::mem::take(&mut *tracker.unsent.lock());
         for reports in in_batches(unsent.into_values()) {
-            link.send(TrackerHeartbeat { registration: None, reports }).await?;
+            sender.send(TrackerHeartbeat { registration: None, reports }).await?;
         }
+    }
+}
+
+async fn keep_obeying(
+    tracker: &Arc<TaskTracker>,
+    link: &mut Link<TrackerOrders, TrackerHeartbeat>,
+    jobtracker: &str,
+) -> Result<Infallible> {
+    loop {
+        let orders = link.receive().await?;
+        obey(tracker, orders, jobtracker);
     }
 }
 
@@ -108,9 +126,78 @@ fn obey(tracker: &Arc<TaskTracker>, orders: TrackerOrders, jobtracker: &str) {
 
 #[cfg(test)]
 mod tests {
-    use sengi_common::rpc::MESSAGE_LIMIT;
+    use sengi_common::Settings;
+    use sengi_common::listener::{Hosts, Listener, Server};
+    use sengi_common::monitoring::Monitored;
+    use sengi_common::rpc::{Caller, MESSAGE_LIMIT, Routes};
+    use sengi_common::security::{self, Trusted};
+    use sengi_proto::jobs::{Launch, TaskKind, Tracker, TrackerOrder};
+    use sengi_proto::{AttemptId, JobId};
+    use tokio::sync::Notify;
 
     use super::*;
+
+    /// More messages than a stream's queue holds, with more bytes than the connection's buffers do.
+    const FLOOD: u32 = 100;
+
+    /// A JobTracker that reads no report until it has sent all of its orders.
+    #[derive(Default)]
+    struct BusyJobTracker {
+        has_sent_all: Notify,
+    }
+
+    impl Monitored for BusyJobTracker {
+        fn readiness(&self) -> Result<()> {
+            Ok(())
+        }
+
+        fn measure(&self) {}
+
+        async fn vet(&self, _: &Caller) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    async fn send_many_orders(
+        jobtracker: Arc<BusyJobTracker>,
+        _: Caller,
+        mut link: Link<TrackerHeartbeat, TrackerOrders>,
+    ) -> Result<()> {
+        let _registration = link.receive().await?;
+        link.send(TrackerOrders { heartbeat_ms: 1000, orders: Vec::new() }).await?;
+        let _first_reports = link.receive().await?;
+        let launch = Launch { staging: "x".repeat(BATCH_SIZE), ..Launch::default() };
+        let order = TrackerOrder { order: Some(Order::Launch(Box::new(launch))) };
+        for _ in 0..FLOOD {
+            link.send(TrackerOrders { heartbeat_ms: 1000, orders: vec![order.clone()] }).await?;
+        }
+        jobtracker.has_sent_all.notify_one();
+        std::future::pending().await
+    }
+
+    #[tokio::test]
+    async fn orders_are_read_while_reports_wait_to_be_sent() {
+        security::act_with(None).unwrap();
+        let settings = Settings::default();
+        let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap().to_string();
+        let listener = Listener { socket, hosts: Hosts::Any, trusted: Trusted::new(&settings).into() };
+        let jobtracker = Arc::new(BusyJobTracker::default());
+        tokio::spawn(Server::new(Routes::new(jobtracker.clone()).duplex(send_many_orders)).serve(listener));
+
+        let folder = tempfile::tempdir().unwrap();
+        let tracker = Arc::new(TaskTracker::new(Tracker::default(), &address, folder.path(), settings).unwrap());
+        for index in 0..FLOOD {
+            let attempt = AttemptId::new(JobId::default(), TaskKind::Map, index, 0);
+            let report = AttemptReport { attempt, message: "x".repeat(BATCH_SIZE), ..AttemptReport::default() };
+            tracker.unsent.lock().insert(attempt, report);
+        }
+        tokio::select! {
+            () = jobtracker.has_sent_all.notified() => {}
+            Err(error) = converse(&tracker, &address, || ()) => panic!("{error}"),
+            () = tokio::time::sleep(Duration::from_secs(60)) => panic!("each side waits for the other to read"),
+        }
+    }
 
     #[test]
     fn any_number_of_reports_fits_into_messages() {

@@ -13,6 +13,7 @@ mod shuffle;
 
 use std::collections::HashMap;
 use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,6 +42,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 struct TaskTracker {
     info: jobs::Tracker,
     incarnation: u64,
+    /// The daemon's own, which no job can change.
+    settings: Settings,
     namenode: Connection,
     /// Present while it is registered.
     jobtracker: Mutex<Option<Connection>>,
@@ -52,6 +55,27 @@ struct TaskTracker {
     /// The latest report of each attempt that the JobTracker has not been sent.
     unsent: Mutex<HashMap<AttemptId, AttemptReport>>,
     has_unsent: Notify,
+}
+
+impl TaskTracker {
+    fn new(info: jobs::Tracker, namenode: &str, folder: &Path, settings: Settings) -> Result<Self> {
+        let account = Account::choose(&settings)?;
+        let slots = (info.map_slots + info.reduce_slots) as usize;
+        Ok(Self {
+            info,
+            incarnation: sengi_common::clock::wall_ms() << 20 | u64::from(std::process::id() & 0xf_ffff),
+            namenode: Connection::new("NameNode", namenode, &security::own_user())?,
+            jobtracker: Mutex::default(),
+            account,
+            folders: Folders::open(folder, account)?,
+            jobs: Mutex::default(),
+            children: Children::default(),
+            idle: IdleChildren::new(slots, settings.get(&settings::LOOP_CACHE)),
+            unsent: Mutex::default(),
+            has_unsent: Notify::new(),
+            settings,
+        })
+    }
 }
 
 fn default_slots() -> (u32, u32) {
@@ -68,22 +92,10 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worke
     let map_slots = settings.get(&settings::MAP_SLOTS).unwrap_or(map_slots);
     let reduce_slots = settings.get(&settings::REDUCE_SLOTS).unwrap_or(reduce_slots);
     tracing::info!(address, map_slots, reduce_slots, "the TaskTracker is up");
-    let account = Account::choose(&settings)?;
-    let tracker = Arc::new(TaskTracker {
-        info: jobs::Tracker { node: worker.node, rack: worker.rack, address, map_slots, reduce_slots },
-        incarnation: sengi_common::clock::wall_ms() << 20 | u64::from(std::process::id() & 0xf_ffff),
-        namenode: Connection::new("NameNode", &worker.namenode, &security::own_user())?,
-        jobtracker: Mutex::default(),
-        account,
-        folders: Folders::open(&folder, account)?,
-        jobs: Mutex::default(),
-        children: Children::default(),
-        idle: IdleChildren::new((map_slots + reduce_slots) as usize, settings.get(&settings::LOOP_CACHE)),
-        unsent: Mutex::default(),
-        has_unsent: Notify::new(),
-    });
+    let info = jobs::Tracker { node: worker.node, rack: worker.rack, address, map_slots, reduce_slots };
+    let tracker = Arc::new(TaskTracker::new(info, &worker.namenode, &folder, settings)?);
     let (sweeper, served) = (tracker.clone(), tracker.clone());
-    std::thread::spawn(move || sweep_for_ever(&sweeper, &settings));
+    std::thread::spawn(move || sweep_for_ever(&sweeper));
     let outcome = daemon::run(async {
         let server = Server::new(Routes::new(tracker.clone()).monitored().call(read_log))
             .blocking(SHUFFLE, shuffle::server(served));
@@ -102,8 +114,8 @@ async fn expire_loops(tracker: &TaskTracker) -> Result<()> {
     }
 }
 
-fn sweep_for_ever(tracker: &TaskTracker, settings: &Settings) {
-    let retention = settings.get(&settings::LOG_RETENTION);
+fn sweep_for_ever(tracker: &TaskTracker) {
+    let retention = tracker.settings.get(&settings::LOG_RETENTION);
     loop {
         tracker.folders.sweep(retention, |job| tracker.jobs.lock().contains_key(&job));
         std::thread::sleep(retention.clamp(Duration::from_secs(1), SWEEP_INTERVAL));
