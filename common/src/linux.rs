@@ -60,8 +60,37 @@ fn kibibytes_field(file: &str, field: &str) -> Option<u64> {
 
 /// The memory that this process may use: the machine's, or its control group's limit if that is lower.
 pub fn total_memory() -> Option<u64> {
-    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
-    Some(kibibytes_field("/proc/meminfo", "MemTotal:")?.min(limit.unwrap_or(u64::MAX)))
+    let machine = kibibytes_field("/proc/meminfo", "MemTotal:")?;
+    let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = cgroup_memory_limit(Path::new("/sys/fs/cgroup"), &membership);
+    Some(machine.min(limit.unwrap_or(u64::MAX)))
+}
+
+/// The lowest limit of the process's control group and those above it, which is where systemd puts `MemoryMax`.
+///
+/// `membership` has a line `ID:CONTROLLERS:PATH` for each hierarchy, and version 2's names no controller. A container
+/// may see its own group as the root, under a path that does not exist there. The walk upwards covers that too.
+fn cgroup_memory_limit(mount: &Path, membership: &str) -> Option<u64> {
+    let mut limits = Vec::new();
+    for line in membership.lines() {
+        let fields: Vec<&str> = line.splitn(3, ':').collect();
+        let [_, controllers, group] = fields[..] else { continue };
+        let file = if controllers.is_empty() {
+            "memory.max"
+        } else if controllers.split(',').any(|controller| controller == "memory") {
+            "memory.limit_in_bytes"
+        } else {
+            continue;
+        };
+        for ancestor in Path::new(group.trim_start_matches('/')).ancestors() {
+            let text = std::fs::read_to_string(mount.join(controllers).join(ancestor).join(file)).unwrap_or_default();
+            // A group without a limit says `max`.
+            if let Ok(limit) = text.trim().parse::<u64>() {
+                limits.push(limit);
+            }
+        }
+    }
+    limits.into_iter().min()
 }
 
 /// The most memory that this process has held since it started, or since [`reset_peak_memory`].
@@ -99,4 +128,39 @@ pub fn memory_file() -> io::Result<File> {
 /// Asks for a larger buffer in a pipe, which only saves time.
 pub fn widen_pipe(pipe: impl std::os::fd::AsFd, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limit_with(membership: &str, files: &[(&str, &str)]) -> Option<u64> {
+        let mount = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = mount.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, content).unwrap();
+        }
+        cgroup_memory_limit(mount.path(), membership)
+    }
+
+    #[test]
+    fn the_memory_limit_of_a_unit_or_of_its_slice_counts() {
+        let membership = "0::/system.slice/sengi.service\n";
+        let unit = "system.slice/sengi.service/memory.max";
+        let slice = "system.slice/memory.max";
+        assert_eq!(limit_with(membership, &[(unit, "1000\n"), (slice, "max\n")]), Some(1000));
+        assert_eq!(limit_with(membership, &[(unit, "1000\n"), (slice, "500\n")]), Some(500));
+        assert_eq!(limit_with(membership, &[(unit, "max\n")]), None);
+        assert_eq!(limit_with("0::/\n", &[("memory.max", "700\n")]), Some(700));
+    }
+
+    #[test]
+    fn a_memory_limit_of_cgroup_version_1_counts_on_a_host_and_in_a_container() {
+        let membership = "5:cpu,cpuacct:/other\n4:memory:/docker/abc\n0::/\n";
+        let top = "memory/memory.limit_in_bytes";
+        let own = "memory/docker/abc/memory.limit_in_bytes";
+        assert_eq!(limit_with(membership, &[(top, "9223372036854771712\n"), (own, "1000\n")]), Some(1000));
+        assert_eq!(limit_with(membership, &[(top, "2000\n")]), Some(2000));
+    }
 }
