@@ -211,6 +211,8 @@ settings! {
         |text| optional(text, |text| number(text, 1..=1 << 30));
     /// Whether small splits are packed together, by node and rack, up to `split.maxsize` or a block.
     COMBINE_INPUT: bool = "sengi.input.combine", "false", flag;
+    /// Whether text input takes a SequenceFile, or a Parquet, ORC or Avro file, as lines. Otherwise it fails the job.
+    BINARY_AS_TEXT: bool = "sengi.input.binary-as-text", "false", flag;
     /// False, as in Streaming jobs, picks the older split size and part file names.
     NEW_API: bool = "mapred.mapper.new-api", "true", flag;
     /// What parts the key from the value in text output.

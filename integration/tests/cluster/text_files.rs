@@ -52,6 +52,32 @@ fn a_truncated_archive_or_a_sequence_file_fails_the_job_by_name() {
 }
 
 #[test]
+fn columnar_and_avro_files_are_refused_by_name_unless_the_job_insists() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.blocksize=4k");
+    let filling = data::text(1, 200);
+    let parquet = [b"PAR1\x15\x04\x15\x10\x15\x10\x4c\x15\x02\x15\x00", &filling[..], b"\x40\0\0\0PAR1"].concat();
+    let orc_around = |middle: &[u8]| [b"ORC", middle, b"\x82\xf4\x03\x03ORC\x17"].concat();
+    for (path, content, format) in [
+        ("/parquet", parquet.clone(), "Parquet"),
+        ("/parquet.gz", packed("gz", &parquet), "Parquet"),
+        ("/orc", orc_around(&filling), "ORC"),
+        ("/orc-of-many-splits", orc_around(&data::text(1, 20_000)), "ORC"),
+        ("/avro", [b"Obj\x01\x04\x14avro.codec\x08null", &filling[..]].concat(), "Avro"),
+    ] {
+        cluster.fs.write(path, &content).unwrap();
+        let causes = [path, format, "sengi.input.binary-as-text"];
+        cluster.sengi(&format!("run wordcount {path} /out")).outcome().failed_with(&causes);
+        cluster.sengi(&format!("run streaming -mapper cat -input {path} -output /out")).outcome().failed_with(&causes);
+    }
+    cluster.sengi("run wordcount -Dsengi.input.binary-as-text=true /orc /insisted").ok();
+    assert!(cluster.parts("/insisted") == [data::word_counts(&orc_around(&filling))]);
+
+    cluster.fs.write("/text/tickers", b"ORCL\x01120\nORC\n").unwrap();
+    cluster.fs.write("/text/genes", b"PAR1 PAR2\nPAR1").unwrap();
+    cluster.sengi("run wordcount /text /counts").ok();
+}
+
+#[test]
 fn compressed_output_is_named_for_its_codec_and_reads_back() {
     let (cluster, text) = (Cluster::start("--nodes 1 -Dmapred.output.compress=true"), data::text(1, 1 << 20));
     cluster.fs.write("/in", &text).unwrap();

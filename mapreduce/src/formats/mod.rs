@@ -1,5 +1,6 @@
 //! How jobs read their input and write their output.
 
+mod binary;
 mod blocks;
 mod both;
 mod cached;

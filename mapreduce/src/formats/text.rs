@@ -10,6 +10,7 @@ use sengi_common::settings::{Configure, KEY_VALUE_SEPARATOR, LINE_LIMIT, LINES_P
 use sengi_common::{Context, error};
 use serde::{Deserialize, Serialize};
 
+use super::binary::{SAMPLE_SIZE, refuse_binary_formats};
 use super::delimited::read_delimited;
 use super::lines::read_lines;
 use super::{Codec, FileSplit, Input, Line, Planner, Split};
@@ -19,15 +20,16 @@ use crate::{Result, Task};
 const DECODING_BUFFER: usize = 64 << 10;
 
 /// Whether a map can start reading in the middle of the file.
-fn can_split(fs: &FileSystem, file: &FileStatus) -> Result<bool> {
-    let mut reader = fs.open(&file.path)?;
-    reader.expect_end(4);
+fn can_split(planner: &Planner, file: &FileStatus) -> Result<bool> {
+    let mut reader = planner.fs.open(&file.path)?;
+    reader.expect_end(SAMPLE_SIZE as u64);
     let head = reader.fill_buf()?;
-    Codec::refuse_java_formats(head).context(&file.path)?;
+    refuse_binary_formats(planner.fs, &file.path, head, planner.settings)?;
     Ok(encoding_rs::Encoding::for_bom(head).is_none_or(|(encoding, _)| encoding == encoding_rs::UTF_8))
 }
 
 fn read_text(
+    fs: &FileSystem,
     split: &FileSplit,
     mut reader: Box<dyn BufRead + Send>,
     settings: &Settings,
@@ -35,7 +37,7 @@ fn read_text(
 ) -> Result<()> {
     let (mut end, limit) = (split.start + split.length, settings.get(&LINE_LIMIT));
     if split.is_whole() {
-        Codec::refuse_java_formats(reader.fill_buf()?).context(&split.path)?;
+        refuse_binary_formats(fs, &split.path, reader.fill_buf()?, settings)?;
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(reader);
         (reader, end) = (Box::new(BufReader::with_capacity(DECODING_BUFFER, decoded)), u64::MAX);
     }
@@ -48,7 +50,8 @@ fn read_text(
 /// Lines that end with LF, CRLF or CR, or with `textinputformat.record.delimiter`.
 ///
 /// A file whose suffix names a codec is unpacked, and UTF-16 with a byte order mark is read as UTF-8. Each of those
-/// is one split. A UTF-8 byte order mark is dropped, and all other bytes are left as they are.
+/// is one split. A UTF-8 byte order mark is dropped, and all other bytes are left as they are. A SequenceFile, or a
+/// Parquet, ORC or Avro file, fails the job, unless `sengi.input.binary-as-text` is set.
 pub struct TextInput;
 
 impl Input for TextInput {
@@ -60,12 +63,12 @@ impl Input for TextInput {
     }
 
     fn splits(planner: &Planner) -> Result<Vec<Split<FileSplit>>> {
-        planner.split_files_if(&planner.files()?, |file| can_split(planner.fs, file))
+        planner.split_files_if(&planner.files()?, |file| can_split(planner, file))
     }
 
     #[inline]
     fn read(split: FileSplit, task: &Task, mut each: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
-        read_text(&split, split.open_unpacked(task)?, task.settings(), |line| {
+        read_text(task.fs(), &split, split.open_unpacked(task)?, task.settings(), |line| {
             task.reach(line.offset);
             each(line)
         })
@@ -121,7 +124,8 @@ pub struct NLineInput;
 fn line_ranges(planner: &Planner, file: &FileStatus, room: usize) -> Result<Vec<RangeInclusive<u64>>> {
     let (whole, per_map) = (FileSplit::whole(file), planner.settings.get(&LINES_PER_MAP));
     let (mut ranges, mut lines) = (Vec::<RangeInclusive<u64>>::new(), 0u64);
-    read_text(&whole, whole.unpack(whole.open_on(planner.fs)?.take(file.length))?, planner.settings, |line| {
+    let reader = whole.unpack(whole.open_on(planner.fs)?.take(file.length))?;
+    read_text(planner.fs, &whole, reader, planner.settings, |line| {
         let open = ranges.pop_if(|_| !lines.is_multiple_of(per_map));
         ranges.push(open.map_or(line.offset, |range| *range.start())..=line.offset);
         lines += 1;
@@ -140,7 +144,7 @@ impl Input for NLineInput {
     fn splits(planner: &Planner) -> Result<Vec<Split<LineRange>>> {
         let (mut splits, has_delimiter) = (Vec::new(), !planner.settings.verbatim(&RECORD_DELIMITER).is_empty());
         for file in planner.files()? {
-            let can_seek = !has_delimiter && Codec::of_file(&file.path).is_none() && can_split(planner.fs, &file)?;
+            let can_seek = !has_delimiter && Codec::of_file(&file.path).is_none() && can_split(planner, &file)?;
             for offsets in line_ranges(planner, &file, MAP_LIMIT - splits.len()).context(&file.path)? {
                 // A split skips the line that it starts in, so it starts on the end of the one before.
                 let (start, length) = (offsets.start().saturating_sub(1), offsets.end() - offsets.start() + 1);
