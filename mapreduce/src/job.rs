@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::combiner::NoCombiner;
+use crate::partition::reducer_of;
 use crate::{Combiner, Input, Key, Output, Result, Task, Value, Values};
 
 /// A map function, a reduce function, and the types between them. The value itself holds the job's parameters:
@@ -37,9 +38,10 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
     }
 
     /// Which reducer gets a key. By default its hash decides, which for text and bytes picks the same as Hadoop.
+    /// With the setting `sengi.partition.hash=even`, the default scrambles the hash first.
     #[inline]
     fn partition(&self, key: &Self::Key, reduces: u32) -> u32 {
-        if reduces == 1 { 0 } else { key.hash_code() % reduces }
+        if reduces == 1 { 0 } else { reducer_of(key.hash_code(), reduces) }
     }
 
     /// Runs in each task before its first record.

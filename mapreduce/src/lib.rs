@@ -48,6 +48,7 @@ mod formats;
 mod job;
 mod key;
 mod local;
+mod partition;
 mod request;
 mod side_files;
 mod stage;

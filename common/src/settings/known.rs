@@ -52,6 +52,12 @@ pub enum Period {
     Daily,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PartitionHash {
+    Hadoop,
+    Even,
+}
+
 macro_rules! settings {
     ($(
         #[doc = $about:literal]
@@ -185,6 +191,9 @@ settings! {
     PRIORITY: Priority = "mapreduce.job.priority" | "mapred.job.priority", "NORMAL", priority;
     /// How many reducers a job has. With 0, maps write the output.
     REDUCES: u32 = "mapreduce.job.reduces" | "mapred.reduce.tasks", "1", |text| number(text, 0..=MAX_REDUCES);
+    /// `hadoop` sends a key to the reducer that Hadoop would. `even` also spreads keys that follow a pattern.
+    PARTITION_HASH: PartitionHash = "sengi.partition.hash", "hadoop",
+        |text| choice(text, &[("hadoop", PartitionHash::Hadoop), ("even", PartitionHash::Even)]);
     /// How many maps a job without input files has, and how many a Streaming job aims for.
     MAPS: u32 = "mapreduce.job.maps" | "mapred.map.tasks", "2", |text| number(text, 0..=1_000_000);
     /// The smallest split size.

@@ -15,6 +15,7 @@ mod jobs;
 mod manual;
 mod monitoring;
 mod namespace;
+mod partitions;
 mod scheduling;
 mod shell;
 mod shim;

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sengi_client::{Attempt, Counters, JobHandle, JobState, JobStatus};
+use sengi_common::settings::PARTITION_HASH;
 use sengi_common::{Error, Result, text};
 use serde::Serialize;
 
-use crate::engine::counters::{NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS};
+use crate::engine::counters::{EMPTY_REDUCERS, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_INPUT_GROUPS};
 use crate::submit::Plan;
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -56,6 +57,21 @@ impl Style {
 
 pub fn note_reuse(style: Style, status: &JobStatus) {
     style.note(&format!("{} had already finished, as {}", text::one_line(&status.name), status.id));
+}
+
+/// Points to the even hash if most reducers had nothing to do, although there were keys enough to occupy more.
+pub fn note_empty_reducers(style: Style, status: &JobStatus) {
+    let reduces = i64::from(status.reduces);
+    let empty = status.counter(EMPTY_REDUCERS.0, EMPTY_REDUCERS.1).clamp(0, reduces);
+    let keys = status.counter(REDUCE_INPUT_GROUPS.0, REDUCE_INPUT_GROUPS.1);
+    let occupied = reduces - empty;
+    if empty > occupied && occupied > 0 && keys >= 2 * occupied {
+        style.note(&format!(
+            "{empty} of {reduces} reducers got none of the {keys} keys. If the job partitions by hash, -D {}=even \
+             spreads them better",
+            PARTITION_HASH.name
+        ));
+    }
 }
 
 /// Waits for a job's end, and shows on stderr how it gets there: if `is_brief`, only its start and its failures.

@@ -3,8 +3,9 @@
 use std::sync::mpsc;
 
 use sengi_client::internal::{Internals, Location, base_name, matches};
-use sengi_client::{FileSystem, JobHandle, JobStatus};
+use sengi_client::{FileSystem, JobHandle, JobState, JobStatus};
 use sengi_common::error;
+use sengi_common::settings::{Configure, PARTITION_HASH, PartitionHash};
 
 use super::stages::{Earlier, Ticket};
 use super::{Driver, display, require_success};
@@ -85,6 +86,8 @@ impl Driver {
                 .transpose()?;
         }
         let (style, is_brief) = (self.options.style, is_graph || self.rounds.is_some());
+        let hashes: Vec<PartitionHash> =
+            requests.iter().map(|request| request.settings.over(&self.settings).get(&PARTITION_HASH)).collect();
         let (mut waiting, mut results): (Vec<_>, Vec<Option<JobStatus>>) =
             requests.into_iter().map(|it| (Some(it), None)).unzip();
         let ((finish, finished), mut running, mut failure) = (mpsc::channel(), 0, None);
@@ -111,6 +114,12 @@ impl Driver {
                 None => {
                     let (index, status, job, ticket) = finished.recv().map_err(|_| "a job's watcher has ended")?;
                     running -= 1;
+                    if let Ok(status) = &status
+                        && status.state == JobState::Succeeded
+                        && hashes[index] == PartitionHash::Hadoop
+                    {
+                        display::note_empty_reducers(style, status);
+                    }
                     (index, status.map_err(Into::into).and_then(|status| self.conclude(&job, status, ticket)))
                 }
             };

@@ -4,13 +4,14 @@ use std::fs::File;
 use std::sync::Arc;
 
 use sengi_client::internal::Internals;
-use sengi_common::settings::{SORT_MB, SPILL_PERCENT};
+use sengi_common::settings::{PARTITION_HASH, SORT_MB, SPILL_PERCENT};
 
 use super::sorter::Sorter;
 use super::spills::Spills;
 use super::{Front, Group, MapStore, counters};
 use crate::formats::Pack;
 use crate::job::Sealed;
+use crate::partition::HashChoice;
 use crate::value::Encode;
 use crate::{Combiner, Emit, Input, Job, Key, Output, Result, Task, Values};
 
@@ -51,6 +52,7 @@ pub fn run_map<J: Job>(
     task: &Task,
     store: Arc<dyn MapStore>,
 ) -> Result<Option<Arc<File>>> {
+    let _hash_choice = HashChoice::enter(task.setting(&PARTITION_HASH));
     task.begin_step(0.0, 1.0, 1);
     job.start(task)?;
     if task.reduces() == 0 {

@@ -33,6 +33,9 @@ pub fn run_reduce<J: Job>(mut job: J, task: &Task, shuffle: &mut dyn Shuffle, sc
         groups += 1;
         job.reduce(&*J::Key::decode(key)?, values, &mut output)
     })?;
+    if groups == 0 {
+        task.count(counters::EMPTY_REDUCERS, 1);
+    }
     task.count(counters::REDUCE_INPUT_GROUPS, groups);
     task.count(counters::REDUCE_INPUT_RECORDS, merge.records);
     job.finish_reduce(&mut output)?;

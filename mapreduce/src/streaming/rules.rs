@@ -9,6 +9,7 @@ use super::classes::provided;
 use super::input::Format;
 use super::key_fields::{self, KeyFields};
 use crate::key::hadoop_hash;
+use crate::partition::reducer_of;
 use crate::{Key, Result};
 
 /// How pairs become lines of a command's input, or lines of its output become pairs.
@@ -129,6 +130,6 @@ impl Rules {
             }
             Partitioner::Fields(fields) => fields.hash(key),
         };
-        (hash & i32::MAX) as u32 % reduces
+        reducer_of((hash & i32::MAX) as u32, reduces)
     }
 }
