@@ -12,6 +12,7 @@ mod healing;
 mod job_failures;
 mod job_recovery;
 mod jobs;
+mod local_drivers;
 mod manual;
 mod monitoring;
 mod namespace;

@@ -1,5 +1,6 @@
 //! The part of a job's program that runs where the user is: submission, progress, graphs and loops.
 
+mod claims;
 mod display;
 mod graph;
 mod mirror;
@@ -90,7 +91,7 @@ pub struct Driver {
 impl Driver {
     fn new(fs: FileSystem, settings: Settings, options: Options) -> Self {
         let settings = fs.cluster().map_or(settings, |cluster| cluster.settings().clone());
-        let (stages, submitted) = (Stages::new(&fs, &options.arguments), Vec::new());
+        let (stages, submitted) = (Stages::new(&fs, &options), Vec::new());
         Self {
             fs,
             settings,
@@ -108,9 +109,7 @@ impl Driver {
     /// Runs jobs on threads of this process, over local files, and prints nothing. Input files are mapped into
     /// memory, and must not be changed while a job reads them.
     pub fn local(settings: &Settings) -> Result<Self> {
-        let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-        // Two drivers of one program must not delete each other's stages.
-        let arguments = arguments.chain(std::thread::current().name().map(str::to_owned)).collect();
+        let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         let mut driver = Self::new(
             mapped_local()?,
             settings.clone(),
@@ -165,7 +164,7 @@ impl Driver {
     ///
     /// It stands for a folder that is named by a hash of the program, its arguments, and the job's parameters,
     /// settings and input files. Such folders are deleted when the driver ends well. Otherwise they stay, and the
-    /// next run skips the jobs that had finished.
+    /// next run skips the jobs that had finished. Local drivers that run at the same time never share a folder.
     pub fn temporary(&mut self, name: &str) -> String {
         self.stages.new_placeholder(name)
     }

@@ -10,10 +10,12 @@ use std::time::Duration;
 use sengi_client::internal::{Internals, join};
 use sengi_client::{CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings};
 use sengi_common::settings::Configure;
-use sengi_common::{clock, daemon, error, linux};
+use sengi_common::{Context, clock, daemon, error, linux};
 use sengi_proto::{InodeId, JobId};
 use serde::{Deserialize, Serialize};
 
+use super::Options;
+use super::claims::Claims;
 use crate::formats::describe_tree;
 use crate::submit::{check_output_is_free, copy_and_hash};
 use crate::{Request, Result};
@@ -57,10 +59,13 @@ pub struct Stages {
     placeholders: HashMap<String, Option<String>>,
     /// What is deleted when the driver ends well.
     used: BTreeSet<String>,
+    /// On a cluster a second driver joins the first one's jobs. A local one cannot, and needs folders of its own.
+    needs_own_folders: bool,
+    claims: Option<Claims>,
 }
 
 impl Stages {
-    pub fn new(fs: &FileSystem, arguments: &[String]) -> Self {
+    pub fn new(fs: &FileSystem, options: &Options) -> Self {
         let (user, temporary) = match fs.cluster() {
             Ok(cluster) => (cluster.namenode().user().to_owned(), "/tmp".to_owned()),
             Err(_) => (daemon::account_name(), std::env::temp_dir().to_string_lossy().into_owned()),
@@ -72,10 +77,12 @@ impl Stages {
             user,
             root,
             is_root_ready: false,
-            arguments: arguments.to_vec(),
+            arguments: options.arguments.clone(),
             program,
             placeholders,
             used,
+            needs_own_folders: fs.cluster().is_err() && !options.explain,
+            claims: None,
         }
     }
 
@@ -136,13 +143,27 @@ impl Stages {
             while self.placeholders.values().flatten().any(|real| real.ends_with(&hash)) {
                 hash = self::hash(hash);
             }
-            let placeholder = std::mem::replace(&mut request.output, join(&self.root, &hash));
+            let folder = self.claim(join(&self.root, &hash))?;
+            let placeholder = std::mem::replace(&mut request.output, folder);
             self.placeholders.insert(placeholder, Some(request.output.clone()));
             self.used.insert(request.output.clone());
         }
         let output = self.fs.resolve(&request.output)?;
         self.used.insert(self.record_path(&output));
         Ok(Ticket { output, hash })
+    }
+
+    /// The folder that this driver uses for a stage that belongs in `wanted`.
+    fn claim(&mut self, wanted: String) -> Result<String> {
+        if !self.needs_own_folders {
+            return Ok(wanted);
+        }
+        self.prepare_root()?;
+        let claims = match self.claims.take() {
+            Some(claims) => claims,
+            None => Claims::new(&self.root).context(&self.root)?,
+        };
+        Ok(self.claims.insert(claims).claim(&wanted).context(&self.root)?)
     }
 
     fn record_path(&self, output: &str) -> String {
