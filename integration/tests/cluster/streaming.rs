@@ -209,6 +209,26 @@ fn a_mapper_may_stop_reading_and_bytes_pass_untouched() {
 }
 
 #[test]
+fn a_long_line_is_in_memory_only_once() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.replication=1 -Dmapreduce.job.maps=1 -Dio.sort.mb=1");
+    let long = vec![b'k'; 70 << 20];
+    let input = [b"a\t1\r\n", &long[..], b"\t2\nz\t", &long[..], b"\nz\t3"].concat();
+    cluster.fs.write("/in", &input).unwrap();
+    let run = |output: &str, options: &str| {
+        let script =
+            format!("sengi run streaming --json -Dmapred.min.split.size=1g -input /in -output {output} {options}");
+        let job = cluster.script(&script).outcome().succeeded().json();
+        for attempt in job["attempts"].as_array().unwrap().iter().filter(|it| it["state"] == "SUCCEEDED") {
+            assert!(attempt["peak_memory"].as_u64().unwrap() < (1 + 70 + 64) << 20, "{options}: {attempt}");
+        }
+    };
+    run("/sorted", "-mapper cat -reducer cat");
+    let expected = [b"a\t1\n", &long[..], b"\t2\nz\t", &long[..], b"\nz\t3\n"].concat();
+    assert!(data::sorted_lines(&cluster.parts("/sorted")[0]) == data::sorted_lines(&expected));
+    run("/logged", "-mapper 'sh -c \"cat >&2\"' -reducer NONE");
+}
+
+#[test]
 fn shipped_files_and_archives_appear_in_the_tasks_folder() {
     let cluster = Cluster::start("--nodes 2 -Dmapreduce.job.maps=1 -Dmapreduce.map.maxattempts=1");
     cluster

@@ -38,6 +38,8 @@ pub fn run_reduce<J: Job>(mut job: J, task: &Task, shuffle: &mut dyn Shuffle, sc
     }
     task.count(counters::REDUCE_INPUT_GROUPS, groups);
     task.count(counters::REDUCE_INPUT_RECORDS, merge.records);
+    // It may still hold a long value, and finishing may need as much memory again.
+    drop(merge);
     job.finish_reduce(&mut output)?;
     output.close()?;
     task.recount_outputs()

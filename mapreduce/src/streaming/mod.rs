@@ -5,6 +5,7 @@ mod classes;
 mod input;
 mod key_fields;
 mod launch;
+mod output;
 mod pipe;
 mod rules;
 mod words;

@@ -1,7 +1,7 @@
 //! Talking to a command: lines go to its stdin, and come from its stdout and stderr. One thread does all three.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
@@ -10,10 +10,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sengi_common::settings::{Configure, EXIT_IS_FAILURE, LINE_LIMIT, REPORTER_PREFIX};
 use sengi_common::{linux, text};
 
+use super::output::{BATCH, CommandOutput, LONG_LINE, is_transient};
 use crate::{Result, Task};
 
-/// The size of each pipe, and how much input is gathered before it is written.
-const BATCH: usize = 256 << 10;
+/// A longer line of stderr is no order to the reporter, and goes to the log in pieces.
+const LONGEST_NOTE: usize = 1 << 20;
 const STOP_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 fn prepare(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
@@ -22,50 +23,6 @@ fn prepare(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
         rustix::io::ioctl_fionbio(&pipe, true).map(|()| File::from(pipe))
     };
     Ok(pipe.map(Into::into).map(prepare).transpose()?)
-}
-
-fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-}
-
-/// One of a command's outputs, cut at LF, CRLF and CR.
-struct Lines {
-    /// Absent once it has ended.
-    pipe: Option<File>,
-    buffer: Vec<u8>,
-    /// How much of the buffer is an unfinished line.
-    held: usize,
-    after_cr: bool,
-    limit: u64,
-}
-
-impl Lines {
-    /// Returns whether anything happened.
-    fn read(&mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
-        let Some(pipe) = &mut self.pipe else { return Ok(false) };
-        self.buffer.resize(self.buffer.len().max(self.held + BATCH), 0);
-        let end = match pipe.read(&mut self.buffer[self.held..]) {
-            Err(error) if is_transient(&error) => return Ok(false),
-            count => self.held + count?,
-        };
-        if end == self.held {
-            self.pipe = None;
-            return if end > 0 { each(&self.buffer[..end]) } else { Ok(()) }.map(|()| true);
-        }
-        let mut start = 0;
-        for found in memchr::memchr2_iter(b'\n', b'\r', &self.buffer[self.held..end]).map(|it| self.held + it) {
-            if !(self.after_cr && found == start && self.buffer[found] == b'\n') {
-                each(&self.buffer[start..found])?;
-            }
-            (self.after_cr, start) = (self.buffer[found] == b'\r', found + 1);
-        }
-        self.buffer.copy_within(start..if start == 0 { 0 } else { end }, 0);
-        self.held = end - start;
-        if self.held as u64 > self.limit {
-            return Err(format!("the command wrote a line longer than {} ({})", LINE_LIMIT.name, self.limit).into());
-        }
-        Ok(true)
-    }
 }
 
 /// Acts on a line of stderr, or passes it to the task's log.
@@ -90,17 +47,16 @@ pub struct Pipe {
     child: Child,
     /// Absent once it is closed, or the command has stopped reading.
     stdin: Option<File>,
-    stdout: Lines,
-    stderr: Lines,
+    stdout: CommandOutput,
+    stderr: CommandOutput,
     pending: Vec<u8>,
     task: Task,
 }
 
 impl Pipe {
     pub fn new(name: String, mut child: Child, task: &Task) -> Result<Self> {
-        let lines =
-            |pipe| Lines { pipe, buffer: Vec::new(), held: 0, after_cr: false, limit: task.setting(&LINE_LIMIT) };
-        let (stdout, stderr) = (lines(prepare(child.stdout.take())?), lines(prepare(child.stderr.take())?));
+        let stdout = CommandOutput::new(prepare(child.stdout.take())?, task.setting(&LINE_LIMIT));
+        let stderr = CommandOutput::new(prepare(child.stderr.take())?, u64::MAX);
         Ok(Self {
             name,
             stdin: prepare(child.stdin.take())?,
@@ -115,8 +71,51 @@ impl Pipe {
     /// Gives the command more input. Whatever lines it has written meanwhile go to `each`.
     #[inline]
     pub fn send(&mut self, parts: &[&[u8]], each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        if length > BATCH {
+            return self.send_in_pieces(parts, length, each);
+        }
         parts.iter().for_each(|part| self.pending.extend_from_slice(part));
         if self.pending.len() >= BATCH / 2 { self.pump(false, each) } else { Ok(()) }
+    }
+
+    /// Sends a large record without making a copy of it.
+    #[cold]
+    fn send_in_pieces(
+        &mut self,
+        parts: &[&[u8]],
+        length: usize,
+        mut each: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        if length > LONG_LINE {
+            self.stdout.start_spooling(&self.task)?;
+        }
+        for piece in parts.iter().flat_map(|part| part.chunks(BATCH)) {
+            self.pending.extend_from_slice(piece);
+            self.pump(false, &mut each)?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether anything happened.
+    fn read_stdout(&mut self, each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+        let has_moved = self.stdout.read(each)?;
+        if self.stdout.unfinished_length() > LONG_LINE {
+            self.stdout.start_spooling(&self.task)?;
+        }
+        Ok(has_moved)
+    }
+
+    /// Returns whether anything happened.
+    fn read_stderr(&mut self) -> Result<bool> {
+        let has_moved = self.stderr.read(|line| {
+            note(&self.task, line);
+            Ok(())
+        })?;
+        if self.stderr.unfinished_length() > LONGEST_NOTE {
+            let _ = io::stderr().write_all(self.stderr.take_unfinished());
+        }
+        Ok(has_moved)
     }
 
     #[inline(never)]
@@ -133,11 +132,8 @@ impl Pipe {
                 Some(Err(error)) if !is_transient(&error) => return Err(error.into()),
                 _ => false,
             };
-            has_moved |= self.stdout.read(&mut each)?;
-            has_moved |= self.stderr.read(|line| {
-                note(&self.task, line);
-                Ok(())
-            })?;
+            has_moved |= self.read_stdout(&mut each)?;
+            has_moved |= self.read_stderr()?;
             if sent == self.pending.len() || self.stdin.is_none() {
                 self.stdin.take_if(|_| to_the_end);
                 if !to_the_end || (self.stdout.pipe.is_none() && self.stderr.pipe.is_none()) {
@@ -161,11 +157,11 @@ impl Pipe {
     }
 
     /// Ends the input, takes the rest of the output, and checks how the command ended.
-    pub fn finish(mut self, each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        self.pump(true, each)?;
+    pub fn finish(mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.pump(true, &mut each)?;
         let status = self.child.wait()?;
         if status.success() || !self.task.setting(&EXIT_IS_FAILURE) {
-            return Ok(());
+            return self.stdout.read_spool(&self.task, each);
         }
         // Scripts and people search for Hadoop's words, in which a signal counts as it does in a shell.
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
