@@ -23,7 +23,7 @@ use sengi_client::FileSystem;
 use sengi_client::internal::choose_cluster;
 use sengi_common::settings::Configure;
 use sengi_common::{Context, Result, Settings, logging};
-use sengi_mapreduce::internal::{TASK_ARGUMENT, serve_tasks};
+use sengi_mapreduce::internal::{KEEPER_ARGUMENT, TASK_ARGUMENT, run_keeper, serve_tasks};
 
 /// A distributed file system and MapReduce engine that speaks Hadoop's protocols
 #[derive(Parser)]
@@ -91,8 +91,10 @@ impl SettingOptions {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    if arguments.get(1).is_some_and(|first| first == TASK_ARGUMENT) {
-        return serve_tasks(&builtin::registry());
+    match arguments.get(1).and_then(|first| first.to_str()) {
+        Some(TASK_ARGUMENT) => return serve_tasks(&builtin::registry()),
+        Some(KEEPER_ARGUMENT) => return run_keeper(&arguments[2..]),
+        _ => {}
     }
     match arguments.first().and_then(|program| shim::name_of(program.as_ref())) {
         Some(name) => shim::run(name, arguments),

@@ -111,13 +111,30 @@ pub fn open_descriptors(pid: u32) -> u64 {
     std::fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, |entries| entries.count() as u64)
 }
 
-/// The resident memory of a process and all its descendants.
-pub fn tree_memory(pid: u32) -> u64 {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
-    let children = lists.collect::<Vec<_>>().join(" ");
-    resident_memory(pid)
-        + children.split_whitespace().filter_map(|child| child.parse().ok()).map(tree_memory).sum::<u64>()
+/// The children of all of a process's threads, with those that have ended and are not yet reaped.
+pub fn children(pid: u32) -> Vec<u32> {
+    let mut children = Vec::new();
+    for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        let list = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(list.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+    }
+    children
+}
+
+/// A process's children, their children, and so on.
+pub fn descendants(pid: u32) -> Vec<u32> {
+    let mut found = Vec::new();
+    let mut pending = children(pid);
+    while let Some(next) = pending.pop() {
+        found.push(next);
+        pending.extend(children(next));
+    }
+    found
+}
+
+/// Makes this process, in place of `init`, the new parent of each descendant whose parent ends.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
 /// A file that lives in memory.

@@ -5,9 +5,10 @@ use std::process::{Child, Command, ExitCode};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::{Error, ErrorKind, Result, text};
+use crate::{Error, ErrorKind, Result, linux, text};
 
 /// The status of a process that the shell finds killed by SIGPIPE.
 const CLOSED_PIPE: u8 = 141;
@@ -28,6 +29,38 @@ pub fn spawn_new_program(command: &mut Command) -> io::Result<Child> {
         }
     }
     command.spawn()
+}
+
+/// Kills and reaps all descendants of this process, apart from the `spared` children and theirs.
+///
+/// Only children are signalled, since the id of a child cannot pass to another process before it is reaped. Their
+/// orphans become children in turn, until none is left.
+pub fn kill_descendants(spared: &[u32]) {
+    let _ = linux::adopt_orphans();
+    loop {
+        let mut killed = Vec::new();
+        for child in linux::children(std::process::id()) {
+            if !spared.contains(&child)
+                && let Some(pid) = Pid::from_raw(child as i32)
+                && is_own_child(pid)
+                && rustix::process::kill_process(pid, Signal::KILL).is_ok()
+            {
+                killed.push(pid);
+            }
+        }
+        if killed.is_empty() {
+            return;
+        }
+        for pid in killed {
+            let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
+        }
+    }
+}
+
+/// The ids in `/proc` mean other processes if it was mounted for another PID namespace.
+fn is_own_child(pid: Pid) -> bool {
+    let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::waitid(WaitId::Pid(pid), only_look).is_ok()
 }
 
 /// Has `clean_up` run if the process is interrupted. The process then ends as the signal would have ended it.

@@ -46,6 +46,7 @@ mod driver;
 mod engine;
 mod formats;
 mod job;
+mod keeper;
 mod key;
 mod local;
 mod partition;
@@ -88,6 +89,7 @@ pub mod internal {
     pub use crate::driver::{Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json};
     pub use crate::engine::{Merge, counters, locate_partition};
     pub use crate::formats::Codec;
+    pub use crate::keeper::{KEEPER_ARGUMENT, Keeper, KeeperOptions, run_keeper};
     pub use crate::side_files::{SideFile, check_link, download, make_work_folder, unpack};
     pub use crate::staging::{MAP_LIMIT, SUCCESS, Staging, TEMPORARY};
     pub use crate::streaming::{KeyFields, Step, Streaming};

@@ -2,9 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 use sengi_common::settings::{Configure, TASK_USER};
 use sengi_common::{Context, Result, Settings, error, fail, security};
@@ -38,9 +36,11 @@ impl Account {
         Ok(Self::Other { uid: user.uid(), gid: user.primary_group_id() })
     }
 
-    pub fn assume(self, command: &mut Command) {
-        if let Self::Other { uid, gid } = self {
-            command.uid(uid).gid(gid).env_remove("HOME").current_dir("/");
+    /// The user and group to switch to, if any.
+    pub fn ids(self) -> Option<(u32, u32)> {
+        match self {
+            Self::Same => None,
+            Self::Other { uid, gid } => Some((uid, gid)),
         }
     }
 

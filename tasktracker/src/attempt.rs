@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sengi_common::clock::Clock;
 use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, ErrorKind, Result, daemon, error, fail, linux, monitoring, security};
+use sengi_common::{Context, ErrorKind, Result, daemon, error, fail, monitoring, security};
 use sengi_mapreduce::internal::make_work_folder;
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, Launch, TaskKind};
@@ -48,6 +49,9 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
         },
         Err(error) => Some(Err(error)),
     };
+    if !matches!(outcome, Some(Ok(()))) || runner.has_left_strays().await {
+        runner.end_child().await;
+    }
     let outcome = match outcome {
         Some(Ok(())) => Some(runner.keep_map_output().await),
         other => other,
@@ -55,10 +59,10 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
     let kept_split = runner.split_identity().filter(|_| runner.report.keeps_input());
     let Runner { tracker, job, child, mut report, .. } = runner;
     let has_succeeded = matches!(outcome, Some(Ok(())));
-    match child {
-        Some(child) if has_succeeded => tracker.idle.keep(child, kept_split.zip(report.peak_memory)),
-        Some(child) => drop(child.finish().await),
-        None => {}
+    if let Some(child) = child
+        && has_succeeded
+    {
+        tracker.idle.keep(child, kept_split.zip(report.peak_memory));
     }
     match outcome {
         Some(Ok(())) => {}
@@ -181,11 +185,19 @@ impl Runner {
                 }
             }
         }
-        let status = match self.child.take() {
-            Some(child) => child.finish().await.map(|status| status.to_string()),
-            None => None,
-        };
-        Err(error!(Other, "the task's process ended with {}", status.as_deref().unwrap_or("no result")))
+        let ending = self.end_child().await.map_or("no result".to_owned(), |status| status.to_string());
+        Err(error!(Other, "the task's process ended with {ending}"))
+    }
+
+    /// Nothing may outlive its attempt, so a process that has left others running does not serve another.
+    async fn has_left_strays(&self) -> bool {
+        let Some(child) = &self.child else { return false };
+        let tree = child.tree.clone();
+        daemon::unblock(move || Ok(tree.has_strays())).await.unwrap_or(true)
+    }
+
+    async fn end_child(&mut self) -> Option<ExitStatus> {
+        self.child.take()?.finish().await
     }
 
     async fn keep_map_output(&self) -> Result<()> {
@@ -215,10 +227,9 @@ impl Runner {
             TaskKind::Reduce => settings::REDUCE_MEMORY_MB,
             TaskKind::Setup | TaskKind::Cleanup => return Ok(()),
         };
-        let Some((limit, pid)) = self.job.settings.get(&setting).zip(self.child.as_ref().map(|child| child.pid)) else {
-            return Ok(());
-        };
-        let used = daemon::unblock(move || Ok(peak.unwrap_or_else(|| linux::tree_memory(pid)))).await? >> 20;
+        let (Some(limit), Some(child)) = (self.job.settings.get(&setting), &self.child) else { return Ok(()) };
+        let tree = child.tree.clone();
+        let used = daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory()))).await? >> 20;
         if used > limit.into() {
             fail!(Other, "it used {used} MiB of memory, over the {limit} MiB that {} allows", setting.name);
         }

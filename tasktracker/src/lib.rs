@@ -9,6 +9,7 @@ mod idle;
 mod job;
 mod localize;
 mod monitoring;
+mod processes;
 mod shuffle;
 
 use std::collections::HashMap;
@@ -28,10 +29,10 @@ use sengi_proto::{AttemptId, JobId, fs};
 use tokio::sync::Notify;
 
 use crate::account::Account;
-use crate::child::Children;
 use crate::folders::Folders;
 use crate::idle::IdleChildren;
 use crate::job::LocalJob;
+use crate::processes::Keepers;
 
 /// The memory that the default number of slots allows each task: the default buffer, the rest of the engine, and
 /// as much again for the job's own code.
@@ -50,7 +51,7 @@ struct TaskTracker {
     account: Account,
     folders: Folders,
     jobs: Mutex<HashMap<JobId, Arc<LocalJob>>>,
-    children: Children,
+    keepers: Keepers,
     idle: IdleChildren,
     /// The latest report of each attempt that the JobTracker has not been sent.
     unsent: Mutex<HashMap<AttemptId, AttemptReport>>,
@@ -69,7 +70,7 @@ impl TaskTracker {
             account,
             folders: Folders::open(folder, account)?,
             jobs: Mutex::default(),
-            children: Children::default(),
+            keepers: Keepers::default(),
             idle: IdleChildren::new(slots, settings.get(&settings::LOOP_CACHE)),
             unsent: Mutex::default(),
             has_unsent: Notify::new(),
@@ -99,10 +100,15 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worke
     let outcome = daemon::run(async {
         let server = Server::new(Routes::new(tracker.clone()).monitored().call(read_log))
             .blocking(SHUFFLE, shuffle::server(served));
-        tokio::try_join!(server.serve(listener), heartbeat::keep_registered(tracker.clone()), expire_loops(&tracker))
-            .map(drop)
+        tokio::try_join!(
+            server.serve(listener),
+            heartbeat::keep_registered(tracker.clone()),
+            expire_loops(&tracker),
+            processes::reap_for_ever()
+        )
+        .map(drop)
     });
-    tracker.children.kill_all();
+    tracker.keepers.finish_all();
     outcome
 }
 

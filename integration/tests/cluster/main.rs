@@ -23,6 +23,7 @@ mod shim;
 mod staging;
 mod streaming;
 mod takeover;
+mod task_processes;
 mod text_files;
 mod trash;
 mod waiting;

@@ -125,7 +125,12 @@ pub fn drive(
     let settings = options.parse_settings()?;
     let address = choose_cluster(cluster, &settings);
     let fs = if options.local || address.starts_with("file:") {
-        process::on_interrupt(interrupt_copies)?;
+        // Children from before, such as the `tee` of a shell's redirection, are no task's.
+        let inherited = linux::children(std::process::id());
+        process::on_interrupt(move || {
+            process::kill_descendants(&inherited);
+            interrupt_copies();
+        })?;
         mapped_local()?
     } else {
         FileSystem::connect(&address, &settings)?

@@ -1,16 +1,17 @@
 //! Starting a Streaming command: finding its program, and giving it the job's settings as its environment.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
 use sengi_client::internal::Internals;
 use sengi_common::security::TOKEN_VARIABLE;
 use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, error, process};
+use sengi_common::{Context, error};
 
+use super::process::CommandProcess;
 use crate::{Result, Task};
 
 /// Linux refuses a longer variable, so such a setting is left out.
@@ -77,13 +78,14 @@ fn find_program(name: &str, folder: &Path) -> sengi_common::Result<PathBuf> {
     Ok(own)
 }
 
-pub fn launch(words: &[String], variables: &[(String, String)], task: &Task) -> Result<Child> {
+pub fn launch(words: &[String], variables: &[(String, String)], task: &Task) -> Result<CommandProcess> {
     let (name, folder) = (words.first().ok_or("the command is empty")?, task.work_folder());
     let (program, settings, temporary) =
         (find_program(name, folder)?, environment(task)?, folder.with_file_name("tmp"));
     std::fs::create_dir_all(&temporary).context(temporary.display())?;
-    let start = |mut command: Command| {
-        command.args(&words[1..]).current_dir(folder).envs(settings.iter().cloned());
+    let start = |executable: &OsStr, first_arguments: &[&OsStr]| {
+        let mut command = CommandProcess::command(executable, task)?;
+        command.args(first_arguments).args(&words[1..]).current_dir(folder).envs(settings.iter().cloned());
         command.envs(task.fs().cluster().ok().map(|cluster| ("HADOOP_USER_NAME", cluster.namenode().user())));
         command.envs(task.fs().cluster().ok().and_then(|it| Some((TOKEN_VARIABLE, it.namenode().token()?.reveal()))));
         command
@@ -91,18 +93,18 @@ pub fn launch(words: &[String], variables: &[(String, String)], task: &Task) -> 
             .env("TMPDIR", &temporary)
             .env("HADOOP_ROOT_LOGGER", "")
             .envs(variables.iter().cloned());
-        process::spawn_new_program(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+        CommandProcess::start(command, task)
     };
-    let started = start(Command::new(&program)).or_else(|error| {
+    let started = start(program.as_os_str(), &[]).or_else(|error| {
         if error.raw_os_error() != Some(rustix::io::Errno::NOEXEC.raw_os_error()) {
             return Err(error);
         }
         // The kernel does not see a #! after a byte order mark. Without any, Java turns to the shell.
         let line = interpreter(&program).unwrap_or_else(|| "/bin/sh".to_owned());
-        let mut words = line.split_whitespace();
-        let mut command = Command::new(words.next().unwrap_or("/bin/sh"));
-        command.args(words).arg(&program);
-        start(command)
+        let mut words = line.split_whitespace().map(OsStr::new);
+        let executable = words.next().unwrap_or(OsStr::new("/bin/sh"));
+        let arguments: Vec<&OsStr> = words.chain([program.as_os_str()]).collect();
+        start(executable, &arguments)
     });
     started.map_err(|error| match (error.kind(), interpreter(&program)) {
         (io::ErrorKind::NotFound, Some(line)) => {

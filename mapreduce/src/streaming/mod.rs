@@ -7,6 +7,7 @@ mod key_fields;
 mod launch;
 mod output;
 mod pipe;
+mod process;
 mod rules;
 mod words;
 

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sengi_common::settings::{Configure, EXIT_IS_FAILURE, LINE_LIMIT, REPORTER_PREFIX};
 use sengi_common::{linux, text};
 
 use super::output::{BATCH, CommandOutput, LONG_LINE, is_transient};
+use super::process::CommandProcess;
 use crate::{Result, Task};
 
 /// A longer line of stderr is no order to the reporter, and goes to the log in pieces.
@@ -44,7 +44,7 @@ fn note(task: &Task, line: &[u8]) {
 pub struct Pipe {
     /// Such as "the mapper cat".
     name: String,
-    child: Child,
+    process: CommandProcess,
     /// Absent once it is closed, or the command has stopped reading.
     stdin: Option<File>,
     stdout: CommandOutput,
@@ -54,13 +54,13 @@ pub struct Pipe {
 }
 
 impl Pipe {
-    pub fn new(name: String, mut child: Child, task: &Task) -> Result<Self> {
-        let stdout = CommandOutput::new(prepare(child.stdout.take())?, task.setting(&LINE_LIMIT));
-        let stderr = CommandOutput::new(prepare(child.stderr.take())?, u64::MAX);
+    pub fn new(name: String, mut process: CommandProcess, task: &Task) -> Result<Self> {
+        let stdout = CommandOutput::new(prepare(process.child.stdout.take())?, task.setting(&LINE_LIMIT));
+        let stderr = CommandOutput::new(prepare(process.child.stderr.take())?, u64::MAX);
         Ok(Self {
             name,
-            stdin: prepare(child.stdin.take())?,
-            child,
+            stdin: prepare(process.stdin.take())?,
+            process,
             stdout,
             stderr,
             pending: Vec::new(),
@@ -159,18 +159,12 @@ impl Pipe {
     /// Ends the input, takes the rest of the output, and checks how the command ended.
     pub fn finish(mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.pump(true, &mut each)?;
-        let status = self.child.wait()?;
+        let status = self.process.wait()?;
         if status.success() || !self.task.setting(&EXIT_IS_FAILURE) {
             return self.stdout.read_spool(&self.task, each);
         }
         // Scripts and people search for Hadoop's words, in which a signal counts as it does in a shell.
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
         Err(format!("{}: subprocess failed with code {code}", self.name).into())
-    }
-}
-
-impl Drop for Pipe {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

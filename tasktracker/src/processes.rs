@@ -1,0 +1,105 @@
+//! Starting processes under the tasks' account, each below a keeper that ends it and all that it starts.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustix::process::WaitOptions;
+use sengi_common::security::{self, AUTHORITY_VARIABLE, TOKEN_VARIABLE};
+use sengi_common::{Result, linux};
+use sengi_mapreduce::internal::{Keeper, KeeperOptions};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::TaskTracker;
+
+/// A program and its descendants. They are killed when the last clone is dropped, or when the TaskTracker dies.
+#[derive(Clone)]
+pub struct ProcessTree {
+    keeper: Arc<Keeper>,
+    keeper_pid: u32,
+}
+
+/// All of these block.
+impl ProcessTree {
+    /// Kills them all, waits until they are gone, and returns how the program ended.
+    pub fn finish(&self) -> Option<ExitStatus> {
+        self.keeper.finish()
+    }
+
+    /// Whether there is any process besides the program itself.
+    pub fn has_strays(&self) -> bool {
+        linux::descendants(self.keeper_pid).len() > 1
+    }
+
+    pub fn resident_memory(&self) -> u64 {
+        linux::descendants(self.keeper_pid).into_iter().map(linux::resident_memory).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Keepers(Mutex<Vec<Weak<Keeper>>>);
+
+impl Keepers {
+    fn add(&self, keeper: &Arc<Keeper>) {
+        let mut all = self.0.lock();
+        all.retain(|known| known.strong_count() > 0);
+        all.push(Arc::downgrade(keeper));
+    }
+
+    /// For a clean stop. After a crash, each keeper sees its socket close and does the same.
+    pub fn finish_all(&self) {
+        let all = std::mem::take(&mut *self.0.lock());
+        for keeper in all.iter().filter_map(Weak::upgrade) {
+            keeper.finish();
+        }
+        reap_ended_children();
+    }
+}
+
+impl TaskTracker {
+    /// Starts a program with one argument, and returns the socket that is its stdin. `output` becomes its stdout and
+    /// stderr. It gets no token and no key. This blocks.
+    pub(crate) fn start_unprivileged(
+        &self,
+        program: &Path,
+        argument: &str,
+        output: OwnedFd,
+    ) -> Result<(ProcessTree, UnixStream)> {
+        let account = self.account.ids();
+        let options = KeeperOptions { name: Some("sengi-task".to_owned()), leads_group: true, account };
+        let mut command = Keeper::command(program.as_os_str(), &options)?;
+        command.arg(argument).stdout(output.try_clone()?).stderr(output);
+        // A signal to the TaskTracker's group must leave the keeper to do its work.
+        command.process_group(0);
+        command.env("SENGI_CLUSTER", self.namenode.address()).env_remove(TOKEN_VARIABLE).env_remove(AUTHORITY_VARIABLE);
+        if security::keys().is_some() {
+            command.env(AUTHORITY_VARIABLE, self.folders.authority());
+        }
+        if account.is_some() {
+            command.env_remove("HOME").current_dir("/");
+        }
+        let (ours, theirs) = UnixStream::pair()?;
+        // The keeper's process is left to `reap_for_ever`.
+        let (keeper, process) = Keeper::start(command, theirs.into())?;
+        let tree = ProcessTree { keeper: Arc::new(keeper), keeper_pid: process.id() };
+        self.keepers.add(&tree.keeper);
+        Ok((tree, ours))
+    }
+}
+
+fn reap_ended_children() {
+    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+}
+
+/// Reaps every child that ends: keepers, and as the first process of a container also any orphan in it.
+pub async fn reap_for_ever() -> Result<()> {
+    let mut endings = signal(SignalKind::child())?;
+    loop {
+        reap_ended_children();
+        endings.recv().await;
+    }
+}
