@@ -24,6 +24,7 @@ use sengi_client::internal::choose_cluster;
 use sengi_common::settings::Configure;
 use sengi_common::{Context, Result, Settings, logging};
 use sengi_mapreduce::internal::{KEEPER_ARGUMENT, TASK_ARGUMENT, run_keeper, serve_tasks};
+use sengi_tasktracker::{LOCALIZER_ARGUMENT, run_localizer};
 
 /// A distributed file system and MapReduce engine that speaks Hadoop's protocols
 #[derive(Parser)]
@@ -94,6 +95,7 @@ pub fn main() -> ExitCode {
     match arguments.get(1).and_then(|first| first.to_str()) {
         Some(TASK_ARGUMENT) => return serve_tasks(&builtin::registry()),
         Some(KEEPER_ARGUMENT) => return run_keeper(&arguments[2..]),
+        Some(LOCALIZER_ARGUMENT) => return run_localizer(),
         _ => {}
     }
     match arguments.first().and_then(|program| shim::name_of(program.as_ref())) {

@@ -1,6 +1,6 @@
 //! The account that tasks run under.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -50,12 +50,9 @@ impl Account {
         matches!(self, Self::Same) || folder.ancestors().all(is_open)
     }
 
-    /// Hands over a file or tree. A folder comes after its content, since tasks can change it from then on.
+    /// Hands over one file or folder, whose parent must still be the TaskTracker's alone.
     pub fn give(self, path: &Path) -> Result<()> {
         let Self::Other { uid, gid } = self else { return Ok(()) };
-        if path.symlink_metadata().context(path.display())?.is_dir() {
-            fs::read_dir(path)?.try_for_each(|entry| self.give(&entry?.path()))?;
-        }
         std::os::unix::fs::lchown(path, Some(uid), Some(gid)).context(path.display())
     }
 

@@ -1,7 +1,7 @@
 //! Running one attempt in a child process, and watching over it.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -129,11 +129,23 @@ impl Runner {
                 outcome.inspect_err(|error| self.report.fatal = error.kind() == ErrorKind::Unsupported)?.clone();
         }
         let (work_folder, side_files) = (work.clone(), folders.side_files(attempt.job));
-        let (account, own) = (self.tracker.account, [scratch.clone(), log.clone()]);
+        let (own_folder, own_log) = (scratch.clone(), log.clone());
+        let account = self.tracker.account;
+        let files = localized.clone();
         prepare_disk(move || {
+            // It must be new: a folder that a task has owned may hold links to anywhere.
+            folders::remove(&own_folder);
+            fs::create_dir(&own_folder).context(own_folder.display())?;
+            files.restore_changed_files(&own_folder)?;
             make_work_folder(&work_folder, &side_files)?;
-            File::options().append(true).create(true).mode(0o600).open(&own[1]).context(own[1].display())?;
-            own.iter().try_for_each(|path| account.give(path))
+            let mut log =
+                File::options().append(true).create(true).mode(0o600).open(&own_log).context(own_log.display())?;
+            if let Some(warning) = &files.warning {
+                writeln!(log, "sengi: {warning}")?;
+            }
+            account.give(&own_log)?;
+            account.give(&work_folder)?;
+            account.give(&own_folder)
         })
         .await?;
         let text = |path: &Path| path.to_string_lossy().into_owned();

@@ -60,6 +60,7 @@ impl Folders {
             fs::write(folders.authority(), fs::read(&trust.file)?).context(folders.authority().display())?;
         }
         ["jobs", "cache"].iter().for_each(|name| remove(&folders.root.join(name)));
+        fs::create_dir_all(folders.cache()).context(folders.cache().display())?;
         Ok(folders)
     }
 

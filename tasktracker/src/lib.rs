@@ -34,6 +34,8 @@ use crate::idle::IdleChildren;
 use crate::job::LocalJob;
 use crate::processes::Keepers;
 
+pub use crate::localize::localizer::{LOCALIZER_ARGUMENT, run_localizer};
+
 /// The memory that the default number of slots allows each task: the default buffer, the rest of the engine, and
 /// as much again for the job's own code.
 const MEMORY_PER_TASK: u64 = 320 << 20;

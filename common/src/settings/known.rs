@@ -236,7 +236,7 @@ settings! {
     LAZY_OUTPUT: bool = "sengi.output.lazy", "false", flag;
     /// Whether map output is stored and shuffled as LZ4.
     COMPRESS_MAP_OUTPUT: bool = "mapreduce.map.output.compress" | "mapred.compress.map.output", "false", flag;
-    /// The most that one shipped archive may unpack to. Each entry counts as at least 4 KiB.
+    /// The most that an archive may unpack to, at 4 KiB or more for each entry. A job can only lower a TaskTracker's.
     ARCHIVE_LIMIT: u64 = "sengi.archive.limit", "8g", size;
     /// The memory in which each node, or a `--local` run, keeps a loop's parsed input.
     LOOP_CACHE: u64 = "sengi.loop.cache", "1g", size;

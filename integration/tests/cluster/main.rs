@@ -21,6 +21,7 @@ mod scheduling;
 mod shell;
 mod shim;
 mod staging;
+mod shipped_files;
 mod streaming;
 mod takeover;
 mod task_processes;

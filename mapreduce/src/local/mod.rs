@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use records::{Tested, test};
 use sengi_client::internal::{guarding, job_handle, join, unfinished_name};
 use sengi_client::{FileSystem, JobHandle, Settings};
-use sengi_common::settings::{Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
+use sengi_common::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
 use sengi_common::{Context, parallel};
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{TaskKind, Winner};
@@ -91,7 +91,7 @@ impl Runner<'_> {
         for file in &self.plan.side_files {
             let (source, target) = (self.fs.resolve(&file.source)?, files.join(&file.link));
             match file.role {
-                Role::Archive => side_files::unpack(source.as_ref(), &source, &target, settings)?,
+                Role::Archive => side_files::unpack(source.as_ref(), &source, &target, settings.get(&ARCHIVE_LIMIT))?,
                 _ => side_files::download(self.fs, &source, &target)?,
             }
         }

@@ -5,8 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use sengi_client::Settings;
-use sengi_common::settings::{ARCHIVE_LIMIT, Configure};
+use sengi_common::settings::ARCHIVE_LIMIT;
 use sengi_common::{Context, Error, Result, error, fail};
 
 use crate::formats::Codec;
@@ -46,10 +45,10 @@ fn escapes(entry: &str) -> Error {
     error!(Unsupported, "its entry {entry:?} would lie outside its folder")
 }
 
-/// `name` gives the archive's kind.
-pub fn unpack(archive: &Path, name: &str, folder: &Path, settings: &Settings) -> Result<()> {
-    let (file, allowance) =
-        (BufReader::new(File::open(archive).context(name)?), Allowance(settings.get(&ARCHIVE_LIMIT)));
+/// `name` gives the archive's kind, and `limit` the most bytes that it may unpack to. `folder` must not exist.
+pub fn unpack(archive: &Path, name: &str, folder: &Path, limit: u64) -> Result<()> {
+    let file = BufReader::new(File::open(archive).context(name)?);
+    let allowance = Allowance(limit);
     fs::create_dir(folder).context(folder.display())?;
     match Kind::of(name)? {
         Kind::Zip => unpack_zip(file, folder, allowance),
@@ -72,7 +71,7 @@ fn unpack_tar(file: impl BufRead, folder: &Path, mut allowance: Allowance) -> Re
         made.map(|made| fs::set_permissions(made, fs::Permissions::from_mode(0o755))).transpose()?;
     }
     // The codec's own checksum comes last.
-    allowance.spend(io::copy(&mut archive.into_inner().take(allowance.0 + 1), &mut io::sink())?)
+    allowance.spend(io::copy(&mut archive.into_inner().take(allowance.0.saturating_add(1)), &mut io::sink())?)
 }
 
 /// As in Hadoop, a symbolic link becomes a plain file.
@@ -90,7 +89,7 @@ fn unpack_zip(file: BufReader<File>, folder: &Path, mut allowance: Allowance) ->
         let mode = entry.unix_mode().unwrap_or(0) & 0o111 | 0o644;
         let mut target = File::options().write(true).create(true).truncate(true).mode(mode).open(&path)?;
         // The size that an entry claims is not trusted.
-        allowance.spend(io::copy(&mut entry.take(allowance.0 + 1), &mut target)?)?;
+        allowance.spend(io::copy(&mut entry.take(allowance.0.saturating_add(1)), &mut target)?)?;
     }
     Ok(())
 }

@@ -63,6 +63,10 @@ pub fn check_all(files: &[SideFile], jobs: &FileSystem) -> Result<()> {
 
 /// Copies a file or folder to this machine. Tasks share the copy, so files are read-only, and any can be run.
 pub fn download(from: &FileSystem, source: &str, target: &Path) -> Result<()> {
+    // A copy into what exists would follow the links in it.
+    if target.symlink_metadata().is_ok() {
+        fail!(AlreadyExists, "{}: File exists", target.display());
+    }
     let local = FileSystem::local()?;
     Copier { direct: true, ..Copier::new(from, &local) }.copy(from.status(source)?, &target.to_string_lossy())?;
     let mut pending = vec![target.to_owned()];
