@@ -1,8 +1,6 @@
 //! Running one attempt in a child process, and watching over it.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -19,6 +17,7 @@ use tokio::sync::Notify;
 use crate::child::{Child, Owner, Role};
 use crate::job::LocalJob;
 use crate::localize::{self, Localized};
+use crate::task_log::{self, LOG_PATH_FOR_TASKS, LogCopier, LogReader, LogWriter};
 use crate::{TaskTracker, folders};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,13 +32,20 @@ struct Runner {
     job: Arc<LocalJob>,
     launch: Launch,
     child: Option<Child>,
+    log_copier: Option<LogCopier>,
     report: AttemptReport,
 }
 
 pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, jobtracker: String, kill: Arc<Notify>) {
     let attempt = launch.attempt;
-    let mut runner =
-        Runner { tracker, job, launch, child: None, report: AttemptReport { attempt, ..Default::default() } };
+    let mut runner = Runner {
+        tracker,
+        job,
+        launch,
+        child: None,
+        log_copier: None,
+        report: AttemptReport { attempt, ..Default::default() },
+    };
     // The start is not cut short, so that nothing makes folders for the job after it has been purged.
     let outcome = match runner.start(jobtracker).await {
         Ok(()) => tokio::select! {
@@ -51,6 +57,9 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
     };
     if !matches!(outcome, Some(Ok(()))) || runner.has_left_strays().await {
         runner.end_child().await;
+    }
+    if let Some(log_copier) = runner.log_copier.take() {
+        log_copier.finish().await;
     }
     let outcome = match outcome {
         Some(Ok(())) => Some(runner.keep_map_output().await),
@@ -91,7 +100,7 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
 
 /// A failure is reported only after a pause. A node with a bad disk would otherwise use up all of a task's attempts
 /// in a moment, and those of one task after another.
-async fn prepare_disk(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+async fn prepare_disk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let outcome = daemon::unblock(work).await;
     if let Err(error) = &outcome {
         tracing::warn!("cannot make an attempt's files: {error}");
@@ -101,9 +110,7 @@ async fn prepare_disk(work: impl FnOnce() -> Result<()> + Send + 'static) -> Res
 }
 
 fn tail_of(log: &Path) -> Result<String> {
-    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL)))?;
-    file.take(LOG_TAIL).read_to_end(&mut bytes)?;
+    let bytes = LogReader::open(log)?.read_end(LOG_TAIL)?;
     Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }
 
@@ -129,23 +136,23 @@ impl Runner {
                 outcome.inspect_err(|error| self.report.fatal = error.kind() == ErrorKind::Unsupported)?.clone();
         }
         let (work_folder, side_files) = (work.clone(), folders.side_files(attempt.job));
-        let (own_folder, own_log) = (scratch.clone(), log.clone());
+        let own_folder = scratch.clone();
+        let log_limit = task_log::size_limit(&self.tracker.settings, &self.job.settings);
         let account = self.tracker.account;
         let files = localized.clone();
-        prepare_disk(move || {
+        let log_writer = prepare_disk(move || {
             // It must be new: a folder that a task has owned may hold links to anywhere.
             folders::remove(&own_folder);
             fs::create_dir(&own_folder).context(own_folder.display())?;
             files.restore_changed_files(&own_folder)?;
             make_work_folder(&work_folder, &side_files)?;
-            let mut log =
-                File::options().append(true).create(true).mode(0o600).open(&own_log).context(own_log.display())?;
-            if let Some(warning) = &files.warning {
-                writeln!(log, "sengi: {warning}")?;
-            }
-            account.give(&own_log)?;
             account.give(&work_folder)?;
-            account.give(&own_folder)
+            account.give(&own_folder)?;
+            let mut log_writer = LogWriter::create(&log, log_limit)?;
+            if let Some(warning) = &files.warning {
+                log_writer.append(format!("sengi: {warning}\n").as_bytes());
+            }
+            Ok(log_writer)
         })
         .await?;
         let text = |path: &Path| path.to_string_lossy().into_owned();
@@ -158,7 +165,7 @@ impl Runner {
             work_folder: text(&work),
             scratch_folder: text(&scratch),
             map_output: text(&folders.unfinished_map_output(attempt)),
-            log: text(&log),
+            log: LOG_PATH_FOR_TASKS.to_owned(),
             token: security::job_token(&self.launch.user, attempt.job).map(|token| token.reveal().to_owned()),
         };
         let tracker = self.tracker.clone();
@@ -167,8 +174,9 @@ impl Runner {
         let role = Role { owner, fingerprint: localized.fingerprint.clone() };
         let child = match tracker.idle.take(&role, self.split_identity()) {
             Some(idle) => idle,
-            None => daemon::unblock(move || tracker.spawn(role, &localized.program, &log)).await?,
+            None => daemon::unblock(move || tracker.spawn(role, &localized.program)).await?,
         };
+        self.log_copier = Some(LogCopier::start(child.output.clone(), log_writer)?);
         // If the process is gone or does not read, watching it finds that out and says more.
         let _ = tokio::time::timeout(ASSIGNMENT_LIMIT, self.child.insert(child).assign(&assignment)).await;
         Ok(())

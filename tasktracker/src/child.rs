@@ -1,8 +1,9 @@
 //! Task processes. Each may serve several attempts in turn.
 
-use std::fs::File;
+use std::io::PipeReader;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use prost::Message;
 use sengi_common::rpc::MESSAGE_LIMIT;
@@ -35,6 +36,8 @@ pub struct Role {
 pub struct Child {
     pub role: Role,
     pub tree: ProcessTree,
+    /// Its stdout and stderr. What it writes between attempts waits here for the next one's log.
+    pub output: Arc<PipeReader>,
     socket: UnixStream,
     received: Vec<u8>,
 }
@@ -75,12 +78,17 @@ impl Child {
 
 impl TaskTracker {
     /// This blocks, and must run on one of the runtime's blocking threads.
-    pub(crate) fn spawn(&self, role: Role, program: &Path, log: &Path) -> Result<Child> {
-        let log = File::options().append(true).create(true).open(log)?;
-        let started = self.start_unprivileged(program, TASK_ARGUMENT, log.into());
+    pub(crate) fn spawn(&self, role: Role, program: &Path) -> Result<Child> {
+        let (output, their_output) = std::io::pipe()?;
+        rustix::io::ioctl_fionbio(&output, true).map_err(std::io::Error::from)?;
+        // The process opens the pipe again by name, which only its owner may do.
+        if let Some((uid, gid)) = self.account.ids() {
+            std::os::unix::fs::fchown(&their_output, Some(uid), Some(gid))?;
+        }
+        let started = self.start_unprivileged(program, TASK_ARGUMENT, their_output.into());
         let (tree, socket) =
             started.context("cannot start the job's program, which must be built for this node's platform")?;
         socket.set_nonblocking(true)?;
-        Ok(Child { role, tree, socket: UnixStream::from_std(socket)?, received: Vec::new() })
+        Ok(Child { role, tree, output: Arc::new(output), socket: UnixStream::from_std(socket)?, received: Vec::new() })
     }
 }

@@ -11,9 +11,9 @@ mod localize;
 mod monitoring;
 mod processes;
 mod shuffle;
+mod task_log;
 
 use std::collections::HashMap;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +33,7 @@ use crate::folders::Folders;
 use crate::idle::IdleChildren;
 use crate::job::LocalJob;
 use crate::processes::Keepers;
+use crate::task_log::LogReader;
 
 pub use crate::localize::localizer::{LOCALIZER_ARGUMENT, run_localizer};
 
@@ -140,11 +141,9 @@ async fn read_log(tracker: Arc<TaskTracker>, caller: Caller, request: ReadLogReq
             .await?;
     }
     daemon::unblock(move || {
-        let file = std::fs::File::open(tracker.folders.log(request.attempt));
-        let (mut file, mut data) = (file.with_context(|| format!("the log on {}", tracker.info.node))?, Vec::new());
-        file.seek(SeekFrom::Start(request.offset))?;
-        file.take(LOG_CHUNK).read_to_end(&mut data)?;
-        Ok(fs::Chunk { data })
+        let log = LogReader::open(&tracker.folders.log(request.attempt));
+        let log = log.with_context(|| format!("the log on {}", tracker.info.node))?;
+        Ok(fs::Chunk { data: log.read_at(request.offset, LOG_CHUNK)? })
     })
     .await
 }

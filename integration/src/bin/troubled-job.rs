@@ -48,6 +48,11 @@ impl Troubled {
                 std::fs::write(pid_file, format!("{} {}", std::process::id(), child.id()))?;
                 child.wait()?;
             }
+            Some(("print", lines)) => {
+                for number in 1..=lines.parse::<u32>()? {
+                    eprintln!("{number}");
+                }
+            }
             Some(("allocate", mebibytes)) => drop(std::hint::black_box(vec![1u8; mebibytes.parse::<usize>()? << 20])),
             Some((unknown, _)) => return Err(format!("unknown action {unknown}").into()),
         }

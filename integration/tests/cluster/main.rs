@@ -24,6 +24,7 @@ mod staging;
 mod shipped_files;
 mod streaming;
 mod takeover;
+mod task_logs;
 mod task_processes;
 mod text_files;
 mod trash;
