@@ -18,7 +18,7 @@ use crate::child::{Child, Owner, Role};
 use crate::job::LocalJob;
 use crate::localize::{self, Localized};
 use crate::task_log::{self, LOG_PATH_FOR_TASKS, LogCopier, LogReader, LogWriter};
-use crate::{TaskTracker, folders};
+use crate::{TaskTracker, removal};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a process may take to read its assignment.
@@ -95,7 +95,7 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
         1,
     );
     tracker.report(&job, report);
-    let _ = tokio::task::spawn_blocking(move || folders::remove(&tracker.folders.attempt(attempt))).await;
+    let _ = tokio::task::spawn_blocking(move || removal::remove(&tracker.folders.attempt(attempt))).await;
 }
 
 /// A failure is reported only after a pause. A node with a bad disk would otherwise use up all of a task's attempts
@@ -142,7 +142,7 @@ impl Runner {
         let files = localized.clone();
         let log_writer = prepare_disk(move || {
             // It must be new: a folder that a task has owned may hold links to anywhere.
-            folders::remove(&own_folder);
+            removal::remove(&own_folder);
             fs::create_dir(&own_folder).context(own_folder.display())?;
             files.restore_changed_files(&own_folder)?;
             make_work_folder(&work_folder, &side_files)?;

@@ -9,29 +9,13 @@ use sengi_common::{Context, Result};
 use sengi_proto::{AttemptId, JobId};
 
 use crate::account::Account;
+use crate::removal::remove;
 
 /// How long a shipped file stays in the cache after its last use.
 const CACHE_RETENTION: Duration = Duration::from_secs(3600);
 
 pub struct Folders {
     root: PathBuf,
-}
-
-/// Deletes a file or folder, even one that a task has made read-only.
-pub fn remove(path: &Path) {
-    let attempt = || fs::remove_dir_all(path).or_else(|_| fs::remove_file(path));
-    // Root needs no help, and must not follow a link that a task slips in.
-    if attempt().is_err() && path.exists() && !rustix::process::geteuid().is_root() {
-        let mut pending = vec![path.to_owned()];
-        while let Some(folder) = pending.pop() {
-            let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-            let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-            pending.extend(entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()));
-        }
-        if let Err(error) = attempt() {
-            tracing::warn!("cannot delete {}: {error}", path.display());
-        }
-    }
 }
 
 /// For a folder that tasks cannot enter, as in root's home: a temporary one, which a link remembers.

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use crate::child::Owner;
 use crate::localize::Localized;
-use crate::{TaskTracker, attempt, folders};
+use crate::{TaskTracker, attempt, removal};
 
 pub struct LocalJob {
     pub spec: JobSpec,
@@ -76,7 +76,7 @@ impl TaskTracker {
         tokio::spawn(async move {
             runners.join_all().await;
             tracker.idle.dismiss(&Owner::Job(id));
-            tokio::task::spawn_blocking(move || folders::remove(&tracker.folders.job(id)));
+            tokio::task::spawn_blocking(move || removal::remove(&tracker.folders.job(id)));
         });
     }
 

@@ -10,6 +10,7 @@ mod job;
 mod localize;
 mod monitoring;
 mod processes;
+mod removal;
 mod shuffle;
 mod task_log;
 

@@ -34,7 +34,7 @@ use self::copies::{JobCopy, READ_AND_RUN};
 use self::localizer::{Fetched, Localizer};
 use crate::account::Account;
 use crate::job::LocalJob;
-use crate::{TaskTracker, folders};
+use crate::{TaskTracker, removal};
 
 pub struct Localized {
     /// What runs the job's maps and reduces.
@@ -121,9 +121,9 @@ struct Localization<'a> {
 impl Localization<'_> {
     /// Starts afresh, since an earlier try may have failed half way.
     fn make_folders(&self) -> Result<()> {
-        folders::remove(&self.program);
+        removal::remove(&self.program);
         for folder in [&self.originals, &self.unpacking, &self.side_files] {
-            folders::remove(folder);
+            removal::remove(folder);
             fs::create_dir(folder).context(folder.display())?;
         }
         self.tracker.account.give(&self.unpacking)
@@ -143,7 +143,7 @@ impl Localization<'_> {
             (Role::File, Fetched::Folder) => move_to_new_name(&made_folder, &target),
             (Role::Archive, Fetched::File) => {
                 self.unpack(file, &original, &made_folder)?;
-                folders::remove(&original);
+                removal::remove(&original);
                 move_to_new_name(&made_folder, &target)
             }
             (Role::Program | Role::Archive, Fetched::Folder) => {
