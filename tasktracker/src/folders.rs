@@ -1,11 +1,14 @@
 //! A TaskTracker's local files. Only logs outlive the process.
+//!
+//! In secure mode, tasks can reach `jobs` and the copy of the cluster's certificate, and nothing else.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sengi_common::{Context, Result};
+use sengi_common::daemon::LOCK_FILE;
+use sengi_common::{Context, Result, security};
 use sengi_proto::{AttemptId, JobId};
 
 use crate::account::Account;
@@ -40,11 +43,20 @@ impl Folders {
     pub fn open(folder: &Path, account: Account) -> Result<Self> {
         let root = folder.canonicalize().context(folder.display())?;
         let folders = Self { root: if account.can_reach(&root) { root } else { elsewhere(&root)? } };
-        if let Some(trust) = &sengi_common::security::own()?.trust {
+        if let Some(trust) = &security::own()?.trust {
             fs::write(folders.authority(), fs::read(&trust.file)?).context(folders.authority().display())?;
         }
         ["jobs", "cache"].iter().for_each(|name| remove(&folders.root.join(name)));
-        fs::create_dir_all(folders.cache()).context(folders.cache().display())?;
+        // The daemon's own logs stay in `folder` when tasks work elsewhere.
+        for private in [folder.join("logs"), folders.root.join("logs"), folders.cache()] {
+            fs::create_dir_all(&private).context(private.display())?;
+            security::keep_private(&private)?;
+        }
+        // A task that could open the lock could hold it, and keep the next TaskTracker from starting.
+        let lock = folder.join(LOCK_FILE);
+        if security::keys().is_some() {
+            fs::set_permissions(&lock, fs::Permissions::from_mode(0o600)).context(lock.display())?;
+        }
         Ok(folders)
     }
 
@@ -76,7 +88,7 @@ impl Folders {
 
     /// A copy of the cluster's certificate that tasks can read.
     pub fn authority(&self) -> PathBuf {
-        self.root.join(sengi_common::security::AUTHORITY_FILE)
+        self.root.join(security::AUTHORITY_FILE)
     }
 
     pub fn logs(&self, job: JobId) -> PathBuf {
