@@ -3,7 +3,7 @@
 //! It is this program, started afresh under the tasks' account, so it holds no key. Its stdin is a socket, over which
 //! the TaskTracker sends a [`Session`] with the job's token, and then one [`Request`] at a time. A plain file comes
 //! back as bytes, for the TaskTracker to store where no task can change it. A folder is written where the request
-//! says. The last [`Reply`] to each request has no bytes. Both ends are one executable, so the messages have no version.
+//! says. Both ends are one executable, so the messages have no version.
 
 use std::collections::BTreeMap;
 use std::fs::File;
