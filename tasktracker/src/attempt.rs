@@ -176,7 +176,7 @@ impl Runner {
             Some(idle) => idle,
             None => daemon::unblock(move || tracker.spawn(role, &localized.program)).await?,
         };
-        self.log_copier = Some(LogCopier::start(child.output.clone(), log_writer)?);
+        self.log_copier = Some(LogCopier::start(child.output.clone(), log_writer));
         // If the process is gone or does not read, watching it finds that out and says more.
         let _ = tokio::time::timeout(ASSIGNMENT_LIMIT, self.child.insert(child).assign(&assignment)).await;
         Ok(())

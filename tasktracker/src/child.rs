@@ -1,9 +1,7 @@
 //! Task processes. Each may serve several attempts in turn.
 
-use std::io::PipeReader;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::Arc;
 
 use prost::Message;
 use sengi_common::rpc::MESSAGE_LIMIT;
@@ -16,6 +14,7 @@ use tokio::net::UnixStream;
 
 use crate::TaskTracker;
 use crate::processes::ProcessTree;
+use crate::task_log::OutputPipe;
 
 #[derive(Clone, PartialEq)]
 pub enum Owner {
@@ -37,7 +36,7 @@ pub struct Child {
     pub role: Role,
     pub tree: ProcessTree,
     /// Its stdout and stderr. What it writes between attempts waits here for the next one's log.
-    pub output: Arc<PipeReader>,
+    pub output: OutputPipe,
     socket: UnixStream,
     received: Vec<u8>,
 }
@@ -80,7 +79,6 @@ impl TaskTracker {
     /// This blocks, and must run on one of the runtime's blocking threads.
     pub(crate) fn spawn(&self, role: Role, program: &Path) -> Result<Child> {
         let (output, their_output) = std::io::pipe()?;
-        rustix::io::ioctl_fionbio(&output, true).map_err(std::io::Error::from)?;
         // The process opens the pipe again by name, which only its owner may do.
         if let Some((uid, gid)) = self.account.ids() {
             std::os::unix::fs::fchown(&their_output, Some(uid), Some(gid))?;
@@ -89,6 +87,12 @@ impl TaskTracker {
         let (tree, socket) =
             started.context("cannot start the job's program, which must be built for this node's platform")?;
         socket.set_nonblocking(true)?;
-        Ok(Child { role, tree, output: Arc::new(output), socket: UnixStream::from_std(socket)?, received: Vec::new() })
+        Ok(Child {
+            role,
+            tree,
+            output: OutputPipe::new(output)?,
+            socket: UnixStream::from_std(socket)?,
+            received: Vec::new(),
+        })
     }
 }

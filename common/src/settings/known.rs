@@ -183,7 +183,7 @@ settings! {
     /// How long a TaskTracker keeps a finished job's logs.
     LOG_RETENTION: Duration = "mapreduce.job.userlog.retain.hours" | "mapred.userlog.retain.hours", "24",
         |text| time(text, Duration::from_secs(3600));
-    /// How many KiB of an attempt's log are kept, half from each end, or 0 for all. A job can only lower a TaskTracker's.
+    /// The KiB kept of an attempt's log, half from each end, or 0 for all. A job can only lower a TaskTracker's.
     TASK_LOG_LIMIT_KB: u32 = "mapreduce.task.userlog.limit.kb" | "mapred.userlog.limit.kb", "65536",
         |text| number(text, 0..=u32::MAX);
 

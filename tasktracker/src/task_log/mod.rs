@@ -1,25 +1,26 @@
 //! An attempt's log: all that its processes write to stdout and stderr, up to a limit.
 //!
-//! Tasks never open a log. A task process writes to a pipe, and while it runs an attempt, a thread of the TaskTracker
+//! Tasks never open a log. A task process writes to a pipe, and while it runs an attempt, the TaskTracker
 //! copies from the pipe to that attempt's [files](stored). So the limit holds for any program, and the folder of
 //! logs can be closed to tasks.
 
 mod stored;
 
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeReader};
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use sengi_common::settings::{Configure, TASK_LOG_LIMIT_KB};
-use sengi_common::{Result, Settings};
+use sengi_common::{Result, Settings, daemon};
+use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 pub use self::stored::{LogReader, LogWriter};
 
 /// What a task process is told to open as the log of each attempt: the pipe that it already has.
 pub const LOG_PATH_FOR_TASKS: &str = "/proc/self/fd/2";
-const BUFFER_SIZE: usize = 64 << 10;
+const READ_SIZE: usize = 64 << 10;
 
 /// The most bytes that are kept of one attempt's log. A job may lower the TaskTracker's limit, and not raise it.
 pub fn size_limit(tracker: &Settings, job: &Settings) -> u64 {
@@ -33,55 +34,77 @@ pub fn size_limit(tracker: &Settings, job: &Settings) -> u64 {
     limit_in(tracker).min(limit_in(job))
 }
 
-/// The thread that copies from a process's pipe to one attempt's log.
+/// The TaskTracker's end of a process's stdout and stderr.
+#[derive(Clone)]
+pub struct OutputPipe(Arc<pipe::Receiver>);
+
+impl OutputPipe {
+    pub fn new(pipe: PipeReader) -> io::Result<Self> {
+        Ok(Self(Arc::new(pipe::Receiver::from_owned_fd(pipe.into())?)))
+    }
+
+    /// Takes what is in the pipe now, even if the runtime has not yet noticed it.
+    fn take_waiting(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; rustix::io::ioctl_fionread(&self.0)? as usize];
+        let count = match rustix::io::read(&self.0, &mut bytes[..]) {
+            Err(Errno::AGAIN) => 0,
+            count => count?,
+        };
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    /// Waits for some bytes. There are none once every writer has gone. Nothing is lost if the wait is cancelled.
+    async fn next_bytes(&self) -> io::Result<Vec<u8>> {
+        loop {
+            self.0.readable().await?;
+            let mut bytes = Vec::with_capacity(READ_SIZE);
+            match self.0.try_read_buf(&mut bytes) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome.map(|_| bytes),
+            }
+        }
+    }
+}
+
+/// Copies from a process's pipe to one attempt's log.
 pub struct LogCopier {
-    /// Closing it asks the thread to stop.
-    stop: PipeWriter,
-    stopped: oneshot::Receiver<()>,
+    /// Dropping it ends the copying.
+    stop: oneshot::Sender<()>,
+    copying: JoinHandle<Result<()>>,
 }
 
 impl LogCopier {
-    pub fn start(output: Arc<PipeReader>, mut log: LogWriter) -> Result<Self> {
-        let (stop_signal, stop) = io::pipe()?;
-        let (announce_stop, stopped) = oneshot::channel();
-        std::thread::Builder::new().name("task-log".to_owned()).spawn(move || {
-            if let Err(error) = copy(&output, &stop_signal, &mut log) {
-                tracing::warn!("cannot read a task's output: {error}");
-            }
-            let _ = announce_stop.send(());
-        })?;
-        Ok(Self { stop, stopped })
+    pub fn start(output: OutputPipe, log: LogWriter) -> Self {
+        let (stop, stopped) = oneshot::channel();
+        Self { stop, copying: tokio::spawn(copy(output, log, stopped)) }
     }
 
     /// Returns once the log holds all that was written before this call.
     pub async fn finish(self) {
         drop(self.stop);
-        let _ = self.stopped.await;
+        if let Ok(Err(error)) = self.copying.await {
+            tracing::warn!("cannot read a task's output: {error}");
+        }
     }
 }
 
-fn copy(mut output: &PipeReader, stop_signal: &PipeReader, log: &mut LogWriter) -> io::Result<()> {
-    let mut buffer = Vec::new();
+async fn copy(output: OutputPipe, mut log: LogWriter, mut stopped: oneshot::Receiver<()>) -> Result<()> {
     loop {
-        let mut watched = [PollFd::new(output, PollFlags::IN), PollFd::new(stop_signal, PollFlags::IN)];
-        match poll(&mut watched, None) {
-            Err(Errno::INTR) => continue,
-            outcome => outcome?,
+        let (bytes, is_last) = tokio::select! {
+            biased;
+            _ = &mut stopped => (output.take_waiting()?, true),
+            bytes = output.next_bytes() => (bytes?, false),
         };
-        let is_last_round = watched[0].revents().contains(PollFlags::HUP) || !watched[1].revents().is_empty();
-        // Only what is there now, since a process that goes on writing must not hold up the stop.
-        let mut waiting = rustix::io::ioctl_fionread(output)? as usize;
-        while waiting > 0 {
-            buffer.resize(waiting.min(BUFFER_SIZE), 0);
-            let count = match output.read(&mut buffer) {
-                Ok(count) if count > 0 => count,
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                _ => break,
-            };
-            log.append(&buffer[..count]);
-            waiting -= count;
+        if bytes.is_empty() {
+            return Ok(());
         }
-        if is_last_round {
+        log = daemon::unblock(move || {
+            log.append(&bytes);
+            Ok(log)
+        })
+        .await?;
+        if is_last {
             return Ok(());
         }
     }

@@ -154,7 +154,7 @@ impl LogReader {
         let note = match ring.as_ref().map_or(0, Ring::dropped) {
             0 => String::new(),
             dropped => format!(
-                "\n[sengi: {dropped} bytes were dropped here, to keep the log within the TaskTracker's and the job's {}]\n",
+                "\n[sengi: {dropped} bytes were dropped here, to keep the log within the limit of {}]\n",
                 TASK_LOG_LIMIT_KB.name
             ),
         };
