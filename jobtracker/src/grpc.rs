@@ -83,7 +83,11 @@ async fn submit_job(server: Server, caller: Caller, request: jobs::SubmitJobRequ
         let turn = server.submissions.clone().acquire_owned().await.map_err(Error::other)?;
         // It goes on if the client hangs up, or the NameNode would have a job that the core does not.
         let accepting = tokio::spawn(accept(server.clone(), caller, request.job, turn));
-        accepting.await.map_err(Error::other)??;
+        let outcome = accepting.await.map_err(Error::other)?;
+        // An earlier try of the same call may have been accepted meanwhile, and have moved the staged output.
+        if !server.step(|core| core.knows(request.job)) {
+            outcome?;
+        }
     }
     server.step(|core| core.check_owner(&user, request.job))?;
     Ok(Done {})
@@ -120,14 +124,11 @@ async fn kill_job(server: Server, caller: Caller, jobs::KillJobRequest { job }: 
 /// Deletes the staging folder of a job that its user will not submit after all.
 async fn abandon(server: Server, caller: Caller, job: JobId) -> Result<Done> {
     let epoch = server.epoch()?;
-    // With every turn, no submission is between the NameNode and the core.
-    let _turns = server.submissions.acquire_many(crate::PARALLEL_SUBMISSIONS as u32).await.map_err(Error::other)?;
     let reader = server.clone();
     match daemon::unblock(move || reader.staging.check_owner(job, &caller.user)).await {
         Err(error) if error.kind() == ErrorKind::NotFound => Err(unknown(job)),
         Err(error) => Err(error),
-        Ok(()) if server.step(|core| core.knows(job)) => fail!(Unavailable, "{job} has only just been submitted"),
-        Ok(()) => server.namenode.send(EndJobRequest { epoch, job }).await,
+        Ok(()) => server.namenode.send(EndJobRequest { epoch, job, was_accepted: false }).await,
     }
 }
 

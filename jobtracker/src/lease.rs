@@ -16,7 +16,7 @@ use sengi_proto::live_jobs::{AcquireLeaseRequest, EndJobRequest, Lease, News, Re
 use crate::recovery::{self, Held, Recovered};
 use crate::server::{JobTracker, Tenure};
 
-/// How long the NameNode may take to answer, beyond the time for which it holds a renewal back.
+/// How long a renewal may take. The NameNode holds one back for a second at most.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 /// Between tries to read the files of held jobs.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -124,7 +124,8 @@ async fn take_up_all(jobtracker: &Arc<JobTracker>, epoch: u64, held: Vec<Held>) 
     daemon::unblock(move || {
         let mut waiting = Vec::new();
         for job in held {
-            if !recovery::take_up(&jobtracker, epoch, &job)? {
+            recovery::take_up(&jobtracker, epoch, &job)?;
+            if jobtracker.step(|core| core.is_held(job.id())) {
                 waiting.push(job);
             }
         }
@@ -138,7 +139,7 @@ async fn sweep(jobtracker: &Arc<JobTracker>, epoch: u64) -> Result<()> {
     let lister = jobtracker.clone();
     for job in daemon::unblock(move || lister.staging.stale_folders()).await? {
         if !jobtracker.step(|core| core.knows(job)) {
-            jobtracker.namenode.send(EndJobRequest { epoch, job }).await?;
+            jobtracker.namenode.send(EndJobRequest { epoch, job, was_accepted: false }).await?;
         }
     }
     Ok(())

@@ -40,6 +40,9 @@ pub struct Held {
 }
 
 impl Held {
+    pub fn id(&self) -> JobId {
+        self.record.job
+    }
     fn submission(&self, spec: JobSpec, splits: Vec<SplitMeta>) -> Submission {
         let LiveJob { job, user, earlier_runs, .. } = &self.record;
         Submission { id: *job, user: user.clone(), spec, splits, earlier_runs: *earlier_runs }
@@ -105,8 +108,8 @@ pub fn recover(core: &mut Core, store: &Store, live: Vec<LiveJob>) -> Result<Rec
     Ok(recovered)
 }
 
-/// Reads a held job's files and lets it go on. Returns false if that has to be tried again later.
-pub fn take_up(jobtracker: &JobTracker, epoch: u64, job: &Held) -> Result<bool> {
+/// Reads a held job's files and lets it go on. It stays held if they cannot be read for now.
+pub fn take_up(jobtracker: &JobTracker, epoch: u64, job: &Held) -> Result<()> {
     let LiveJob { job: id, user, .. } = &job.record;
     let read = || -> Result<Submission> {
         let spec = match job.stored {
@@ -119,7 +122,7 @@ pub fn take_up(jobtracker: &JobTracker, epoch: u64, job: &Held) -> Result<bool> 
     let submission = match read() {
         Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) => {
             tracing::warn!(job = %id, "waiting for its staged files: {error}");
-            return Ok(!jobtracker.step(|core| core.is_held(*id)));
+            return Ok(());
         }
         outcome => outcome,
     };
@@ -135,5 +138,5 @@ pub fn take_up(jobtracker: &JobTracker, epoch: u64, job: &Held) -> Result<bool> 
             core.conclude(job.submission_without_files(), verdict);
         }
     });
-    Ok(true)
+    Ok(())
 }

@@ -231,7 +231,7 @@ impl JobTracker {
     /// No task can do it, since the job's tokens no longer hold.
     async fn clean_up_revoked(self: Arc<Self>, epoch: u64, job: JobId) {
         let mut backoff = Backoff::default();
-        while let Some(Some((user, spec))) = self.step_in(epoch, |core| core.user_and_spec(job)) {
+        while let Some((user, spec)) = self.step_in(epoch, |core| core.user_and_spec(job)).flatten() {
             let jobtracker = self.clone();
             match daemon::unblock(move || remove_output(&jobtracker.staging.as_user(&user)?, &spec)).await {
                 Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) => {
@@ -247,7 +247,7 @@ impl JobTracker {
     }
 
     pub async fn end(self: Arc<Self>, epoch: u64, job: JobId) {
-        match self.insist(epoch, EndJobRequest { epoch, job }).await {
+        match self.insist(epoch, EndJobRequest { epoch, job, was_accepted: true }).await {
             Ok(_) => drop(self.step_in(epoch, |core| core.end_is_durable(job))),
             Err(error) => stop_unless_deposed(&error),
         }

@@ -16,7 +16,7 @@ use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, Endpoint};
 use tonic_prost::ProstCodec;
 
-use super::{CallId, Caller, Link, MESSAGE_LIMIT, STREAM_QUEUE, Waiting};
+use super::{CallId, Caller, Link, STREAM_QUEUE, Waiting};
 use crate::security::{self, Claims, Scope, Token};
 use crate::{Error, Result, error, fail};
 
@@ -24,6 +24,9 @@ use crate::{Error, Result, error, fail};
 const FIRST_CONTACT: Duration = Duration::from_millis(1500);
 /// How long one try of a later call may take. Calls that wait for news answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
+
+/// A daemon is believed further than its clients are. The longest reply is the record of every live job.
+const REPLY_LIMIT: usize = 1 << 30;
 
 /// The runtime that carries the connections of blocking callers.
 pub fn runtime() -> &'static Runtime {
@@ -197,7 +200,7 @@ impl Connection {
     }
 
     async fn ready(&self) -> Result<Grpc<Channel>, tonic::Status> {
-        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(REPLY_LIMIT);
         grpc.ready().await.map_err(|error| tonic::Status::from_error(error.into()))?;
         Ok(grpc)
     }

@@ -18,7 +18,7 @@ use tonic::{Code, Status};
 
 use crate::{Error, ErrorKind, Result, error, text};
 
-/// The largest reply, or message between daemons. A client's request has the lower limit of its call.
+/// The largest message of a worker or a task. A client's request has the lower limit of its call.
 pub const MESSAGE_LIMIT: usize = 64 << 20;
 const NAME_LIMIT: usize = 255;
 const KIND_KEY: &str = "sengi-error";

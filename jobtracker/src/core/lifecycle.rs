@@ -105,7 +105,7 @@ impl Core {
         cleanup.all[0].failed_on.clear();
         self.queues.withdraw(job);
         self.unserved.remove(&id);
-        let kinds = [TaskKind::Setup, TaskKind::Map, TaskKind::Reduce];
+        let kinds = [TaskKind::Setup, TaskKind::Map, TaskKind::Reduce, TaskKind::Cleanup];
         let running: Vec<AttemptIndex> = kinds.iter().flat_map(|&kind| &job.tasks(kind).running).copied().collect();
         for index in running {
             self.kill_attempt(id, index, "its job had ended");
@@ -132,9 +132,13 @@ impl Core {
         self.jobs.get(&id).is_none_or(|job| matches!(job.phase, Phase::Cleanup(_) | Phase::Ending(_)))
     }
 
-    /// Stops a job whose submitter's token has been revoked.
+    /// Stops a job whose submitter's token has been revoked. Not even a cleanup can go on without the job's tokens.
     pub fn revoke(&mut self, id: JobId) {
-        self.stop(id, REVOKED.to_owned());
+        if self.jobs.get(&id).is_some_and(|job| !matches!(job.phase, Phase::Deciding(_) | Phase::Ending(_))) {
+            let failure = Some(REVOKED.to_owned());
+            self.carry_out(id, Verdict { state: JobState::Killed.into(), failure, writers: Vec::new() });
+            self.dispatch();
+        }
     }
 
     /// In place of [`Self::verdict_is_durable`], for a revoked job. The caller has removed its output.
@@ -183,19 +187,15 @@ impl Core {
         Ok(())
     }
 
-    /// The caller answers only once [`Self::has_durable_verdict`] holds.
+    /// A job whose end is already decided goes on to that end. The caller answers only once
+    /// [`Self::has_durable_verdict`] holds.
     pub fn kill(&mut self, user: &str, id: JobId) -> Result<()> {
         self.check_owner(user, id)?;
-        self.stop(id, format!("stopped by {user}"));
-        Ok(())
-    }
-
-    /// A job whose end is already decided goes on to that end.
-    fn stop(&mut self, id: JobId, cause: String) {
         if self.jobs.get(&id).is_some_and(|job| matches!(job.phase, Phase::Held | Phase::Setup | Phase::Running)) {
-            self.decide(id, JobState::Killed, Some(cause));
+            self.decide(id, JobState::Killed, Some(format!("stopped by {user}")));
             self.dispatch();
         }
+        Ok(())
     }
 
     pub fn set_priority(&mut self, user: &str, id: JobId, priority: Priority) -> Result<()> {

@@ -73,8 +73,8 @@ pub struct Core {
     effects: Vec<Effect>,
     has_news: bool,
     storage: Storage,
-    /// When the file system was last seen to be out.
-    last_outage: Option<Duration>,
+    /// When `storage` last changed.
+    storage_changed: Duration,
 }
 
 impl Core {
@@ -104,7 +104,7 @@ impl Core {
             effects: Vec::new(),
             has_news: false,
             storage: Storage::Available,
-            last_outage: None,
+            storage_changed: Duration::ZERO,
         }
     }
 
@@ -127,7 +127,7 @@ impl Core {
     /// anything is out is not blamed for it.
     pub fn set_storage(&mut self, storage: Storage) {
         if storage != self.storage {
-            self.last_outage = Some(self.now.uptime);
+            self.storage_changed = self.now.uptime;
             self.storage = storage;
             self.has_news = true;
             self.has_new_work = true;
@@ -136,7 +136,7 @@ impl Core {
     }
 
     fn has_had_outage_since(&self, start: Duration) -> bool {
-        self.storage != Storage::Available || self.last_outage.is_some_and(|end| end > start)
+        self.storage != Storage::Available || self.storage_changed > start
     }
 
     pub fn set_time(&mut self, now: Now) {

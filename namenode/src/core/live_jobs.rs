@@ -7,9 +7,10 @@
 //! A job is live from when the JobTracker has checked it until its end:
 //!
 //! ```text
-//! staging folder made -> accepted -> verdict recorded -> ended: the record and the folder go together
-//!                           |                              ^
-//!                           +--------> revoked ------------+
+//! staging folder made -> accepted -> verdict recorded -> ended
+//!                           |               |              ^
+//!                           +--> revoked <--+              |
+//!                                   +----------------------+
 //! ```
 //!
 //! The record is what makes the job's tokens hold, and what tells the next JobTracker which jobs there are. Nothing
@@ -20,16 +21,18 @@ use std::time::Duration;
 
 use sengi_common::rpc::check_name;
 use sengi_common::{Result, daemon, error, fail};
-use sengi_proto::fs::{self, Done};
+use sengi_proto::fs::Done;
 use sengi_proto::live_jobs::{self as wire, Storage};
 use sengi_proto::{InodeId, JobId, STAGING_ROOT};
 
 use super::{Core, SubtreeCheck, User};
-use crate::namespace::{Attributes, Edit, JobTrackerLease, LiveJob, Ownership};
+use crate::namespace::{Attributes, Edit, JobTrackerLease, LiveJob, LiveJobs, Ownership, ROOT};
 
 /// What a JobTracker of format version 1 left in a staging folder each time that it took the job up.
 const RUN_MARK: &str = "accepted-";
 const STAGING_ROOT_MODE: u16 = 0o755;
+/// All their records go to a new JobTracker in one message.
+const LIVE_JOB_LIMIT: usize = 10_000;
 
 /// What this run of the NameNode has seen of the lease's holder.
 #[derive(Default)]
@@ -94,9 +97,8 @@ impl Core {
         let mut edits = Vec::new();
         for (id, folder) in tree.entries(root) {
             let Ok(job) = folder.name.parse::<JobId>() else { continue };
-            let marks = tree.entries(id).filter(|(_, entry)| {
-                entry.name.starts_with(RUN_MARK) && tree.ownership(entry).owner == self.rules.superuser
-            });
+            let marks =
+                tree.entries(id).filter(|(mark, entry)| entry.name.starts_with(RUN_MARK) && self.is_superusers(*mark));
             let Some(earlier_runs) = (marks.count() as u32).checked_sub(1) else { continue };
             let user = tree.ownership(folder).owner.clone();
             let is_revoked =
@@ -117,16 +119,19 @@ impl Core {
         User { name: self.rules.superuser.clone(), groups: Default::default(), call: None }
     }
 
+    fn is_superusers(&self, id: InodeId) -> bool {
+        let tree = self.namespace.tree();
+        tree.get(id).is_ok_and(|inode| tree.ownership(inode).owner == self.rules.superuser)
+    }
+
     /// Sees to it that the staging root is a folder that only the superuser can change, whoever has made it.
     fn claim_staging_root(&mut self, user: &User) -> Result<InodeId> {
-        let time_ms = self.now.wall_ms;
-        let tree = self.namespace.tree();
-        if let Ok(file) = self.find(user, STAGING_ROOT)
-            && let Some(parent) = tree.parent(file)
-            && !tree.is_folder(file)
-        {
-            let name = format!("{}.{:x}", tree.get(file)?.name, self.random.u64(..)).into();
-            self.commit(Edit::Rename { inode: file, parent, name, time_ms });
+        if let Ok(found) = self.find(user, STAGING_ROOT) {
+            // A user who has made it may have put folders there under the ids of jobs to come.
+            let is_planted = !self.is_superusers(found) && self.namespace.live_jobs().jobs.is_empty();
+            if is_planted || !self.namespace.tree().is_folder(found) {
+                self.set_aside(found)?;
+            }
         }
         let superuser = self.superuser();
         let target = self.resolve(&superuser, STAGING_ROOT)?;
@@ -202,8 +207,16 @@ impl Core {
             if let Some(submitter) = submitter {
                 core.check_not_revoked(&owner, submitter.token, submitter.issued_ms)?;
             }
-            // The folder goes with the record, so a job that has ended cannot be accepted again.
+            // The folder goes when the job ends, so a job that has ended cannot be accepted again.
             core.find(user, &format!("{STAGING_ROOT}/{job}"))?;
+            let LiveJobs { lease, jobs } = core.namespace.live_jobs();
+            let is_issued = lease.as_ref().is_some_and(|lease| job.start_ms <= lease.start_ms);
+            if !is_issued || !core.is_superusers(core.find(user, STAGING_ROOT)?) {
+                fail!(PermissionDenied, "Permission denied: no JobTracker has made the staging folder of {job}");
+            }
+            if jobs.len() >= LIVE_JOB_LIMIT {
+                fail!(Busy, "the cluster has {LIVE_JOB_LIMIT} unfinished jobs, and takes no more");
+            }
             if !core.namespace.live_jobs().jobs.contains_key(&job) {
                 let token = submitter.map(|submitter| submitter.token);
                 let record =
@@ -232,41 +245,50 @@ impl Core {
         Ok(wire::RecordedVerdict { is_revoked })
     }
 
+    /// The record goes first, so that nothing which a user does to the folder keeps the job's tokens alive.
     pub fn end_job(
         &mut self,
         user: &User,
         request: &wire::EndJobRequest,
         check: &mut SubtreeCheck,
     ) -> Result<Option<Done>> {
-        self.check_epoch(user, request.epoch)?;
+        let &wire::EndJobRequest { epoch, job, was_accepted } = request;
+        self.check_epoch(user, epoch)?;
         self.check_writable()?;
-        let path = format!("{STAGING_ROOT}/{}", request.job);
-        if let Ok(folder) = self.find(user, &path) {
-            match self.holds_only_its_owners_folders(folder, check) {
-                Ok(false) => return Ok(None),
-                Ok(true) => self.remove(folder)?,
-                Err(error) => {
-                    tracing::warn!("{error}, so {path} is renamed and not deleted");
-                    let to = format!("{path}.{:x}", self.random.u64(..));
-                    self.rename(&self.superuser(), fs::RenameRequest { from: path, to, ..Default::default() })?;
-                }
+        if self.namespace.live_jobs().jobs.contains_key(&job) {
+            if !was_accepted {
+                fail!(Unavailable, "{job} has only just been submitted");
             }
+            self.commit(Edit::EndJob { job });
         }
-        if self.namespace.live_jobs().jobs.contains_key(&request.job) {
-            self.commit(Edit::EndJob { job: request.job });
+        let Ok(folder) = self.find(user, &format!("{STAGING_ROOT}/{job}")) else { return Ok(Some(Done {})) };
+
+        // A user may be able to move another's folder and not to empty it. The superuser must not do that for them.
+        let tree = self.namespace.tree();
+        let owner = &tree.ownership(tree.get(folder)?).owner;
+        let is_checked = self.check_subtree(folder, check, |id, inode| {
+            if inode.child_count() > 0 && tree.ownership(inode).owner != owner {
+                fail!(PermissionDenied, "{} is another user's", tree.path(id));
+            }
+            Ok(())
+        });
+        match is_checked {
+            Ok(false) => return Ok(None),
+            Ok(true) => self.remove(folder)?,
+            Err(error) => {
+                tracing::warn!(%job, "its staging folder is renamed and not deleted: {:?}", error.to_string());
+                self.set_aside(folder)?;
+            }
         }
         Ok(Some(Done {}))
     }
 
-    /// A user may be able to move another's folder and not to empty it. The superuser must not do that for them.
-    fn holds_only_its_owners_folders(&self, top: InodeId, check: &mut SubtreeCheck) -> Result<bool> {
+    /// Frees a name, and loses nothing that was under it.
+    fn set_aside(&mut self, inode: InodeId) -> Result<()> {
         let tree = self.namespace.tree();
-        let owner = &tree.ownership(tree.get(top)?).owner;
-        self.check_subtree(top, check, |id, inode| {
-            if inode.child_count() > 0 && tree.ownership(inode).owner != owner {
-                fail!(PermissionDenied, "{:?} is another user's", tree.path(id));
-            }
-            Ok(())
-        })
+        let parent = tree.parent(inode).unwrap_or(ROOT);
+        let name = format!("{}.{:x}", tree.get(inode)?.name, self.random.u64(..)).into();
+        self.commit(Edit::Rename { inode, parent, name, time_ms: self.now.wall_ms });
+        Ok(())
     }
 }

@@ -16,6 +16,8 @@ use crate::namespace::{Edit, Inode, Walk};
 
 /// A check that falls further behind than this many changes starts again.
 const CHANGE_LIMIT: usize = 10_000;
+/// How often others' changes may make a check go over a whole folder again, before it gives up.
+const SETBACK_LIMIT: u32 = 100;
 
 /// The inodes that were last made, moved or given other rights.
 #[derive(Default)]
@@ -51,6 +53,7 @@ pub struct SubtreeCheck {
     top: Option<InodeId>,
     walk: Walk,
     seen_changes: u64,
+    setbacks: u32,
 }
 
 impl Core {
@@ -59,7 +62,7 @@ impl Core {
         &self,
         top: InodeId,
         check: &mut SubtreeCheck,
-        rule: impl FnMut(InodeId, &Inode) -> Result<()>,
+        mut rule: impl FnMut(InodeId, &Inode) -> Result<()>,
     ) -> Result<bool> {
         let tree = self.namespace.tree();
         let mut budget = SLICE;
@@ -70,17 +73,26 @@ impl Core {
                         check.walk.add(inode);
                         // So that the check of a busy subtree still ends.
                         budget += 2;
+                        check.setbacks += u32::from(tree.get(inode)?.child_count() > 0);
                     }
                 }
             }
             _ => {
+                check.setbacks += u32::from(check.top.is_some());
                 check.top = Some(top);
                 check.walk = Walk::default();
                 check.walk.add(top);
             }
         }
+        if check.setbacks > SETBACK_LIMIT {
+            fail!(Busy, "{}: it is being changed faster than its permissions can be checked", tree.path(top));
+        }
         check.seen_changes = self.recent_changes.count;
-        check.walk.advance(tree, budget, rule)?;
+        check.walk.advance(tree, budget, |id, inode| match rule(id, inode) {
+            // It has left the subtree since the walk came across it.
+            Err(_) if tree.ancestry(id).all(|above| above != top) => Ok(()),
+            outcome => outcome,
+        })?;
         Ok(check.walk.is_finished())
     }
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use sengi_common::clock::Now;
 use sengi_common::rpc::CallId;
+use sengi_common::security::{Claims, Scope};
 use sengi_common::settings::Configure;
 use sengi_common::{ErrorKind, Settings};
 use sengi_proto::datanode::change::Change;
-use sengi_proto::{NodeId, PROTOCOL_VERSION, datanode, fs};
+use sengi_proto::{JobId, NodeId, PROTOCOL_VERSION, STAGING_ROOT, datanode, fs, live_jobs};
 
 use super::{Core, SLICE, Session, SubtreeCheck, Summarizing, User, to_the_end};
 use crate::namespace::{Edit, Namespace, Ownership};
@@ -317,4 +318,79 @@ fn homes_are_private_only_in_a_cluster_that_was_made_secure_unless_a_setting_say
     let mut older = new_core();
     mkdir(&mut older, &user("root"), "/data");
     assert_eq!(home_mode(older.namespace, &[secure]), [0o777, 0o777]);
+}
+
+fn acquire(core: &mut Core) -> live_jobs::Lease {
+    core.acquire_jobtracker_lease(&user("root"), live_jobs::AcquireLeaseRequest::default()).unwrap()
+}
+
+fn staging_folder(number: u32) -> (JobId, String) {
+    let job = JobId { start_ms: 1, number };
+    (job, format!("{STAGING_ROOT}/{job}"))
+}
+
+#[test]
+fn the_first_lease_adopts_the_jobs_that_the_superuser_has_marked_and_takes_the_staging_root() {
+    let mut core = new_core();
+    let (real, real_folder) = staging_folder(1);
+    let (_, forged_folder) = staging_folder(2);
+    mkdir(&mut core, &user("bob"), &real_folder);
+    mkdir(&mut core, &user("root"), &format!("{real_folder}/accepted-0"));
+    mkdir(&mut core, &user("bob"), &format!("{forged_folder}/accepted-0"));
+    let jobs = acquire(&mut core).jobs;
+    assert_eq!(
+        jobs.iter().map(|job| (job.job, &job.user[..], job.earlier_runs)).collect::<Vec<_>>(),
+        [(real, "bob", 1)]
+    );
+    let root = stat(&mut core, STAGING_ROOT).unwrap();
+    assert_eq!((&root.owner[..], root.mode, root.children), ("root", 0o755, 2));
+}
+
+#[test]
+fn a_job_in_a_staging_root_that_a_user_has_made_is_refused() {
+    let mut core = new_core();
+    let epoch = acquire(&mut core).epoch;
+    let (job, folder) = staging_folder(1);
+    mkdir(&mut core, &user("bob"), &folder);
+    let request = live_jobs::AcceptJobRequest { epoch, job, user: "bob".to_owned(), ..Default::default() };
+    assert_eq!(core.accept_job(&user("root"), request).unwrap_err().kind(), ErrorKind::PermissionDenied);
+    core.make_staging_folder(
+        &user("root"),
+        live_jobs::MakeStagingFolderRequest { epoch, job, user: "alice".to_owned() },
+    )
+    .unwrap();
+}
+
+#[test]
+fn a_jobs_token_ends_at_a_revocation_or_at_its_end_whatever_its_user_does() {
+    let mut core = new_core();
+    let root = user("root");
+    let epoch = acquire(&mut core).epoch;
+    let mut start = |number| {
+        let (job, _) = staging_folder(number);
+        let user = "bob".to_owned();
+        core.make_staging_folder(&root, live_jobs::MakeStagingFolderRequest { epoch, job, user: user.clone() })
+            .unwrap();
+        core.accept_job(&root, live_jobs::AcceptJobRequest { epoch, job, user, ..Default::default() }).unwrap();
+        core.record_verdict(&root, live_jobs::RecordVerdictRequest { epoch, job, verdict: Vec::new() }).unwrap();
+        Claims::new("bob", Scope::job(job), u64::MAX, 1)
+    };
+    let [ended, revoked] = [start(1), start(2)];
+
+    let (job, folder) = staging_folder(1);
+    for number in 0..3 * SLICE {
+        mkdir(&mut core, &user("bob"), &format!("{folder}/{number}"));
+    }
+    to_the_end(|check| {
+        let done = core.end_job(&root, &live_jobs::EndJobRequest { epoch, job, was_accepted: true }, check).unwrap();
+        assert!(core.check_token(&ended).is_err());
+        if done.is_none() {
+            chmod(&mut core, &user("bob"), &folder, 0o700);
+        }
+        done
+    });
+
+    assert!(core.check_token(&revoked).is_ok());
+    core.revoke_tokens(&root, fs::RevokeTokensRequest { id: None, user: Some("bob".to_owned()) }).unwrap();
+    assert!(core.check_token(&revoked).is_err());
 }

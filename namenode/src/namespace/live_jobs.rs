@@ -43,10 +43,9 @@ impl LiveJobs {
         }
     }
 
-    /// A job that has its verdict is only being cleaned up, and is left to finish that.
     pub(super) fn revoke(&mut self, is_affected: impl Fn(&LiveJob) -> bool) {
         for job in self.jobs.values_mut() {
-            job.is_revoked |= job.verdict.is_none() && is_affected(job);
+            job.is_revoked |= is_affected(job);
         }
     }
 }
