@@ -245,8 +245,13 @@ impl Core {
             return Ok(inode);
         }
         self.check_writable()?;
-        if self.namespace.retry_cache().is_full() {
-            fail!(Unavailable, "the retry cache is full; {} is too long", settings::RETRY_CACHE_EXPIRY.name);
+        if self.namespace.retry_cache().is_full_for(&user.name) {
+            fail!(
+                Unavailable,
+                "{} has filled their share of the retry cache; lower {}",
+                user.name,
+                settings::RETRY_CACHE_EXPIRY.name
+            );
         }
         let before = self.last_edit();
         let inode = change(self)?;

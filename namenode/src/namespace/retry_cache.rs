@@ -21,7 +21,7 @@ pub const ANY_USER: &str = "";
 /// About what a client's entry in a generation takes, in calls.
 const CLIENT_WEIGHT: usize = 12;
 /// A gibibyte's worth.
-const WEIGHT_LIMIT: usize = (1 << 30) / size_of::<Call>();
+const USER_WEIGHT_LIMIT: usize = (1 << 30) / size_of::<Call>();
 /// How many calls one record of a checkpoint holds.
 const RECORD_CALLS: usize = 10_000;
 
@@ -44,7 +44,7 @@ struct Call {
 struct Generation {
     /// Each client's calls are in the order of their numbers.
     calls: Map<Client, SmallVec<[Call; 1]>>,
-    weight: usize,
+    weights: Map<CompactString, usize>,
 }
 
 /// Some of one client's calls, in a checkpoint. It is a stored format.
@@ -67,9 +67,10 @@ impl RetryCache {
         self.generations.iter().all(|generation| generation.calls.is_empty())
     }
 
-    /// When it is, changes have to wait until old calls expire.
-    pub fn is_full(&self) -> bool {
-        self.generations.iter().map(|generation| generation.weight).sum::<usize>() >= WEIGHT_LIMIT
+    /// When it is, this user's changes have to wait until old calls expire. Users who have not filled it go on.
+    pub fn is_full_for(&self, user: &str) -> bool {
+        let own = self.generations.iter().filter_map(|generation| generation.weights.get(user));
+        own.sum::<usize>() >= USER_WEIGHT_LIMIT
     }
 
     /// The inode that the call was about, if it has taken effect.
@@ -96,8 +97,9 @@ impl RetryCache {
             self.generations.resize_with(age + 1, Generation::default);
         }
         let generation = &mut self.generations[age];
+        let weight = generation.weights.entry(client.user.clone()).or_default();
         let calls = generation.calls.entry(client).or_default();
-        generation.weight += if calls.is_empty() { CLIENT_WEIGHT } else { 1 };
+        *weight += if calls.is_empty() { CLIENT_WEIGHT } else { 1 };
         let index = calls.partition_point(|earlier| earlier.number < call.number);
         calls.insert(index, call);
     }
