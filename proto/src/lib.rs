@@ -18,6 +18,10 @@ pub const HOLDER_PREFIX: &str = "sengi-";
 /// The most blocks that a file can grow to. A file's length is added up from its blocks whenever it is asked for.
 pub const FILE_BLOCK_LIMIT: usize = 100_000;
 
+/// The length on record for a block after a flush of Hadoop's, which seldom says how much it has flushed. It keeps
+/// recovery from dropping the block while its nodes are away.
+pub const UNKNOWN_FLUSH_LENGTH: u64 = 1;
+
 /// Holds a folder for each unfinished job.
 pub const STAGING_ROOT: &str = "/tmp/sengi-staging";
 

@@ -14,7 +14,7 @@ use sengi_proto::packet::{Packet, PacketHeader};
 use sengi_proto::transfer::{
     BlockOpResponse, ClientOperationHeader, ClientReadStatus, MESSAGE_LIMIT, OpReadBlock, Operation, Status,
 };
-use sengi_proto::{CHUNK_SIZE, ChecksumKind, NodeId, read_message, write_message};
+use sengi_proto::{CHUNK_SIZE, ChecksumKind, NodeId, UNKNOWN_FLUSH_LENGTH, read_message, write_message};
 
 use super::Cluster;
 use crate::path::by_inode;
@@ -87,14 +87,16 @@ impl ClusterReader {
     }
 
     /// A writer's first flush of a block records a length. Before that, nothing in it has been promised to readers.
+    /// A damaged replica is not asked, since it may have been cut short.
     fn visible_length(&self, located: &LocatedBlock) -> Result<u64> {
         let mut failed = Vec::new();
-        for node in located.nodes.iter().chain(&located.damaged) {
+        for node in &located.nodes {
             let token = located.token.as_deref().map(Token::parse).transpose()?;
             let datanode = self.cluster.namenode.beside("DataNode", &node.address)?.with_token(token);
             match datanode.call(VisibleLengthRequest { block: located.block }) {
-                // Hadoop's flush records one byte, whatever the block holds.
-                Ok(visible) if visible.value >= located.block.length || located.block.length == 1 => {
+                Ok(visible)
+                    if visible.value >= located.block.length || located.block.length == UNKNOWN_FLUSH_LENGTH =>
+                {
                     return Ok(visible.value);
                 }
                 Ok(_) => failed.push((node.clone(), Error::other("it has less than was flushed"))),

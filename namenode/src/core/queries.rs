@@ -107,7 +107,6 @@ impl Core {
             && last.being_written
             && last.block.length > 0
             && last.nodes.is_empty()
-            && last.damaged.is_empty()
         {
             let cause = format!("{}: it is still open, and no live DataNode has its last block", request.path);
             let kind = if self.startup.is_some() { ErrorKind::Unavailable } else { ErrorKind::Other };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sengi_common::{Result, error, fail};
 use sengi_proto::fs::{self, Block, Done, Lease, LocatedBlock};
-use sengi_proto::{BlockId, FILE_BLOCK_LIMIT, InodeId, NodeId, Stamp};
+use sengi_proto::{BlockId, FILE_BLOCK_LIMIT, InodeId, NodeId, Stamp, UNKNOWN_FLUSH_LENGTH};
 
 use super::access::WRITE;
 use super::opening::RECONNECT_TIME;
@@ -127,7 +127,11 @@ impl Core {
     pub fn abandon_block(&mut self, user: &User, request: fs::AbandonBlockRequest) -> Result<Done> {
         let file = self.check_lease(user, &request.lease)?;
         let is_new = self.namespace.open_files().get(&file).is_some_and(|open| !open.was_complete);
-        if is_new && self.block_being_written(file, Some(request.block)).is_ok_and(|(block, _)| block.length <= 1) {
+        if is_new
+            && self
+                .block_being_written(file, Some(request.block))
+                .is_ok_and(|(block, _)| block.length <= UNKNOWN_FLUSH_LENGTH)
+        {
             self.drop_last_block(file)?;
         }
         Ok(Done {})

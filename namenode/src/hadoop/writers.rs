@@ -2,10 +2,10 @@
 
 use sengi_common::Result;
 use sengi_common::hadoop::wanting_a_file;
-use sengi_proto::NodeId;
 use sengi_proto::fs::{self, Done};
 use sengi_proto::hadoop::{self, Flag, Text};
 use sengi_proto::transfer::DatanodeInfo;
+use sengi_proto::{NodeId, UNKNOWN_FLUSH_LENGTH};
 
 use super::describe;
 use crate::core::{Core, User};
@@ -94,8 +94,7 @@ pub fn update_pipeline(core: &mut Core, user: &User, request: hadoop::UpdatePipe
 }
 
 pub fn record_length(core: &mut Core, user: &User, request: hadoop::FsyncRequest) -> Result<Done> {
-    // Java seldom gives the length. One byte keeps recovery from dropping the block while its nodes are away.
-    let last_block_length = request.last_block_length().max(1) as u64;
+    let last_block_length = request.last_block_length().max(UNKNOWN_FLUSH_LENGTH as i64) as u64;
     let lease = core.lease_on_file(user, &request.path, request.file_id.unwrap_or(0), request.client)?;
     core.record_length(user, fs::RecordLengthRequest { lease, last_block_length })
 }
