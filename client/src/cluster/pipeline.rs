@@ -15,12 +15,8 @@ use super::Cluster;
 
 /// How many packets may be unacknowledged. They are kept, to be sent again after a failure.
 const WINDOW: usize = 12;
-/// DataNodes close a connection that has been silent for a minute. One that may be near that is set up again.
-const IDLE_LIMIT: Duration = Duration::from_secs(40);
 /// After a failed send, how long to look for the acknowledgement that says whose fault it was.
 const BLAME_WAIT: Duration = Duration::from_millis(500);
-/// How long a node that failed is kept out of this file's next blocks.
-const EXCLUSION: Duration = Duration::from_secs(30);
 
 /// What lasts from one block of a file to the next.
 pub struct Route {
@@ -34,6 +30,16 @@ pub struct Route {
 }
 
 impl Route {
+    /// DataNodes close a connection that has been silent for their limit. One that may be near that is set up again.
+    fn idle_limit(&self) -> Duration {
+        self.cluster.settings.get(&settings::SILENCE_TIMEOUT) * 2 / 3
+    }
+
+    /// How long a node that failed is kept out of this file's next blocks: longer than it costs to try it again.
+    fn exclusion(&self) -> Duration {
+        self.cluster.settings.get(&settings::SOCKET_TIMEOUT) * 3 / 2
+    }
+
     fn add_block(&mut self) -> Result<LocatedBlock> {
         let excluded =
             self.failures.iter().map(|(node, cause, _)| fs::Exclusion { node: node.id, reason: cause.clone() });
@@ -56,6 +62,8 @@ pub struct Pipeline {
     pub sent: u64,
     next_seqno: i64,
     last_sent: Instant,
+    /// The route's, as of when the stream was set up.
+    idle_limit: Duration,
 }
 
 impl Pipeline {
@@ -71,6 +79,7 @@ impl Pipeline {
             spare: Vec::new(),
             next_seqno: 0,
             last_sent: Instant::now(),
+            idle_limit: Duration::ZERO,
         }
     }
 
@@ -86,7 +95,8 @@ impl Pipeline {
     pub fn send(&mut self, route: &mut Route, data: &mut Vec<u8>, is_last: bool, sync: bool) -> Result<()> {
         // Never while a block is being set up, whose tries end when every node has failed.
         if self.is_unused() {
-            route.failures.retain(|(_, _, time)| time.elapsed() < EXCLUSION);
+            let exclusion = route.exclusion();
+            route.failures.retain(|(_, _, time)| time.elapsed() < exclusion);
         }
         self.wait(route, WINDOW - 1)?;
         let mut packet = self.spare.pop().unwrap_or_default();
@@ -123,7 +133,7 @@ impl Pipeline {
     }
 
     fn live_stream(&mut self) -> Option<&mut Stream> {
-        self.stream.take_if(|_| self.last_sent.elapsed() > IDLE_LIMIT);
+        self.stream.take_if(|_| self.last_sent.elapsed() > self.idle_limit);
         self.stream.as_mut()
     }
 
@@ -161,6 +171,7 @@ impl Pipeline {
             }
             match self.dial(route)? {
                 Ok(stream) => {
+                    self.idle_limit = route.idle_limit();
                     let stream = self.stream.insert(stream);
                     let Err(error) = self.unacknowledged.iter().try_for_each(|packet| packet.write(stream)) else {
                         self.last_sent = Instant::now();
@@ -209,5 +220,27 @@ impl Pipeline {
             self.block = Some(block);
         }
         Ok(connected)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn waiting_for_acknowledgements_does_not_keep_a_stream_fresh() {
+        let datanode = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = TcpStream::connect(datanode.local_addr().unwrap()).unwrap();
+        let mut pipeline = Pipeline::new(None);
+        pipeline.stream = Some(Stream::new(socket, Duration::from_secs(1)).unwrap());
+        pipeline.idle_limit = Duration::from_secs(40);
+
+        // The DataNode hears nothing of a wait, so its own count of the silence goes on.
+        pipeline.last_sent -= Duration::from_secs(25);
+        assert!(pipeline.live_stream().is_some());
+        pipeline.last_sent -= Duration::from_secs(25);
+        assert!(pipeline.live_stream().is_none());
     }
 }

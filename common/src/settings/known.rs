@@ -122,6 +122,8 @@ settings! {
     AUDIT: Option<Audit> = "sengi.audit", "",
         |text| optional(text,
             |text| choice(text, &[("off", Audit::Off), ("changes", Audit::Changes), ("all", Audit::All)]));
+    /// How long a daemon waits for a client that has stopped sending or reading, before it hangs up.
+    SILENCE_TIMEOUT: Duration = "sengi.server.silence-limit", "60s", |text| seconds(text).and_then(not_instant);
     /// Whether daemons log JSON, an object to a line.
     LOG_JSON: bool = "sengi.log.json", "false", flag;
     /// With `hourly` or `daily`, a daemon logs to files in `logs/` in its folder, and not to stderr.

@@ -3,6 +3,7 @@
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::process::Stdio;
 
+use rustix::process::{Pid, Signal, kill_process};
 use sengi_client::ErrorKind;
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
@@ -73,4 +74,18 @@ fn a_sync_at_the_end_of_a_block_outlasts_the_writer_and_every_holder() {
     cluster.restart();
     wait_until("the file is closed", || !cluster.fs.status("/f").unwrap().is_open);
     assert!(cluster.fs.read("/f").unwrap() == content);
+}
+
+#[test]
+fn a_write_ends_when_every_node_has_failed_however_long_each_took() {
+    let cluster = Cluster::start("-Ddfs.replication=1");
+    let impatient = cluster.connect("dfs.client.socket-timeout=100ms");
+    for pid in ["datanode-1", "datanode-2", "datanode-3"].map(|name| cluster.pids(name)[0]) {
+        kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::STOP).unwrap();
+    }
+    // By the time that the third node has timed out, the first has been excluded for as long as it is between blocks.
+    let refusal = impatient.write("/f", b"content").unwrap_err().to_string();
+    for node in ["node-1", "node-2", "node-3"] {
+        assert!(refusal.contains(&format!("{node}: no answer in time")), "{refusal}");
+    }
 }
