@@ -88,7 +88,8 @@ impl Common {
         let address = self.network.address(listener.local_addr()?.port());
         let is_guarded = !self.network.insecure && security::keys().is_none();
         let hosts = if is_guarded { Hosts::Advertised(text::host_of(&address).to_owned()) } else { Hosts::Any };
-        let listener = Listener { socket: listener, hosts, trusted: Trusted::new(&settings).into() };
+        let silence_limit = settings.get(&settings::SILENCE_TIMEOUT);
+        let listener = Listener { socket: listener, hosts, trusted: Trusted::new(&settings).into(), silence_limit };
         let (folder, namenode) = (
             std::path::absolute(&self.dir).context(self.dir.display())?,
             host_and_port(&choose_cluster(cluster, &settings)),
@@ -114,7 +115,8 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
     match command {
         Command::Namenode(options) => {
             let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
-            let (folder, web) = (daemon.folder.clone(), sengi_web::routes(&daemon.address)?);
+            let folder = daemon.folder.clone();
+            let web = sengi_web::routes(&daemon.address)?;
             crate::trash::start_emptier(&daemon.address, &daemon.settings)?;
             sengi_namenode::run(
                 daemon,

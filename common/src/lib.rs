@@ -3,6 +3,7 @@
 
 pub mod audit;
 pub mod clock;
+pub mod connections;
 pub mod daemon;
 pub mod durable;
 mod error;

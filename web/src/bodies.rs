@@ -8,11 +8,11 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use sengi_client::{FileSystem, Reader, Writer};
-use sengi_common::listener::SILENCE_LIMIT;
 use sengi_common::{Error, Result, fail};
 
 use crate::threads::unblock;
 
+const SILENCE_LIMIT: std::time::Duration = std::time::Duration::from_secs(60);
 const PIECE_SIZE: usize = 256 << 10;
 
 /// The first piece is read before the status goes out, since some clients take any body for the file. A later

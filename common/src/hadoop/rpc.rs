@@ -1,5 +1,6 @@
 //! The server's side of one Hadoop RPC connection. Its calls run at once, and answer in any order.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -13,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Exception;
-use crate::listener::SILENCE_LIMIT;
+use crate::connections::Activity;
 use crate::rpc::{CallId, Caller, check_name};
 use crate::{Error, Result, error, fail};
 
@@ -24,7 +25,8 @@ const FRAME_LIMIT: usize = 4 << 20;
 const CALL_LIMIT: usize = 128;
 const HELD_LIMIT: usize = 2 * FRAME_LIMIT;
 const WRITE_SIZE: usize = 256 << 10;
-/// Some clients neither ping nor reconnect, so a connection may rest for much longer than it may stall.
+/// Some clients neither ping nor reconnect, so a connection may rest for much longer than it may stall. It
+/// still gives up its place as soon as another needs that.
 const IDLE_LIMIT: Duration = Duration::from_secs(24 * 3600);
 
 const CONTEXT_CALL: i32 = -3;
@@ -125,8 +127,14 @@ fn call_id(call: &CallHeader) -> Option<CallId> {
     Some(CallId::new(client, call.call_id as u32))
 }
 
-pub async fn serve(service: &impl Service, mut socket: TcpStream) -> Result<()> {
-    converse(service, &mut socket).await.inspect_err(|error| drop(socket.try_write(&farewell(error.clone()))))
+pub async fn serve(
+    service: &impl Service,
+    mut socket: TcpStream,
+    activity: &Arc<Activity>,
+    silence_limit: Duration,
+) -> Result<()> {
+    let outcome = converse(service, &mut socket, activity, silence_limit).await;
+    outcome.inspect_err(|error| drop(socket.try_write(&farewell(error.clone()))))
 }
 
 fn farewell(error: Error) -> Vec<u8> {
@@ -146,9 +154,14 @@ async fn within<T>(limit: Duration, step: impl Future<Output = std::io::Result<T
     Ok(timeout(limit, step).await.map_err(|_| Error::other("the client has stalled"))??)
 }
 
-async fn converse<S: Service>(service: &S, socket: &mut TcpStream) -> Result<()> {
+async fn converse<S: Service>(
+    service: &S,
+    socket: &mut TcpStream,
+    activity: &Arc<Activity>,
+    silence_limit: Duration,
+) -> Result<()> {
     let (mut opening, peer) = ([0; 7], Some(socket.peer_addr()?.ip()));
-    within(SILENCE_LIMIT, socket.read_exact(&mut opening)).await?;
+    within(silence_limit, socket.read_exact(&mut opening)).await?;
     if !opening.starts_with(OPENING) || opening[4] != VERSION {
         fail!(Unsupported, "only version {VERSION} of Hadoop RPC is spoken");
     }
@@ -172,7 +185,9 @@ async fn converse<S: Service>(service: &S, socket: &mut TcpStream) -> Result<()>
                     let caller = Caller { user, call: call_id(&call), program: "hadoop".to_owned(), peer, token: None };
                     let size = request.len() + call.client_id.len() + method.encoded_len();
                     held += size;
+                    let turn = activity.work();
                     calls.push(async move {
+                        let _turn = turn;
                         let outcome = match method.protocol_name == S::PROTOCOL {
                             true => service.call(caller, &method.method_name, &request).await,
                             false => Err(Exception::no_such_method(&format!(
@@ -196,11 +211,12 @@ async fn converse<S: Service>(service: &S, socket: &mut TcpStream) -> Result<()>
             }
         }
         if !replies.is_empty() {
-            within(SILENCE_LIMIT, socket.write_all(&replies)).await?;
+            let _request = activity.begin_request();
+            within(silence_limit, socket.write_all(&replies)).await?;
             replies.clear();
             continue;
         }
-        let patience = if received.is_empty() && user.is_some() { IDLE_LIMIT } else { SILENCE_LIMIT };
+        let patience = if received.is_empty() && user.is_some() { IDLE_LIMIT } else { silence_limit };
         received.reserve(4096);
         tokio::select! {
             biased;
@@ -209,6 +225,7 @@ async fn converse<S: Service>(service: &S, socket: &mut TcpStream) -> Result<()>
                 if count? == 0 {
                     return Ok(());
                 }
+                activity.note_progress();
             }
         }
     }

@@ -9,7 +9,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::connections::{Activity, Turn};
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A long range of a file is sent in steps of this size, each of which shows that the client is reading.
+const SEND_STEP: u64 = 2 << 20;
 
 /// A blocking stream on which no step waits for ever. Clones share the connection, so that one thread can
 /// read while another writes.
@@ -17,6 +21,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Stream {
     socket: Arc<TcpStream>,
     tls: Option<Arc<tls::Tls>>,
+    /// Present at the server's end.
+    activity: Option<Arc<Activity>>,
 }
 
 impl Stream {
@@ -39,10 +45,28 @@ impl Stream {
         Self { tls: Some(Arc::new(tls::Tls::new(session.into()))), ..self }
     }
 
+    pub(crate) fn watched(self, activity: Arc<Activity>) -> Self {
+        Self { activity: Some(activity), ..self }
+    }
+
+    /// Tells a server that nothing is lost if it hangs up now. That holds until it next writes.
+    pub fn end_request(&self) {
+        if let Some(activity) = &self.activity {
+            activity.set_in_request(false);
+        }
+    }
+
+    /// A request counts from its first answer, so a client that never finishes asking is only idle.
+    fn wait_to_write(&self) -> Option<Turn> {
+        let activity = self.activity.as_ref()?;
+        activity.set_in_request(true);
+        Some(activity.wait_for_client())
+    }
+
     pub fn new(socket: TcpStream, timeout: Duration) -> io::Result<Self> {
         socket.set_nonblocking(false)?;
         socket.set_nodelay(true)?;
-        let stream = Self { socket: Arc::new(socket), tls: None };
+        let stream = Self { socket: Arc::new(socket), tls: None, activity: None };
         stream.set_timeout(timeout)?;
         Ok(stream)
     }
@@ -60,7 +84,12 @@ impl Stream {
 
     pub fn send_file(&mut self, file: &File, offset: u64, length: u64) -> io::Result<()> {
         if self.tls.is_none() {
-            return crate::linux::send_file(&self.socket, file, offset, length).map_err(name_timeout);
+            for start in (0..length).step_by(SEND_STEP as usize) {
+                let _turn = self.wait_to_write();
+                let step = SEND_STEP.min(length - start);
+                crate::linux::send_file(&self.socket, file, offset + start, step).map_err(name_timeout)?;
+            }
+            return Ok(());
         }
         let mut piece = Vec::new();
         (0..length).step_by(tls::PIECE_SIZE).try_for_each(|start| {
@@ -85,6 +114,7 @@ fn name_timeout(error: io::Error) -> io::Error {
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let _turn = self.activity.as_ref().map(Activity::wait_for_client);
         let read = match &self.tls {
             Some(tls) => tls.read(&self.socket, buffer),
             None => (&*self.socket).read(buffer),
@@ -103,6 +133,7 @@ impl Write for Stream {
     }
 
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        let _turn = self.wait_to_write();
         match &self.tls {
             Some(tls) => parts.iter().find(|part| !part.is_empty()).map_or(Ok(0), |part| tls.write(&self.socket, part)),
             None => (&*self.socket).write_vectored(parts),

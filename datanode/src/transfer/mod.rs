@@ -39,7 +39,7 @@ pub fn server(node: Arc<DataNode>) -> impl Fn(Stream, IpAddr) {
             let (_, name, handler) = OPERATIONS[index];
             counters[index].increment(1);
             match handler(&node, &mut stream) {
-                Ok(()) => {}
+                Ok(()) => stream.end_request(),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     return audit::refusal(Some(peer), name, &error);
                 }

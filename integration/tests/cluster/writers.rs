@@ -89,3 +89,15 @@ fn a_write_ends_when_every_node_has_failed_however_long_each_took() {
         assert!(refusal.contains(&format!("{node}: no answer in time")), "{refusal}");
     }
 }
+
+#[test]
+fn a_writer_goes_on_after_a_pause_in_which_its_datanode_hung_up() {
+    let cluster = Cluster::start("--nodes 1 -Dsengi.server.silence-limit=2s");
+    let mut writer = cluster.fs.create("/f").unwrap();
+    writer.write_all(b"before").and_then(|()| writer.flush()).unwrap();
+    let datanode = cluster.pids("datanode-1")[0];
+    wait_until("the DataNode has hung up", || crate::connections::open_replicas(datanode) == 0);
+    writer.write_all(b" and after").unwrap();
+    writer.close().unwrap();
+    assert_eq!(cluster.fs.read("/f").unwrap(), b"before and after");
+}
