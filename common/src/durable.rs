@@ -4,7 +4,17 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use crate::{Context, Result};
+use rustix::io::Errno;
+
+use crate::{Context, Error, Result};
+
+/// Whether a step failed only because this process, or the machine, had no descriptor to spare.
+pub fn is_lack_of_descriptors(error: &Error) -> bool {
+    // An error keeps the system's words, and not its number.
+    let words_of = |number: Errno| Error::from(io::Error::from(number)).to_string();
+    let message = error.to_string();
+    message.ends_with(&words_of(Errno::MFILE)) || message.ends_with(&words_of(Errno::NFILE))
+}
 
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()

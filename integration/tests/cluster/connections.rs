@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use sengi_common::daemon::account_name;
 use sengi_integration::hadoop_rpc::{self, Client};
 use sengi_integration::{Cluster, Run, wait_until};
@@ -124,4 +124,22 @@ fn silent_connections_of_every_protocol_are_closed_and_those_that_wait_for_the_d
     // This client's connection was idle, and it makes another.
     assert_eq!(cluster.fs.read("/open").unwrap(), b"content");
     assert_eq!(cluster.log("datanode-1").matches("registered with the NameNode").count(), 1);
+}
+
+#[test]
+fn the_journal_waits_out_a_lack_of_descriptors() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.namenode.checkpoint.txns=20");
+    cluster.fs.create_dir("/first").unwrap();
+    let namenode = cluster.pids("namenode")[0];
+    let pid = Pid::from_raw(namenode as i32);
+    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) }).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..30).for_each(|number| cluster.fs.create_dir(&format!("/{number}")).map(drop).unwrap()));
+        wait_until("the journal cannot roll", || cluster.log("namenode").contains("Too many open files"));
+        prlimit(pid, Resource::Nofile, usual).unwrap();
+    });
+    assert_eq!(cluster.pids("namenode"), [namenode]);
+    cluster.kill("namenode");
+    cluster.restart();
+    assert_eq!(cluster.fs.list("/").unwrap().len(), 31);
 }

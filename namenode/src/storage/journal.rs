@@ -1,14 +1,17 @@
 //! Group commit: edits gather while one batch is being synced, and go out together as the next.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use sengi_common::{Error, Result, daemon, stored};
+use sengi_common::{Error, Result, daemon, durable, stored};
 use tokio::sync::watch;
 
 use super::Folder;
 use super::segment::SegmentWriter;
 use crate::namespace::Edit;
+
+const ROLL_RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct Pending {
@@ -96,10 +99,28 @@ impl Journal {
             }
             if wants_seal || written - *self.sealed.borrow() >= segment_edits {
                 if !writer.is_empty() {
-                    writer = folder.start_segment(written + 1)?;
+                    writer = roll(folder, written + 1)?;
                 }
                 self.sealed.send_replace(written);
             }
+        }
+    }
+}
+
+/// Starts the next segment. A lack of descriptors says nothing against the disk, so it is waited out. Edits wait too,
+/// since the new segment's file may be there already, and then no more may go to the old one.
+fn roll(folder: &Folder, first_edit: u64) -> Result<SegmentWriter> {
+    let mut has_warned = false;
+    loop {
+        match folder.start_segment(first_edit) {
+            Err(error) if durable::is_lack_of_descriptors(&error) => {
+                if !has_warned {
+                    tracing::warn!("the journal is waiting for a descriptor: {error}");
+                    has_warned = true;
+                }
+                std::thread::sleep(ROLL_RETRY_PAUSE);
+            }
+            outcome => return outcome,
         }
     }
 }
