@@ -116,7 +116,7 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
         Command::Namenode(options) => {
             let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
             let folder = daemon.folder.clone();
-            let web = sengi_web::routes(&daemon.address)?;
+            let web = sengi_web::routes(&daemon.address, daemon.listener.silence_limit)?;
             crate::trash::start_emptier(&daemon.address, &daemon.settings)?;
             sengi_namenode::run(
                 daemon,

@@ -1,23 +1,39 @@
 //! Files as HTTP bodies. They move a piece at a time, and no thread waits for a slow client.
+//!
+//! The listener hangs up on a client that goes silent, which ends its transfer. Under HTTP/2 other requests may keep
+//! the connection alive, so a transfer also keeps the silence limit itself.
 
 use std::io::{BufRead, Seek, SeekFrom, Write};
+use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream};
-use axum::http::header;
+use axum::http::request::Parts;
+use axum::http::{Version, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use sengi_client::{FileSystem, Reader, Writer};
+use sengi_common::connections::Place;
 use sengi_common::{Error, Result, fail};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
 
+use crate::load;
 use crate::threads::unblock;
 
-const SILENCE_LIMIT: std::time::Duration = std::time::Duration::from_secs(60);
 const PIECE_SIZE: usize = 256 << 10;
 
 /// The first piece is read before the status goes out, since some clients take any body for the file. A later
 /// failure cuts the connection.
-pub async fn download(fs: FileSystem, path: String, offset: u64, length: Option<u64>) -> Result<Response> {
+pub async fn download(
+    head: &Parts,
+    fs: FileSystem,
+    path: String,
+    offset: u64,
+    length: Option<u64>,
+    silence_limit: Duration,
+) -> Result<Response> {
+    let place = load::begin_transfer(head).await?;
     let (reader, length) = unblock(move || {
         let mut reader = fs.open(&path)?;
         let Some(rest) = reader.length().checked_sub(offset) else {
@@ -32,41 +48,83 @@ pub async fn download(fs: FileSystem, path: String, offset: u64, length: Option<
         Ok((reader, length))
     })
     .await?;
-    let pieces = stream::try_unfold((reader, length), |(reader, left)| unblock(move || next_piece(reader, left)));
+    let download = Download { reader, left: length, _place: place };
+    let pieces = stream::try_unfold(download, |download| unblock(move || download.next_piece()));
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_LENGTH, length.to_string()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
     ];
-    Ok((headers, Body::from_stream(pieces)).into_response())
+    let body = if head.version == Version::HTTP_2 {
+        Body::from_stream(abandon_if_unread(pieces, silence_limit))
+    } else {
+        Body::from_stream(pieces)
+    };
+    Ok((headers, body).into_response())
 }
 
-fn next_piece(mut reader: Reader, left: u64) -> Result<Option<(Bytes, (Reader, u64))>> {
-    if left == 0 {
-        return Ok(None);
-    }
-    let buffered = reader.fill_buf()?;
-    let piece = Bytes::copy_from_slice(&buffered[..(buffered.len() as u64).min(left) as usize]);
-    if piece.is_empty() {
-        fail!(Other, "the file ended early");
-    }
-    reader.consume(piece.len());
-    let left = left - piece.len() as u64;
-    Ok(Some((piece, (reader, left))))
+/// A body that the client does not read is not polled, so it takes a task to notice the silence.
+fn abandon_if_unread(
+    pieces: impl Stream<Item = Result<Bytes>> + Send + 'static,
+    silence_limit: Duration,
+) -> impl Stream<Item = Result<Bytes>> {
+    // It carries the end too, so that a download that was abandoned cannot pass for a whole one.
+    let (sender, mut receiver) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let mut pieces = std::pin::pin!(pieces);
+        while let Ok(Ok(room)) = timeout(silence_limit, sender.reserve()).await {
+            let next = pieces.next().await;
+            let is_last = !matches!(next, Some(Ok(_)));
+            room.send(next);
+            if is_last {
+                return;
+            }
+        }
+    });
+    let abandoned = || Some(Err(Error::other("the download has stalled")));
+    stream::poll_fn(move |context| receiver.poll_recv(context).map(|next| next.unwrap_or_else(abandoned))).fuse()
 }
 
-pub struct Upload(BodyDataStream);
+struct Download {
+    reader: Reader,
+    left: u64,
+    _place: Place,
+}
+
+impl Download {
+    fn next_piece(mut self) -> Result<Option<(Bytes, Self)>> {
+        if self.left == 0 {
+            return Ok(None);
+        }
+        let buffered = self.reader.fill_buf()?;
+        let length = self.left.min(buffered.len() as u64);
+        if length == 0 {
+            fail!(Other, "the file ended early");
+        }
+        let piece = Bytes::copy_from_slice(&buffered[..length as usize]);
+        self.reader.consume(piece.len());
+        self.left -= length;
+        Ok(Some((piece, self)))
+    }
+}
+
+pub struct Upload {
+    body: BodyDataStream,
+    silence_limit: Duration,
+    _place: Place,
+}
 
 impl Upload {
-    pub fn new(body: Body) -> Self {
-        Self(body.into_data_stream())
+    pub async fn begin(head: &Parts, body: Body, silence_limit: Duration) -> Result<Self> {
+        let place = load::begin_transfer(head).await?;
+        Ok(Self { body: body.into_data_stream(), silence_limit, _place: place })
     }
 
     /// Empty at the end.
     async fn next_piece(&mut self) -> Result<Vec<u8>> {
         let mut piece = Vec::new();
         while piece.len() < PIECE_SIZE {
-            let next = tokio::time::timeout(SILENCE_LIMIT, self.0.next())
+            let next = timeout(self.silence_limit, self.body.next())
                 .await
                 .map_err(|_| Error::other("the upload has stalled"))?;
             let Some(bytes) = next.transpose().map_err(Error::other)? else { break };

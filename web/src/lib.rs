@@ -2,11 +2,13 @@
 
 mod bodies;
 mod console;
+mod load;
 mod parameters;
 mod threads;
 mod webhdfs;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::routing::any;
@@ -19,6 +21,7 @@ struct Web {
     namenode: Connection,
     /// Made on first use, since the NameNode does not answer before these routes exist.
     cluster: OnceCell<Cluster>,
+    silence_limit: Duration,
 }
 
 impl Web {
@@ -39,10 +42,12 @@ impl Web {
 }
 
 /// The routes for the NameNode at this address.
-pub fn routes(address: &str) -> Result<axum::Router> {
-    let web = Web { namenode: Connection::new("NameNode", address, &security::own_user())?, cluster: OnceCell::new() };
+pub fn routes(address: &str, silence_limit: Duration) -> Result<axum::Router> {
+    let namenode = Connection::new("NameNode", address, &security::own_user())?;
+    let web = Web { namenode, cluster: OnceCell::new(), silence_limit };
     let paths = ["/webhdfs/v1", "/webhdfs/v1/", "/webhdfs/v1/{*path}"];
     let routes =
         paths.into_iter().fold(Routes::new(Arc::new(web)), |routes, path| routes.page(path, any(webhdfs::serve)));
-    Ok(console::add_routes(routes).into())
+    let router = axum::Router::from(console::add_routes(routes));
+    Ok(router.route_layer(axum::middleware::from_fn(load::refuse_surplus)))
 }

@@ -81,7 +81,7 @@ async fn download(State(web): State<Arc<Web>>, head: Parts) -> Result<Response, 
     let path = &visit.path();
     let disposition =
         format!("attachment; filename*=UTF-8''{}", layout::encode(sengi_client::internal::base_name(path)));
-    let body = bodies::download(visit.fs.clone(), path.to_owned(), 0, None).await;
+    let body = bodies::download(&head, visit.fs.clone(), path.to_owned(), 0, None, web.silence_limit).await;
     Ok(([(header::CONTENT_DISPOSITION, disposition)], body.map_err(|it| failure(&it, visit.signed_in().as_deref()))?)
         .into_response())
 }

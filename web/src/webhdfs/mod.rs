@@ -5,6 +5,7 @@ mod queries;
 mod uploads;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -30,6 +31,7 @@ struct Operation {
     path: String,
     parameters: Parameters,
     head: Parts,
+    silence_limit: Duration,
 }
 
 impl Operation {
@@ -76,7 +78,7 @@ pub async fn serve(State(web): State<Arc<Web>>, request: Request) -> Response {
         if path.split('/').any(|name| matches!(name, "." | "..")) {
             return Err(parameters::invalid("path", &path));
         }
-        dispatch(Operation { cluster, path, parameters, head }, body).await
+        dispatch(Operation { cluster, path, parameters, head, silence_limit: web.silence_limit }, body).await
     };
     outcome.await.unwrap_or_else(refusal)
 }

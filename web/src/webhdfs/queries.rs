@@ -20,7 +20,7 @@ pub async fn open(it: &Operation) -> Result<Response> {
     if it.parameters.flag("noredirect")? == Some(true) {
         return super::uploads::redirect(it);
     }
-    bodies::download(it.fs(), it.path.clone(), offset, length).await.map_err(wanting_a_file)
+    bodies::download(&it.head, it.fs(), it.path.clone(), offset, length, it.silence_limit).await.map_err(wanting_a_file)
 }
 
 fn describe(entry: &fs::Entry) -> Value {

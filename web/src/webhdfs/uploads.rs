@@ -41,8 +41,8 @@ pub fn redirect(it: &Operation) -> Result<Response> {
 
 /// Runs the part that has a writer as a task of its own, which a client that goes away does not cancel.
 async fn with_body(it: Operation, body: Body, is_new: bool) -> Result<()> {
+    let mut upload = Upload::begin(&it.head, body, it.silence_limit).await?;
     let work = async move {
-        let mut upload = Upload::new(body);
         let outcome = if is_new { store_new(&it, &mut upload).await } else { store_more(&it, &mut upload).await };
         if outcome.is_err() {
             upload.discard().await;
