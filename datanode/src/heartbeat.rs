@@ -9,11 +9,11 @@ use sengi_common::clock::Backoff;
 use sengi_common::rpc::{Connection, Link, Sender};
 use sengi_common::{ErrorKind, Result, daemon};
 use sengi_proto::datanode::change::Change;
-use sengi_proto::datanode::order::Order;
-use sengi_proto::datanode::{self, CopyFailure, Heartbeat, Orders, Registration};
+use sengi_proto::datanode::{self, Heartbeat, Orders, Registration};
 use sengi_proto::{PROTOCOL_VERSION, fs};
 
-use crate::{DataNode, transfer};
+use crate::DataNode;
+use crate::orders::obey;
 
 const CHANGES_PER_MESSAGE: usize = 10_000;
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -97,38 +97,4 @@ async fn send(node: &DataNode, sender: &Sender<Heartbeat>, changes: &[Change]) -
         sender.send(message(node, part)).await?;
     }
     Ok(())
-}
-
-fn obey(node: &Arc<DataNode>, orders: impl Iterator<Item = Order>) {
-    let mut withdrawn = Vec::new();
-    for order in orders {
-        if let Order::Delete(block) = order {
-            withdrawn.extend(node.store.withdraw(block));
-            continue;
-        }
-        let node = node.clone();
-        tokio::task::spawn_blocking(move || {
-            if let Err(error) = carry_out(&node, &order) {
-                tracing::warn!("{order:?} failed: {error}");
-            }
-        });
-    }
-    if !withdrawn.is_empty() {
-        let node = node.clone();
-        tokio::task::spawn_blocking(move || {
-            withdrawn.iter().for_each(|replica| node.store.destroy(replica));
-            node.measure_space();
-        });
-    }
-}
-
-fn carry_out(node: &DataNode, order: &Order) -> Result<()> {
-    match order {
-        Order::Delete(_) => Ok(()),
-        Order::Verify(block) => node.store.get(*block).map(|replica| node.store.verify(&replica, drop)),
-        Order::Freeze(freeze) => node.store.freeze(*freeze),
-        Order::Seal(block) => node.store.seal(*block),
-        Order::Copy(datanode::Copy { block, target }) => transfer::copy(node, *block, &target.into())
-            .inspect_err(|_| node.store.tell(Change::CopyFailed(CopyFailure { block: block.id, target: target.id }))),
-    }
 }

@@ -3,6 +3,8 @@
 mod hadoop;
 mod heartbeat;
 mod monitoring;
+mod orders;
+mod queue;
 mod scrubber;
 mod store;
 mod transfer;
@@ -22,12 +24,14 @@ use sengi_proto::datanode::VisibleLengthRequest;
 use sengi_proto::fs;
 use sengi_proto::transfer::ExtendedBlock;
 
+use crate::orders::Queues;
 use crate::store::{Disks, Identity, Store};
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 struct DataNode {
-    store: Store,
+    store: Arc<Store>,
+    queues: Queues,
     identity: Mutex<Identity>,
     /// As last measured, since heartbeats must not wait for a disk.
     space: Mutex<fs::Space>,
@@ -106,7 +110,8 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worke
     let info = fs::Node { id: identity.node, name: worker.node, rack: worker.rack, address };
     let node = Arc::new(DataNode {
         space: Mutex::new(disks.space()),
-        store: Store::load(disks)?,
+        store: Arc::new(Store::load(disks)?),
+        queues: Queues::new(),
         identity: Mutex::new(identity),
         socket_timeout: settings.get(&settings::SOCKET_TIMEOUT),
         sync_on_close: settings.get(&settings::SYNC_ON_CLOSE),

@@ -41,13 +41,13 @@ impl Snapshot {
         let mut seqno = 0;
         for piece in pieces(range.clone()) {
             let checksums = self.files.checksums(&piece, self.state.written);
-            let checksums = checksums.inspect_err(|_| node.store.verify(&self.replica, drop))?;
+            let checksums = checksums.inspect_err(|_| node.queues.verify(&node.store, self.replica.id))?;
             let header = PacketHeader::data(piece.start, seqno, (piece.end - piece.start) as usize);
             stream.write_all(&header.preamble(if with_checksums { &checksums } else { &[] }))?;
             stream.send_file(&self.files.data, piece.start, piece.end - piece.start).inspect_err(|_| {
                 // The fault is the disk's, rather than the reader's, if the piece cannot be read here either.
                 if self.files.read_verified(piece.clone(), self.state.header.kind, self.state.written).is_err() {
-                    node.store.verify(&self.replica, drop);
+                    node.queues.verify(&node.store, self.replica.id);
                 }
             })?;
             seqno += 1;

@@ -7,6 +7,8 @@ use rustix::process::Signal;
 use sengi_integration::data::{flip_a_bit, random_bytes};
 use sengi_integration::{Cluster, Run, wait_until};
 
+mod orders;
+
 const QUICK: &str = "--nodes 4 -Ddfs.blocksize=256k -Dsengi.node.timeout=2s";
 
 #[test]
