@@ -12,7 +12,7 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +23,7 @@ pub use files::{Files, pieces};
 pub use header::chunk_start;
 use header::{Extent, Header};
 use parking_lot::Mutex;
+use replica::Claim;
 pub use replica::{Replica, State};
 use sengi_common::{Context, ErrorKind, Result, durable, error, fail};
 use sengi_proto::datanode::change::Change;
@@ -34,11 +35,19 @@ pub use volume::Identity;
 use volume::Volume;
 pub use writer::Writer;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flux {
+    /// A copy is being moved into place.
+    Installing,
+    /// Whoever has the files in hand deletes them, and then tells the NameNode.
+    Deleting,
+}
+
 #[derive(Default)]
 struct Index {
     replicas: HashMap<BlockId, Arc<Replica>>,
     /// Blocks whose files are being removed or replaced, which nothing else may touch.
-    in_flux: HashSet<BlockId>,
+    in_flux: HashMap<BlockId, Flux>,
     /// Absent while there is no NameNode to tell. The next one gets a full report.
     news: Option<Vec<Change>>,
 }
@@ -166,7 +175,7 @@ impl Store {
         let claim = replica.claim()?;
         {
             let mut index = self.index.lock();
-            if index.in_flux.contains(&block.id) || index.replicas.contains_key(&block.id) {
+            if index.in_flux.contains_key(&block.id) || index.replicas.contains_key(&block.id) {
                 fail!(AlreadyExists, "it already has a replica of {}", block.id);
             }
             index.replicas.insert(block.id, replica.clone());
@@ -212,50 +221,88 @@ impl Store {
 
     /// Puts a synced copy in the place of whatever older or damaged replica is there.
     pub fn install(&self, writer: &Writer, incoming: &Incoming) -> Result<()> {
-        let (new, id) = (&writer.claim.0, writer.claim.0.id);
+        let new = &writer.claim.0;
+        let old = self.begin_install(new)?;
+        self.finish_install(new, old, incoming)
+    }
+
+    /// Returns the replica that is to be replaced.
+    fn begin_install(&self, new: &Replica) -> Result<Option<Claim>> {
+        let id = new.id;
         let old = self.get(id).ok();
         let is_later = |old: &Arc<Replica>| old.state().header.stamp > new.state().header.stamp;
-        let _old_claim = old.as_ref().filter(|old| !is_later(old)).map(Replica::claim).transpose()?;
-        {
-            let mut index = self.index.lock();
-            let is_unchanged = index.replicas.get(&id).map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr);
-            if !is_unchanged || old.as_ref().is_some_and(is_later) || !index.in_flux.insert(id) {
-                fail!(AlreadyExists, "its replica of {id} changed during the copy");
-            }
+        let old_claim = match &old {
+            Some(old) if !is_later(old) => Some(old.claim()?),
+            _ => None,
+        };
+        let mut index = self.index.lock();
+        let is_unchanged = index.replicas.get(&id).map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr);
+        if !is_unchanged || old.as_ref().is_some_and(is_later) || index.in_flux.contains_key(&id) {
+            fail!(AlreadyExists, "its replica of {id} changed during the copy");
         }
+        index.in_flux.insert(id, Flux::Installing);
+        Ok(old_claim)
+    }
+
+    fn finish_install(&self, new: &Arc<Replica>, old: Option<Claim>, incoming: &Incoming) -> Result<()> {
+        let id = new.id;
+        let old_path = old.as_ref().map(|claim| claim.0.path());
         let moved = fs::rename(&incoming.0, new.path())
             .and_then(|()| fs::rename(meta_path(&incoming.0), meta_path(&new.path())))
             .and_then(|()| durable::sync_folder(&new.volume.folder_of(id)));
-        if let Some(old) = old.filter(|old| moved.is_ok() && old.path() != new.path()) {
-            remove_files(&old.path());
+        if let Some(old_path) = &old_path
+            && moved.is_ok()
+            && *old_path != new.path()
+        {
+            remove_files(old_path);
         }
+
         let mut index = self.index.lock();
-        index.in_flux.remove(&id);
-        moved?;
-        index.replicas.insert(id, new.clone());
-        Ok(())
+        if index.in_flux.get(&id) == Some(&Flux::Installing) {
+            index.in_flux.remove(&id);
+            moved?;
+            index.replicas.insert(id, new.clone());
+            return Ok(());
+        }
+        drop(index);
+        remove_files(&new.path());
+        if let Some(old_path) = &old_path {
+            remove_files(old_path);
+        }
+        self.note_deleted(id);
+        fail!(NotFound, "{id} was deleted during the copy")
     }
 
-    /// Takes a replica out of the index at once, so that no later report names it. [`Self::destroy`] must follow.
+    /// Takes a replica out of the index at once, so that no later report names it. If it is returned,
+    /// [`Self::destroy`] must follow.
     pub fn withdraw(&self, id: BlockId) -> Option<Arc<Replica>> {
         let mut index = self.index.lock();
-        if index.in_flux.contains(&id) {
+        let replica = index.replicas.remove(&id);
+        if let Some(flux) = index.in_flux.get_mut(&id) {
+            *flux = Flux::Deleting;
             return None;
         }
-        let replica = index.replicas.remove(&id);
-        match replica {
-            Some(_) => drop(index.in_flux.insert(id)),
-            None => index.tell(Change::Removed(id)),
+        if replica.is_some() {
+            index.in_flux.insert(id, Flux::Deleting);
+        } else {
+            index.tell(Change::Removed(id));
+            self.has_news.notify_one();
         }
-        self.has_news.notify_one();
         replica
     }
 
     pub fn destroy(&self, replica: &Arc<Replica>) {
         let _claim = replica.claim();
         remove_files(&replica.path());
-        self.index.lock().in_flux.remove(&replica.id);
-        self.tell(Change::Removed(replica.id));
+        self.note_deleted(replica.id);
+    }
+
+    /// In one step, so that the news cannot come after that of the block's next replica.
+    fn note_deleted(&self, id: BlockId) {
+        let mut index = self.index.lock();
+        index.in_flux.remove(&id);
+        index.tell(Change::Removed(id));
+        self.has_news.notify_one();
     }
 
     pub fn freeze(&self, Freeze { block, recovery }: Freeze) -> Result<()> {

@@ -138,3 +138,27 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
     fs::remove_file(&meta).and_then(|()| std::os::unix::fs::symlink(&meta, &meta)).unwrap();
     assert!(is_unsure());
 }
+
+#[test]
+fn a_delete_that_comes_while_a_copy_is_installed_is_carried_out() {
+    for has_old_replica in [false, true] {
+        let folder = TempDir::new().unwrap();
+        let store = open(&folder);
+        if has_old_replica {
+            store_closed(&store, 700);
+        }
+        let (mut writer, incoming) = store.create_copy(block(2, 900), KIND).unwrap();
+        write(&mut writer, 0..900, KIND).unwrap();
+        writer.finalize(true).unwrap();
+        store.start_reporting();
+
+        let copy = &writer.claim.0;
+        let old = store.begin_install(copy).unwrap();
+        assert!(store.withdraw(ID).is_none());
+        assert!(store.finish_install(copy, old, &incoming).is_err());
+
+        store.report(copy);
+        assert_eq!(store.take_news(), [Change::Removed(ID)]);
+        assert!(store.is_empty() && open(&folder).is_empty());
+    }
+}
