@@ -104,9 +104,12 @@ async fn visible_length(node: Arc<DataNode>, caller: Caller, request: VisibleLen
 /// Serves until the process is told to stop. The NameNode may start later, and may restart.
 pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worker) -> Result<()> {
     let _lock = FolderLock::acquire(&folder)?;
-    let folders: Vec<_> = settings.get(&settings::DATA_FOLDERS).iter().map(|data| folder.join(data)).collect();
-    let (disks, identity) = Disks::open(&folders, settings.get(&settings::RESERVED_SPACE))?;
-    folders.iter().filter(|data| data.is_dir()).try_for_each(|data| security::keep_private(data))?;
+    let entries = settings.get(&settings::DATA_FOLDERS);
+    let (disks, identity) = Disks::open(&folder, &entries, settings.get(&settings::RESERVED_SPACE))?;
+    security::keep_private(&folder)?;
+    for volume in disks.volumes() {
+        security::keep_private(&volume.root)?;
+    }
     let info = fs::Node { id: identity.node, name: worker.node, rack: worker.rack, address };
     let node = Arc::new(DataNode {
         space: Mutex::new(disks.space()),

@@ -10,7 +10,7 @@ const ID: BlockId = BlockId(7);
 const KIND: ChecksumKind = ChecksumKind::Crc32c;
 
 fn open(folder: &TempDir) -> Store {
-    Store::load(Disks::open(&[folder.path().to_owned()], 0).unwrap().0).unwrap()
+    Store::load(Disks::open(folder.path(), &["data".to_owned()], 0).unwrap().0).unwrap()
 }
 
 fn block(stamp: u64, length: u64) -> Block {

@@ -15,6 +15,10 @@ use sengi_proto::{BlockId, NodeId};
 use serde::{Deserialize, Serialize};
 
 const IDENTITY: Format = Format { name: "node identity", magic: *b"SENGINOD", version: 1 };
+const IDENTITY_FILE: &str = "identity";
+/// The file by which the operator says that an empty folder is a new disk.
+pub const NEW_DISK_MARK: &str = "new-disk";
+const SHELF_PREFIX: &str = "blocks-";
 const SHELVES: usize = 256;
 /// How many consecutive ids share a shelf.
 const SHELF_RUN: u64 = 1024;
@@ -28,10 +32,51 @@ pub struct Identity {
     pub highest_edit: u64,
 }
 
+/// What a folder looks like before it is opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// It has an identity or replicas.
+    Used,
+    Unreadable,
+    /// It holds nothing of a DataNode's, or does not exist.
+    Blank,
+    MarkedAsNew,
+}
+
+impl Content {
+    pub fn of(root: &Path) -> Self {
+        let entries = match fs::read_dir(root) {
+            Ok(entries) => entries,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Self::Blank,
+            Err(_) => return Self::Unreadable,
+        };
+        let mut content = Self::Blank;
+        for entry in entries {
+            let Ok(entry) = entry else { return Self::Unreadable };
+            let name = entry.file_name();
+            if name == IDENTITY_FILE || name.to_string_lossy().starts_with(SHELF_PREFIX) {
+                return Self::Used;
+            }
+            if name == NEW_DISK_MARK {
+                content = Self::MarkedAsNew;
+            }
+        }
+        content
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Full,
+    /// Its replicas are served, and new ones go elsewhere.
+    NoNewReplicas,
+}
+
 pub struct Volume {
     pub root: PathBuf,
     pub device: u64,
     pub reserved: u64,
+    pub service: Service,
     /// Why it takes no new replicas.
     fault: Mutex<Option<String>>,
     /// Which subfolders are known to be on disk.
@@ -40,11 +85,11 @@ pub struct Volume {
 }
 
 impl Volume {
-    pub fn open(root: &Path, reserved: u64) -> Result<Self> {
+    pub fn open(root: &Path, reserved: u64, service: Service) -> Result<Self> {
         let _lock = FolderLock::acquire(root)?;
         let device = fs::metadata(root)?.dev();
         let shelves = std::array::from_fn(|_| AtomicBool::new(false));
-        let volume = Self { root: root.to_owned(), device, reserved, fault: Mutex::default(), shelves, _lock };
+        let volume = Self { root: root.to_owned(), device, reserved, service, fault: Mutex::default(), shelves, _lock };
         if volume.incoming().exists() {
             fs::remove_dir_all(volume.incoming()).context(volume.incoming().display())?;
         }
@@ -52,7 +97,7 @@ impl Volume {
     }
 
     fn identity_path(&self) -> PathBuf {
-        self.root.join("identity")
+        self.root.join(IDENTITY_FILE)
     }
 
     pub fn read_identity(&self) -> Result<Option<Identity>> {
@@ -65,7 +110,10 @@ impl Volume {
     }
 
     pub fn write_identity(&self, identity: &Identity) -> Result<()> {
-        durable::replace(&self.identity_path(), &IDENTITY.wrap(&stored::encode(identity)))
+        durable::replace(&self.identity_path(), &IDENTITY.wrap(&stored::encode(identity)))?;
+        // The mark has done its work, if there is one.
+        let _ = fs::remove_file(self.root.join(NEW_DISK_MARK));
+        Ok(())
     }
 
     /// Holds copies until they are complete.
@@ -78,7 +126,7 @@ impl Volume {
     }
 
     fn shelf(&self, index: usize) -> PathBuf {
-        self.root.join(format!("blocks-{index:02x}"))
+        self.root.join(format!("{SHELF_PREFIX}{index:02x}"))
     }
 
     pub fn folder_of(&self, block: BlockId) -> PathBuf {

@@ -36,8 +36,9 @@ fn check_outlasts_a_missing_folder(cluster: &Cluster, writer: Writer, content: &
     let mut replicas = cluster.find_files(|name| name.ends_with(".meta"));
     replicas.retain(|it| it.starts_with(cluster.folder.join("datanode-1")));
     let folder = replicas[0].ancestors().nth(2).unwrap();
+    unplug(cluster, folder);
+    // A second start without the disk must not take the empty mount point for a new one.
     cluster.kill("datanode-1");
-    std::fs::rename(folder, cluster.local("unplugged")).unwrap();
     cluster.restart();
     drop(writer);
     let is_closed = || !cluster.fs.status("/f").unwrap().is_open;
@@ -74,6 +75,14 @@ fn a_damaged_replica_is_not_settled_for_while_a_sound_one_may_be_away() {
     check_outlasts_a_missing_folder(&cluster, writer, &content);
 }
 
+/// Starts the first DataNode again, with an empty mount point in the folder's place.
+fn unplug(cluster: &Cluster, folder: &Path) {
+    cluster.kill("datanode-1");
+    std::fs::rename(folder, cluster.local("unplugged")).unwrap();
+    std::fs::create_dir(folder).unwrap();
+    cluster.restart();
+}
+
 fn plug_in(cluster: &Cluster, folder: &Path) {
     cluster.kill("datanode-1");
     std::fs::remove_dir_all(folder).unwrap();
@@ -89,9 +98,7 @@ fn a_node_that_once_started_without_its_disk_is_taken_back() {
     let before = identity();
     cluster.fs.write("/f", b"kept").unwrap();
     wait_until("the node has stored a later edit's number", || identity() != before);
-    cluster.kill("datanode-1");
-    std::fs::rename(&folder, cluster.local("unplugged")).unwrap();
-    cluster.restart();
+    unplug(&cluster, &folder);
     plug_in(&cluster, &folder);
     assert_eq!(cluster.sengi("admin safemode get").ok(), "Safe mode is OFF\n");
     assert_eq!(cluster.fs.read("/f").unwrap(), b"kept");
@@ -121,4 +128,79 @@ fn a_lack_of_descriptors_is_not_taken_for_damage() {
     prlimit(pid, Resource::Nofile, usual).unwrap();
     assert_eq!(cluster.fs.read("/f").unwrap(), b"sound");
     assert_eq!(cluster.blocks("/f")[0].damaged, []);
+}
+
+fn replicas_in(cluster: &Cluster, folder: &Path) -> usize {
+    cluster.find_files(|name| name.ends_with(".meta")).iter().filter(|file| file.starts_with(folder)).count()
+}
+
+#[test]
+fn a_missing_disk_stays_missing_until_it_is_marked_as_new() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.blocksize=1k -Ddfs.datanode.data.dir=a,b");
+    let mount_point = cluster.folder.join("datanode-1/a");
+    let content = random_bytes(1, 4096);
+    unplug(&cluster, &mount_point);
+    for start in ["first", "second"] {
+        let report = cluster.sengi("admin report").ok();
+        assert!(report.contains("counts as missing") && report.contains("a/new-disk"), "{start}: {report}");
+        cluster.fs.write(&format!("/{start}"), &content).unwrap();
+        assert_eq!(std::fs::read_dir(&mount_point).unwrap().count(), 0);
+        cluster.kill("datanode-1");
+        cluster.restart();
+    }
+
+    std::fs::write(mount_point.join("new-disk"), "").unwrap();
+    cluster.kill("datanode-1");
+    cluster.restart();
+    cluster.fs.write("/third", &content).unwrap();
+    assert_eq!(replicas_in(&cluster, &mount_point), 2);
+    assert!(!cluster.sengi("admin report").ok().contains("out of service"));
+}
+
+#[test]
+fn a_folder_that_is_added_to_the_setting_is_a_new_disk() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.blocksize=1k -Ddfs.datanode.data.dir=a");
+    cluster.manage("stop").ok();
+    cluster.manage("start -Ddfs.datanode.data.dir=a,b").ok();
+    cluster.fs.write("/f", &random_bytes(1, 4096)).unwrap();
+    let added = cluster.folder.join("datanode-1/b");
+    assert_eq!(replicas_in(&cluster, &added), 2);
+
+    cluster.fs.remove("/f").unwrap();
+    unplug(&cluster, &added);
+    assert!(cluster.sengi("admin report").ok().contains("counts as missing"));
+}
+
+#[test]
+fn a_disk_is_missed_on_a_node_that_has_no_list_of_its_disks_yet() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.data.dir=a,b");
+    std::fs::remove_file(cluster.folder.join("datanode-1/disks")).unwrap();
+    unplug(&cluster, &cluster.folder.join("datanode-1/a"));
+    cluster.kill("datanode-1");
+    cluster.restart();
+    assert!(cluster.sengi("admin report").ok().contains("counts as missing"));
+}
+
+#[test]
+fn a_data_folder_in_hadoops_syntax_is_used_and_replicas_under_its_literal_name_are_found() {
+    let cluster = Cluster::start("--nodes 1 -Ddfs.blocksize=1k");
+    let content = random_bytes(1, 4096);
+    cluster.fs.write("/old", &content).unwrap();
+    cluster.manage("stop").ok();
+
+    // This leaves the node as sengi 0.1.0 would have, given the same setting.
+    let disk = cluster.folder.join("disk1");
+    let entry = format!("[DISK]file://{}", disk.display());
+    let node = cluster.folder.join("datanode-1");
+    let literal = node.join(&entry);
+    std::fs::create_dir_all(literal.parent().unwrap()).unwrap();
+    std::fs::rename(node.join("data"), &literal).unwrap();
+    std::fs::remove_file(node.join("disks")).unwrap();
+
+    cluster.manage(&format!("start -Ddfs.datanode.data.dir={entry}")).ok();
+    cluster.fs.write("/new", &content).unwrap();
+    assert!(cluster.fs.read("/old").unwrap() == content);
+    assert_eq!([replicas_in(&cluster, &disk), replicas_in(&cluster, &literal)], [4, 4]);
+
+    cluster.sengi("datanode --dir other -Ddfs.datanode.data.dir=hdfs://host/d").refused(&["not a local folder"]);
 }
