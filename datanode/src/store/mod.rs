@@ -85,6 +85,7 @@ fn load_replica(id: BlockId, volume: &Arc<Volume>) -> Result<Arc<Replica>> {
             return Err(error).context(path.display());
         }
         Err(error) => {
+            tracing::warn!("{} is damaged: {error}", path.display());
             let header = Header { damaged: true, ..Header::new(ChecksumKind::Crc32c, Stamp(0)) };
             let unread = !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged);
             State { unread, ..State::new(header, Extent::default()) }

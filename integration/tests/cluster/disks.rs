@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use sengi_client::Writer;
-use sengi_integration::data::random_bytes;
+use sengi_integration::data::{flip_a_bit, random_bytes};
 use sengi_integration::{Cluster, Run, wait_until};
 
 #[test]
@@ -203,4 +203,18 @@ fn a_data_folder_in_hadoops_syntax_is_used_and_replicas_under_its_literal_name_a
     assert_eq!([replicas_in(&cluster, &disk), replicas_in(&cluster, &literal)], [4, 4]);
 
     cluster.sengi("datanode --dir other -Ddfs.datanode.data.dir=hdfs://host/d").refused(&["not a local folder"]);
+}
+
+#[test]
+fn a_flipped_version_in_a_replicas_header_is_called_damage() {
+    const VERSION_OFFSET: u64 = 8;
+    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2");
+    cluster.fs.write("/f", b"content").unwrap();
+    cluster.kill("datanode-1");
+    let meta = &cluster.find_files(|name| name.ends_with(".meta"))[0];
+    let sound = std::fs::read(meta).unwrap();
+    flip_a_bit(meta, VERSION_OFFSET);
+    cluster.restart();
+    assert!(cluster.log("datanode-1").contains("is damaged: the header fails its checksum"));
+    wait_until("a sound copy has replaced it", || std::fs::read(meta).is_ok_and(|now| now == sound));
 }
