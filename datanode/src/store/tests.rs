@@ -162,3 +162,23 @@ fn a_delete_that_comes_while_a_copy_is_installed_is_carried_out() {
         assert!(store.is_empty() && open(&folder).is_empty());
     }
 }
+
+#[test]
+fn a_replica_whose_sync_failed_is_cut_back_for_the_next_start() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder);
+    let volume = store.disks.volumes().remove(0);
+    volume.prepare_folder_of(ID).unwrap();
+    // The checksums' sync is the one that fails, so that the data is in a real file.
+    std::os::unix::fs::symlink("/dev/null", meta_path(&volume.path_of(ID))).unwrap();
+    let mut writer = store.create(block(1, 0), KIND).unwrap();
+    let data = vec![7; 100_000];
+    let mut packet = Packet { header: PacketHeader::data(0, 0, data.len()), checksums: Vec::new(), data };
+    KIND.extend(&mut packet.checksums, &packet.data);
+    writer.write(&packet, KIND).unwrap();
+    let stored_length = || fs::metadata(volume.path_of(ID)).unwrap().len();
+    assert_eq!(stored_length(), 100_000);
+
+    assert!(writer.sync().is_err());
+    assert_eq!(stored_length(), 0);
+}

@@ -150,3 +150,21 @@ fn a_name_cannot_steer_a_terminal_and_goes_into_a_pipe_as_it_is() {
     let shown = std::io::BufReader::new(std::fs::File::from(screen)).lines().next().unwrap();
     assert_eq!(shown.unwrap(), "/a?[2Jb");
 }
+
+#[test]
+fn a_move_compares_a_file_again_just_before_it_deletes_it() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.create_dir("/moved").unwrap();
+    std::fs::create_dir(cluster.local("spool")).unwrap();
+    std::fs::write(cluster.local("spool/file"), "content").unwrap();
+    std::fs::write(cluster.local("log"), "").unwrap();
+    cluster.signal("datanode-1", Signal::STOP);
+    // The last source is compared first. The complaint about a late file in the other then changes it.
+    let mover = cluster.script("sengi fs -moveFromLocal spool log /moved 2>>log").start();
+    wait_until("it has listed its sources", || !cluster.fs.glob("/moved/spool/.file*").unwrap().is_empty());
+    std::fs::write(cluster.local("spool/late"), "").unwrap();
+    cluster.signal("datanode-1", Signal::CONT);
+    assert_eq!(mover.finish().code, Some(1));
+    let log = std::fs::read_to_string(cluster.local("log")).expect("the changed file stays");
+    assert!(log.contains("`spool/late': changed") && log.contains("`log': changed"), "{log}");
+}
