@@ -185,7 +185,6 @@ fn start(options: &Start) -> Result<()> {
     security::act_with(layout.keys().as_deref())?;
     layout.save()?;
     crate::shim::install(&layout.hadoop_home(), &layout.namenode())?;
-    let count = listeners.len();
     if options.foreground {
         let interrupted = layout.clone();
         on_interrupt(move || {
@@ -205,7 +204,7 @@ fn start(options: &Start) -> Result<()> {
         Ok(()) => {}
     }
     drop(starting);
-    let (daemons, nodes) = (text::count(count, "daemon"), text::count(layout.nodes(), "node"));
+    let (daemons, nodes) = (text::count(started.count(), "daemon"), text::count(layout.nodes(), "node"));
     say!("started {daemons}: hdfs://{} has {nodes}, in {}", layout.namenode(), folder.display())?;
     say!("its console is at http{}://{}/", layout.keys().map_or("", |_| "s"), layout.namenode())?;
     if options.foreground {

@@ -1,5 +1,6 @@
 //! What operators do.
 
+use rustix::process::Signal;
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
 
@@ -100,4 +101,17 @@ fn a_start_in_the_foreground_stays_while_the_namenode_is_read_only() {
     cluster.sengi("admin safemode leave").ok();
     cluster.fs.write("/f", b"stored").unwrap();
     assert!(start.child.try_wait().unwrap().is_none());
+}
+
+#[test]
+fn start_replaces_a_daemon_that_ends_while_it_waits() {
+    let cluster = Cluster::start("--nodes 1");
+    // Like one that is dying, a paused NameNode holds its folder and answers nothing.
+    cluster.signal("namenode", Signal::STOP);
+    cluster.kill("tasktracker-1");
+    let start = cluster.manage("start").start();
+    wait_until("it has started what it found to be down", || !cluster.pids("tasktracker-1").is_empty());
+    cluster.signal("namenode", Signal::KILL);
+    assert!(start.finish().succeeded().text().starts_with("started 2 daemons"));
+    cluster.fs.write("/f", b"served").unwrap();
 }
