@@ -11,6 +11,7 @@ pub mod hadoop;
 mod hosts;
 pub mod linux;
 pub mod listener;
+mod log_files;
 pub mod logging;
 pub mod monitoring;
 pub mod parallel;

@@ -2,18 +2,22 @@
 
 use std::io::Stderr;
 use std::path::Path;
+use std::sync::Arc;
 
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::SubscriberBuilder;
 use tracing_subscriber::fmt::format::{DefaultFields, Format};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::settings::{self, Audit, Configure, Period};
-use crate::{Context, Error, Result, Settings, audit, durable};
+use crate::log_files::{self, LogFiles};
+use crate::settings::{self, Audit, Configure};
+use crate::{Error, Result, Settings, audit};
+
+const DAEMON_LOG: &str = "daemon";
+const AUDIT_LOG: &str = "audit";
 
 fn level(default: Level) -> Level {
     std::env::var("SENGI_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(default)
@@ -34,24 +38,19 @@ pub fn for_command() {
     let _ = to_stderr(Level::WARN).without_time().with_target(false).with_level(false).try_init();
 }
 
-fn rotating(folder: &Path, name: &str, settings: &Settings) -> Result<RollingFileAppender> {
-    let (folder, hourly) = (folder.join("logs"), settings.get(&settings::LOG_ROTATION) == Some(Period::Hourly));
-    durable::create_folder(&folder).context(folder.display())?;
-    let builder = RollingFileAppender::builder().rotation(if hourly { Rotation::HOURLY } else { Rotation::DAILY });
-    let builder =
-        builder.filename_prefix(name).filename_suffix("log").max_log_files(settings.get(&settings::LOG_FILES) as usize);
-    builder.build(&folder).map_err(Error::other).context(folder.display())
-}
-
 /// The daemon's own records and its audit log. Dropping the guard writes out the rest of the latter.
 pub fn for_daemon(folder: &Path, settings: &Settings) -> Result<Option<WorkerGuard>> {
+    if settings.get(&settings::KEYS).is_some() {
+        log_files::close_existing(folder, DAEMON_LOG)?;
+        log_files::close_existing(folder, AUDIT_LOG)?;
+    }
     let layer = |writer: BoxMakeWriter, targets: Targets| {
         let text = tracing_subscriber::fmt::layer().with_writer(writer);
         if settings.get(&settings::LOG_JSON) { text.json().flatten_event(true).boxed() } else { text.boxed() }
             .with_filter(targets)
     };
     let own = match settings.get(&settings::LOG_ROTATION) {
-        Some(_) => BoxMakeWriter::new(rotating(folder, "daemon", settings)?),
+        Some(_) => BoxMakeWriter::new(Arc::new(LogFiles::open(folder, DAEMON_LOG, settings)?)),
         None => BoxMakeWriter::new(std::io::stderr),
     };
     // The libraries' own debug records show headers, and so tokens.
@@ -62,7 +61,7 @@ pub fn for_daemon(folder: &Path, settings: &Settings) -> Result<Option<WorkerGua
         let (writer, flusher) = NonBlockingBuilder::default()
             .lossy(false)
             .buffered_lines_limit(4096)
-            .finish(rotating(folder, "audit", settings)?);
+            .finish(LogFiles::open(folder, AUDIT_LOG, settings)?);
         layers.push(layer(BoxMakeWriter::new(writer), Targets::new().with_target(audit::TARGET, Level::INFO)));
         guard = Some(flusher);
     }
