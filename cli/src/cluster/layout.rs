@@ -1,6 +1,8 @@
 //! What a local cluster consists of, as `cluster.json` in its folder records it.
 
 use std::collections::BTreeMap;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use sengi_common::daemon::FolderLock;
@@ -11,8 +13,14 @@ use serde::{Deserialize, Serialize};
 use crate::network::Network;
 
 const FILE: &str = "cluster.json";
+const OWN_KEYS: &str = "keys";
 const FORMAT: &str = "sengi-cluster";
 const VERSION: u32 = 1;
+
+/// Where `--secure` makes the keys of the cluster in this folder.
+pub fn own_keys_in(folder: &Path) -> PathBuf {
+    folder.join(OWN_KEYS)
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -112,7 +120,13 @@ impl Layout {
     }
 
     pub fn save(&self) -> Result<()> {
-        durable::replace(&self.folder.join(FILE), &serde_json::to_vec_pretty(self).map_err(Error::other)?)
+        let json = serde_json::to_vec_pretty(self).map_err(Error::other)?;
+        durable::replace_with(&self.folder.join(FILE), |writer| {
+            if self.keys().is_some() {
+                writer.file().set_permissions(PermissionsExt::from_mode(0o600))?;
+            }
+            Ok(writer.write_all(&json)?)
+        })
     }
 
     pub fn address(&self, member: &Member) -> String {
@@ -136,12 +150,20 @@ impl Layout {
         self.settings().get(&KEYS)
     }
 
+    pub fn own_keys(&self) -> PathBuf {
+        own_keys_in(&self.folder)
+    }
+
     pub fn hadoop_home(&self) -> PathBuf {
         self.folder.join("hadoop")
     }
 
+    pub fn logs(&self) -> PathBuf {
+        self.folder.join("logs")
+    }
+
     pub fn log_of(&self, member: &Member) -> PathBuf {
-        self.folder.join("logs").join(format!("{}.log", member.name))
+        self.logs().join(format!("{}.log", member.name))
     }
 
     /// A process that has died holds no lock, even before it is reaped.

@@ -2,6 +2,7 @@
 
 mod layout;
 mod mini;
+mod privacy;
 mod processes;
 
 use std::path::PathBuf;
@@ -25,7 +26,6 @@ pub use mini::with_mini_cluster;
 
 const DEFAULT_NODES: u32 = 3;
 const DEFAULT_RACKS: u32 = 2;
-const OWN_KEYS: &str = "keys";
 const OWNER_TOKEN_MS: u64 = 7 * 24 * 3_600_000;
 
 #[derive(Subcommand)]
@@ -137,7 +137,7 @@ fn plan(options: &Start, existing: Option<Layout>) -> Result<Layout> {
     let (mut settings, folder) = (options.settings.parse()?, options.place.folder()?);
     let has_keys = existing.as_ref().is_some_and(|layout| layout.keys().is_some());
     // Daemons run in another working folder.
-    if let Some(keys) = settings.get(&KEYS).or((options.secure && !has_keys).then(|| folder.join(OWN_KEYS))) {
+    if let Some(keys) = settings.get(&KEYS).or((options.secure && !has_keys).then(|| layout::own_keys_in(&folder))) {
         settings.set(KEYS.name, std::path::absolute(keys)?.display())?;
     }
     let network = Network { bind: options.network.bind.or(settings.get(&BIND)), ..options.network.clone() };
@@ -179,10 +179,13 @@ fn start(options: &Start) -> Result<()> {
     let mut layout = plan(options, existing)?;
     let listeners = processes::bind(&mut layout, is_new)?;
     let starting = FolderLock::acquire(&folder)?;
-    if let Some(keys) = layout.keys().filter(|keys| *keys == folder.join(OWN_KEYS)) {
+    if let Some(keys) = layout.keys().filter(|keys| *keys == layout.own_keys()) {
         crate::admin::keys::make(&keys, &[text::host_of(&layout.namenode()).to_owned(), "localhost".to_owned()])?;
     }
     security::act_with(layout.keys().as_deref())?;
+    if layout.keys().is_some() {
+        privacy::close_to_tasks(&layout)?;
+    }
     layout.save()?;
     crate::shim::install(&layout.hadoop_home(), &layout.namenode())?;
     if options.foreground {

@@ -91,7 +91,7 @@ impl Started {
 
     fn spawn_more(&mut self, layout: &Layout, listeners: Vec<(usize, TcpListener)>) -> Result<()> {
         let program = std::env::current_exe()?;
-        durable::create_folder(&layout.folder.join("logs")).context(layout.folder.display())?;
+        durable::create_folder(&layout.logs()).context(layout.folder.display())?;
         for (index, listener) in listeners {
             let member = &layout.members[index];
             let log = File::options().append(true).create(true).open(layout.log_of(member));
