@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use sengi_common::daemon::FolderLock;
+use sengi_common::security::CLUSTER_KEY_FILE;
 use sengi_common::settings::{Configure, KEYS, Settings};
 use sengi_common::{Context, Error, Result, durable, error, fail};
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,10 @@ pub struct Layout {
     /// The port that `--port` gave. Later members run on from it, unless it is 0.
     pub first_port: u16,
     pub settings: BTreeMap<String, String>,
+    /// Whether the keys that the settings name were the folder's own when it was saved, and so move with it.
+    /// sengi 0.1.0 did not record that.
+    #[serde(default)]
+    has_own_keys: Option<bool>,
     /// The NameNode is the first.
     pub members: Vec<Member>,
 }
@@ -65,8 +70,17 @@ pub struct Layout {
 impl Layout {
     pub fn new(folder: PathBuf, network: Network, racks: u32, first_port: u16) -> Result<Self> {
         let (format, settings) = (FORMAT.to_owned(), BTreeMap::new());
-        let mut layout =
-            Self { format, version: VERSION, folder, network, racks, first_port, settings, members: Vec::new() };
+        let mut layout = Self {
+            format,
+            version: VERSION,
+            folder,
+            network,
+            racks,
+            first_port,
+            settings,
+            has_own_keys: None,
+            members: Vec::new(),
+        };
         [Role::NameNode, Role::JobTracker].into_iter().try_for_each(|role| layout.add(role, None))?;
         Ok(layout)
     }
@@ -110,7 +124,18 @@ impl Layout {
                 path.display()
             );
         }
-        Ok(Some(Self { folder: folder.to_owned(), ..layout }))
+        let mut layout = Self { folder: folder.to_owned(), ..layout };
+        if layout.has_own_keys.unwrap_or_else(|| layout.seems_to_have_own_keys()) {
+            layout.settings.insert(KEYS.name.to_owned(), layout.own_keys().display().to_string());
+        }
+        Ok(Some(layout))
+    }
+
+    /// There are keys here, and the recorded ones are gone, or are in the folder that this one was copied from.
+    fn seems_to_have_own_keys(&self) -> bool {
+        let Some(recorded) = self.keys() else { return false };
+        let is_gone_or_a_clusters = !recorded.exists() || recorded.with_file_name(FILE).exists();
+        recorded.ends_with(OWN_KEYS) && is_gone_or_a_clusters && self.own_keys().join(CLUSTER_KEY_FILE).exists()
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
@@ -119,7 +144,8 @@ impl Layout {
         })
     }
 
-    pub fn save(&self) -> Result<()> {
+    pub fn save(&mut self) -> Result<()> {
+        self.has_own_keys = Some(self.keys() == Some(self.own_keys()));
         let json = serde_json::to_vec_pretty(self).map_err(Error::other)?;
         durable::replace_with(&self.folder.join(FILE), |writer| {
             if self.keys().is_some() {

@@ -40,6 +40,14 @@ impl SecureCluster {
         command.current_dir(&self.home).env_remove("HADOOP_USER_NAME");
         command
     }
+
+    /// Leaves out of `cluster.json` what sengi 0.1.0 did not write.
+    fn forget_whose_keys_they_are(&self) {
+        let file = self.folder.join("cluster.json");
+        let mut layout: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        layout.as_object_mut().unwrap().remove("has_own_keys");
+        fs::write(file, layout.to_string()).unwrap();
+    }
 }
 
 impl Drop for SecureCluster {
@@ -98,4 +106,32 @@ fn only_the_shims_and_the_authority_are_open_even_in_a_folder_that_was_made_open
     cluster.manage("cluster start").ok();
     check_is_closed(&cluster);
     cluster.sengi("run streaming -input in -output out -mapper cat").ok();
+}
+
+#[test]
+fn it_starts_after_its_folder_is_moved() {
+    let mut cluster = SecureCluster::start();
+    cluster.sengi("fs -touchz /kept").ok();
+    for (name, is_as_released) in [("moved", false), ("moved-again", true)] {
+        cluster.manage("cluster stop").ok();
+        if is_as_released {
+            cluster.forget_whose_keys_they_are();
+        }
+        let new_folder = cluster.home.path().join(name);
+        fs::rename(&cluster.folder, &new_folder).unwrap();
+        cluster.folder = new_folder;
+        cluster.manage("cluster start").ok();
+        cluster.sengi("fs -ls /kept").ok();
+    }
+}
+
+#[test]
+fn keys_from_elsewhere_that_are_away_are_not_replaced_by_the_folders_old_ones() {
+    let cluster = SecureCluster::start();
+    cluster.manage("cluster stop").ok();
+    cluster.shell(r#"mkdir shared; cp -a "$1/keys" shared"#).ok();
+    cluster.manage("cluster start -Dsengi.security.keys=shared/keys").ok();
+    cluster.manage("cluster stop").ok();
+    fs::remove_dir_all(cluster.home.path().join("shared")).unwrap();
+    cluster.manage("cluster start").refused(&["shared/keys/cluster.key"]);
 }
