@@ -1,0 +1,48 @@
+//! Building the release from the repository's history.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use sengi_integration::{Run, repository};
+
+/// sengi 0.1.0.
+const COMMIT: &str = "eb5d41c";
+
+pub struct Release {
+    pub sengi: PathBuf,
+    /// The example, as a job program that was compiled against the release.
+    pub wordcount: PathBuf,
+}
+
+pub static RELEASE: LazyLock<Release> = LazyLock::new(build);
+
+fn build() -> Release {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("release-{COMMIT}"));
+    let target = folder.join("target");
+    let release = Release { sengi: target.join("debug/sengi"), wordcount: target.join("debug/examples/wordcount") };
+    // A commit never changes, so what has been built from it once will do for ever.
+    let is_built = folder.join("built");
+    if is_built.exists() {
+        return release;
+    }
+
+    let source = folder.join("source");
+    let archive = folder.join("source.tar");
+    std::fs::create_dir_all(&source).unwrap();
+    Command::new("git").args(["archive", COMMIT, "--output"]).arg(&archive).current_dir(repository()).ok();
+    Command::new("tar").args(["--extract", "--touch", "--file"]).arg(&archive).current_dir(&source).ok();
+
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--locked", "--workspace", "--bin", "sengi", "--example", "wordcount", "--target-dir"]);
+    // Cargo describes this test's package in the environment, which some build scripts would take for a change.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    cargo.arg(&target).current_dir(&source).ok();
+    std::fs::write(is_built, "").unwrap();
+    release
+}
