@@ -181,7 +181,8 @@ mod tests {
         let settings = Settings::default();
         let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap().to_string();
-        let listener = Listener { socket, hosts: Hosts::Any, trusted: Trusted::new(&settings).into() };
+        let trusted = Trusted::new(&settings).into();
+        let listener = Listener { socket, hosts: Hosts::Any, trusted, silence_limit: Duration::from_secs(3600) };
         let jobtracker = Arc::new(BusyJobTracker::default());
         tokio::spawn(Server::new(Routes::new(jobtracker.clone()).duplex(send_many_orders)).serve(listener));
 

@@ -1,8 +1,8 @@
 //! What a TaskTracker does with a job's files, whatever the job says or its tasks do.
 
 use prost::Message;
-use sengi_client::internal::{jobtracker, remote_job};
-use sengi_client::{JobState, JobStatus};
+use sengi_client::internal::JobTracker;
+use sengi_client::{JobState, JobStatus, Jobs};
 use sengi_common::stored::Format;
 use sengi_integration::{Cluster, Run};
 use sengi_proto::InodeId;
@@ -13,7 +13,7 @@ const SPEC_FORMAT: Format = Format { name: "staged job", magic: *b"SENGIJOB", ve
 /// Submits a copy of the job that waits in `staged`, with a change that sengi's own client would refuse.
 fn submit_altered(cluster: &Cluster, staged: &str, alter: impl FnOnce(&mut JobSpec)) -> Result<JobStatus, String> {
     let fs = &cluster.fs;
-    let jobtracker = jobtracker(fs).unwrap();
+    let jobtracker = JobTracker::of(fs).unwrap();
     let new = jobtracker.call(NewJobRequest {}).unwrap();
     let copy = |source: &str| {
         let target = source.replace(staged, &new.staging);
@@ -34,7 +34,7 @@ fn submit_altered(cluster: &Cluster, staged: &str, alter: impl FnOnce(&mut JobSp
     fs.write(&format!("{}/job.spec", new.staging), &SPEC_FORMAT.wrap(&spec.encode_to_vec())).unwrap();
     jobtracker.call(SubmitJobRequest { job: new.job }).map_err(|error| error.to_string())?;
     cluster.restart();
-    Ok(remote_job(jobtracker, new.job).wait().unwrap())
+    Ok(Jobs::of(fs).unwrap().get(&new.job.to_string()).unwrap().wait().unwrap())
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Core {
         } else if cluster_id.as_ref().is_some_and(|id| id != self.cluster_id()) {
             Some(
                 "it holds another cluster's blocks; bring back that cluster's NameNode folder or a backup of it, or \
-                 empty the DataNode's folders"
+                 empty the DataNode's folders and make the file `new-disk` in each"
                     .to_owned(),
             )
         } else {

@@ -103,7 +103,7 @@ pub fn log(visit: &Visit) -> Result<Page> {
             Ok(()) if text.is_empty() => p.quiet { "It has written nothing." },
             Ok(()) => {}
             Err(_) if start.position() == LOG_LIMIT as u64 => p.quiet {
-                "This is its start. sengi job logs prints all of it."
+                "This is its start. sengi job logs prints the rest."
             },
             Err(error) => p.alert { (error) },
         }
