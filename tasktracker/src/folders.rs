@@ -99,16 +99,45 @@ impl Folders {
         self.logs(attempt.job).join(format!("{attempt}.log"))
     }
 
-    /// Deletes old logs and cached files. Jobs hold the cached files that they use by hard links.
+    /// Deletes jobs' old logs, and cached files. Jobs hold the cached files that they use by hard links.
     pub fn sweep(&self, log_retention: Duration, is_running: impl Fn(JobId) -> bool) {
-        for (folder, retention) in [(self.root.join("logs"), log_retention), (self.cache(), CACHE_RETENTION)] {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
-                let job = entry.file_name().to_string_lossy().parse().ok();
-                if age.is_some_and(|age| age > retention) && !job.is_some_and(&is_running) {
-                    remove(&entry.path());
-                }
+        // The daemon's own log and its audit log lie there too, and are kept by their number.
+        for logs in older_than(&self.root.join("logs"), log_retention) {
+            let job = logs.file_name().and_then(|name| name.to_str()?.parse().ok());
+            if job.is_some_and(|job| !is_running(job)) {
+                remove(&logs);
             }
         }
+        for cached in older_than(&self.cache(), CACHE_RETENTION) {
+            remove(&cached);
+        }
+    }
+}
+
+fn older_than(folder: &Path, limit: Duration) -> Vec<PathBuf> {
+    let mut old = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let modified = entry.metadata().and_then(|metadata| metadata.modified());
+        if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > limit)) {
+            old.push(entry.path());
+        }
+    }
+    old
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sweep_deletes_a_finished_jobs_logs_and_leaves_the_audit_log() {
+        let root = tempfile::tempdir().unwrap();
+        let folders = Folders { root: root.path().to_owned() };
+        let job_logs = folders.logs(JobId::default());
+        let audit_log = root.path().join("logs/audit.2026-01-01.log");
+        fs::create_dir_all(&job_logs).unwrap();
+        fs::write(&audit_log, "").unwrap();
+        folders.sweep(Duration::ZERO, |_| false);
+        assert!(!job_logs.exists() && audit_log.exists());
     }
 }
