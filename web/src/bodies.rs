@@ -110,6 +110,8 @@ impl Download {
 
 pub struct Upload {
     body: BodyDataStream,
+    /// What the client has said that it will send, or 0.
+    announced: u64,
     silence_limit: Duration,
     _place: Place,
 }
@@ -117,7 +119,8 @@ pub struct Upload {
 impl Upload {
     pub async fn begin(head: &Parts, body: Body, silence_limit: Duration) -> Result<Self> {
         let place = load::begin_transfer(head).await?;
-        Ok(Self { body: body.into_data_stream(), silence_limit, _place: place })
+        let announced = axum::body::HttpBody::size_hint(&body).lower();
+        Ok(Self { body: body.into_data_stream(), announced, silence_limit, _place: place })
     }
 
     /// Empty at the end.
@@ -134,7 +137,10 @@ impl Upload {
     }
 
     /// Writes the whole body and closes the file. This must not be cancelled, since dropping a writer blocks.
-    pub async fn store(&mut self, mut writer: Writer) -> Result<()> {
+    pub async fn store(&mut self, writer: Writer) -> Result<()> {
+        let announced = self.announced;
+        let mut writer =
+            unblock(move || sengi_client::internal::check_room(&writer, announced).map(|()| writer)).await?;
         loop {
             match self.next_piece().await {
                 Ok(piece) if !piece.is_empty() => {
