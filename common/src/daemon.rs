@@ -86,6 +86,7 @@ pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send 
 /// Ends the process, for failures after which going on could lose data.
 pub fn abort(error: &crate::Error) -> ! {
     tracing::error!("stopping: {error}");
+    crate::logging::flush();
     std::process::exit(1)
 }
 

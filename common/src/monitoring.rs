@@ -60,6 +60,7 @@ async fn metrics<S: Monitored>(State(daemon): State<Arc<S>>, request: Request) -
         daemon::unblock(move || {
             daemon.measure();
             gauge("process_resident_memory_bytes", linux::resident_memory(std::process::id()));
+            gauge("sengi_dropped_log_records", crate::logging::dropped_records());
             gauge("process_open_fds", linux::open_descriptors(std::process::id()));
             Ok(EXPORTER.as_ref().map(PrometheusHandle::render).unwrap_or_default())
         })

@@ -57,3 +57,24 @@ fn a_node_of_another_version_is_refused() {
         "{refusal}"
     );
 }
+
+#[test]
+fn a_namenode_whose_log_is_not_read_goes_on_serving() {
+    let folder = tempfile::tempdir().unwrap();
+    let host = sengi_integration::own_loopback_address();
+    let address = format!("{host}:8020");
+    let (_unread, log) = std::io::pipe().unwrap();
+    // The shell makes the pipe its stderr, which the harness would otherwise send to a file.
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", r#"exec "$@" 2>&0"#, "sh"]).arg(sengi_integration::program("sengi-under-test")).stdin(log);
+    let _namenode = command.args(["namenode", "--bind", &host, "--dir"]).arg(folder.path()).start();
+    let connect = || sengi_client::FileSystem::connect(&address, &Default::default());
+    wait_until("it answers", || connect().is_ok());
+
+    // Each file that its writer leaves open is logged with its path, from within the core.
+    let fs = connect().unwrap();
+    for number in 0..200 {
+        drop(fs.create(&format!("/{}/{number}", "long".repeat(250))).unwrap());
+    }
+    assert_eq!(fs.summarize("/").unwrap().files, 200);
+}
