@@ -16,7 +16,10 @@ fn write_fixture() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=1k -Ddfs.permissions.enabled=false");
     let fs = FileSystem::connect_as(&cluster.address, "fixture", &Settings::default()).unwrap();
     fs.write("/blocks", &data::text(1, 2500)).and_then(|()| fs.set_mode("/blocks", 0o640)).unwrap();
+    // Too large to be freed in one step, so that the journal holds several.
+    (0..1100).for_each(|number| drop(fs.create_dir_all(&format!("/deleted/{number}")).unwrap()));
     cluster.sengi("admin backup unused").ok();
+    fs.remove_all("/deleted").unwrap();
     cluster
         .connect("dfs.checksum.type=CRC32")
         .write("/moved", TEXT)
@@ -30,19 +33,28 @@ fn write_fixture() {
     open.write_all(TEXT).map(|()| open.sync()).unwrap().unwrap();
     cluster.manage("stop").ok();
     let mut tar = Command::new("tar");
-    tar.arg("czf").arg(repository().join("integration/fixtures/version-1.tar.gz")).current_dir(&cluster.folder);
+    tar.arg("czf").arg(repository().join("integration/fixtures/version-2.tar.gz")).current_dir(&cluster.folder);
     tar.args(["cluster.json", "namenode", "datanode-1", "jobtracker"]).ok();
 }
 
 #[test]
 fn version_1_opens_whole() {
+    check_fixture("version-1.tar.gz");
+}
+
+#[test]
+fn version_2_opens_whole() {
+    check_fixture("version-2.tar.gz");
+}
+
+fn check_fixture(name: &str) {
     let home = tempfile::tempdir().unwrap();
-    Command::new("tar")
-        .arg("xzf")
-        .arg(repository().join("integration/fixtures/version-1.tar.gz"))
-        .current_dir(&home)
-        .ok();
+    Command::new("tar").arg("xzf").arg(repository().join("integration/fixtures").join(name)).current_dir(&home).ok();
     let cluster = Cluster::start_in(home.path().to_owned(), home, "");
+    cluster.job(2).wait().unwrap();
+    // What today's daemons have added to the old files must open too.
+    cluster.kill("*");
+    cluster.restart();
     assert_eq!(
         cluster.sengi("fs -stat %u:%a:%b:%o /blocks").ok(),
         format!("fixture:640:{}:1024\n", data::text(1, 2500).len())
