@@ -87,3 +87,22 @@ fn hadoops_shell_works_over_webhdfs() {
     let cluster = Cluster::start("");
     assert_same(&essence(&through_hadoops_shell(&format!("webhdfs://{}", cluster.address))), &essence(&ON_HDFS));
 }
+
+#[test]
+fn hadoops_shell_learns_of_the_trash_from_the_server_and_shares_it() {
+    let cluster = Cluster::start("--nodes 1 -Dfs.trash.interval=1440");
+    let hadoop = |words: &str| peer("hadoop-fs").args(["-fs", &cluster.url()]).args(words.split(' ')).ok();
+    cluster.fs.write("/data/first", b"1").unwrap();
+    assert_eq!(hadoop("-rm -r /data"), "");
+    assert_eq!(cluster.fs.read(".Trash/Current/data/first").unwrap(), b"1");
+
+    // Each takes the other's checkpoint for a fresh one.
+    hadoop("-expunge");
+    cluster.fs.write("/data/second", b"2").unwrap();
+    cluster.sengi("fs -rm -r /data").ok();
+    cluster.sengi("fs -expunge").ok();
+    hadoop("-expunge");
+    assert_eq!(cluster.fs.glob(".Trash/[0-9]*/data/*").unwrap().len(), 2);
+    hadoop("-expunge -immediate");
+    assert_eq!(cluster.fs.list(".Trash").unwrap(), []);
+}
