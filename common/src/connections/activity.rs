@@ -28,6 +28,7 @@ pub struct Activity {
     working: AtomicIsize,
     is_dismissed: AtomicBool,
     dismissal: Notify,
+    retirement: Notify,
 }
 
 impl Activity {
@@ -39,6 +40,7 @@ impl Activity {
             working: AtomicIsize::new(0),
             is_dismissed: AtomicBool::new(false),
             dismissal: Notify::new(),
+            retirement: Notify::new(),
         })
     }
 
@@ -94,6 +96,15 @@ impl Activity {
     pub(super) fn dismiss(&self) {
         self.is_dismissed.store(true, Relaxed);
         self.dismissal.notify_one();
+    }
+
+    /// Has the connection closed once its present requests have ended, if its protocol can do that.
+    pub(super) fn retire(&self) {
+        self.retirement.notify_one();
+    }
+
+    pub(super) async fn retired(&self) {
+        self.retirement.notified().await
     }
 
     pub(super) fn is_dismissed(&self) -> bool {

@@ -42,21 +42,24 @@ pub async fn serve(
     builder.http1().timer(TokioTimer::new()).header_read_timeout(silence_limit);
     builder.http2().max_concurrent_streams(4096);
     let mut connection = pin!(builder.serve_connection(stream, TowerToHyperService::new(service)));
-    tokio::select! {
-        biased;
-        ending = connection.as_mut() => return ending,
-        () = activity.silent_for(silence_limit) => {}
-    }
+    let patience = tokio::select! {
+    biased;
+    ending = connection.as_mut() => return ending,
+    () = activity.retired() => silence_limit,
+    () = activity.silent_for(silence_limit) => {
     if matches!(activity.state(), State::Stalled(_)) {
-        return Err("the client has stalled".into());
+    return Err("the client has stalled".into());
     }
+    FAREWELL
+    }
+    };
     // A call may be on its way. This lets it be answered, and has the client make the next on a new connection.
     connection.as_mut().graceful_shutdown();
     activity.note_progress();
     tokio::select! {
         biased;
         ending = connection => ending,
-        () = activity.silent_for(FAREWELL) => Ok(()),
+        () = activity.silent_for(patience) => Ok(()),
     }
 }
 

@@ -3,14 +3,16 @@
 //! Each connection costs descriptors, and the daemon needs some for its own files. So a connection must have a
 //! [`Place`] in a [`Table`] before it is served. When the table is full, a newcomer takes the place of a client that
 //! is keeping the daemon waiting. If there is none, the newcomer waits, and those behind it stay in the kernel's
-//! backlog. A connection on which the daemon is at work is never given up.
+//! backlog. A connection on which the daemon is at work is never cut. But clients that wait for news call again and
+//! again, and may be waiting for the very newcomer. So once it has waited a while, they are asked to queue up again
+//! after their present calls.
 
 mod activity;
 pub(crate) mod http;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::process::Resource;
@@ -24,6 +26,8 @@ pub(crate) use activity::Turn;
 const IDLE_GRACE: Duration = Duration::from_millis(250);
 /// Hanging up within a request fails it, so that waits for longer. Workers' heartbeats are well within this.
 const STALL_GRACE: Duration = Duration::from_secs(5);
+/// How long a newcomer waits before it makes room again, or has busy clients take turns with it.
+const TURN: Duration = Duration::from_secs(1);
 /// How often a newcomer to a full table looks again for a client to give up.
 const RECHECK: Duration = Duration::from_millis(50);
 
@@ -52,7 +56,7 @@ impl Cost {
 #[derive(Default)]
 pub struct Table {
     members: Mutex<Members>,
-    /// Newcomers take turns, so that each gives up at most one client.
+    /// Newcomers make room one at a time.
     queue: tokio::sync::Mutex<()>,
     has_room: Notify,
 }
@@ -67,12 +71,19 @@ impl Table {
     /// Waits for one of `capacity` places, and makes room if it can.
     pub async fn enter(self: &Arc<Self>, activity: Arc<Activity>, capacity: usize) -> Place {
         let _turn = self.queue.lock().await;
+        let arrived = Instant::now();
+        let mut last_dismissal: Option<Instant> = None;
         loop {
             let has_room = self.has_room.notified();
             if let Some(place) = self.try_enter(&activity, capacity) {
                 return place;
             }
-            self.make_room();
+            if last_dismissal.is_none_or(|time| time.elapsed() >= TURN) && self.make_room() {
+                last_dismissal = Some(Instant::now());
+            }
+            if arrived.elapsed() >= TURN {
+                self.retire_the_busy();
+            }
             let _ = tokio::time::timeout(RECHECK, has_room).await;
         }
     }
@@ -90,11 +101,22 @@ impl Table {
         Some(Place { table: self.clone(), number })
     }
 
-    pub(crate) fn make_room(&self) {
+    /// Returns whether a client has been given up.
+    pub(crate) fn make_room(&self) -> bool {
         let members = self.members.lock();
         let staying = members.by_number.values().filter(|activity| !activity.is_dismissed());
-        if let Some(activity) = choose_whom_to_drop(staying.map(|activity| (activity, activity.state()))) {
-            activity.dismiss();
+        let Some(activity) = choose_whom_to_drop(staying.map(|activity| (activity, activity.state()))) else {
+            return false;
+        };
+        activity.dismiss();
+        true
+    }
+
+    fn retire_the_busy(&self) {
+        for activity in self.members.lock().by_number.values() {
+            if activity.state() == State::Busy {
+                activity.retire();
+            }
         }
     }
 }

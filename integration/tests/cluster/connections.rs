@@ -143,3 +143,25 @@ fn the_journal_waits_out_a_lack_of_descriptors() {
     cluster.restart();
     assert_eq!(cluster.fs.list("/").unwrap().len(), 31);
 }
+
+#[test]
+fn clients_that_wait_for_a_job_leave_room_for_its_reducer() {
+    allow_many_connections();
+    let cluster = Cluster::start("--nodes 1 -Dmapreduce.job.reduce.slowstart.completedmaps=1");
+    restart_with_few_descriptors(&cluster, "jobtracker");
+    store_input(&cluster, 1);
+    let gate = cluster.local("gate");
+    let options = format!("/in /out -Dmapreduce.reduce.maxattempts=1 -Dtest.map.*.*=wait-for:{}", gate.display());
+    let client = crate::troubled(&cluster, &options).start();
+    let id = cluster.job(1).id();
+    let jobtracker = cluster.pids("jobtracker")[0];
+    let before = sengi_common::linux::open_descriptors(jobtracker);
+    std::thread::scope(|scope| {
+        for _ in 0..FEW_DESCRIPTORS / 2 {
+            scope.spawn(|| sengi_client::Jobs::of(&cluster.fs).unwrap().get(&id).unwrap().wait().unwrap());
+        }
+        wait_until("they have every place", || sengi_common::linux::open_descriptors(jobtracker) >= before + 90);
+        std::fs::write(gate, "").unwrap();
+    });
+    client.finish().succeeded();
+}
