@@ -62,6 +62,8 @@ pub struct Pipeline {
     pub sent: u64,
     next_seqno: i64,
     last_sent: Instant,
+    /// Nothing has been acknowledged since the stream last had nothing to do.
+    was_at_rest: bool,
     /// The route's, as of when the stream was set up.
     idle_limit: Duration,
 }
@@ -79,6 +81,7 @@ impl Pipeline {
             spare: Vec::new(),
             next_seqno: 0,
             last_sent: Instant::now(),
+            was_at_rest: false,
             idle_limit: Duration::ZERO,
         }
     }
@@ -107,7 +110,9 @@ impl Pipeline {
         let header = PacketHeader::data(self.sent, self.next_seqno, packet.data.len());
         packet.header = PacketHeader { last_packet_in_block: is_last, sync_block: sync.then_some(true), ..header };
         (self.sent, self.next_seqno) = (packet.header.end(), self.next_seqno + 1);
+        let is_at_rest = self.unacknowledged.is_empty();
         let sent = self.live_stream().map(|stream| packet.write(stream));
+        self.was_at_rest |= is_at_rest && sent.is_some();
         self.last_sent = Instant::now();
         self.unacknowledged.push_back(packet);
         match sent {
@@ -127,6 +132,8 @@ impl Pipeline {
                 self.set_up(route, None)?;
             } else if let Err(culprit) = self.take_acknowledgement() {
                 self.set_up(route, Some(culprit))?;
+            } else {
+                self.was_at_rest = false;
             }
         }
         Ok(())
@@ -155,6 +162,11 @@ impl Pipeline {
 
     /// Dials the nodes that are left, and sends all that is unacknowledged.
     fn set_up(&mut self, route: &mut Route, mut culprit: Option<BadLink>) -> Result<()> {
+        // A DataNode that is short of places hangs up on a resting writer, and is none the worse for that.
+        let has_timed_out = self.last_sent.elapsed() >= route.cluster.settings.get(&settings::SOCKET_TIMEOUT);
+        if std::mem::take(&mut self.was_at_rest) && !has_timed_out {
+            culprit = None;
+        }
         loop {
             self.stream = None;
             if let Some(BadLink { position, cause }) = culprit.take().filter(|_| !self.nodes.is_empty()) {

@@ -101,3 +101,16 @@ fn a_writer_goes_on_after_a_pause_in_which_its_datanode_hung_up() {
     writer.close().unwrap();
     assert_eq!(cluster.fs.read("/f").unwrap(), b"before and after");
 }
+
+#[test]
+fn a_resting_writer_dials_again_before_it_blames_a_node_that_has_hung_up() {
+    let cluster = Cluster::start("--nodes 1");
+    let mut writer = cluster.fs.create("/file").unwrap();
+    writer.write_all(b"before ").unwrap();
+    writer.sync().unwrap();
+    cluster.kill("datanode-1");
+    cluster.restart();
+    writer.write_all(b"after").unwrap();
+    writer.close().unwrap();
+    assert_eq!(cluster.fs.read("/file").unwrap(), b"before after");
+}
