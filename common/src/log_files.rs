@@ -1,7 +1,7 @@
 //! A daemon's rotated logs: `logs/NAME.DATE.log` in its folder, with the date in UTC.
 //!
-//! A TaskTracker keeps its tasks' logs there too, so tasks can enter the folder. In secure mode each file is therefore
-//! closed to other accounts from the moment that it is made.
+//! They are opened before the daemon has closed its folder. So in secure mode each file is closed to other accounts from
+//! the moment that it is made.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};

@@ -33,6 +33,8 @@ impl Account {
         let found = uzers::get_user_by_name(&name).filter(|user| user.uid() != 0);
         let user = found
             .ok_or_else(|| error!(InvalidInput, "{} names {name}, which is no account or is root", TASK_USER.name))?;
+        // Tasks must be able to enter the TaskTracker's folders, and must not be able to put links into them.
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
         Ok(Self::Other { uid: user.uid(), gid: user.primary_group_id() })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use sengi_common::Settings;
@@ -13,12 +14,16 @@ use tokio::task::JoinSet;
 
 use crate::child::Owner;
 use crate::localize::Localized;
+use crate::processes::ProcessTree;
 use crate::{TaskTracker, attempt, removal};
 
 pub struct LocalJob {
     pub spec: JobSpec,
     pub settings: Settings,
     pub localized: OnceCell<Arc<Localized>>,
+    /// The process that is localising it, which a purge must be able to end.
+    pub localizer: Mutex<Option<ProcessTree>>,
+    pub is_purged: AtomicBool,
     /// Each attempt's latest report, which a new registration repeats, and the signal that kills it.
     attempts: Mutex<HashMap<AttemptId, (AttemptReport, Arc<Notify>)>>,
     runners: Mutex<JoinSet<()>>,
@@ -31,6 +36,8 @@ impl LocalJob {
             spec,
             settings,
             localized: OnceCell::new(),
+            localizer: Mutex::default(),
+            is_purged: AtomicBool::new(false),
             attempts: Mutex::default(),
             runners: Mutex::default(),
         })
@@ -72,6 +79,10 @@ impl TaskTracker {
     pub(crate) fn purge(self: &Arc<Self>, id: JobId) {
         let Some(job) = self.jobs.lock().remove(&id) else { return };
         job.attempts.lock().values().for_each(|(_, kill)| kill.notify_one());
+        job.is_purged.store(true, Ordering::SeqCst);
+        if let Some(localizer) = job.localizer.lock().take() {
+            tokio::task::spawn_blocking(move || localizer.finish());
+        }
         let (tracker, runners) = (self.clone(), std::mem::take(&mut *job.runners.lock()));
         tokio::spawn(async move {
             runners.join_all().await;

@@ -1,10 +1,12 @@
 //! What a TaskTracker does with a job's files, whatever the job says or its tasks do.
 
 use prost::Message;
+use rustix::process::Signal;
 use sengi_client::internal::JobTracker;
 use sengi_client::{JobState, JobStatus, Jobs};
+use sengi_common::linux::descendants;
 use sengi_common::stored::Format;
-use sengi_integration::{Cluster, Run};
+use sengi_integration::{Cluster, Run, wait_until};
 use sengi_proto::InodeId;
 use sengi_proto::jobs::{JobSpec, NewJobRequest, SubmitJobRequest};
 
@@ -82,4 +84,24 @@ fn a_task_that_changes_a_shipped_file_changes_it_for_no_later_task_or_job() {
         job.args(["-Dmapreduce.job.maps=1", "-mapper", "sh -ec 'cat side; chmod u+w side; echo changed >>side'"]).ok();
         assert_eq!(cluster.parts(output), [b"shipped\t\n"; 2]);
     }
+}
+
+#[test]
+fn a_killed_job_takes_its_localizer_with_it() {
+    let cluster = Cluster::start("--nodes 2 -Ddfs.client.socket-timeout=1h");
+    cluster.connect("dfs.replication=1 sengi.client.node=node-1").write("/side", b"x").unwrap();
+    cluster.fs.write("/in", b"x\n").unwrap();
+    cluster.manage("stop tasktracker-1 tasktracker-2").ok();
+    cluster.sengi("run streaming -background -input /in -output /out -mapper cat -files hdfs:///side").ok();
+
+    // The localizer waits for the only node that has the file.
+    cluster.signal("datanode-1", Signal::STOP);
+    let tracker = cluster.sengi("tasktracker --node node-2 --dir tracker").start();
+    let has_localizer = || {
+        let command_line = |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        descendants(tracker.child.id()).into_iter().any(|pid| command_line(pid).contains("--sengi-localizer"))
+    };
+    wait_until("the localizer runs", has_localizer);
+    cluster.job(1).kill().unwrap();
+    wait_until("the localizer is gone", || !has_localizer());
 }

@@ -12,6 +12,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use sengi_client::FileSystem;
 use sengi_client::internal::Cluster;
@@ -110,6 +111,16 @@ impl<'a> Localizer<'a> {
         let null = File::options().write(true).open("/dev/null")?;
         let (tree, socket) =
             self.tracker.start_unprivileged(linux::own_executable(), LOCALIZER_ARGUMENT, null.into())?;
+        *self.job.localizer.lock() = Some(tree.clone());
+        if self.job.is_purged.load(Ordering::SeqCst) {
+            fail!(Other, "the job has ended");
+        }
+        // Any task can stop it, since they share an account. It says nothing while it unpacks, so a job's short timeout
+        // is not held against it.
+        let timeout = self.job.settings.get(&settings::TASK_TIMEOUT);
+        if !timeout.is_zero() {
+            socket.set_read_timeout(Some(timeout.max(Settings::default().get(&settings::TASK_TIMEOUT))))?;
+        }
         let token = security::job_token(&self.launch.user, self.launch.attempt.job);
         let session = Session {
             namenode: self.tracker.namenode.address().to_owned(),
@@ -147,6 +158,12 @@ impl<'a> Localizer<'a> {
                 Reply::Failed { message, is_unsupported: false } => fail!(Other, "{message}"),
             }
         }
+    }
+}
+
+impl Drop for Localizer<'_> {
+    fn drop(&mut self) {
+        self.job.localizer.lock().take();
     }
 }
 
