@@ -6,12 +6,14 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Result, fail, linux, text};
 use sengi_client::internal::{DEFAULT_PORT, choose_cluster, host_and_port};
-use sengi_common::daemon::{Daemon, Worker};
-use sengi_common::listener::{Hosts, Listener};
-use sengi_common::security::{self, Trusted};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Result, fail, linux, logging, text};
+use sengi_net::security;
+use sengi_server::Trusted;
+use sengi_server::daemon::{Daemon, Worker};
+use sengi_server::listener::{Hosts, Listener};
+use sengi_server::logging;
 
 use crate::SettingOptions;
 use crate::network::{Network, host_name};

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use sengi_base::text::{count, one_line};
+use sengi_base::{Result, tolerating};
 use sengi_client::internal::{by_inode, join};
 use sengi_client::{BlockLocation, ErrorKind, FileStatus};
-use sengi_common::text::{count, one_line};
-use sengi_common::{Result, tolerating};
 use serde::Serialize;
 
 use crate::SettingOptions;

@@ -1,8 +1,8 @@
 //! Hadoop's generic options, which may stand anywhere among a command's words.
 
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, Settings, error};
 use sengi_client::internal::choose_cluster;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, Settings, error};
 
 #[derive(Clone, Default)]
 pub struct Generic {

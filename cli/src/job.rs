@@ -1,9 +1,9 @@
 //! `sengi job`: running and finished jobs.
 
 use clap::{Args, Subcommand};
+use sengi_base::text::one_line;
+use sengi_base::{Result, clock, fail};
 use sengi_client::{JobHandle, JobState, JobStatus, Jobs};
-use sengi_common::text::one_line;
-use sengi_common::{Result, clock, fail};
 use sengi_mapreduce::internal::{describe_counters, status_json};
 
 use crate::SettingOptions;

@@ -19,10 +19,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use sengi_base::settings::Configure;
+use sengi_base::{Context, Result, Settings};
 use sengi_client::FileSystem;
 use sengi_client::internal::choose_cluster;
-use sengi_common::settings::Configure;
-use sengi_common::{Context, Result, Settings, logging};
 use sengi_mapreduce::internal::{KEEPER_ARGUMENT, TASK_ARGUMENT, run_keeper, serve_tasks};
 use sengi_tasktracker::{LOCALIZER_ARGUMENT, run_localizer};
 
@@ -78,7 +78,7 @@ struct SettingOptions {
 impl SettingOptions {
     fn parse(&self) -> Result<Settings> {
         let mut settings = Settings::default();
-        self.config.iter().try_for_each(|file| sengi_common::settings::load_toml(&mut settings, file))?;
+        self.config.iter().try_for_each(|file| sengi_base::settings::load_toml(&mut settings, file))?;
         self.assignments.iter().try_for_each(|assignment| settings.assign(assignment))?;
         Ok(settings)
     }
@@ -107,7 +107,7 @@ pub fn main() -> ExitCode {
 fn run_command(arguments: Vec<OsString>) -> ExitCode {
     let Cli { cluster, command } = Cli::parse_from(arguments);
     if !matches!(command, Command::Daemon(_)) {
-        logging::for_command();
+        sengi_base::logging::for_command();
     }
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match command {

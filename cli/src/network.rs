@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, TcpListener};
 
 use clap::Args;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, Settings, error, fail};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, Settings, error, fail};
 
 #[derive(Args, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Network {
@@ -45,7 +45,7 @@ impl Network {
             std::io::ErrorKind::AddrInUse => {
                 error!(Busy, "port {port} is in use on {}; choose another with --port", address.ip())
             }
-            _ => error!(Other, "cannot listen on {address}: {}", sengi_common::Error::from(cause)),
+            _ => error!(Other, "cannot listen on {address}: {}", sengi_base::Error::from(cause)),
         })?;
         // Hundreds of tasks may connect at once, and the standard library's backlog is short.
         rustix::net::listen(&listener, 4096).map_err(std::io::Error::from)?;

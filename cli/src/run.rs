@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use clap::Args;
-use sengi_common::security::{AUTHORITY_VARIABLE, TOKEN_VARIABLE};
-use sengi_common::{Context, Result, fail, linux};
+use sengi_base::{Context, Result, fail, linux};
 use sengi_mapreduce::Driver;
 use sengi_mapreduce::internal::{Options, drive, protocol_of_program};
+use sengi_net::security::{AUTHORITY_VARIABLE, TOKEN_VARIABLE};
 use sengi_proto::PROTOCOL_VERSION;
 
 use crate::cluster::with_mini_cluster;

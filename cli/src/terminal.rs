@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use sengi_common::{Error, Result, text};
+use sengi_base::{Error, Result, text};
 
 /// Prints a line to stdout. Unlike `println!`, it gives an error when the reader has gone.
 macro_rules! say {
@@ -11,7 +11,7 @@ macro_rules! say {
     };
 }
 pub(crate) use say;
-pub use sengi_common::process::{fail, note};
+pub use sengi_base::process::{fail, note};
 
 pub fn write_line(line: &str) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)

@@ -9,10 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use sengi_base::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL, UMASK};
+use sengi_base::{Error, ErrorKind, Result, Settings, clock, error, fail, tolerating};
 use sengi_client::FileSystem;
 use sengi_client::internal::{Internals, join, parent};
-use sengi_common::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL, UMASK};
-use sengi_common::{Error, ErrorKind, Result, Settings, clock, error, fail, security, tolerating};
+use sengi_net::security;
 use sengi_proto::fs::{DescribeRequest, MoveToTrashRequest, RenameRequest};
 
 const CURRENT: &str = "Current";

@@ -1,6 +1,6 @@
 //! What the cluster's file system and the local one both provide. Paths are absolute and normalised.
 
-use sengi_common::Result;
+use sengi_base::Result;
 
 use crate::{CreateOptions, FileStatus, Reader, Summary, Writer};
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use parking_lot::Mutex;
-use sengi_common::{Error, ErrorKind, Result, fail, parallel};
+use sengi_base::{Error, ErrorKind, Result, fail, parallel};
 
 use crate::backend::Attributes;
 use crate::filesystem::Internals;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 
-use sengi_common::{Context, Result};
+use sengi_base::{Context, Result};
 
 use crate::cluster::{ClusterReader, ClusterWriter};
 

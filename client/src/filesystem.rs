@@ -3,7 +3,8 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use sengi_common::{Context, Result, Settings, error, fail, security};
+use sengi_base::{Context, Result, Settings, error, fail};
+use sengi_net::security;
 
 use crate::backend::{Attributes, Backend};
 use crate::cluster::Cluster;

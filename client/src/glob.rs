@@ -1,6 +1,6 @@
 //! Hadoop's glob patterns: `*`, `?`, `[a-z]`, `[^a]`, `{a,b}` and a backslash to escape.
 
-use sengi_common::{ErrorKind, Result, fail};
+use sengi_base::{ErrorKind, Result, fail};
 
 use crate::backend::Backend;
 use crate::{FileStatus, path};

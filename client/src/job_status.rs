@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use sengi_common::{Error, Result, error, settings};
+use sengi_base::{Error, Result, error, settings};
 use sengi_proto::jobs as wire;
 use serde::{Deserialize, Serialize};
 

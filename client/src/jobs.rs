@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use sengi_common::{Result, error, fail};
+use sengi_base::{Result, error, fail};
 use sengi_proto::{JobId, jobs as wire};
 
 use crate::jobtracker::JobTracker;

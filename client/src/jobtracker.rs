@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::{self, CallId, Connection, Waiting};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, fail};
+use sengi_base::CallId;
+use sengi_base::clock::Backoff;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, fail};
+use sengi_net::rpc::{self, Connection, Waiting};
 use sengi_proto::Call;
 use sengi_proto::fs::DescribeRequest;
 

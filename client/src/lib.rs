@@ -30,7 +30,7 @@ pub use files::{Reader, Writer};
 pub use filesystem::{CreateOptions, FileSystem};
 pub use job_status::{Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind};
 pub use jobs::{JobHandle, Jobs};
-pub use sengi_common::{Error, ErrorKind, Result, Settings};
+pub use sengi_base::{Error, ErrorKind, Result, Settings};
 pub use status::{BlockLocation, FileStatus, Replica, Summary};
 
 /// For sengi's own crates. Anything here may change in any release.

@@ -7,8 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use sengi_common::clock::epoch_ms;
-use sengi_common::{Context, Result, error, fail};
+use sengi_base::clock::epoch_ms;
+use sengi_base::{Context, Result, error, fail};
 
 use crate::backend::{Attributes, Backend};
 use crate::files::{Sink, Source};

@@ -1,6 +1,6 @@
 //! Paths and URIs as text. Nothing is percent-decoded: a name is the characters that it is written with.
 
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
 
 /// Which file system a path names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

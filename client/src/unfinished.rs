@@ -1,7 +1,7 @@
 //! The temporary files of copies, which an interrupt removes.
 
 use parking_lot::Mutex;
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 
 use crate::filesystem::Internals;
 use crate::{FileSystem, path};

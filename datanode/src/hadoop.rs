@@ -1,9 +1,9 @@
 //! The one call that Java's client makes of a DataNode by Hadoop RPC.
 
 use prost::Message;
-use sengi_common::hadoop::{Exception, Service};
-use sengi_common::rpc::Caller;
+use sengi_net::rpc::Caller;
 use sengi_proto::hadoop::{Number, VisibleLengthRequest};
+use sengi_server::hadoop::{Exception, Service};
 
 use crate::DataNode;
 

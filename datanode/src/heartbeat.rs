@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::{Connection, Link, Sender};
-use sengi_common::{ErrorKind, Result, daemon};
+use sengi_base::clock::Backoff;
+use sengi_base::{ErrorKind, Result};
+use sengi_net::rpc::{Connection, Link, Sender};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{self, Heartbeat, Orders, Registration};
 use sengi_proto::{PROTOCOL_VERSION, fs};
+use sengi_server::daemon;
 
 use crate::DataNode;
 use crate::orders::obey;

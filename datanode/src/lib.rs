@@ -14,15 +14,19 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sengi_common::daemon::{self, Daemon, FolderLock, Worker};
-use sengi_common::listener::{BLOCK_TRANSFER, Server};
-use sengi_common::rpc::{Caller, Connection, Routes};
-use sengi_common::security::{self, Scope, Trusted};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, fail};
+use sengi_base::lock::FolderLock;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, fail};
+use sengi_net::rpc::{Caller, Connection};
+use sengi_net::security::{self, Scope};
+use sengi_net::stream::BLOCK_TRANSFER;
 use sengi_proto::datanode::VisibleLengthRequest;
 use sengi_proto::fs;
 use sengi_proto::transfer::ExtendedBlock;
+use sengi_server::Routes;
+use sengi_server::Trusted;
+use sengi_server::daemon::{self, Daemon, Worker};
+use sengi_server::listener::Server;
 
 use crate::orders::Queues;
 use crate::store::{Disks, Identity, Store};

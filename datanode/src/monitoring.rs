@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
-use sengi_common::monitoring::{Monitored, gauge};
-use sengi_common::rpc::Caller;
-use sengi_common::security::Scope;
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
+use sengi_net::rpc::Caller;
+use sengi_net::security::Scope;
+use sengi_server::monitoring::{Monitored, gauge};
 
 use crate::DataNode;
 

@@ -13,7 +13,7 @@
 
 use std::sync::Arc;
 
-use sengi_common::Result;
+use sengi_base::Result;
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, CopyFailure};

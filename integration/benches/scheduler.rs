@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sengi_common::Settings;
+use sengi_base::Settings;
 use sengi_integration::simulator::{self, NODES, SUPERUSER, simulate};
 use sengi_jobtracker::core::Core;
 use sengi_proto::jobs::tracker_order::Order;

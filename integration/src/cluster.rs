@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal};
 use sengi_client::{BlockLocation, FileSystem, JobHandle, Jobs, Settings};
-use sengi_common::security;
+use sengi_net::security;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -51,7 +51,7 @@ impl Cluster {
             .split_whitespace()
             .filter_map(|it| it.split_once('='))
             .for_each(|(name, value)| settings.set(name, value).unwrap());
-        FileSystem::connect_as(&self.address, &sengi_common::daemon::account_name(), &settings).unwrap()
+        FileSystem::connect_as(&self.address, &sengi_base::linux::account_name(), &settings).unwrap()
     }
 
     /// A `sengi` command for this cluster. Words with spaces are added with `arg`.

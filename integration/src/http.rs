@@ -48,12 +48,10 @@ pub fn request(address: &str, line: &str, headers: &[&str], body: &[u8]) -> Repl
 
 /// Over TLS, trusting what this process's credentials do.
 pub fn secure_request(address: &str, line: &str, headers: &[&str]) -> Reply {
-    let mut config = (*sengi_common::security::own().unwrap().trust.as_ref().unwrap().for_streams).clone();
+    let mut config = (*sengi_net::security::own().unwrap().trust.as_ref().unwrap().for_streams).clone();
     config.alpn_protocols.clear();
-    let session = rustls::ClientConnection::new(
-        config.into(),
-        sengi_common::text::host_of(address).to_owned().try_into().unwrap(),
-    );
+    let session =
+        rustls::ClientConnection::new(config.into(), sengi_base::text::host_of(address).to_owned().try_into().unwrap());
     let mut stream = rustls::StreamOwned::new(session.unwrap(), TcpStream::connect(address).unwrap());
     stream.write_all(&encode(address, line, headers, b"")).unwrap();
     Reply::read_from(stream)

@@ -3,12 +3,12 @@
 
 use std::io::Write;
 
-use sengi_common::hadoop::Frame;
-use sengi_common::stored;
+use sengi_base::stored;
 use sengi_mapreduce::internal::{KeyFields, Merge, locate_partition};
 use sengi_namenode::stored::{
     Batch, Namespace, Ownership, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
 };
+use sengi_server::hadoop::Frame;
 
 pub type Parser = fn(&[u8]);
 
@@ -66,7 +66,7 @@ fn spills(bytes: &[u8]) {
     let entry =
         [&40u64.to_le_bytes()[..], &(bytes.len() as u64).to_le_bytes(), &crc32fast::hash(bytes).to_le_bytes()].concat();
     for content in [bytes.to_vec(), [&entry, &entry, bytes].concat()] {
-        let (mut file, mut key) = (sengi_common::linux::memory_file().unwrap(), Vec::new());
+        let (mut file, mut key) = (sengi_base::linux::memory_file().unwrap(), Vec::new());
         file.write_all(&content).unwrap();
         let Ok(mut merge) = locate_partition(file.into(), 0, 0).and_then(Merge::of_runs) else { continue };
         while !merge.is_done() && merge.copy_key(&mut key).is_ok() && merge.value().is_ok() && merge.advance().is_ok() {

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
-use sengi_common::Settings;
-use sengi_common::clock::Now;
-use sengi_common::settings::Configure;
+use sengi_base::Settings;
+use sengi_base::clock::Now;
+use sengi_base::settings::Configure;
 use sengi_jobtracker::core::{Core, Effect, Session, Submission};
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{self, AttemptReport, AttemptState, JobSpec, JobState, SplitMeta, TaskKind};

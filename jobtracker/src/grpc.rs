@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use std::time::Duration;
 
-use sengi_common::rpc::{Caller, Link, Routes};
-use sengi_common::security::Scope;
-use sengi_common::{Error, ErrorKind, Result, daemon, error, fail};
+use sengi_base::{Error, ErrorKind, Result, error, fail};
 use sengi_mapreduce::internal::Staging;
+use sengi_net::rpc::{Caller, Link};
+use sengi_net::security::Scope;
 use sengi_proto::fs::Done;
 use sengi_proto::live_jobs::{AcceptJobRequest, EndJobRequest, MakeStagingFolderRequest, Submitter};
 use sengi_proto::{Call, JobId, jobs};
+use sengi_server::Routes;
+use sengi_server::daemon;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use crate::core::{ATTEMPT_PAGE, Core, Session, page_of, unknown};

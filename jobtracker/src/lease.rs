@@ -8,10 +8,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::CallId;
-use sengi_common::{Error, ErrorKind, Result, daemon};
+use sengi_base::CallId;
+use sengi_base::clock::Backoff;
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_proto::live_jobs::{AcquireLeaseRequest, EndJobRequest, Lease, News, RenewLeaseRequest, Storage};
+use sengi_server::daemon;
 
 use crate::recovery::{self, Held, Recovered};
 use crate::server::{JobTracker, Tenure};

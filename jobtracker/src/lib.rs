@@ -13,12 +13,14 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 
-use sengi_common::clock::Clock;
-use sengi_common::daemon::{self, Daemon, FolderLock};
-use sengi_common::listener::Server;
-use sengi_common::rpc::{self, Connection};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, security};
+use sengi_base::Result;
+use sengi_base::clock::Clock;
+use sengi_base::lock::FolderLock;
+use sengi_base::settings::{self, Configure};
+use sengi_net::rpc::{self, Connection};
+use sengi_net::security;
+use sengi_server::daemon::{self, Daemon};
+use sengi_server::listener::Server;
 use tokio::sync::Semaphore;
 
 use crate::core::Core;
@@ -39,7 +41,7 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, namenode: &st
     let (store_work, queue) = mpsc::channel();
     let jobtracker = Arc::new(JobTracker {
         guarded: Mutex::new(Guarded {
-            core: Core::new(&settings, daemon::account_name()),
+            core: Core::new(&settings, sengi_base::linux::account_name()),
             standing: Standing::Standby("it has only just started".to_owned()),
             clock: Clock::default(),
             bells: Default::default(),
@@ -50,7 +52,7 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, namenode: &st
         namenode,
         store,
         submissions: Arc::new(Semaphore::new(PARALLEL_SUBMISSIONS)),
-        heartbeat_interval: daemon::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
+        heartbeat_interval: sengi_base::clock::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
     });
     let writer = jobtracker.clone();
     std::thread::spawn(move || writer.write_store_for_ever(&queue).map_err(|error| daemon::abort(&error)));

@@ -1,9 +1,9 @@
 //! The JobTracker's health and gauges.
 
-use sengi_common::monitoring::{Monitored, gauge, gauge_by_state};
-use sengi_common::rpc::Caller;
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
+use sengi_net::rpc::Caller;
 use sengi_proto::jobs::JobState::{Failed, Killed, Prep, Running, Succeeded};
+use sengi_server::monitoring::{Monitored, gauge, gauge_by_state};
 
 use crate::server::JobTracker;
 

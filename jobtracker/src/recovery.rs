@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
-use sengi_common::settings::MARK_SUCCESS;
-use sengi_common::{ErrorKind, Result, stored};
+use sengi_base::settings::MARK_SUCCESS;
+use sengi_base::{ErrorKind, Result, stored};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{JobSpec, JobState, SplitMeta, StoredJob, Verdict};
 use sengi_proto::live_jobs::LiveJob;

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prost::Message;
-use sengi_common::clock::{Backoff, Clock};
-use sengi_common::rpc::{self, CallId, Connection};
-use sengi_common::{Error, ErrorKind, Result, daemon, fail};
+use sengi_base::CallId;
+use sengi_base::clock::{Backoff, Clock};
+use sengi_base::{Error, ErrorKind, Result, fail};
 use sengi_mapreduce::internal::remove_output;
+use sengi_net::rpc::{self, Connection};
 use sengi_proto::jobs::Verdict;
 use sengi_proto::live_jobs::{EndJobRequest, News, RecordVerdictRequest};
 use sengi_proto::{Call, JobId};
+use sengi_server::daemon;
 use tokio::sync::{Notify, Semaphore, oneshot};
 
 use crate::core::{Core, Effect, Session};

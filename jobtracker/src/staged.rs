@@ -7,12 +7,13 @@ use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use sengi_base::settings::{CLIENT_WAIT, MAX_REDUCES};
+use sengi_base::text::check_name;
+use sengi_base::{Context, ErrorKind, Result, Settings, clock, fail, tolerating};
 use sengi_client::FileSystem;
 use sengi_client::internal::{Cluster, Internals, by_inode, join, parent};
-use sengi_common::rpc::{Connection, check_name};
-use sengi_common::settings::{CLIENT_WAIT, MAX_REDUCES};
-use sengi_common::{Context, ErrorKind, Result, Settings, clock, fail, tolerating};
 use sengi_mapreduce::internal::{MAP_LIMIT, Staging, TEMPORARY, check_link};
+use sengi_net::rpc::Connection;
 use sengi_proto::fs::CheckAccessRequest;
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{JobSpec, SplitMeta};
@@ -137,7 +138,7 @@ fn check_spec(spec: &JobSpec) -> Result<()> {
     // A URI would have a daemon connect to a host of the user's choice.
     for path in spec.files.iter().map(|file| &file.path).chain([&spec.output]) {
         if !path.starts_with('/') {
-            fail!(InvalidInput, "{:?} is not an absolute path", sengi_common::text::abridge(path, 200));
+            fail!(InvalidInput, "{:?} is not an absolute path", sengi_base::text::abridge(path, 200));
         }
     }
     let mut settings = Settings::default();

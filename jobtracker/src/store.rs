@@ -13,8 +13,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use prost::Message;
-use sengi_common::stored::{self, Format};
-use sengi_common::{Context, Error, ErrorKind, Result, clock, durable, fail};
+use sengi_base::stored::{self, Format};
+use sengi_base::{Context, Error, ErrorKind, Result, clock, durable, fail};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{StoredAttempt, StoredJob};
 

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use sengi_common::settings::PartitionHash;
+use sengi_base::settings::PartitionHash;
 
 thread_local! {
     /// The choice of the map that runs on this thread. `Job::partition` is given no task to ask.

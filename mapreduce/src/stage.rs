@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use sengi_common::settings::{BLOCK_SIZE, COMBINE_INPUT, Configure, SPLIT_MAX};
+use sengi_base::settings::{BLOCK_SIZE, COMBINE_INPUT, Configure, SPLIT_MAX};
 
 use crate::engine::{self, MapStore, Shuffle};
 use crate::formats::{self, Pack};

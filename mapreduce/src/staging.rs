@@ -3,10 +3,10 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use prost::Message;
+use sengi_base::stored::{self, Format};
+use sengi_base::{Context, Result, fail};
 use sengi_client::FileSystem;
 use sengi_client::internal::join;
-use sengi_common::stored::{self, Format};
-use sengi_common::{Context, Result, fail};
 use sengi_proto::jobs::{JobSpec, SplitMeta, SplitMetaList};
 use sengi_proto::{JobId, STAGING_ROOT};
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, error, linux, parallel};
 use sengi_client::internal::{self, Copier, Internals, join};
 use sengi_client::{FileSystem, JobHandle, Settings};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, error, linux, parallel};
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{
     JobSpec, KillJobRequest, NewJobRequest, ShippedFile, SplitMeta, SplitMetaList, SubmitJobRequest,
@@ -134,8 +134,8 @@ impl Plan {
             || staging.write_raw(fs, &self.raw),
         );
         let temporary = || fs.create_dir(&join(&staging.output(), TEMPORARY)).map(drop);
-        let steps: Vec<&(dyn Fn() -> sengi_common::Result<()> + Sync)> = vec![&spec, &meta, &raw, &temporary];
-        Ok(parallel::map(steps, 4, |step| step()).into_iter().collect::<sengi_common::Result<()>>()?)
+        let steps: Vec<&(dyn Fn() -> sengi_base::Result<()> + Sync)> = vec![&spec, &meta, &raw, &temporary];
+        Ok(parallel::map(steps, 4, |step| step()).into_iter().collect::<sengi_base::Result<()>>()?)
     }
 }
 

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
+use sengi_base::settings::{Configure, NEW_API, Setting};
+use sengi_base::{Settings, text};
 use sengi_client::internal::join;
 use sengi_client::{CreateOptions, FileSystem, Writer};
-use sengi_common::settings::{Configure, NEW_API, Setting};
-use sengi_common::{Settings, text};
 use sengi_proto::AttemptId;
 use sengi_proto::jobs::{self, AttemptReport, FileRange, JobSpec, TaskKind};
 

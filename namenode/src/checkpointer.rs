@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use sengi_common::{Error, Result, error};
+use sengi_base::{Error, Result, error};
 use tokio::sync::watch;
 
 use crate::CheckpointCommand;

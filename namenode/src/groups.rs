@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sengi_common::rpc::Caller;
-use sengi_common::{Result, daemon};
+use sengi_base::Result;
+use sengi_net::rpc::Caller;
+use sengi_server::daemon;
 
 use crate::core::User;
 

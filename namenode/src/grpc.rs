@@ -4,13 +4,16 @@ use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sengi_common::rpc::{Caller, Link, Routes, check_name};
-use sengi_common::security::{self, Scope};
-use sengi_common::{Context, Result, audit, daemon, fail};
+use sengi_base::text::check_name;
+use sengi_base::{Context, Result, fail};
+use sengi_net::rpc::{Caller, Link};
+use sengi_net::security::{self, Scope};
 use sengi_proto::Call;
 use sengi_proto::datanode::{Heartbeat, Orders};
 use sengi_proto::fs::{self, Done};
 use sengi_proto::live_jobs::{EndJobRequest, News, RenewLeaseRequest};
+use sengi_server::Routes;
+use sengi_server::{audit, daemon};
 use tokio::sync::Notify;
 
 use crate::core::{Core, SLICE, Session, User};

@@ -15,10 +15,11 @@ use std::process::Command;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sengi_common::Result;
-use sengi_common::daemon::{self, Daemon, FolderLock};
-use sengi_common::listener::Server;
-use sengi_common::settings::{self, Configure};
+use sengi_base::Result;
+use sengi_base::lock::FolderLock;
+use sengi_base::settings::{self, Configure};
+use sengi_server::daemon::{self, Daemon};
+use sengi_server::listener::Server;
 
 use crate::checkpointer::Checkpointer;
 use crate::core::Core;
@@ -43,8 +44,8 @@ pub fn run(
     checkpoint: CheckpointCommand,
 ) -> Result<()> {
     let _lock = FolderLock::acquire(&folder)?;
-    sengi_common::security::keep_private(&folder)?;
-    let (folder, superuser) = (Folder(folder), daemon::account_name());
+    sengi_net::security::keep_private(&folder)?;
+    let (folder, superuser) = (Folder(folder), sengi_base::linux::account_name());
     let root = Ownership { owner: superuser.as_str().into(), group: settings.get(&settings::SUPERGROUP).into() };
     let (namespace, writer, checkpointed) = folder.open(&root)?;
     listener.trusted.exclude(namespace.guard().members.iter().copied());
@@ -61,7 +62,7 @@ pub fn run(
         checkpointer: Checkpointer::new(checkpointed),
         folder,
         groups: groups::Groups::default(),
-        heartbeat_interval: daemon::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
+        heartbeat_interval: sengi_base::clock::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
         trusted: listener.trusted.clone(),
         backlog: Default::default(),
         storage: Default::default(),

@@ -1,9 +1,9 @@
 //! The NameNode's health and gauges.
 
-use sengi_common::monitoring::{Monitored, gauge, gauge_by_state};
-use sengi_common::rpc::Caller;
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
+use sengi_net::rpc::Caller;
 use sengi_proto::fs::NodeState::{Dead, Decommissioned, Decommissioning, Live, Unreachable};
+use sengi_server::monitoring::{Monitored, gauge, gauge_by_state};
 
 use crate::core::to_the_end;
 use crate::server::NameNode;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sengi_common::Result;
-use sengi_common::clock::Clock;
-use sengi_common::rpc::Caller;
-use sengi_common::security::{self, Scope, Trusted};
+use sengi_base::Result;
+use sengi_base::clock::Clock;
+use sengi_net::rpc::Caller;
+use sengi_net::security::{self, Scope};
 use sengi_proto::NodeId;
 use sengi_proto::live_jobs::Storage;
+use sengi_server::Trusted;
 use tokio::sync::{Notify, watch};
 
 use crate::checkpointer::Checkpointer;
@@ -48,7 +49,7 @@ impl NameNode {
         core.set_time(clock.now());
         // A step that stopped halfway has left memory and journal apart, and only a restart mends that.
         let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| step(core)));
-        let result = result.unwrap_or_else(|_| sengi_common::daemon::abort(&sengi_common::Error::other("a bug")));
+        let result = result.unwrap_or_else(|_| sengi_server::daemon::abort(&sengi_base::Error::other("a bug")));
         self.journal.append(core.drain_edits());
         core.take_ordered_nodes().iter().filter_map(|node| bells.get(node)).for_each(|bell| bell.notify_one());
         if *self.storage.borrow() != core.storage() {

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use sengi_common::settings::{Configure, TASK_USER};
-use sengi_common::{Context, Result, Settings, error, fail, security};
+use sengi_base::settings::{Configure, TASK_USER};
+use sengi_base::{Context, Result, Settings, error, fail};
+use sengi_net::security;
 
 #[derive(Clone, Copy)]
 pub enum Account {

@@ -6,12 +6,14 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sengi_common::clock::Clock;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, ErrorKind, Result, daemon, error, fail, monitoring, security};
+use sengi_base::clock::Clock;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, ErrorKind, Result, error, fail};
 use sengi_mapreduce::internal::make_work_folder;
+use sengi_net::security;
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, Launch, TaskKind};
+use sengi_server::{daemon, monitoring};
 use tokio::sync::Notify;
 
 use crate::child::{Child, Owner, Role};
@@ -232,7 +234,7 @@ impl Runner {
     fn check_time(&self, silence: Duration) -> Result<()> {
         let limit = self.job.settings.get(&settings::TASK_TIMEOUT);
         let is_user_code = matches!(self.launch.attempt.kind(), TaskKind::Map | TaskKind::Reduce);
-        let limit = if is_user_code { limit } else { sengi_common::Settings::default().get(&settings::TASK_TIMEOUT) };
+        let limit = if is_user_code { limit } else { sengi_base::Settings::default().get(&settings::TASK_TIMEOUT) };
         if !limit.is_zero() && silence > limit {
             let (name, limit) = (settings::TASK_TIMEOUT.name, limit.as_millis());
             fail!(Other, "timed out: it showed no progress for {limit} ms, the limit that {name} sets");

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use prost::Message;
-use sengi_common::rpc::MESSAGE_LIMIT;
-use sengi_common::{Context, Result, daemon};
+use sengi_base::{Context, Result};
 use sengi_mapreduce::internal::TASK_ARGUMENT;
+use sengi_net::rpc::MESSAGE_LIMIT;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{Assignment, AttemptReport};
+use sengi_server::daemon;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 

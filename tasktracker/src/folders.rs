@@ -7,8 +7,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sengi_common::daemon::LOCK_FILE;
-use sengi_common::{Context, Result, security};
+use sengi_base::lock::LOCK_FILE;
+use sengi_base::{Context, Result};
+use sengi_net::security;
 use sengi_proto::{AttemptId, JobId};
 
 use crate::account::Account;

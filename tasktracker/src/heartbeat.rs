@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::{Connection, Link, Sender};
-use sengi_common::{ErrorKind, Result, error};
+use sengi_base::clock::Backoff;
+use sengi_base::{ErrorKind, Result, error};
+use sengi_net::rpc::{Connection, Link, Sender};
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::fs::DescribeRequest;
 use sengi_proto::jobs::tracker_order::Order;
@@ -40,7 +40,7 @@ pub async fn keep_registered(tracker: Arc<TaskTracker>) -> Result<()> {
 }
 
 async fn converse(tracker: &Arc<TaskTracker>, address: &str, registered: impl FnOnce()) -> Result<Infallible> {
-    let jobtracker = Connection::on(&Handle::current(), "JobTracker", address, &sengi_common::security::own_user())?;
+    let jobtracker = Connection::on(&Handle::current(), "JobTracker", address, &sengi_net::security::own_user())?;
     let jobs = tracker.jobs.lock().clone();
     let reports: Vec<AttemptReport> = jobs.values().flat_map(|job| job.reports()).collect();
     let registration = Some(TrackerRegistration {
@@ -126,13 +126,15 @@ fn obey(tracker: &Arc<TaskTracker>, orders: TrackerOrders, jobtracker: &str) {
 
 #[cfg(test)]
 mod tests {
-    use sengi_common::Settings;
-    use sengi_common::listener::{Hosts, Listener, Server};
-    use sengi_common::monitoring::Monitored;
-    use sengi_common::rpc::{Caller, MESSAGE_LIMIT, Routes};
-    use sengi_common::security::{self, Trusted};
+    use sengi_base::Settings;
+    use sengi_net::rpc::{Caller, MESSAGE_LIMIT};
+    use sengi_net::security;
     use sengi_proto::jobs::{Launch, TaskKind, Tracker, TrackerOrder};
     use sengi_proto::{AttemptId, JobId};
+    use sengi_server::Routes;
+    use sengi_server::Trusted;
+    use sengi_server::listener::{Hosts, Listener, Server};
+    use sengi_server::monitoring::Monitored;
     use tokio::sync::Notify;
 
     use super::*;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use sengi_common::Settings;
-use sengi_common::settings::Configure;
+use sengi_base::Settings;
+use sengi_base::settings::Configure;
 use sengi_proto::jobs::{AttemptReport, AttemptState, JobSpec, Launch};
 use sengi_proto::{AttemptId, JobId};
 use tokio::sync::{Notify, OnceCell};

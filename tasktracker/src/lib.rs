@@ -20,13 +20,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sengi_common::daemon::{self, Daemon, FolderLock, Worker};
-use sengi_common::listener::{SHUFFLE, Server};
-use sengi_common::rpc::{self, Caller, Connection, Routes};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Result, Settings, linux, security};
+use sengi_base::lock::FolderLock;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Result, Settings, linux};
+use sengi_net::rpc::{self, Caller, Connection};
+use sengi_net::security;
+use sengi_net::stream::SHUFFLE;
 use sengi_proto::jobs::{self, AttemptReport, ReadLogRequest};
 use sengi_proto::{AttemptId, JobId, fs};
+use sengi_server::Routes;
+use sengi_server::daemon::{self, Daemon, Worker};
+use sengi_server::listener::Server;
 use tokio::sync::Notify;
 
 use crate::account::Account;
@@ -68,7 +72,7 @@ impl TaskTracker {
         let slots = (info.map_slots + info.reduce_slots) as usize;
         Ok(Self {
             info,
-            incarnation: sengi_common::clock::wall_ms() << 20 | u64::from(std::process::id() & 0xf_ffff),
+            incarnation: sengi_base::clock::wall_ms() << 20 | u64::from(std::process::id() & 0xf_ffff),
             namenode: Connection::new("NameNode", namenode, &security::own_user())?,
             jobtracker: Mutex::default(),
             account,

@@ -1,9 +1,9 @@
 //! The TaskTracker's health and gauges.
 
-use sengi_common::monitoring::{Monitored, gauge};
-use sengi_common::rpc::{Caller, Connection};
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
+use sengi_net::rpc::{Caller, Connection};
 use sengi_proto::jobs::AttemptState;
+use sengi_server::monitoring::{Monitored, gauge};
 
 use crate::TaskTracker;
 

@@ -9,9 +9,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustix::process::WaitOptions;
-use sengi_common::security::{self, AUTHORITY_VARIABLE, TOKEN_VARIABLE};
-use sengi_common::{Result, linux};
+use sengi_base::{Result, linux};
 use sengi_mapreduce::internal::{Keeper, KeeperOptions};
+use sengi_net::security::{self, AUTHORITY_VARIABLE, TOKEN_VARIABLE};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::TaskTracker;

@@ -4,12 +4,14 @@ use std::io::Read;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use sengi_common::rpc::MESSAGE_LIMIT;
-use sengi_common::security::{self, Scope};
-use sengi_common::{Result, Stream, audit, fail, monitoring};
+use sengi_base::{Result, fail};
 use sengi_mapreduce::internal::{SHUFFLE_OPENING, locate_partition};
+use sengi_net::Stream;
+use sengi_net::rpc::MESSAGE_LIMIT;
+use sengi_net::security::{self, Scope};
 use sengi_proto::jobs::{ShuffleHeader, ShuffleRequest, ShuffledRun};
 use sengi_proto::{read_message, write_message};
+use sengi_server::{audit, monitoring};
 
 use crate::TaskTracker;
 

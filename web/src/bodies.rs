@@ -12,9 +12,9 @@ use axum::http::{Version, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
+use sengi_base::{Error, Result, fail};
 use sengi_client::{FileSystem, Reader, Writer};
-use sengi_common::connections::Place;
-use sengi_common::{Error, Result, fail};
+use sengi_server::connections::Place;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 

@@ -12,9 +12,11 @@ use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::routing::any;
+use sengi_base::{Result, Settings};
 use sengi_client::internal::Cluster;
-use sengi_common::rpc::{self, Caller, Connection, Routes};
-use sengi_common::{Result, Settings, security};
+use sengi_net::rpc::Connection;
+use sengi_net::security;
+use sengi_server::Routes;
 use tokio::sync::OnceCell;
 
 struct Web {
@@ -27,13 +29,17 @@ struct Web {
 impl Web {
     /// The cluster as a caller sees it. `otherwise` is the user in open mode.
     async fn admit(&self, head: &Parts, token: Option<&[u8]>, otherwise: &str) -> Result<Cluster> {
-        let caller = Caller::of_page(head, rpc::bearer(&head.headers).or(token), otherwise)?;
+        let caller = sengi_server::authentication::caller_of_page(
+            head,
+            sengi_server::authentication::bearer(&head.headers).or(token),
+            otherwise,
+        )?;
         self.namenode.vet(&caller).await?;
         let connect = || {
             let (namenode, mut settings) = (self.namenode.clone().known_to_exist(), Settings::default());
             threads::unblock(move || {
                 // Well under the time after which HTTP clients give up.
-                settings.set(sengi_common::settings::CLIENT_WAIT.name, "10s")?;
+                settings.set(sengi_base::settings::CLIENT_WAIT.name, "10s")?;
                 Cluster::over(namenode, &settings)
             })
         };

@@ -7,8 +7,9 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use sengi_common::connections::{Activity, Cost, Place, Table};
-use sengi_common::{Error, Result};
+use sengi_base::{Error, Result};
+use sengi_net::activity::Activity;
+use sengi_server::connections::{Cost, Place, Table};
 use tokio::sync::Semaphore;
 
 /// Each download or upload holds buffers here, and a thread on a DataNode.

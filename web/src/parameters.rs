@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 
 use axum::http::Uri;
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 
 /// What follows `prefix`, as an absolute path. A plus stays a plus.
 pub fn path_after(prefix: &str, uri: &Uri) -> Result<String> {
@@ -55,6 +55,6 @@ impl Parameters {
 }
 
 /// In Hadoop's words, which its client searches for.
-pub fn invalid(name: &str, value: &str) -> sengi_common::Error {
-    error!(InvalidInput, "Invalid value for webhdfs parameter \"{name}\": {}", sengi_common::text::abridge(value, 100))
+pub fn invalid(name: &str, value: &str) -> sengi_base::Error {
+    error!(InvalidInput, "Invalid value for webhdfs parameter \"{name}\": {}", sengi_base::text::abridge(value, 100))
 }

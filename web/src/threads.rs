@@ -1,6 +1,7 @@
 //! Blocking work, on only some of the threads that the NameNode has for that.
 
-use sengi_common::{Error, Result, daemon};
+use sengi_base::{Error, Result};
+use sengi_server::daemon;
 use tokio::sync::Semaphore;
 
 /// Half of the runtime's pool. The NameNode needs the rest to answer the calls that these threads wait for.

@@ -7,8 +7,8 @@ use std::path::Path;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
-use sengi_common::security::{AUTHORITY_FILE, CERTIFICATE_FILE, CLUSTER_KEY_FILE, PRIVATE_KEY_FILE};
-use sengi_common::{Context, Error, Result, durable, fail};
+use sengi_base::{Context, Error, Result, durable, fail};
+use sengi_net::security::{AUTHORITY_FILE, CERTIFICATE_FILE, CLUSTER_KEY_FILE, PRIVATE_KEY_FILE};
 
 const AUTHORITY_KEY_FILE: &str = "ca.key";
 

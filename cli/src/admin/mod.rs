@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand, ValueEnum};
+use sengi_base::text::{binary_size, count};
+use sengi_base::{Result, durable, fail};
 use sengi_client::internal::{Internals, choose_cluster, host_and_port};
-use sengi_common::rpc::Connection;
-use sengi_common::text::{binary_size, count};
-use sengi_common::{Result, durable, fail};
+use sengi_net::rpc::Connection;
 use sengi_proto::fs::{self, NodeState};
 
 use crate::SettingOptions;
@@ -95,8 +95,8 @@ enum SafeModeAction {
 }
 
 pub fn run(cluster: Option<String>, Arguments { command, keys, settings }: Arguments) -> Result<()> {
-    keys.map(|folder| sengi_common::security::act_with(Some(&folder))).transpose()?;
-    let namenode = || Ok::<_, sengi_common::Error>(settings.connect(cluster.clone())?.cluster()?.namenode().clone());
+    keys.map(|folder| sengi_net::security::act_with(Some(&folder))).transpose()?;
+    let namenode = || Ok::<_, sengi_base::Error>(settings.connect(cluster.clone())?.cluster()?.namenode().clone());
     match command {
         Command::Report { json } => report::print(&namenode()?.call(fs::ReportRequest {})?, json),
         Command::Safemode { action } => safe_mode(&namenode()?, action),

@@ -1,7 +1,7 @@
 //! `sengi admin report`.
 
-use sengi_common::Result;
-use sengi_common::text::{binary_size, count, one_line};
+use sengi_base::Result;
+use sengi_base::text::{binary_size, count, one_line};
 use sengi_proto::fs::{ClusterReport, NodeReport};
 use serde_json::json;
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use clap::Subcommand;
-use sengi_common::Result;
-use sengi_common::rpc::Connection;
-use sengi_common::security::Token;
+use sengi_base::Result;
+use sengi_net::rpc::Connection;
+use sengi_net::security::Token;
 use sengi_proto::fs;
 
 use crate::terminal::{format_time, note, say};

@@ -8,7 +8,7 @@ mod wordcount;
 
 use std::ops::RangeInclusive;
 
-use sengi_common::fail;
+use sengi_base::fail;
 use sengi_mapreduce::{Driver, Registry, Result};
 
 pub struct Builtin {
@@ -68,7 +68,7 @@ pub fn registry() -> Registry {
         .with::<sengi_mapreduce::internal::Streaming>()
 }
 
-pub fn find(name: &str, arguments: usize) -> sengi_common::Result<Option<&'static Builtin>> {
+pub fn find(name: &str, arguments: usize) -> sengi_base::Result<Option<&'static Builtin>> {
     match ALL.iter().find(|builtin| builtin.name == name) {
         Some(builtin) if !builtin.arguments.contains(&arguments) => {
             fail!(InvalidInput, "usage: sengi run {name} {}", builtin.usage)

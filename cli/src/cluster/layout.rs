@@ -5,10 +5,10 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use sengi_common::daemon::FolderLock;
-use sengi_common::security::CLUSTER_KEY_FILE;
-use sengi_common::settings::{Configure, KEYS, Settings};
-use sengi_common::{Context, Error, Result, durable, error, fail};
+use sengi_base::lock::FolderLock;
+use sengi_base::settings::{Configure, KEYS, Settings};
+use sengi_base::{Context, Error, Result, durable, error, fail};
+use sengi_net::security::CLUSTER_KEY_FILE;
 use serde::{Deserialize, Serialize};
 
 use crate::network::Network;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use sengi_common::process::on_interrupt;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Result, Settings};
+use sengi_base::process::on_interrupt;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Result, Settings};
 
 use super::layout::Layout;
 use super::processes::{self, Started};
@@ -13,7 +13,7 @@ use crate::network::Network;
 
 /// Runs `work` with the cluster's address. Its processes and files go afterwards, and on an interruption.
 pub fn with_mini_cluster<T>(settings: &Settings, work: impl FnOnce(String) -> Result<T>) -> Result<T> {
-    sengi_common::security::act_with(None)?;
+    sengi_net::security::act_with(None)?;
     let folder = tempfile::Builder::new().prefix("sengi-mini-").tempdir().context("the temporary folder")?;
     let mut layout = Layout::new(folder.path().to_owned(), Network::default(), DEFAULT_RACKS, 0)?;
     layout.grow_to(DEFAULT_NODES)?;

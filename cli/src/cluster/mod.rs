@@ -8,12 +8,12 @@ mod processes;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use sengi_base::lock::FolderLock;
+use sengi_base::process::on_interrupt;
+use sengi_base::settings::{BIND, Configure, KEYS};
+use sengi_base::{Context, ErrorKind, Result, clock, error, fail, text};
 use sengi_client::internal::DEFAULT_PORT;
-use sengi_common::daemon::{self, FolderLock};
-use sengi_common::process::on_interrupt;
-use sengi_common::security::{self, AUTHORITY_FILE, AUTHORITY_VARIABLE, Claims, Keys, Scope, TOKEN_VARIABLE};
-use sengi_common::settings::{BIND, Configure, KEYS};
-use sengi_common::{Context, ErrorKind, Result, clock, error, fail, text};
+use sengi_net::security::{self, AUTHORITY_FILE, AUTHORITY_VARIABLE, Claims, Keys, Scope, TOKEN_VARIABLE};
 use serde::Serialize;
 
 use self::layout::Layout;
@@ -119,7 +119,7 @@ fn print_exports(layout: &Layout) -> Result<()> {
         None => say!("unset {AUTHORITY_VARIABLE} {TOKEN_VARIABLE}")?,
         Some(keys) => {
             let token = Keys::load(&keys)?.sign(&Claims::new(
-                &daemon::account_name(),
+                &sengi_base::linux::account_name(),
                 Scope::User,
                 clock::wall_ms(),
                 OWNER_TOKEN_MS,

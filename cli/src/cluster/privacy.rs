@@ -8,9 +8,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use sengi_common::daemon::LOCK_FILE;
-use sengi_common::security::CERTIFICATE_FILE;
-use sengi_common::{Context, Result, durable};
+use sengi_base::lock::LOCK_FILE;
+use sengi_base::{Context, Result, durable};
+use sengi_net::security::CERTIFICATE_FILE;
 
 use super::layout::Layout;
 

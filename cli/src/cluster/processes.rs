@@ -8,8 +8,8 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
-use sengi_common::rpc::Connection;
-use sengi_common::{Context, Result, durable, error, fail};
+use sengi_base::{Context, Result, durable, error, fail};
+use sengi_net::rpc::Connection;
 use sengi_proto::fs::{DescribeRequest, ReportRequest};
 use sengi_proto::jobs::ListTrackersRequest;
 
@@ -146,8 +146,7 @@ impl Started {
 
     /// Waits until the cluster takes writes and jobs, on all its nodes.
     pub fn wait_until_ready(&mut self, layout: &Layout) -> Result<()> {
-        let connect =
-            |role, member| Connection::new(role, &layout.address(member), &sengi_common::security::own_user());
+        let connect = |role, member| Connection::new(role, &layout.address(member), &sengi_net::security::own_user());
         let (namenode, jobtracker) =
             (connect("NameNode", &layout.members[0])?, connect("JobTracker", &layout.members[1])?);
         let started = Instant::now();
@@ -157,7 +156,7 @@ impl Started {
             self.replace_the_ended(layout)?;
             match readiness(layout, &namenode, &jobtracker) {
                 Ok(()) => return Ok(()),
-                Err(error) if error.kind() != sengi_common::ErrorKind::Unavailable => return Err(error),
+                Err(error) if error.kind() != sengi_base::ErrorKind::Unavailable => return Err(error),
                 Err(error) if started.elapsed() > START_LIMIT => return Err(error).context("the cluster is not ready"),
                 Err(error) if started.elapsed() > QUIET_WAIT && !has_explained => {
                     terminal::note(&format!("waiting: {error}"));

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use sengi_base::settings::MAX_REPLICATION;
+use sengi_base::{ErrorKind, Result, clock, fail};
 use sengi_client::CreateOptions;
 use sengi_client::internal::{Internals, Location};
-use sengi_common::settings::MAX_REPLICATION;
-use sengi_common::{ErrorKind, Result, clock, fail};
 use sengi_proto::fs::DescribeRequest;
 
 use super::item::{Item, Place};

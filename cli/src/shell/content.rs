@@ -3,8 +3,8 @@
 use std::io::{BufRead, Read, Seek, SeekFrom, Write};
 use std::time::Duration;
 
+use sengi_base::{Context, Result};
 use sengi_client::internal::{Internals, pour};
-use sengi_common::{Context, Result};
 use sengi_mapreduce::internal::Codec;
 
 use super::item::Item;

@@ -22,7 +22,7 @@ fn parse(words: &[String]) -> Result<Vec<Step>, Stop> {
             "-iname" => steps.push(Step::AnyCaseName(pattern()?.to_lowercase())),
             "-print" => steps.push(Step::Print('\n')),
             "-print0" => steps.push(Step::Print('\0')),
-            _ => return Err(sengi_common::error!(InvalidInput, "Unexpected argument: {word}").into()),
+            _ => return Err(sengi_base::error!(InvalidInput, "Unexpected argument: {word}").into()),
         }
     }
     if !steps.iter().any(|step| matches!(step, Step::Print(_))) {

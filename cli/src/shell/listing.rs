@@ -1,10 +1,10 @@
 //! `ls`, `stat` and `test`.
 
 use jiff::tz::TimeZone;
+use sengi_base::text::{binary_size, mode_letters};
+use sengi_base::{ErrorKind, Result};
 use sengi_client::FileStatus;
 use sengi_client::internal::{Internals, Location};
-use sengi_common::text::{binary_size, mode_letters};
-use sengi_common::{ErrorKind, Result};
 use sengi_proto::fs::CheckAccessRequest;
 
 use super::item::Item;

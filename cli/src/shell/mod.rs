@@ -17,8 +17,8 @@ use std::io::{BufWriter, IsTerminal, Stdout, Write};
 use std::process::ExitCode;
 
 use options::Arguments;
+use sengi_base::{Error, ErrorKind, Result, Settings};
 use sengi_client::FileSystem;
-use sengi_common::{Error, ErrorKind, Result, Settings};
 
 use crate::generic::Generic;
 use crate::terminal;

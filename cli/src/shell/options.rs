@@ -1,6 +1,6 @@
 //! The shell's arguments: each command's own options and operands.
 
-use sengi_common::Result;
+use sengi_base::Result;
 
 use super::Stop;
 use super::commands::Command;

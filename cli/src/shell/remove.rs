@@ -1,8 +1,8 @@
 //! `-rm` and `-expunge`.
 
+use sengi_base::settings::{Configure, SAFE_DELETE_LIMIT};
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_client::internal::{Internals, Location};
-use sengi_common::settings::{Configure, SAFE_DELETE_LIMIT};
-use sengi_common::{Error, ErrorKind, Result};
 
 use super::item::Item;
 use super::options::Arguments;

@@ -1,9 +1,9 @@
 //! `count`, `du` and `df`.
 
+use sengi_base::Result;
+use sengi_base::text::binary_size;
 use sengi_client::Summary;
 use sengi_client::internal::Internals;
-use sengi_common::Result;
-use sengi_common::text::binary_size;
 use sengi_proto::fs::ReportRequest;
 
 use super::item::Item;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use sengi_common::{Context, Result};
+use sengi_base::{Context, Result};
 
 use super::{HADOOP_VERSION, NAMES};
 

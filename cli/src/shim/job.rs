@@ -1,8 +1,8 @@
 //! `mapred job`, in the words that scripts search for.
 
+use sengi_base::text::one_line;
+use sengi_base::{Result, fail};
 use sengi_client::{FileSystem, Jobs};
-use sengi_common::text::one_line;
-use sengi_common::{Result, fail};
 use sengi_mapreduce::internal::describe_counters;
 
 use crate::generic::Generic;

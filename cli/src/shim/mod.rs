@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 pub use home::install;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, Settings, error, fail};
 use sengi_client::internal::base_name;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, Settings, error, fail};
 use sengi_mapreduce::internal::{Options, Style};
 
 use crate::generic::Generic;
@@ -26,7 +26,7 @@ pub fn name_of(program: &Path) -> Option<&'static str> {
 }
 
 pub fn run(name: &str, words: Vec<OsString>) -> ExitCode {
-    sengi_common::logging::for_command();
+    sengi_base::logging::for_command();
     let words =
         words.into_iter().map(|word| word.into_string().map_err(|it| error!(InvalidInput, "{it:?} is not UTF-8")));
     words

@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use options::Invocation;
-use sengi_common::settings::Configure;
-use sengi_common::{Error, ErrorKind, Result};
+use sengi_base::settings::Configure;
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_mapreduce::internal::{Options, SideFile, Step, Streaming, Style, log_record};
 use sengi_mapreduce::{Driver, Request};
 use sengi_proto::jobs::shipped_file::Role;
@@ -51,7 +51,7 @@ pub fn run(generic: Generic, options: Options, mini_cluster: bool) -> ExitCode {
     let (style, mut phase) = (options.style, Phase::Settings);
     let Err(error) = submit(generic, options, mini_cluster, &mut phase) else { return ExitCode::SUCCESS };
     if style == Style::Hadoop {
-        log_record("ERROR", SOURCE, &sengi_common::text::one_line(&error.to_string()));
+        log_record("ERROR", SOURCE, &sengi_base::text::one_line(&error.to_string()));
         terminal::note("Streaming Command Failed!");
     } else {
         terminal::fail("sengi", &error);
@@ -122,7 +122,7 @@ fn drive(
         log_record(
             "INFO",
             SOURCE,
-            &format!("Output directory: {}", sengi_common::text::one_line(&driver.fs().uri(&output)?)),
+            &format!("Output directory: {}", sengi_base::text::one_line(&driver.fs().uri(&output)?)),
         );
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Hadoop Streaming's options, in any order and in their old spellings too.
 
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, Settings, error, fail};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, Settings, error, fail};
 
 pub const USAGE: &str = "\
 Usage: sengi run [--local | --mini-cluster] streaming OPTIONS

@@ -1,8 +1,9 @@
 //! Hadoop's file checksum: an MD5 of each block's MD5 of its chunk checksums.
 
 use md5::{Digest, Md5};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Result, Stream, error, fail};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Result, error, fail};
+use sengi_net::Stream;
 use sengi_proto::fs::{LocatedBlock, Node};
 use sengi_proto::read_message;
 use sengi_proto::transfer::{

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::{self, Connection};
+use sengi_base::clock::Backoff;
+use sengi_net::rpc::{self, Connection};
 use sengi_proto::fs::HoldLeaseRequest;
 
 #[derive(Default)]

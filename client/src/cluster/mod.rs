@@ -16,10 +16,10 @@ use parking_lot::Mutex;
 pub use checksum::FileChecksum;
 use lease::Leases;
 pub use reader::ClusterReader;
-use sengi_common::clock::Backoff;
-use sengi_common::rpc::Connection;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, Settings, fail};
+use sengi_base::clock::Backoff;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, Settings, fail};
+use sengi_net::rpc::Connection;
 use sengi_proto::fs::{self, Entry, LocatedBlock};
 pub use writer::ClusterWriter;
 
@@ -58,7 +58,7 @@ impl Cluster {
     pub fn connect(address: &str, user: &str, settings: &Settings) -> Result<Self> {
         let namenode = Connection::new("NameNode", &host_and_port(address), user)?;
         Self::over(namenode.with_patience(settings.get(&settings::CLIENT_WAIT)), settings).map_err(|error| {
-            if error.kind() == sengi_common::ErrorKind::PermissionDenied {
+            if error.kind() == sengi_base::ErrorKind::PermissionDenied {
                 return error.into_outage();
             }
             if error.is_outage() {
@@ -116,7 +116,7 @@ impl Cluster {
             return Ok(true);
         }
         // A daemon takes paths from users' jobs, and must not show its token to a host that those name.
-        if sengi_common::security::keys().is_some() {
+        if sengi_net::security::keys().is_some() {
             return Ok(false);
         }
         Ok(Self::connect(address, self.namenode.user(), &Settings::default())?.id == self.id)

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use sengi_common::pipeline::{self, BadLink};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, Stream, fail};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, fail};
+use sengi_net::Stream;
+use sengi_net::pipeline::{self, BadLink};
 use sengi_proto::fs::{self, Block, Lease, LocatedBlock};
 use sengi_proto::packet::{Packet, PacketHeader};
 use sengi_proto::transfer::{ClientOperationHeader, OpWriteBlock, Stage};

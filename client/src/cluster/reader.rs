@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use sengi_common::clock::Backoff;
-use sengi_common::security::Token;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Error, ErrorKind, Result, Stream, fail};
+use sengi_base::clock::Backoff;
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Error, ErrorKind, Result, fail};
+use sengi_net::Stream;
+use sengi_net::security::Token;
 use sengi_proto::datanode::VisibleLengthRequest;
 use sengi_proto::fs::{self, LocatedBlock};
 use sengi_proto::packet::{Packet, PacketHeader};
@@ -178,7 +179,7 @@ impl ClusterReader {
                 entry => entry?.blocks,
             };
         }
-        find(&self.blocks).ok_or_else(|| sengi_common::error!(Other, "it was truncated while being read"))
+        find(&self.blocks).ok_or_else(|| sengi_base::error!(Other, "it was truncated while being read"))
     }
 
     fn request(&self, located: &LocatedBlock, node: &fs::Node) -> Result<Transfer> {

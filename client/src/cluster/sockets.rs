@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sengi_common::Stream;
+use sengi_net::Stream;
 
 const KEPT: usize = 16;
 /// Well under the time after which a DataNode hangs up.

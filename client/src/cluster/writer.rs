@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Error, Result, fail};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Error, Result, fail};
 use sengi_proto::fs::{self, Entry, Lease};
 use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::{BlockId, CHUNK_SIZE, FILE_BLOCK_LIMIT};
@@ -147,7 +147,7 @@ impl Drop for ClusterWriter {
             let request = fs::RecoverLeaseRequest { path: by_inode(lease.file.0), holder: Some(lease.holder.clone()) };
             if cluster.namenode.clone().with_patience(Duration::ZERO).call(request.clone()).is_err() {
                 let namenode = cluster.namenode.clone();
-                sengi_common::rpc::runtime().spawn(async move { namenode.send(request).await });
+                sengi_net::rpc::runtime().spawn(async move { namenode.send(request).await });
             }
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use sengi_common::{ErrorKind, Result, error, fail};
+use sengi_base::{ErrorKind, Result, error, fail};
 use sengi_proto::{NodeId, fs};
 
 use super::location::Location;
@@ -204,7 +204,7 @@ impl Disks {
         Ok(volumes.swap_remove(self.turn.fetch_add(1, Ordering::Relaxed) % volumes.len()).0)
     }
 
-    fn no_volume(&self) -> sengi_common::Error {
+    fn no_volume(&self) -> sengi_base::Error {
         error!(NoSpace, "none of its folders works: {}", self.faults().join("; "))
     }
 

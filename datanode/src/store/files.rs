@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use sengi_common::{Result, error, fail};
+use sengi_base::{Result, error, fail};
 use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, checksums_length};
 

@@ -3,8 +3,8 @@
 //! It lies within one disk sector, so it changes all at once, and it is written only after the bytes that it
 //! describes are on disk. It has its own copy of the last checksum, because an append overwrites the other one.
 
-use sengi_common::stored::Format;
-use sengi_common::{Result, fail};
+use sengi_base::stored::Format;
+use sengi_base::{Result, fail};
 use sengi_proto::transfer::ChecksumType;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, Stamp};
 
@@ -74,6 +74,6 @@ impl Header {
                 synced: Extent { length: u64::from_le_bytes(*length), last_checksum: *fields.first_chunk()? },
             })
         };
-        parse().ok_or_else(|| sengi_common::error!(Damaged, "the header names an unknown kind of checksum"))
+        parse().ok_or_else(|| sengi_base::error!(Damaged, "the header names an unknown kind of checksum"))
     }
 }

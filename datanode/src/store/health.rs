@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use sengi_common::ErrorKind;
+use sengi_base::ErrorKind;
 use sengi_proto::datanode::change::Change;
 
 use super::{Files, Replica, State, Store, pieces};
@@ -27,7 +27,7 @@ impl Store {
         }
     }
 
-    pub(super) fn mark_damaged(&self, replica: &Arc<Replica>, cause: &sengi_common::Error) {
+    pub(super) fn mark_damaged(&self, replica: &Arc<Replica>, cause: &sengi_base::Error) {
         let is_current = self.get(replica.id).is_ok_and(|current| Arc::ptr_eq(&current, replica));
         let is_transient = cause.kind() == ErrorKind::Unavailable;
         if !is_current || is_transient || replica.update(|state| std::mem::replace(&mut state.header.damaged, true)) {

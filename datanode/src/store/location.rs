@@ -8,7 +8,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
 
 const LASTING_TYPES: [&str; 5] = ["", "DISK", "SSD", "ARCHIVE", "NVDIMM"];
 

@@ -27,7 +27,7 @@ use header::{Extent, Header};
 use parking_lot::Mutex;
 use replica::Claim;
 pub use replica::{Replica, State};
-use sengi_common::{Context, ErrorKind, Result, durable, error, fail};
+use sengi_base::{Context, ErrorKind, Result, durable, error, fail};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{self, Freeze, Frozen};
 use sengi_proto::fs::Block;

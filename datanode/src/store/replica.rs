@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use sengi_common::{Result, Stream, fail};
+use sengi_base::{Result, fail};
+use sengi_net::Stream;
 use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, Stamp, datanode};
 

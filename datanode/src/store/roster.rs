@@ -8,8 +8,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use sengi_common::stored::{self, Format};
-use sengi_common::{Context, ErrorKind, Result, durable};
+use sengi_base::stored::{self, Format};
+use sengi_base::{Context, ErrorKind, Result, durable};
 use sengi_proto::NodeId;
 use serde::{Deserialize, Serialize};
 

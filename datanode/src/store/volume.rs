@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use sengi_common::daemon::{FolderLock, LOCK_FILE};
-use sengi_common::stored::{self, Format};
-use sengi_common::{Context, ErrorKind, Result, durable};
+use sengi_base::lock::{FolderLock, LOCK_FILE};
+use sengi_base::stored::{self, Format};
+use sengi_base::{Context, ErrorKind, Result, durable};
 use sengi_proto::{BlockId, NodeId};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use sengi_common::linux;
+use sengi_base::linux;
 
 use super::replica::Replica;
 

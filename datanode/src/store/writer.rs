@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use sengi_common::{Result, durable, fail};
+use sengi_base::{Result, durable, fail};
 use sengi_proto::packet::Packet;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, Stamp, checksums_length};
 

@@ -8,13 +8,15 @@ use std::io::Read;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use sengi_common::security::{self, Scope};
-use sengi_common::{ErrorKind, Result, Stream, audit, error, fail, monitoring};
+use sengi_base::{ErrorKind, Result, error, fail};
+use sengi_net::Stream;
+use sengi_net::security::{self, Scope};
 use sengi_proto::transfer::{
     BlockOpResponse, MESSAGE_LIMIT, OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock, Operation, Status,
     VERSION,
 };
 use sengi_proto::{read_message, write_message};
+use sengi_server::{audit, monitoring};
 
 use crate::DataNode;
 

@@ -2,9 +2,10 @@
 
 use std::sync::mpsc;
 
-use sengi_common::pipeline::{self, BadLink};
-use sengi_common::settings::MAX_REPLICATION;
-use sengi_common::{ErrorKind, Result, Stream, fail};
+use sengi_base::settings::MAX_REPLICATION;
+use sengi_base::{ErrorKind, Result, fail};
+use sengi_net::Stream;
+use sengi_net::pipeline::{self, BadLink};
 use sengi_proto::packet::{HEARTBEAT_SEQNO, Packet};
 use sengi_proto::transfer::{BlockOpResponse, OpWriteBlock, Stage};
 use sengi_proto::{ChecksumKind, Stamp, write_message};
@@ -110,7 +111,7 @@ impl<'a> Receiver<'a> {
             packet.read(upstream)?;
             let is_last = packet.header.last_packet_in_block;
             let outcome = if self.kind.verified_length(&packet.data, &packet.checksums) < packet.data.len() {
-                Outcome::FailedHere(sengi_common::error!(Damaged, "a packet arrived with a wrong checksum"))
+                Outcome::FailedHere(sengi_base::error!(Damaged, "a packet arrived with a wrong checksum"))
             } else if let Some(Err(error)) = downstream.as_mut().map(|downstream| packet.write(downstream)) {
                 Outcome::NotForwarded(error.into())
             } else {
@@ -132,7 +133,7 @@ impl<'a> Receiver<'a> {
         if packet.header.seqno == HEARTBEAT_SEQNO {
             return Ok(());
         }
-        sengi_common::monitoring::count("sengi_datanode_received_bytes_total", packet.data.len() as u64);
+        sengi_server::monitoring::count("sengi_datanode_received_bytes_total", packet.data.len() as u64);
         let stored = self.writer.write(packet, self.kind).and_then(|()| match packet.header {
             header if header.last_packet_in_block => self.finish().and_then(|()| {
                 if header.sync_block() && !self.node.sync_on_close { self.writer.sync() } else { Ok(()) }

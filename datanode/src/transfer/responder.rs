@@ -1,7 +1,8 @@
 //! Acknowledgements on their way back up a pipeline.
 
-use sengi_common::pipeline::{self, BadLink};
-use sengi_common::{Error, Stream};
+use sengi_base::Error;
+use sengi_net::Stream;
+use sengi_net::pipeline::{self, BadLink};
 use sengi_proto::packet::PacketHeader;
 use sengi_proto::transfer::{PipelineAck, Status};
 use sengi_proto::write_message;

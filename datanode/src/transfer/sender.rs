@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use md5::{Digest, Md5};
-use sengi_common::{Result, Stream, error, fail, monitoring, pipeline, security};
+use sengi_base::{Result, error, fail};
+use sengi_net::{Stream, pipeline, security};
 use sengi_proto::fs::Block;
 use sengi_proto::packet::PacketHeader;
 use sengi_proto::transfer::{
@@ -14,6 +15,7 @@ use sengi_proto::transfer::{
     ReadOpChecksumInfo, Stage,
 };
 use sengi_proto::{CHUNK_SIZE, read_message, write_message};
+use sengi_server::monitoring;
 
 use super::refusing;
 use crate::DataNode;

@@ -7,7 +7,7 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use sengi_common::parallel;
+use sengi_base::parallel;
 
 use crate::figures::{Figure, seconds};
 
@@ -35,7 +35,7 @@ pub fn sort_records(input: &Path) -> Figure {
         for (part, offset) in index.chunks(10_000).zip((0..).step_by(1_000_000)) {
             let sorted: Vec<[u8; 100]> = part.iter().map(|&entry| records[entry as u32 as usize]).collect();
             file.write_all_at(sorted.as_flattened(), offset).unwrap();
-            sengi_common::linux::start_writeback(&file, offset, 1_000_000);
+            sengi_base::linux::start_writeback(&file, offset, 1_000_000);
         }
         file.sync_data().unwrap();
     })
@@ -45,8 +45,7 @@ pub fn sort_records(input: &Path) -> Figure {
 pub fn send_file(input: &Path) -> f64 {
     let (listener, file) = (TcpListener::bind("127.0.0.1:0").unwrap(), std::fs::File::open(input).unwrap());
     let mut receiver = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let mut sender =
-        sengi_common::Stream::new(listener.accept().unwrap().0, std::time::Duration::from_secs(60)).unwrap();
+    let mut sender = sengi_net::Stream::new(listener.accept().unwrap().0, std::time::Duration::from_secs(60)).unwrap();
     std::thread::spawn(move || sender.send_file(&file, 0, file.metadata().unwrap().len()).unwrap());
     let mut buffer = vec![0; 512 << 10];
     seconds(|| while receiver.read(&mut buffer).unwrap() > 0 {})

@@ -51,8 +51,8 @@ pub fn tasks() {
 /// Makes empty files in no order of their names, with many calls in flight.
 fn fill(cluster: &Cluster, folder: &str, files: u32) {
     const BATCH: u32 = 500;
-    sengi_common::parallel::map(vec![0, 1], 2, |half| {
-        let mut client = Client::connect(&cluster.address, &sengi_common::daemon::account_name(), fastrand::u128(..));
+    sengi_base::parallel::map(vec![0, 1], 2, |half| {
+        let mut client = Client::connect(&cluster.address, &sengi_base::linux::account_name(), fastrand::u128(..));
         for first in (half * BATCH..files).step_by(2 * BATCH as usize) {
             for is_closing in [false, true] {
                 for number in first..first + BATCH {

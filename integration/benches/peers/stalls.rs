@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use sengi_base::clock::Now;
+use sengi_base::linux::account_name;
 use sengi_client::internal::Internals;
 use sengi_client::{FileSystem, Settings};
-use sengi_common::clock::Now;
-use sengi_common::daemon::account_name;
-use sengi_common::rpc::{self, Connection};
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Run, http, own_loopback_address, sengi, wait_until};
 use sengi_namenode::core::{Core, User};
 use sengi_namenode::stored::{Namespace, Ownership, write_checkpoint};
+use sengi_net::rpc::{self, Connection};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{self, Heartbeat, Registration};
 use sengi_proto::fs::{self, NodeState};
@@ -78,7 +78,7 @@ fn make_namespace(folder: &Path) -> Vec<fs::Block> {
     let ownership = Ownership { owner: account_name().into(), group: "supergroup".into() };
     let namespace = Namespace::new("bench".to_owned(), &ownership, 0).unwrap();
     let mut core = Core::new(namespace, Settings::default(), account_name(), 1);
-    core.set_time(Now { wall_ms: sengi_common::clock::wall_ms(), uptime: Duration::ZERO });
+    core.set_time(Now { wall_ms: sengi_base::clock::wall_ms(), uptime: Duration::ZERO });
     for number in [1, 2] {
         let session = core.register(&superuser, registration(number)).unwrap();
         core.heartbeat(session, Heartbeat { ends_full_report: true, ..heartbeat(&[]) }).unwrap();

@@ -22,11 +22,11 @@ fn disk_rate(copies: usize, buffer: &[u8]) -> f64 {
     let write = |mut file: &std::fs::File| {
         for mebibyte in 0..MEBIBYTES as u64 {
             file.write_all(buffer).unwrap();
-            sengi_common::linux::start_writeback(file, mebibyte << 20, 1 << 20);
+            sengi_base::linux::start_writeback(file, mebibyte << 20, 1 << 20);
         }
         file.sync_data().unwrap();
     };
-    rate(|| drop(sengi_common::parallel::map(files.iter().collect(), copies, write)))
+    rate(|| drop(sengi_base::parallel::map(files.iter().collect(), copies, write)))
 }
 
 pub fn transfer() {
@@ -54,7 +54,7 @@ pub fn transfer() {
         let [written, read, disk] = samples.map(|samples| Figure::of(RATE, samples));
         let options = format!("io --sync -Ddfs.checksum.type=CRC32 --replication {replicas}");
         let printed = peer("hdfs-bench").arg(hdfs.url()).args(options.split(' ')).ok();
-        let work = format!("Write 1 GiB, synced, {}", sengi_common::text::count(replicas, "replica"));
+        let work = format!("Write 1 GiB, synced, {}", sengi_base::text::count(replicas, "replica"));
         compare(&work, written, "HDFS", Figure::printed(RATE, &printed, "write_MiB_per_s"));
         compare(&work, written, "Limit: plain files", disk);
         if replicas == 1 {

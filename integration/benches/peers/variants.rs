@@ -22,7 +22,7 @@ pub fn streaming() {
 pub fn small_files() {
     let (cluster, text) = (cluster_with(&corpus("100")), std::fs::read(corpus("100")).unwrap());
     let lines: Vec<&[u8]> = text.split_inclusive(|&byte| byte == b'\n').collect();
-    sengi_common::parallel::map((0..10_000).collect(), 16, |file: usize| {
+    sengi_base::parallel::map((0..10_000).collect(), 16, |file: usize| {
         let part = &lines[lines.len() * file / 10_000..lines.len() * (file + 1) / 10_000];
         cluster.fs.write(&format!("/small/{file}"), &part.concat()).unwrap();
     });

@@ -54,7 +54,7 @@ impl Injector<'_> {
         match kind {
             Kind::PowerCut => {
                 let victims: Vec<usize> = if self.random.bool() { (0..SERVERS).collect() } else { vec![host] };
-                sengi_common::parallel::map(victims.iter().map(|&host| &rack.disks[host]).collect(), SERVERS, |disk| {
+                sengi_base::parallel::map(victims.iter().map(|&host| &rack.disks[host]).collect(), SERVERS, |disk| {
                     disk.cut()
                 });
                 victims.iter().flat_map(|&host| daemons_of(host)).for_each(|daemon| rack.kill(daemon));
@@ -122,7 +122,7 @@ impl Injector<'_> {
             // Unless its removal is synced, the next power cut brings it back.
             Undo::Delete(filler) => {
                 std::fs::remove_file(&filler).unwrap();
-                sengi_common::durable::sync_folder(filler.parent().unwrap()).unwrap();
+                sengi_base::durable::sync_folder(filler.parent().unwrap()).unwrap();
             }
             Undo::StartInTurn => {
                 let mut daemons: Vec<Daemon> = (0..SERVERS).flat_map(daemons_of).collect();

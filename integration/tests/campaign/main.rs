@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use faults::{Injector, Kind};
 use rack::{CLIENT, Rack, SERVERS};
+use sengi_base::clock::wall_ms;
 use sengi_client::{FileSystem, JobState, Jobs, Settings};
-use sengi_common::clock::wall_ms;
 use sengi_integration::hosts::Hosts;
 use sengi_integration::workload::{Progress, Writer, while_writing};
 use sengi_integration::{Run, data, wait_until};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rustix::process::Signal;
-use sengi_common::linux;
+use sengi_base::linux;
 use sengi_integration::disk::Disk;
 use sengi_integration::hosts::Hosts;
 use sengi_integration::{Run, Running, program};

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
-use sengi_common::daemon::account_name;
+use sengi_base::linux::account_name;
 use sengi_integration::hadoop_rpc::{self, Client};
 use sengi_integration::{Cluster, Run, wait_until};
 use sengi_proto::hadoop::{Flag, MkdirsRequest, Permission};
@@ -155,12 +155,12 @@ fn clients_that_wait_for_a_job_leave_room_for_its_reducer() {
     let client = crate::troubled(&cluster, &options).start();
     let id = cluster.job(1).id();
     let jobtracker = cluster.pids("jobtracker")[0];
-    let before = sengi_common::linux::open_descriptors(jobtracker);
+    let before = sengi_base::linux::open_descriptors(jobtracker);
     std::thread::scope(|scope| {
         for _ in 0..FEW_DESCRIPTORS / 2 {
             scope.spawn(|| sengi_client::Jobs::of(&cluster.fs).unwrap().get(&id).unwrap().wait().unwrap());
         }
-        wait_until("they have every place", || sengi_common::linux::open_descriptors(jobtracker) >= before + 90);
+        wait_until("they have every place", || sengi_base::linux::open_descriptors(jobtracker) >= before + 90);
         std::fs::write(gate, "").unwrap();
     });
     client.finish().succeeded();

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
-use sengi_common::daemon::account_name;
+use sengi_base::linux::account_name;
 use sengi_integration::hadoop_rpc::{Client, OPENING};
 use sengi_integration::{Cluster, data};
 use sengi_proto::hadoop::{DeleteRequest, Empty, Flag, LocationsRequest, MkdirsRequest, Permission, RenameRequest};

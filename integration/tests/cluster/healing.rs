@@ -123,7 +123,7 @@ fn a_thousand_damaged_replicas_give_no_wrong_byte() {
             damaged += 1;
         }
     }
-    let failures = sengi_common::parallel::map(counts.into_iter().enumerate().collect(), 100, |(block, count)| {
+    let failures = sengi_base::parallel::map(counts.into_iter().enumerate().collect(), 100, |(block, count)| {
         let (mut reader, mut read, written) =
             (cluster.fs.open("/f").unwrap(), Vec::new(), &content[block * SIZE..][..SIZE]);
         reader.seek(SeekFrom::Start((block * SIZE) as u64)).unwrap();

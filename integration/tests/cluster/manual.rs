@@ -10,7 +10,7 @@ fn the_settings_page_lists_what_the_code_reads() {
         settings as their defaults. Sizes take suffixes, as in `64k` or `1g`, and so do times, as in `500ms` or `3s`.\n\
         Names that are not listed here are passed on to tasks, unless they start with `sengi.`.\n\n\
         | Name, and older names | Default | Meaning |\n|---|---|---|\n".to_owned();
-    for setting in sengi_common::settings::ALL {
+    for setting in sengi_base::settings::ALL {
         let names: Vec<String> =
             [&[setting.name], setting.old_names].concat().iter().map(|name| format!("`{name}`")).collect();
         page +=

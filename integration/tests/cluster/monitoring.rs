@@ -1,8 +1,8 @@
 //! Health, metrics, and daemons that are started one by one.
 
 use rustix::process::Signal;
-use sengi_common::rpc::{Connection, block_on};
 use sengi_integration::{Cluster, Run, http, wait_until};
+use sengi_net::rpc::{Connection, block_on};
 use sengi_proto::datanode::{Heartbeat, Registration};
 use sengi_proto::fs::Node;
 
@@ -50,7 +50,7 @@ fn a_node_of_another_version_is_refused() {
         registration: Some(Registration { node, protocol: 99, ..Registration::default() }),
         ..Heartbeat::default()
     };
-    let namenode = Connection::new("NameNode", &cluster.address, &sengi_common::daemon::account_name()).unwrap();
+    let namenode = Connection::new("NameNode", &cluster.address, &sengi_base::linux::account_name()).unwrap();
     let refusal = block_on(async { namenode.open(opening).await?.receive().await }).unwrap_err().to_string();
     assert!(
         refusal.contains("protocol version 99") && cluster.sengi("admin report").ok().contains("Refused future"),

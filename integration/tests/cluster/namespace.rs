@@ -127,7 +127,7 @@ fn owners_and_modes_are_enforced() {
 fn a_listing_of_several_pages_is_whole_and_in_order() {
     let cluster = Cluster::start("--nodes 1");
     let paths: Vec<String> = (0..2500).map(|number| format!("/d/{number:04}")).collect();
-    sengi_common::parallel::map(paths.clone(), 16, |path| cluster.fs.create_dir_all(&path).unwrap());
+    sengi_base::parallel::map(paths.clone(), 16, |path| cluster.fs.create_dir_all(&path).unwrap());
     assert_eq!(cluster.fs.list("/d").unwrap().into_iter().map(|entry| entry.path).collect::<Vec<_>>(), paths);
     assert_eq!(cluster.fs.summarize("/d").unwrap().directories, 2501);
 }

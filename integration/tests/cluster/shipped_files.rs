@@ -2,10 +2,10 @@
 
 use prost::Message;
 use rustix::process::Signal;
+use sengi_base::linux::descendants;
+use sengi_base::stored::Format;
 use sengi_client::internal::JobTracker;
 use sengi_client::{JobState, JobStatus, Jobs};
-use sengi_common::linux::descendants;
-use sengi_common::stored::Format;
 use sengi_integration::{Cluster, Run, wait_until};
 use sengi_proto::InodeId;
 use sengi_proto::jobs::{JobSpec, NewJobRequest, SubmitJobRequest};

@@ -1,9 +1,9 @@
 //! Jobs that are staged by hand, as sengi's own client never would.
 
 use prost::Message;
+use sengi_base::stored::Format;
 use sengi_client::internal::JobTracker;
 use sengi_client::{FileSystem, Jobs, Result, Settings};
-use sengi_common::stored::Format;
 use sengi_integration::{Cluster, wait_until};
 use sengi_proto::InodeId;
 use sengi_proto::jobs::{
@@ -84,7 +84,7 @@ fn the_staging_root_is_the_superusers_and_a_mark_made_by_hand_is_no_job() {
     fs.create_dir_all("/tmp/sengi-staging").unwrap();
     let new = stage(&fs, |_, _| {});
     let root = fs.status("/tmp/sengi-staging").unwrap();
-    assert_eq!((root.owner, root.mode), (sengi_common::daemon::account_name(), 0o755));
+    assert_eq!((root.owner, root.mode), (sengi_base::linux::account_name(), 0o755));
 
     fs.create_dir(&format!("{}/accepted-0", new.staging)).unwrap();
     cluster.kill("jobtracker");

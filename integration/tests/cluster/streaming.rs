@@ -301,7 +301,7 @@ fn failures_name_their_cause_and_have_hadoops_exit_status() {
 fn inputs_may_be_many_and_a_job_may_run_in_the_background() {
     let cluster = Cluster::start("--nodes 1");
     let name = |number: usize| format!("/{}{number}", "n".repeat(900));
-    sengi_common::parallel::map((0..200).collect(), 8, |number| cluster.fs.write(&name(number), b"x\n").unwrap());
+    sengi_base::parallel::map((0..200).collect(), 8, |number| cluster.fs.write(&name(number), b"x\n").unwrap());
     let inputs: String = (0..200).map(|number| format!(" {}", name(number))).collect();
     let mut command = cluster.sengi(&format!("run streaming -mapper cat -reducer wc -output /long -input {inputs}"));
     command.arg("-Dsengi.input.combine=true").ok();

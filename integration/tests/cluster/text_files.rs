@@ -97,7 +97,7 @@ fn compressed_output_is_named_for_its_codec_and_reads_back() {
 #[test]
 fn small_files_in_nested_folders_are_packed_by_node() {
     let cluster = Cluster::start("-Ddfs.replication=1");
-    let texts = sengi_common::parallel::map((0..300).collect(), 8, |number: u64| {
+    let texts = sengi_base::parallel::map((0..300).collect(), 8, |number: u64| {
         let text = data::text(number, 1000);
         cluster.fs.write(&format!("/in/{}/{number}", number % 7), &text).map(|()| text).unwrap()
     });

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use rustix::process::Signal;
-use sengi_common::daemon::account_name;
+use sengi_base::linux::account_name;
 use sengi_integration::http::{self, Reply};
 use sengi_integration::{Cluster, Run, data, wait_until};
 
@@ -45,7 +45,7 @@ fn a_file_goes_in_and_out_through_the_address_that_the_client_used() {
 #[test]
 fn a_long_listing_is_whole() {
     let cluster = Cluster::start("--nodes 1");
-    sengi_common::parallel::map((0..2100).collect(), 16, |it: u32| {
+    sengi_base::parallel::map((0..2100).collect(), 16, |it: u32| {
         cluster.fs.create_dir_all(&format!("/d/{it:04}")).unwrap()
     });
     let listing = ask(&cluster, "GET /d?op=LISTSTATUS", b"").json();

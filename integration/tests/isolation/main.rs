@@ -4,7 +4,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use sengi_common::linux;
+use sengi_base::linux;
 use sengi_integration::{Cluster, Run, is_alive, program, wait_until};
 
 /// Runs a script as the mapper of a job with these options, and returns its stdout and stderr.

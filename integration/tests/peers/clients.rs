@@ -7,7 +7,7 @@ fn run_script(cluster: &Cluster, name: &str) {
     let script = repository().join("integration/tests/peers").join(name);
     peer("python")
         .arg(script)
-        .args([&cluster.address, &sengi_common::daemon::account_name()])
+        .args([&cluster.address, &sengi_base::linux::account_name()])
         .current_dir(&cluster.home)
         .ok();
 }

@@ -13,7 +13,7 @@ fn prepare() -> TempDir {
     let script = std::fs::read_to_string(repository().join("integration/compat/shell-commands.txt")).unwrap();
     let lines: String = script.lines().filter(|line| !line.starts_with('#')).map(|line| format!("{line}\n")).collect();
     let script =
-        lines.replace("PWD", folder.path().to_str().unwrap()).replace("USER", &sengi_common::daemon::account_name());
+        lines.replace("PWD", folder.path().to_str().unwrap()).replace("USER", &sengi_base::linux::account_name());
     std::fs::create_dir_all(folder.path().join("tree/sub")).unwrap();
     let big = String::from_utf8(data::text(1, 3_000_000)).unwrap().replace(|c: char| !c.is_ascii(), "_");
     for (name, content) in [

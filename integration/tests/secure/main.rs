@@ -5,8 +5,8 @@ mod routes;
 use std::process::Command;
 
 use sengi_client::JobState;
-use sengi_common::security::{self, Token};
 use sengi_integration::{Cluster, Run, data, program, wait_until};
+use sengi_net::security::{self, Token};
 
 /// A command of the user whose token this is.
 fn as_holder(cluster: &Cluster, token: &str, words: &str) -> Command {

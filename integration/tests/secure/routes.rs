@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
-use sengi_common::rpc::{Connection, block_on};
-use sengi_common::security::{self, Claims, Scope, Token};
-use sengi_common::{ErrorKind, Stream};
+use sengi_base::ErrorKind;
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Cluster, Run, http};
+use sengi_net::Stream;
+use sengi_net::rpc::{Connection, block_on};
+use sengi_net::security::{self, Claims, Scope, Token};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
 use sengi_proto::{
     AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, read_message, write_message,
@@ -33,7 +34,7 @@ fn connect(address: &str, token: Option<&Token>) -> Connection {
     Connection::new("daemon", address, user.unwrap_or("owner")).unwrap().with_token(token.cloned())
 }
 
-fn is_refusal<T>(outcome: sengi_common::Result<T>) -> bool {
+fn is_refusal<T>(outcome: sengi_base::Result<T>) -> bool {
     outcome.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use sengi_common::clock::Now;
+use sengi_base::clock::Now;
 
 pub const MASTER: usize = 0;
 pub const WORKERS: std::ops::Range<usize> = 1..6;

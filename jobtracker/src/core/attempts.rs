@@ -1,6 +1,6 @@
 //! How attempts end, and what that means for their tasks.
 
-use sengi_common::{Result, text};
+use sengi_base::{Result, text};
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{AttemptReport, AttemptState, FetchFailureRequest, JobState, TaskKind};
 use sengi_proto::{AttemptId, JobId};

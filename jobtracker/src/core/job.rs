@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sengi_common::Settings;
-use sengi_common::settings::{self, Configure};
+use sengi_base::Settings;
+use sengi_base::settings::{self, Configure};
 use sengi_proto::jobs::verdict::Writer;
 use sengi_proto::jobs::{AttemptState, FileRange, JobSpec, JobState, Locality, Priority, SplitMeta, TaskKind};
 use sengi_proto::{AttemptId, JobId};

@@ -1,6 +1,6 @@
 //! A job's way from submission to history.
 
-use sengi_common::{Result, error, fail};
+use sengi_base::{Result, error, fail};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{JobSpec, JobState, Priority, SplitMeta, StoredAttempt, StoredJob, TaskKind, Verdict};
 
@@ -18,7 +18,7 @@ pub struct Submission {
     pub earlier_runs: u32,
 }
 
-pub fn unknown(job: JobId) -> sengi_common::Error {
+pub fn unknown(job: JobId) -> sengi_base::Error {
     error!(NotFound, "there is no job {job}; `sengi job list` shows those that are remembered")
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use sengi_common::settings::Policy;
+use sengi_base::settings::Policy;
 use sengi_proto::JobId;
 use sengi_proto::jobs::Priority;
 

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use sengi_common::settings::Speculation;
+use sengi_base::settings::Speculation;
 use sengi_proto::jobs::TaskKind;
 use sengi_proto::{AttemptId, JobId};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sengi_common::Result;
+use sengi_base::Result;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{
     Attempt, AttemptList, AttemptState, JobSpec, JobState, JobStatus, ListAttemptsRequest, MapOutput, MapOutputList,
@@ -126,7 +126,7 @@ impl Core {
     /// The current results of the maps that have settled since a reducer last asked.
     pub fn map_outputs(&self, user: &str, id: JobId, skip: u32) -> Result<MapOutputList> {
         self.check_owner(user, id)?;
-        let job = self.jobs.get(&id).ok_or_else(|| sengi_common::error!(NotFound, "{id} has ended"))?;
+        let job = self.jobs.get(&id).ok_or_else(|| sengi_base::error!(NotFound, "{id} has ended"))?;
         let news = job.settled_maps.get(skip as usize..).unwrap_or_default();
         let news = &news[..news.len().min(OUTPUT_PAGE)];
         let outputs = news.iter().collect::<BTreeSet<_>>().into_iter().filter_map(|&index| {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use sengi_common::rpc::check_name;
-use sengi_common::{Result, daemon, error, fail};
+use sengi_base::text::check_name;
+use sengi_base::{Result, error, fail};
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{self, AttemptReport, AttemptState, TaskKind, TrackerOrder, TrackerRegistration};
 use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
@@ -160,7 +160,10 @@ impl Liveness {
 impl Core {
     pub(super) fn liveness(&self) -> Liveness {
         Liveness {
-            heard_since: self.now.uptime.saturating_sub(4 * daemon::heartbeat_interval(self.rules.node_timeout)),
+            heard_since: self
+                .now
+                .uptime
+                .saturating_sub(4 * sengi_base::clock::heartbeat_interval(self.rules.node_timeout)),
         }
     }
 

@@ -5,9 +5,9 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use sengi_base::settings::PARTITION_HASH;
+use sengi_base::{Error, Result, text};
 use sengi_client::{Attempt, Counters, JobHandle, JobState, JobStatus};
-use sengi_common::settings::PARTITION_HASH;
-use sengi_common::{Error, Result, text};
 use serde::Serialize;
 
 use crate::engine::counters::{EMPTY_REDUCERS, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_INPUT_GROUPS};

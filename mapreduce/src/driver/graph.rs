@@ -2,10 +2,10 @@
 
 use std::sync::mpsc;
 
+use sengi_base::error;
+use sengi_base::settings::{Configure, PARTITION_HASH, PartitionHash};
 use sengi_client::internal::{Internals, Location, base_name, matches};
 use sengi_client::{FileSystem, JobHandle, JobState, JobStatus};
-use sengi_common::error;
-use sengi_common::settings::{Configure, PARTITION_HASH, PartitionHash};
 
 use super::stages::{Earlier, Ticket};
 use super::{Driver, display, require_success};

@@ -1,8 +1,8 @@
 //! Running on local files through a private cluster, where they have the same absolute paths.
 
+use sengi_base::Result;
 use sengi_client::FileSystem;
 use sengi_client::internal::{Copier, guarding, parent, unfinished_name};
-use sengi_common::Result;
 
 pub struct Mirror {
     pub local: FileSystem,

@@ -10,9 +10,9 @@ mod stages;
 
 use std::io::Read;
 
+use sengi_base::error;
 use sengi_client::internal::{Internals, has_shown_end, mapped_local};
 use sengi_client::{FileStatus, FileSystem, JobHandle, JobState, JobStatus, Settings};
-use sengi_common::error;
 
 use self::mirror::Mirror;
 use self::rounds::Rounds;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{linux, process};
 use sengi_client::internal::{choose_cluster, interrupt_copies, mapped_local};
 use sengi_client::{FileSystem, Settings};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{linux, process};
 use sengi_proto::PROTOCOL_VERSION;
 
 use super::display::{self, Style};
@@ -72,7 +72,7 @@ struct CommandLine {
 }
 
 impl Options {
-    pub fn parse_settings(&self) -> sengi_common::Result<Settings> {
+    pub fn parse_settings(&self) -> sengi_base::Result<Settings> {
         let mut settings = self.base.clone();
         self.config.iter().try_for_each(|file| settings::load_toml(&mut settings, file))?;
         self.settings.iter().try_for_each(|assignment| settings.assign(assignment))?;
@@ -89,7 +89,7 @@ pub fn main(registry: Registry, driver: impl FnOnce(&mut Driver) -> Result<()>) 
     if std::env::args_os().nth(1).is_some_and(|argument| argument == TASK_ARGUMENT) {
         return serve_tasks(&registry);
     }
-    sengi_common::logging::for_command();
+    sengi_base::logging::for_command();
     let CommandLine { cluster, options } = CommandLine::parse();
     if options.mirror {
         // The private cluster ends with the command that started this program.
@@ -121,7 +121,7 @@ pub fn drive(
     registry: Registry,
     ships_program: bool,
     work: impl FnOnce(&mut Driver) -> Result<()>,
-) -> sengi_common::Result<()> {
+) -> sengi_base::Result<()> {
     let settings = options.parse_settings()?;
     let address = choose_cluster(cluster, &settings);
     let fs = if options.local || address.starts_with("file:") {

@@ -7,10 +7,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 use std::time::Duration;
 
+use sengi_base::settings::Configure;
+use sengi_base::{Context, clock, error, linux};
 use sengi_client::internal::{Internals, join};
 use sengi_client::{CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings};
-use sengi_common::settings::Configure;
-use sengi_common::{Context, clock, daemon, error, linux};
 use sengi_proto::{InodeId, JobId};
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,7 @@ impl Stages {
     pub fn new(fs: &FileSystem, options: &Options) -> Self {
         let (user, temporary) = match fs.cluster() {
             Ok(cluster) => (cluster.namenode().user().to_owned(), "/tmp".to_owned()),
-            Err(_) => (daemon::account_name(), std::env::temp_dir().to_string_lossy().into_owned()),
+            Err(_) => (sengi_base::linux::account_name(), std::env::temp_dir().to_string_lossy().into_owned()),
         };
         let root = join(&temporary, &format!("sengi-stages-{}", user.replace('/', "_")));
         let (root, (program, placeholders, used)) = (fs.resolve(&root).unwrap_or(root), Default::default());
@@ -255,7 +255,7 @@ impl Stages {
 
     pub fn remove_all(&mut self) {
         if self.is_root_ready {
-            sengi_common::parallel::map(self.used.iter().collect(), 8, |path| self.fs.remove_all(path));
+            sengi_base::parallel::map(self.used.iter().collect(), 8, |path| self.fs.remove_all(path));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sengi_common::{Result, linux};
+use sengi_base::{Result, linux};
 
 use super::prefix::prefix;
 use super::run::{RunWriter, parse_record, push_record};

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use sengi_base::settings::{PARTITION_HASH, SORT_MB, SPILL_PERCENT};
 use sengi_client::internal::Internals;
-use sengi_common::settings::{PARTITION_HASH, SORT_MB, SPILL_PERCENT};
 
 use super::sorter::Sorter;
 use super::spills::Spills;

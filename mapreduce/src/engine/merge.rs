@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use sengi_common::{Context, Result};
+use sengi_base::{Context, Result};
 
 use super::batch::{Batch, WARM_AHEAD};
 use super::prefix::{is_whole, prefix};
@@ -235,7 +235,7 @@ impl Merge {
 }
 
 pub fn merge_width(task: &Task) -> usize {
-    (task.setting(&sengi_common::settings::SORT_FACTOR) as usize).min(WIDEST_MERGE)
+    (task.setting(&sengi_base::settings::SORT_FACTOR) as usize).min(WIDEST_MERGE)
 }
 
 pub fn scratch_file(folder: &Path) -> Result<std::fs::File> {

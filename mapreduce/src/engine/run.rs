@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use sengi_common::{Context, Result, error};
+use sengi_base::{Context, Result, error};
 
 use crate::Task;
 use crate::formats::{BlockCodec, BlockWriter};
@@ -292,6 +292,6 @@ impl RunReader {
     }
 }
 
-fn damaged() -> sengi_common::Error {
+fn damaged() -> sengi_base::Error {
     error!(Damaged, "sorted data on the task's local disk fails its checksum")
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 
 use super::batch::Batch;
 use super::spills::Spills;

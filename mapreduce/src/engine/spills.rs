@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use sengi_common::{Context, Result, error};
+use sengi_base::{Context, Result, error};
 
 use super::batch::Batch;
 use super::counters;
@@ -163,7 +163,7 @@ impl Spills {
         if level.spills < merge_width(&self.task) && (level.runs.len() < LISTED_RUNS_LIMIT || level.spills < 2) {
             return Ok(());
         }
-        let empty = || Ok::<_, sengi_common::Error>(Level::new(RunWriter::new(scratch_file(self.store.scratch())?, 0)));
+        let empty = || Ok::<_, sengi_base::Error>(Level::new(RunWriter::new(scratch_file(self.store.scratch())?, 0)));
         let replacement = if depth == 0 { self.new_output(None)? } else { empty()? };
         let mut next = if depth + 1 < self.levels.len() { self.levels.remove(depth + 1) } else { empty()? };
         let full = std::mem::replace(&mut self.levels[depth], replacement);

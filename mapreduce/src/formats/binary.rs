@@ -3,9 +3,9 @@
 
 use std::io::{Read, Seek, SeekFrom};
 
+use sengi_base::settings::{BINARY_AS_TEXT, Configure};
+use sengi_base::{Result, fail};
 use sengi_client::{FileSystem, Settings};
-use sengi_common::settings::{BINARY_AS_TEXT, Configure};
-use sengi_common::{Result, fail};
 
 /// How many bytes at each end of a file are looked at.
 pub const SAMPLE_SIZE: usize = 64;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use sengi_common::error;
+use sengi_base::error;
 use serde::{Deserialize, Serialize};
 
 use super::{Input, Planner, Split};

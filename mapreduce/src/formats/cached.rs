@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sengi_common::settings::LOOP_CACHE;
+use sengi_base::settings::LOOP_CACHE;
 use serde::{Deserialize, Serialize};
 
 use super::{Input, Planner, Split};

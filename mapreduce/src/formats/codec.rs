@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 
-use sengi_common::{Result, error, fail};
+use sengi_base::{Result, error, fail};
 
 use super::blocks::{BlockCodec, BlockReader, BlockWriter};
 
@@ -118,7 +118,7 @@ struct Unpacking<R>(R);
 
 impl<R: io::Read> io::Read for Unpacking<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|cause| match cause.downcast::<sengi_common::Error>() {
+        self.0.read(buffer).map_err(|cause| match cause.downcast::<sengi_base::Error>() {
             Ok(own) => own.into(),
             Err(cause) => error!(Damaged, "the compressed data is truncated or damaged: {cause}").into(),
         })

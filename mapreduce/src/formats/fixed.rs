@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use sengi_common::error;
+use sengi_base::error;
 
 use super::{Codec, FileSplit, Input, Planner, Split};
 use crate::{Result, Task};

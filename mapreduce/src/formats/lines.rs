@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use sengi_common::settings::LINE_LIMIT;
+use sengi_base::settings::LINE_LIMIT;
 
 use crate::Result;
 

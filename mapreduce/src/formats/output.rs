@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use sengi_base::settings::{COMPRESS_OUTPUT, Configure, LAZY_OUTPUT, OUTPUT_CODEC, OUTPUT_SEPARATOR};
 use sengi_client::{Settings, Writer};
-use sengi_common::settings::{COMPRESS_OUTPUT, Configure, LAZY_OUTPUT, OUTPUT_CODEC, OUTPUT_SEPARATOR};
 
 use super::codec::Encoder;
 use super::{Codec, Output};

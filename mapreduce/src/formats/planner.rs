@@ -1,9 +1,9 @@
 //! Finding a job's input files, and cutting them into splits by Hadoop's rules.
 
+use sengi_base::settings::{BLOCK_SIZE, Configure, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN};
+use sengi_base::{error, parallel};
 use sengi_client::internal::Internals;
 use sengi_client::{FileStatus, FileSystem, Settings};
-use sengi_common::settings::{BLOCK_SIZE, Configure, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN};
-use sengi_common::{error, parallel};
 
 use super::{Codec, FileSplit, Split};
 use crate::staging::MAP_LIMIT;

@@ -5,9 +5,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use sengi_base::settings::{Configure, KEY_VALUE_SEPARATOR, LINE_LIMIT, LINES_PER_MAP, RECORD_DELIMITER};
+use sengi_base::{Context, error};
 use sengi_client::{FileStatus, FileSystem, Settings};
-use sengi_common::settings::{Configure, KEY_VALUE_SEPARATOR, LINE_LIMIT, LINES_PER_MAP, RECORD_DELIMITER};
-use sengi_common::{Context, error};
 use serde::{Deserialize, Serialize};
 
 use super::binary::{SAMPLE_SIZE, refuse_binary_formats};

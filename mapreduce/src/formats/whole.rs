@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use sengi_common::settings::LINE_LIMIT;
+use sengi_base::settings::LINE_LIMIT;
 
 use super::{FileSplit, Input, Planner, Split};
 use crate::{Result, Task};

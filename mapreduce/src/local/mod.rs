@@ -10,10 +10,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use records::{Tested, test};
+use sengi_base::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
+use sengi_base::{Context, parallel};
 use sengi_client::internal::{guarding, job_handle, join, unfinished_name};
 use sengi_client::{FileSystem, JobHandle, Settings};
-use sengi_common::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
-use sengi_common::{Context, parallel};
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{TaskKind, Winner};
 use shuffle::{LocalStore, MapOutputs};

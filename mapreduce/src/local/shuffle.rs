@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use sengi_common::linux;
+use sengi_base::linux;
 
 use crate::engine::{MapStore, Run, Shuffle, locate_partition, scratch_file};
 use crate::{Result, Task};
@@ -54,7 +54,7 @@ impl MapStore for LocalStore {
         &self.0.folder
     }
 
-    fn create(&self, size: Option<u64>) -> sengi_common::Result<File> {
+    fn create(&self, size: Option<u64>) -> sengi_base::Result<File> {
         match self.0.memory_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(size?)) {
             Ok(_) => Ok(linux::memory_file()?),
             Err(_) => scratch_file(&self.0.folder),

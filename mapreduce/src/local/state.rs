@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use sengi_base::clock;
 use sengi_client::internal::JobControl;
-use sengi_common::{clock, daemon};
 use sengi_proto::jobs::{
     Attempt, AttemptList, AttemptState, Counter, JobSpec, JobState, JobStatus, ListAttemptsRequest, Priority, TaskKind,
 };
@@ -91,7 +91,7 @@ impl LocalJob {
         outcome
     }
 
-    pub fn end(&self, outcome: sengi_common::Result<()>) {
+    pub fn end(&self, outcome: sengi_base::Result<()>) {
         let mut state = self.state.lock();
         match outcome {
             Ok(()) => state.setback = None,
@@ -103,8 +103,8 @@ impl LocalJob {
 }
 
 impl JobControl for LocalJob {
-    fn status(&self, job: JobId, wait: Duration) -> sengi_common::Result<JobStatus> {
-        let (user, mut state) = (daemon::account_name(), self.state.lock());
+    fn status(&self, job: JobId, wait: Duration) -> sengi_base::Result<JobStatus> {
+        let (user, mut state) = (sengi_base::linux::account_name(), self.state.lock());
         self.has_ended.wait_while_for(&mut state, |state| state.finish_ms.is_none(), wait);
         let (JobSpec { name, maps, reduces, output, .. }, setback) = (&*self.spec, state.setback.clone());
         let done =
@@ -130,14 +130,14 @@ impl JobControl for LocalJob {
         })
     }
 
-    fn attempts(&self, request: ListAttemptsRequest) -> sengi_common::Result<AttemptList> {
+    fn attempts(&self, request: ListAttemptsRequest) -> sengi_base::Result<AttemptList> {
         let mut attempts: Vec<Attempt> = self.state.lock().attempts().collect();
         attempts.retain(|attempt| !request.only_failed || attempt.state() == AttemptState::Failed);
         attempts.sort_by_key(|attempt| attempt.id);
         Ok(AttemptList { attempts, next: None })
     }
 
-    fn kill(&self, _: JobId) -> sengi_common::Result<()> {
+    fn kill(&self, _: JobId) -> sengi_base::Result<()> {
         let mut state = self.state.lock();
         if state.finish_ms.is_none() {
             state.stop(JobState::Killed, "stopped by its program".to_owned());

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use sengi_common::settings::ARCHIVE_LIMIT;
-use sengi_common::{Context, Error, Result, error, fail};
+use sengi_base::settings::ARCHIVE_LIMIT;
+use sengi_base::{Context, Error, Result, error, fail};
 
 use crate::formats::Codec;
 

@@ -7,9 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 pub use archive::unpack;
+use sengi_base::{Context, Result, error, fail};
 use sengi_client::FileSystem;
 use sengi_client::internal::{Copier, Location, base_name};
-use sengi_common::{Context, Result, error, fail};
 use sengi_proto::jobs::shipped_file::Role;
 
 #[derive(Clone, Debug, PartialEq)]

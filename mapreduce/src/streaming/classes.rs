@@ -1,6 +1,6 @@
 //! The Java classes that Streaming jobs name, and that sengi provides.
 
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
 
 const HADOOP: &str = "org.apache.hadoop.";
 

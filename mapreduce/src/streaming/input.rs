@@ -1,8 +1,8 @@
 //! The input format that a Streaming job's settings name.
 
+use sengi_base::error;
+use sengi_base::settings::{Configure, INPUT_FORMAT, RECORD_LENGTH};
 use sengi_client::Settings;
-use sengi_common::error;
-use sengi_common::settings::{Configure, INPUT_FORMAT, RECORD_LENGTH};
 
 use super::classes::provided;
 use crate::formats::{LineRange, read_fixed, split_fixed};

@@ -1,7 +1,7 @@
 //! Hadoop's key-field options, such as `-k1,1 -k2.3,2nr`, and the partitioner and sort order that they give.
 
 use memchr::memmem;
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 
 use crate::key::{append_terminated, hadoop_hash};
 

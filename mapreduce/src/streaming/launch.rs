@@ -6,10 +6,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, error};
 use sengi_client::internal::Internals;
-use sengi_common::security::TOKEN_VARIABLE;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, error};
+use sengi_net::security::TOKEN_VARIABLE;
 
 use super::process::CommandProcess;
 use crate::{Result, Task};
@@ -64,7 +64,7 @@ fn interpreter(program: &Path) -> Option<String> {
 }
 
 /// A relative name is sought in the task's folder first.
-fn find_program(name: &str, folder: &Path) -> sengi_common::Result<PathBuf> {
+fn find_program(name: &str, folder: &Path) -> sengi_base::Result<PathBuf> {
     let own = folder.join(name);
     let Some(mode) = own.metadata().ok().filter(|it| it.is_file()).map(|it| it.permissions().mode()) else {
         return Ok(name.into());
@@ -113,6 +113,6 @@ pub fn launch(words: &[String], variables: &[(String, String)], task: &Task) -> 
         (io::ErrorKind::NotFound, None) => {
             format!("the program {name} is not in the task's folder or on PATH; ship it with -files").into()
         }
-        _ => format!("cannot start {name}: {}", sengi_common::Error::from(error)).into(),
+        _ => format!("cannot start {name}: {}", sengi_base::Error::from(error)).into(),
     })
 }

@@ -17,9 +17,9 @@ use input::{Format, StreamInput};
 pub use key_fields::KeyFields;
 use pipe::Pipe;
 use rules::Rules;
+use sengi_base::settings::{COMBINE_INPUT, LAZY_OUTPUT, NEW_API};
+use sengi_base::text;
 use sengi_client::Settings;
-use sengi_common::settings::{COMBINE_INPUT, LAZY_OUTPUT, NEW_API};
-use sengi_common::text;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Batch, Merge, RunCombiner, RunWriter, for_each_group};

@@ -7,8 +7,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
-use sengi_common::Context;
-use sengi_common::settings::LINE_LIMIT;
+use sengi_base::Context;
+use sengi_base::settings::LINE_LIMIT;
 
 use crate::engine::scratch_file;
 use crate::{Result, Task};

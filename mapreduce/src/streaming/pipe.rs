@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use sengi_common::settings::{Configure, EXIT_IS_FAILURE, LINE_LIMIT, REPORTER_PREFIX};
-use sengi_common::{linux, text};
+use sengi_base::settings::{Configure, EXIT_IS_FAILURE, LINE_LIMIT, REPORTER_PREFIX};
+use sengi_base::{linux, text};
 
 use super::output::{BATCH, CommandOutput, LONG_LINE, is_transient};
 use super::process::CommandProcess;

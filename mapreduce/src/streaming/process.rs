@@ -7,8 +7,8 @@ use std::ffi::OsStr;
 use std::io::{self, PipeWriter};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use sengi_base::process::spawn_new_program;
 use sengi_client::internal::Internals;
-use sengi_common::process::spawn_new_program;
 
 use crate::Task;
 use crate::keeper::{Keeper, KeeperOptions};

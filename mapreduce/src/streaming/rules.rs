@@ -1,9 +1,9 @@
 //! What a Streaming job's settings say about lines, keys and partitions.
 
 use memchr::memmem::Finder;
+use sengi_base::fail;
+use sengi_base::settings::{self, Configure};
 use sengi_client::Settings;
-use sengi_common::fail;
-use sengi_common::settings::{self, Configure};
 
 use super::classes::provided;
 use super::input::Format;
@@ -22,7 +22,7 @@ pub struct Framing {
 
 impl Framing {
     /// `stream` is a name such as `map.output`.
-    fn of(settings: &Settings, stream: &str, key_fields: u32) -> sengi_common::Result<Self> {
+    fn of(settings: &Settings, stream: &str, key_fields: u32) -> sengi_base::Result<Self> {
         let is_key_only =
             match settings.text(&format!("stream.{stream}")).unwrap_or("text").trim().to_lowercase().as_str() {
                 "text" => false,

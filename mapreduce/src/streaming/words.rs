@@ -1,6 +1,6 @@
 //! Cutting a command into words: POSIX quoting, with no shell and no expansion.
 
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
 
 /// A backslash is literal, except before a quote that it can escape.
 pub fn split_words(command: &str) -> Result<Vec<String>> {

@@ -2,10 +2,10 @@
 //!
 //! They reach the output folder only by its inode, so they never touch another folder that has taken its name.
 
+use sengi_base::settings::MARK_SUCCESS;
+use sengi_base::{ErrorKind, Result, fail, parallel, tolerating};
 use sengi_client::internal::{by_inode, join, parent};
 use sengi_client::{CreateOptions, FileSystem};
-use sengi_common::settings::MARK_SUCCESS;
-use sengi_common::{ErrorKind, Result, fail, parallel, tolerating};
 use sengi_proto::jobs::{JobSpec, Winner};
 
 use crate::Task;

@@ -13,10 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use sengi_common::listener::SHUFFLE;
-use sengi_common::rpc::Connection;
-use sengi_common::settings::{COMPRESS_MAP_OUTPUT, PARALLEL_COPIES, SOCKET_TIMEOUT};
-use sengi_common::{Context, Error, Stream, error, parallel};
+use sengi_base::settings::{COMPRESS_MAP_OUTPUT, PARALLEL_COPIES, SOCKET_TIMEOUT};
+use sengi_base::{Context, Error, error, parallel};
+use sengi_net::Stream;
+use sengi_net::rpc::Connection;
+use sengi_net::stream::SHUFFLE;
 use sengi_proto::jobs::{FetchFailureRequest, MapOutputsRequest, ShuffleHeader, ShuffleRequest, ShuffledRun};
 use sengi_proto::{AttemptId, PROTOCOL_VERSION, read_message, write_message};
 

@@ -18,11 +18,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, ErrorKind, Settings, linux};
 use sengi_client::internal::{Cluster, Internals, by_inode};
-use sengi_common::rpc::{self, Connection, MESSAGE_LIMIT};
-use sengi_common::security::Token;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, ErrorKind, Settings, linux};
+use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
+use sengi_net::security::Token;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKind};
 use sengi_proto::{PROTOCOL_VERSION, read_message, write_message};
 
@@ -60,7 +60,7 @@ fn serve(registry: &Registry) -> Result<()> {
     let mut socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    sengi_common::logging::for_task();
+    sengi_base::logging::for_task();
     rpc::name_program("task");
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -107,7 +107,7 @@ impl MapStore for TrackerFiles {
         &self.scratch
     }
 
-    fn create(&self, _: Option<u64>) -> sengi_common::Result<File> {
+    fn create(&self, _: Option<u64>) -> sengi_base::Result<File> {
         let _ = std::fs::remove_file(&self.output);
         File::create_new(&self.output).context(self.output.display())
     }
@@ -154,7 +154,7 @@ impl Worker<'_> {
         let _ = std::io::Write::flush(&mut std::io::stdout());
 
         let mut report = AttemptReport { peak_memory: linux::peak_memory(), ..task.report() };
-        match outcome.map_err(sengi_common::Error::from) {
+        match outcome.map_err(sengi_base::Error::from) {
             Ok(()) => {
                 task.count(counters::CPU_TIME, cpu_time_ms() - cpu_before);
                 (report.progress, report.counters) = (1.0, task.counters());

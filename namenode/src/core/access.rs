@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use sengi_common::rpc::CallId;
-use sengi_common::{Result, fail};
+use sengi_base::CallId;
+use sengi_base::{Result, fail};
 use sengi_proto::InodeId;
 
 use super::Core;
@@ -59,7 +59,7 @@ impl Core {
             tree.path(id),
             ownership.owner,
             ownership.group,
-            sengi_common::text::mode_letters(inode.file().is_none(), inode.mode.into())
+            sengi_base::text::mode_letters(inode.file().is_none(), inode.mode.into())
         )
     }
 

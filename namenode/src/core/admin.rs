@@ -1,7 +1,7 @@
 //! What operators ask for: safe mode, decommissioning and the removal of orphans.
 
-use sengi_common::settings::Configure;
-use sengi_common::{Result, fail};
+use sengi_base::settings::Configure;
+use sengi_base::{Result, fail};
 use sengi_proto::BlockId;
 use sengi_proto::fs::{self, Done};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sengi_common::Result;
+use sengi_base::Result;
 use sengi_proto::fs::{self, Block};
 use sengi_proto::{BlockId, NodeId};
 

@@ -1,8 +1,8 @@
 //! Requests that change names and attributes. Each makes all its checks before its first edit.
 
-use sengi_common::rpc::check_name;
-use sengi_common::settings::MAX_REPLICATION;
-use sengi_common::{Result, fail};
+use sengi_base::settings::MAX_REPLICATION;
+use sengi_base::text::check_name;
+use sengi_base::{Result, fail};
 use sengi_proto::fs::{self, Done};
 use sengi_proto::{FILE_BLOCK_LIMIT, InodeId};
 

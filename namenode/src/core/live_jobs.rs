@@ -19,8 +19,8 @@
 
 use std::time::Duration;
 
-use sengi_common::rpc::check_name;
-use sengi_common::{Result, daemon, error, fail};
+use sengi_base::text::check_name;
+use sengi_base::{Result, error, fail};
 use sengi_proto::fs::Done;
 use sengi_proto::live_jobs::{self as wire, Storage};
 use sengi_proto::{InodeId, JobId, STAGING_ROOT};
@@ -80,8 +80,8 @@ impl Core {
     fn check_holder_is_gone(&self, lease: &JobTrackerLease, claim: &wire::AcquireLeaseRequest) -> Result<()> {
         let has_its_port = claim.address == lease.address;
         let silence = self.now.uptime.saturating_sub(self.jobtracker.last_heard);
-        let is_answering =
-            self.jobtracker.is_connected && silence < 4 * daemon::heartbeat_interval(self.rules.node_timeout);
+        let is_answering = self.jobtracker.is_connected
+            && silence < 4 * sengi_base::clock::heartbeat_interval(self.rules.node_timeout);
         let has_its_store = claim.store == lease.store && !is_answering;
         let has_expired = silence >= self.rules.node_timeout;
         if !(has_its_port || has_its_store || has_expired) {

@@ -1,6 +1,6 @@
 //! What Hadoop's writers leave to the NameNode to work out, and sengi's own know or do without.
 
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 use sengi_proto::fs::{Block, Lease, LocatedBlock};
 use sengi_proto::{BlockId, InodeId, NodeId};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 use sengi_proto::datanode::order::Order;
 use sengi_proto::{BlockId, NodeId, datanode, fs};
 
@@ -150,7 +150,7 @@ impl Nodes {
 impl Core {
     /// Whether the node is connected, has reported its replicas, and has missed few heartbeats.
     pub(super) fn is_responsive(&self, node: &DataNode) -> bool {
-        let patience = 4 * sengi_common::daemon::heartbeat_interval(self.rules.node_timeout);
+        let patience = 4 * sengi_base::clock::heartbeat_interval(self.rules.node_timeout);
         node.session.is_some() && node.report == BlockReport::Complete && self.now.uptime < node.last_heard + patience
     }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sengi_common::rpc::check_name;
-use sengi_common::settings::check_block_size;
-use sengi_common::{Result, error, fail};
+use sengi_base::settings::check_block_size;
+use sengi_base::text::check_name;
+use sengi_base::{Result, error, fail};
 use sengi_proto::fs::{self, Block, Entry, LocatedBlock};
 use sengi_proto::{CHUNK_SIZE, InodeId, NodeId};
 

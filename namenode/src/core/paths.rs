@@ -1,6 +1,6 @@
 //! From a path to an inode, and to the folders that have to be made on the way.
 
-use sengi_common::{Error, Result, error, fail, text};
+use sengi_base::{Error, Result, error, fail, text};
 use sengi_proto::InodeId;
 
 use super::access::{EXECUTE, STICKY, WRITE};

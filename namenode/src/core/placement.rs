@@ -1,6 +1,6 @@
 //! Where replicas go: the writer's node, a node in another rack, then a second node in that rack.
 
-use sengi_common::{Result, fail, text};
+use sengi_base::{Result, fail, text};
 use sengi_proto::NodeId;
 
 use super::Core;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sengi_common::{Error, ErrorKind, Result};
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Entry, LocatedBlock};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{Freeze, Frozen};
 use sengi_proto::fs::{self, Block};

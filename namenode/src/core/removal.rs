@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use sengi_common::{Result, fail};
+use sengi_base::{Result, fail};
 use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Done};
 

@@ -1,7 +1,7 @@
 //! What DataNodes tell the NameNode: that they live, and what they hold.
 
-use sengi_common::rpc::check_name;
-use sengi_common::{Result, fail};
+use sengi_base::text::check_name;
+use sengi_base::{Result, fail};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, Heartbeat, Registration};

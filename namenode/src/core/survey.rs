@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sengi_common::Result;
+use sengi_base::Result;
 use sengi_proto::fs::{self, NodeState};
 use sengi_proto::{BlockId, NodeId};
 

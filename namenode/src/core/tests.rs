@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use sengi_common::clock::Now;
-use sengi_common::rpc::CallId;
-use sengi_common::security::{Claims, Scope};
-use sengi_common::settings::Configure;
-use sengi_common::{ErrorKind, Settings};
+use sengi_base::CallId;
+use sengi_base::clock::Now;
+use sengi_base::settings::Configure;
+use sengi_base::{ErrorKind, Settings};
+use sengi_net::security::{Claims, Scope};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::{JobId, NodeId, PROTOCOL_VERSION, STAGING_ROOT, datanode, fs, live_jobs};
 

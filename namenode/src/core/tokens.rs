@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use sengi_common::rpc::check_name;
-use sengi_common::security::{Claims, DAEMON_USER, Scope};
-use sengi_common::{Result, fail};
+use sengi_base::text::check_name;
+use sengi_base::{Result, fail};
+use sengi_net::security::{Claims, DAEMON_USER, Scope};
 use sengi_proto::JobId;
 use sengi_proto::fs::{self, Done};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sengi_common::{Result, error, fail};
+use sengi_base::{Result, error, fail};
 use sengi_proto::fs::{self, Block, Done, Lease, LocatedBlock};
 use sengi_proto::{BlockId, FILE_BLOCK_LIMIT, InodeId, NodeId, Stamp, UNKNOWN_FLUSH_LENGTH};
 

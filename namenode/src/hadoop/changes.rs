@@ -1,9 +1,9 @@
 //! Hadoop's calls that change names and attributes.
 
-use sengi_common::Result;
-use sengi_common::hadoop::{DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file};
+use sengi_base::Result;
 use sengi_proto::fs::{self, Done, SetAttributesRequest};
 use sengi_proto::hadoop::{self, Flag, Number, PathAndNumber};
+use sengi_server::hadoop::{DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file};
 
 use crate::core::{Core, SubtreeCheck, User};
 

@@ -46,7 +46,7 @@ fn block(core: &Core, located: &fs::LocatedBlock, may_write: bool) -> hadoop::Lo
         offset: located.offset,
         locations: nodes.iter().map(Into::into).collect(),
         corrupt,
-        token: Token::new(&sengi_common::security::block_token(located.block.id, may_write).unwrap_or_default()),
+        token: Token::new(&sengi_net::security::block_token(located.block.id, may_write).unwrap_or_default()),
         is_cached: vec![false; nodes.len()],
         storage_types: vec![DISK; nodes.len()],
         storage_ids: nodes.iter().map(|node| node.id.to_string()).collect(),

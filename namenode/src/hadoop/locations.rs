@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use sengi_common::hadoop::wanting_a_file;
-use sengi_common::{ErrorKind, Result};
+use sengi_base::{ErrorKind, Result};
 use sengi_proto::hadoop::{self, Text};
 use sengi_proto::{InodeId, fs};
+use sengi_server::hadoop::wanting_a_file;
 
 use super::{describe, queries};
 use crate::core::{Core, User};

@@ -9,10 +9,11 @@ mod writers;
 use std::time::{Duration, Instant};
 
 use prost::Message;
-use sengi_common::clock::Backoff;
-use sengi_common::hadoop::{Exception, Service};
-use sengi_common::rpc::Caller;
-use sengi_common::{ErrorKind, Result, audit};
+use sengi_base::clock::Backoff;
+use sengi_base::{ErrorKind, Result};
+use sengi_net::rpc::Caller;
+use sengi_server::audit;
+use sengi_server::hadoop::{Exception, Service};
 
 use crate::core::{Core, User};
 use crate::server::NameNode;
@@ -68,7 +69,7 @@ impl Call<'_> {
             };
             let outcome = self.namenode.serve_in_slices(self.caller.clone(), slice).await;
             entry.finish(outcome.as_ref().err());
-            let passes = match outcome.as_ref().err().map(sengi_common::Error::kind) {
+            let passes = match outcome.as_ref().err().map(sengi_base::Error::kind) {
                 Some(ErrorKind::Unavailable | ErrorKind::Recovering) => true,
                 kind => kind == Some(ErrorKind::SafeMode) && is_passing,
             };

@@ -1,7 +1,7 @@
 //! Hadoop's calls that only read.
 
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Result, error};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, error};
 use sengi_proto::hadoop::{self, Empty, Flag, Number, PathAndNumber, Text};
 use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::{CHUNK_SIZE, fs};

@@ -1,11 +1,11 @@
 //! The calls of Hadoop's writers.
 
-use sengi_common::Result;
-use sengi_common::hadoop::wanting_a_file;
+use sengi_base::Result;
 use sengi_proto::fs::{self, Done};
 use sengi_proto::hadoop::{self, Flag, Text};
 use sengi_proto::transfer::DatanodeInfo;
 use sengi_proto::{NodeId, UNKNOWN_FLUSH_LENGTH};
+use sengi_server::hadoop::wanting_a_file;
 
 use super::describe;
 use crate::core::{Core, User};

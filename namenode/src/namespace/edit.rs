@@ -1,7 +1,7 @@
 //! The changes that the namespace knows. Their order and fields are a stored format: only add, at the end.
 
 use compact_str::CompactString;
-use sengi_common::rpc::CallId;
+use sengi_base::CallId;
 use sengi_proto::{BlockId, InodeId, JobId, NodeId, Stamp};
 use serde::{Deserialize, Serialize};
 

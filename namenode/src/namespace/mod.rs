@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use compact_str::CompactString;
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 use sengi_proto::{BlockId, InodeId, NodeId, Stamp, fs};
 use serde::{Deserialize, Serialize};
 

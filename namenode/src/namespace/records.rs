@@ -1,8 +1,8 @@
 //! The namespace as a sequence of records, for checkpoints. They are a stored format: only add, at the end.
 
 use compact_str::CompactString;
-use sengi_common::Result;
-use sengi_common::rpc::CallId;
+use sengi_base::CallId;
+use sengi_base::Result;
 use sengi_proto::{BlockId, InodeId, Stamp};
 use serde::{Deserialize, Serialize};
 

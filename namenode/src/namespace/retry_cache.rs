@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use compact_str::CompactString;
-use sengi_common::rpc::CallId;
+use sengi_base::CallId;
 use sengi_proto::InodeId;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

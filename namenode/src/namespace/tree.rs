@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use compact_str::CompactString;
-use sengi_common::{Result, error, fail};
+use sengi_base::{Result, error, fail};
 use sengi_proto::{BlockId, InodeId};
 use serde::{Deserialize, Serialize};
 
@@ -396,6 +396,6 @@ impl Tree {
     }
 }
 
-fn no_inode(id: InodeId) -> sengi_common::Error {
+fn no_inode(id: InodeId) -> sengi_base::Error {
     error!(NotFound, "inode {id}: No such file or directory")
 }

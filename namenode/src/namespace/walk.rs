@@ -1,7 +1,7 @@
 //! A pass over a subtree that can be put down and taken up again, whatever has changed in between.
 
 use compact_str::CompactString;
-use sengi_common::Result;
+use sengi_base::Result;
 use sengi_proto::InodeId;
 
 use super::{Inode, Tree};

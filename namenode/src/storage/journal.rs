@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use sengi_common::{Error, Result, daemon, durable, stored};
+use sengi_base::{Error, Result, durable, stored};
+use sengi_server::daemon;
 use tokio::sync::watch;
 
 use super::Folder;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use journal::Journal;
 use segment::{SegmentWriter, Tail};
-use sengi_common::{Context, ErrorKind, Result, clock, durable, fail};
+use sengi_base::{Context, ErrorKind, Result, clock, durable, fail};
 
 use crate::namespace::{Namespace, Ownership};
 

@@ -6,8 +6,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use sengi_common::stored::{self, FRAME_HEADER_SIZE, Format};
-use sengi_common::{Context, Result, durable, fail};
+use sengi_base::stored::{self, FRAME_HEADER_SIZE, Format};
+use sengi_base::{Context, Result, durable, fail};
 
 use crate::namespace::Namespace;
 

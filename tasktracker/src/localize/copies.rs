@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use sengi_common::{Context, Result};
+use sengi_base::{Context, Result};
 
 /// The mode of shipped files.
 pub const READ_AND_RUN: u32 = 0o555;
@@ -20,7 +20,7 @@ pub struct JobCopy {
 impl JobCopy {
     pub fn new(original: PathBuf, path: PathBuf) -> Result<Self> {
         // Whole seconds are exact on any disk, and one in the past differs from the time of any later write.
-        let seconds = (sengi_common::clock::wall_ms() / 1000).saturating_sub(2);
+        let seconds = (sengi_base::clock::wall_ms() / 1000).saturating_sub(2);
         let copy = Self { original, path, stamp: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) };
         copy.write(&copy.path).context(copy.path.display())?;
         Ok(copy)

@@ -14,13 +14,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, Error, ErrorKind, Result, Settings, error, fail, linux, process, stored, text};
 use sengi_client::FileSystem;
 use sengi_client::internal::Cluster;
-use sengi_common::rpc::{self, Connection, MESSAGE_LIMIT};
-use sengi_common::security::{self, Token};
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Context, Error, ErrorKind, Result, Settings, error, fail, linux, process, stored, text};
 use sengi_mapreduce::internal::{download, unpack};
+use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
+use sengi_net::security::{self, Token};
 use sengi_proto::jobs::Launch;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

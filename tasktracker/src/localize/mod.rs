@@ -24,8 +24,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use sengi_common::settings::{ARCHIVE_LIMIT, Configure};
-use sengi_common::{Context, Error, Result, fail, linux, text};
+use sengi_base::settings::{ARCHIVE_LIMIT, Configure};
+use sengi_base::{Context, Error, Result, fail, linux, text};
 use sengi_mapreduce::internal::check_link;
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{Launch, ShippedFile};
@@ -87,8 +87,7 @@ pub fn localize(tracker: &TaskTracker, job: &LocalJob, launch: &Launch) -> Resul
     if job.spec.files.is_empty() {
         return Ok(Localized::default());
     }
-    check_files(&job.spec.files)
-        .map_err(|error| Error::new(sengi_common::ErrorKind::Unsupported, error.to_string()))?;
+    check_files(&job.spec.files).map_err(|error| Error::new(sengi_base::ErrorKind::Unsupported, error.to_string()))?;
     let folder = tracker.folders.job(launch.attempt.job);
     let mut localization = Localization {
         tracker,

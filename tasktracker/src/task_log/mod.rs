@@ -10,8 +10,9 @@ use std::io::{self, PipeReader};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use sengi_common::settings::{Configure, TASK_LOG_LIMIT_KB};
-use sengi_common::{Result, Settings, daemon};
+use sengi_base::settings::{Configure, TASK_LOG_LIMIT_KB};
+use sengi_base::{Result, Settings};
+use sengi_server::daemon;
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;

@@ -9,9 +9,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use sengi_common::settings::TASK_LOG_LIMIT_KB;
-use sengi_common::stored::Format;
-use sengi_common::{Context, Result, fail};
+use sengi_base::settings::TASK_LOG_LIMIT_KB;
+use sengi_base::stored::Format;
+use sengi_base::{Context, Result, fail};
 
 const RING_FORMAT: Format = Format { name: "log tail", magic: *b"SENGILOG", version: 1 };
 const RING_HEADER_SIZE: u64 = Format::HEADER_SIZE as u64 + 16;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use sengi_common::{Result, text};
+use sengi_base::{Result, text};
 use sengi_proto::fs::{NodeReport, ReportRequest};
 use sengi_proto::jobs::{ListTrackersRequest, Tracker};
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use maud::{Markup, html};
+use sengi_base::{Result, text};
 use sengi_client::FileStatus;
 use sengi_client::internal::{base_name, join};
-use sengi_common::{Result, text};
 use sengi_proto::fs::ListRequest;
 
 use super::Visit;

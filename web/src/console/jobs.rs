@@ -1,8 +1,8 @@
 //! Jobs, one job, and one attempt's log.
 
 use maud::{Markup, html};
+use sengi_base::{Result, clock, error};
 use sengi_client::{AttemptState, JobStatus, Jobs};
-use sengi_common::{Result, clock, error};
 
 use super::layout::{self, Page, Section};
 use super::{Visit, files, timeline};

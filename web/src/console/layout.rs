@@ -70,7 +70,7 @@ pub fn encode(text: &str) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    sengi_common::text::binary_size(bytes) + if bytes < 1024 { " B" } else { "iB" }
+    sengi_base::text::binary_size(bytes) + if bytes < 1024 { " B" } else { "iB" }
 }
 
 pub fn time(epoch_ms: u64) -> String {

@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
-use sengi_common::{Error, daemon};
+use sengi_base::Error;
 
 use super::Refusal;
 use super::layout::{Page, Section};
@@ -39,7 +39,7 @@ pub fn form(cause: Option<&Error>) -> Refusal {
 
 pub async fn sign_in(State(web): State<Arc<Web>>, head: Parts, body: bytes::Bytes) -> Result<Response, Refusal> {
     let fields = Parameters::parse(&body);
-    let cluster = web.admit(&head, fields.text("token").map(str::as_bytes), &daemon::account_name()).await;
+    let cluster = web.admit(&head, fields.text("token").map(str::as_bytes), &sengi_base::linux::account_name()).await;
     let cluster = cluster.map_err(|error| form(Some(&error)))?;
     let cookie = cluster
         .namenode()

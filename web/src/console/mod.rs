@@ -15,10 +15,11 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use maud::html;
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_client::FileSystem;
 use sengi_client::internal::Cluster;
-use sengi_common::rpc::Routes;
-use sengi_common::{Error, ErrorKind, Result, daemon, security};
+use sengi_net::security;
+use sengi_server::Routes;
 
 use self::layout::{Page, Section};
 use crate::parameters::Parameters;
@@ -37,7 +38,7 @@ struct Visit {
 impl Visit {
     /// In open mode the visitor is whoever started the NameNode.
     async fn admit(web: &Web, head: &Parts) -> Result<Self, Refusal> {
-        match web.admit(head, login::cookie(&head.headers), &daemon::account_name()).await {
+        match web.admit(head, login::cookie(&head.headers), &sengi_base::linux::account_name()).await {
             Ok(cluster) => Ok(Self { fs: cluster.clone().into(), cluster, parameters: Parameters::of(&head.uri) }),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 Err(login::form(login::cookie(&head.headers).map(|_| &error)))

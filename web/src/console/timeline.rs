@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
+use sengi_base::clock;
 use sengi_client::{Attempt, AttemptState, JobStatus, Locality, TaskKind};
-use sengi_common::clock;
 
 use super::jobs::log_link;
 use super::layout::span;
@@ -81,7 +81,7 @@ pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
             }
             @for (((_, node), band), top) in bands.iter().zip(&tops) {
                 line x1="0" x2=(LEFT + WIDTH) y1=(top) y2=(top) {}
-                text x="0" y=(top + LANE_HEIGHT) { (sengi_common::text::abridge(node, 14)) }
+                text x="0" y=(top + LANE_HEIGHT) { (sengi_base::text::abridge(node, 14)) }
                 @for (lane, attempt) in &band.bars {
                     @let y = top + BAND_GAP / 2 + lane * LANE_HEIGHT;
                     a href=(log_link(&job.id, &attempt.id)) {

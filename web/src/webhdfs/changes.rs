@@ -1,10 +1,10 @@
 //! The operations that change names and attributes.
 
 use axum::response::{IntoResponse, Response};
-use sengi_common::hadoop::{DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file};
-use sengi_common::settings::{Configure, REPLICATION};
-use sengi_common::{Result, error};
+use sengi_base::settings::{Configure, REPLICATION};
+use sengi_base::{Result, error};
 use sengi_proto::fs::{self, SetAttributesRequest};
+use sengi_server::hadoop::{DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file};
 
 use super::{Operation, json_reply};
 use crate::threads::unblock;

@@ -12,11 +12,11 @@ use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_client::FileSystem;
 use sengi_client::internal::Cluster;
-use sengi_common::hadoop::Exception;
-use sengi_common::{Error, ErrorKind, Result};
 use sengi_proto::Call;
+use sengi_server::hadoop::Exception;
 use serde_json::{Value, json};
 
 use crate::Web;

@@ -3,12 +3,12 @@
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use sengi_common::hadoop::wanting_a_file;
-use sengi_common::rpc::Connection;
-use sengi_common::settings::{self, Configure};
-use sengi_common::{Error, Result, error};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Error, Result, error};
+use sengi_net::rpc::Connection;
 use sengi_proto::fs;
 use sengi_proto::transfer::DatanodeInfo;
+use sengi_server::hadoop::wanting_a_file;
 use serde_json::{Value, json};
 
 use super::{JSON, Operation};
@@ -177,13 +177,13 @@ pub async fn trash_roots(it: &Operation) -> Result<Value> {
     let roots = crate::threads::unblock(move || {
         let mut homes = vec![own];
         if is_for_all {
-            let listed = sengi_common::tolerating(sengi_common::ErrorKind::NotFound, fs.list("/user"))?;
+            let listed = sengi_base::tolerating(sengi_base::ErrorKind::NotFound, fs.list("/user"))?;
             homes = listed.into_iter().map(|home| home.path).collect();
         }
         let mut roots = Vec::new();
         for home in homes {
-            roots.extend(sengi_common::tolerating(
-                sengi_common::ErrorKind::PermissionDenied,
+            roots.extend(sengi_base::tolerating(
+                sengi_base::ErrorKind::PermissionDenied,
                 fs.find(&format!("{home}/.Trash")),
             )?);
         }

@@ -3,11 +3,11 @@
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use sengi_base::{Error, Result, fail};
 use sengi_client::CreateOptions;
 use sengi_client::internal::{by_inode, file_id, unfinished_name};
-use sengi_common::hadoop::wanting_a_file;
-use sengi_common::{Error, Result, fail};
 use sengi_proto::fs;
+use sengi_server::hadoop::wanting_a_file;
 
 use super::{Operation, json_reply};
 use crate::bodies::Upload;
@@ -20,7 +20,7 @@ pub fn redirect(it: &Operation) -> Result<Response> {
     let text = |name: &str| it.head.headers.get(name).and_then(|value| value.to_str().ok());
     let host =
         text("host").or(it.head.uri.authority().map(|it| it.as_str())).unwrap_or(it.cluster.namenode().address());
-    let scheme = if sengi_common::security::keys().is_some() || text("x-forwarded-proto") == Some("https") {
+    let scheme = if sengi_net::security::keys().is_some() || text("x-forwarded-proto") == Some("https") {
         "https"
     } else {
         "http"

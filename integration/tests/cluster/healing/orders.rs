@@ -4,16 +4,17 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rustix::fs::{CWD, FileType, Mode};
-use sengi_common::listener::{Hosts, Listener, Server};
-use sengi_common::monitoring::Monitored;
-use sengi_common::rpc::{self, Caller, Link, Routes};
-use sengi_common::security::Trusted;
-use sengi_common::{Error, Result, Settings};
+use sengi_base::{Error, Result, Settings};
 use sengi_integration::{Cluster, Run, Running, own_loopback_address, sengi, wait_until};
+use sengi_net::rpc::{self, Caller, Link};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, Freeze, Heartbeat, Orders};
 use sengi_proto::{BlockId, Stamp};
+use sengi_server::Routes;
+use sengi_server::Trusted;
+use sengi_server::listener::{Hosts, Listener, Server};
+use sengi_server::monitoring::Monitored;
 
 type Stream = Link<Heartbeat, Orders>;
 

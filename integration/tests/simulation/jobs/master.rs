@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use sengi_common::Settings;
-use sengi_common::settings::Configure;
+use sengi_base::Settings;
+use sengi_base::settings::Configure;
 use sengi_jobtracker::core::{Core, Effect, Submission};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{StoredAttempt, StoredJob};

@@ -1,8 +1,8 @@
 //! The NameNode: its core, and its journal in the real format on a disk that tears what is not synced.
 
-use sengi_common::rpc::CallId;
-use sengi_common::settings::Configure;
-use sengi_common::{ErrorKind, Result, Settings, error, stored};
+use sengi_base::CallId;
+use sengi_base::settings::Configure;
+use sengi_base::{ErrorKind, Result, Settings, error, stored};
 use sengi_namenode::core::{Core, User};
 use sengi_namenode::stored::{
     Batch, Namespace, Ownership, journal_header, read_checkpoint, replay_bytes, write_checkpoint,

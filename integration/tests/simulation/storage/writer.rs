@@ -1,6 +1,6 @@
 //! Clients that create, append, sync, truncate and delete, and note what they have been promised.
 
-use sengi_common::{Result, error};
+use sengi_base::{Result, error};
 use sengi_namenode::core::{Core, User, to_the_end};
 use sengi_proto::fs::{self, Block, Lease};
 use sengi_proto::{NodeId, Stamp};
@@ -278,6 +278,6 @@ impl Storage {
     }
 }
 
-fn delete(core: &mut Core, user: &User, request: fs::DeleteRequest) -> sengi_common::Result<fs::Done> {
+fn delete(core: &mut Core, user: &User, request: fs::DeleteRequest) -> sengi_base::Result<fs::Done> {
     to_the_end(|check| core.delete(user, &request, check).transpose())
 }

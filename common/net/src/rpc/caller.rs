@@ -1,0 +1,95 @@
+//! Who makes a request: how a client says it, and what a server has made of that.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::OnceLock;
+
+use sengi_proto::PROTOCOL_VERSION;
+use tonic::metadata::{MetadataMap, MetadataValue};
+
+use crate::security::{Claims, Scope, Token};
+use sengi_base::CallId;
+use sengi_base::{Result, fail};
+
+const USER_KEY: &str = "sengi-user-bin";
+const CALL_KEY: &str = "sengi-call-bin";
+const PROGRAM_KEY: &str = "sengi-program-bin";
+const PROTOCOL_KEY: &str = "sengi-protocol";
+const TOKEN_KEY: &str = "sengi-token-bin";
+
+static PROGRAM: OnceLock<String> = OnceLock::new();
+
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub user: String,
+    pub call: Option<CallId>,
+    /// What the calling process says it is, for the audit log.
+    pub program: String,
+    pub peer: Option<IpAddr>,
+    /// Signed by this cluster and in date. Only the NameNode knows whether it has been revoked.
+    pub token: Option<Token>,
+}
+
+/// Names this process in the audit logs of the servers that it calls.
+pub fn name_program(name: &str) {
+    PROGRAM.get_or_init(|| name.to_owned());
+}
+
+pub(super) fn identify(metadata: &mut MetadataMap, user: &str, token: Option<&Token>, call: Option<CallId>) {
+    let (call, program) = (call.as_ref().map(|call| &call.0[..]), PROGRAM.get().map(String::as_bytes));
+    let token = token.map(|token| token.reveal().as_bytes());
+    for (key, value) in
+        [(USER_KEY, Some(user.as_bytes())), (CALL_KEY, call), (PROGRAM_KEY, program), (TOKEN_KEY, token)]
+    {
+        value.map(|value| metadata.insert_bin(key, MetadataValue::from_bytes(value)));
+    }
+    metadata.insert(PROTOCOL_KEY, PROTOCOL_VERSION.into());
+}
+
+/// What a call's headers say of its caller. None of it has been checked.
+pub struct Stated {
+    pub user: String,
+    pub call: Option<CallId>,
+    pub program: String,
+    pub token: Vec<u8>,
+}
+
+impl Stated {
+    pub fn read(metadata: &MetadataMap) -> Result<Self> {
+        let protocol =
+            metadata.get(PROTOCOL_KEY).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(PROTOCOL_VERSION);
+        if protocol != PROTOCOL_VERSION {
+            fail!(
+                Unsupported,
+                "the caller speaks protocol version {protocol}, not {PROTOCOL_VERSION}; run one version of sengi"
+            );
+        }
+        let bytes = |key| metadata.get_bin(key).and_then(|value| value.to_bytes().ok()).unwrap_or_default();
+        let text = |key| String::from_utf8_lossy(&bytes(key)).into_owned();
+        Ok(Self {
+            user: text(USER_KEY),
+            call: bytes(CALL_KEY)[..].try_into().ok().map(CallId),
+            program: text(PROGRAM_KEY),
+            token: bytes(TOKEN_KEY).into(),
+        })
+    }
+}
+
+impl Caller {
+    pub fn claims(&self) -> Option<&Claims> {
+        self.token.as_ref().map(Token::claims)
+    }
+
+    /// Always succeeds in open mode.
+    pub fn require(&self, scope: Scope) -> Result<()> {
+        self.claims().map_or(Ok(()), |claims| claims.require(scope))
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "user={:?} program={:?}", self.user, sengi_base::text::abridge(&self.program, 100))?;
+        self.peer.iter().try_for_each(|peer| write!(f, " from={peer}"))?;
+        self.claims().iter().try_for_each(|claims| write!(f, " token={:016x}", claims.id))
+    }
+}

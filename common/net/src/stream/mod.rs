@@ -1,0 +1,153 @@
+//! The connection that blocks and map outputs travel over.
+
+mod tls;
+
+use std::fs::File;
+use std::io::{self, IoSlice, Read, Write};
+use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::activity::{Activity, Turn};
+
+/// The first byte on a connection for blocks, which is the high byte of that protocol's version.
+pub const BLOCK_TRANSFER: u8 = 0;
+
+/// The first byte on a connection for map outputs.
+pub const SHUFFLE: u8 = 0xF5;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A long range of a file is sent in steps of this size, each of which shows that the client is reading.
+const SEND_STEP: u64 = 2 << 20;
+
+/// A blocking stream on which no step waits for ever. Clones share the connection, so that one thread can
+/// read while another writes.
+#[derive(Clone)]
+pub struct Stream {
+    socket: Arc<TcpStream>,
+    tls: Option<Arc<tls::Tls>>,
+    /// Present at the server's end.
+    activity: Option<Arc<Activity>>,
+}
+
+impl Stream {
+    pub fn connect(address: &str, timeout: Duration) -> io::Result<Self> {
+        let mut outcome = Err(io::Error::other("the name has no address"));
+        for candidate in address.to_socket_addrs()? {
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT.min(timeout)));
+        }
+        let stream = Self::new(outcome?, timeout)?;
+        let Some(trust) = &crate::security::own()?.trust else { return Ok(stream) };
+        let name = sengi_base::text::host_of(address).to_owned().try_into().map_err(io::Error::other)?;
+        let mut session = rustls::ClientConnection::new(trust.for_streams.clone(), name).map_err(io::Error::other)?;
+        while session.is_handshaking() {
+            session.complete_io(&mut &*stream.socket).map_err(name_timeout)?;
+        }
+        Ok(stream.secured(session))
+    }
+
+    pub fn secured(self, session: impl Into<rustls::Connection>) -> Self {
+        Self { tls: Some(Arc::new(tls::Tls::new(session.into()))), ..self }
+    }
+
+    pub fn watched(self, activity: Arc<Activity>) -> Self {
+        Self { activity: Some(activity), ..self }
+    }
+
+    /// Tells a server that nothing is lost if it hangs up now. That holds until it next writes.
+    pub fn end_request(&self) {
+        if let Some(activity) = &self.activity {
+            activity.set_in_request(false);
+        }
+    }
+
+    /// A request counts from its first answer, so a client that never finishes asking is only idle.
+    fn wait_to_write(&self) -> Option<Turn> {
+        let activity = self.activity.as_ref()?;
+        activity.set_in_request(true);
+        Some(activity.wait_for_client())
+    }
+
+    pub fn new(socket: TcpStream, timeout: Duration) -> io::Result<Self> {
+        socket.set_nonblocking(false)?;
+        socket.set_nodelay(true)?;
+        let stream = Self { socket: Arc::new(socket), tls: None, activity: None };
+        stream.set_timeout(timeout)?;
+        Ok(stream)
+    }
+
+    pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
+        self.socket.set_read_timeout(Some(timeout))?;
+        self.socket.set_write_timeout(Some(timeout))
+    }
+
+    /// Whether the addresses say that both ends are on one machine.
+    pub fn is_within_host(&self) -> bool {
+        let (Ok(own), Ok(peer)) = (self.socket.local_addr(), self.socket.peer_addr()) else { return false };
+        own.ip() == peer.ip() || peer.ip().is_loopback()
+    }
+
+    pub fn send_file(&mut self, file: &File, offset: u64, length: u64) -> io::Result<()> {
+        if self.tls.is_none() {
+            for start in (0..length).step_by(SEND_STEP as usize) {
+                let _turn = self.wait_to_write();
+                let step = SEND_STEP.min(length - start);
+                sengi_base::linux::send_file(&self.socket, file, offset + start, step).map_err(name_timeout)?;
+            }
+            return Ok(());
+        }
+        let mut piece = Vec::new();
+        (0..length).step_by(tls::PIECE_SIZE).try_for_each(|start| {
+            piece.resize((length - start).min(tls::PIECE_SIZE as u64) as usize, 0);
+            file.read_exact_at(&mut piece, offset + start)?;
+            self.write_all(&piece)
+        })
+    }
+
+    /// Ends the connection, and wakes any thread that waits on it.
+    pub fn close(&self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+fn name_timeout(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::WouldBlock => io::Error::new(io::ErrorKind::TimedOut, "no answer in time"),
+        _ => error,
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let _turn = self.activity.as_ref().map(Activity::wait_for_client);
+        let read = match &self.tls {
+            Some(tls) => tls.read(&self.socket, buffer),
+            None => (&*self.socket).read(buffer),
+        };
+        match read {
+            // Every protocol on these streams says where it ends.
+            Ok(0) if !buffer.is_empty() => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed")),
+            read => read.map_err(name_timeout),
+        }
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        let _turn = self.wait_to_write();
+        match &self.tls {
+            Some(tls) => parts.iter().find(|part| !part.is_empty()).map_or(Ok(0), |part| tls.write(&self.socket, part)),
+            None => (&*self.socket).write_vectored(parts),
+        }
+        .map_err(name_timeout)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

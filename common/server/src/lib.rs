@@ -1,0 +1,19 @@
+//! The serving side, which only daemons build: the listener, routes, authentication, Hadoop RPC, logs and metrics.
+//!
+//! Nothing here is a stable interface.
+
+pub mod audit;
+pub mod authentication;
+pub mod connections;
+pub mod daemon;
+pub mod hadoop;
+mod hosts;
+pub mod listener;
+mod log_files;
+pub mod logging;
+pub mod monitoring;
+mod routes;
+mod trusted;
+
+pub use routes::Routes;
+pub use trusted::Trusted;
