@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, Result, fail, linux, text};
-use sengi_client::internal::{DEFAULT_PORT, choose_cluster, host_and_port};
+use sengi_dfs::{DEFAULT_PORT, choose_cluster, host_and_port};
 use sengi_net::security;
 use sengi_server::Trusted;
 use sengi_server::daemon::{Daemon, Worker};

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 use sengi_base::text::{count, one_line};
 use sengi_base::{Result, tolerating};
-use sengi_client::internal::{by_inode, join};
 use sengi_client::{BlockLocation, ErrorKind, FileStatus};
+use sengi_dfs::{by_inode, join};
 use serde::Serialize;
 
 use crate::SettingOptions;

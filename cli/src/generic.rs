@@ -2,7 +2,7 @@
 
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Result, Settings, error};
-use sengi_client::internal::choose_cluster;
+use sengi_dfs::choose_cluster;
 
 #[derive(Clone, Default)]
 pub struct Generic {

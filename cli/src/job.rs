@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use sengi_base::text::one_line;
 use sengi_base::{Result, clock, fail};
 use sengi_client::{JobHandle, JobState, JobStatus, Jobs};
-use sengi_mapreduce::internal::{describe_counters, status_json};
+use sengi_engine::{describe_counters, status_json};
 
 use crate::SettingOptions;
 use crate::terminal::{self, say};

@@ -22,8 +22,9 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use sengi_base::settings::Configure;
 use sengi_base::{Context, Result, Settings};
 use sengi_client::FileSystem;
-use sengi_client::internal::choose_cluster;
-use sengi_mapreduce::internal::{KEEPER_ARGUMENT, TASK_ARGUMENT, run_keeper, serve_tasks};
+use sengi_dfs::choose_cluster;
+use sengi_engine::{KEEPER_ARGUMENT, run_keeper, serve_tasks};
+use sengi_spec::TASK_ARGUMENT;
 use sengi_tasktracker::{LOCALIZER_ARGUMENT, run_localizer};
 
 /// A distributed file system and MapReduce engine that speaks Hadoop's protocols

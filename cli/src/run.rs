@@ -7,8 +7,8 @@ use std::process::{Command, ExitCode};
 
 use clap::Args;
 use sengi_base::{Context, Result, fail, linux};
+use sengi_engine::{Options, drive, protocol_of_program};
 use sengi_mapreduce::Driver;
-use sengi_mapreduce::internal::{Options, drive, protocol_of_program};
 use sengi_net::security::{AUTHORITY_VARIABLE, TOKEN_VARIABLE};
 use sengi_proto::PROTOCOL_VERSION;
 

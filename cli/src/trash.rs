@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use sengi_base::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL, UMASK};
 use sengi_base::{Error, ErrorKind, Result, Settings, clock, error, fail, tolerating};
 use sengi_client::FileSystem;
-use sengi_client::internal::{Internals, join, parent};
+use sengi_dfs::{Internals, join, parent};
 use sengi_net::security;
 use sengi_proto::fs::{DescribeRequest, MoveToTrashRequest, RenameRequest};
 

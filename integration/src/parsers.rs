@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use sengi_base::stored;
-use sengi_mapreduce::internal::{KeyFields, Merge, locate_partition};
+use sengi_engine::{KeyFields, Merge, locate_partition};
 use sengi_namenode::stored::{
     Batch, Namespace, Ownership, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
 };
@@ -76,7 +76,7 @@ fn spills(bytes: &[u8]) {
 
 fn globs(bytes: &[u8]) {
     if let Some((pattern, name)) = String::from_utf8_lossy(bytes).split_once('\n') {
-        let _ = sengi_client::internal::matches(pattern, name);
+        let _ = sengi_dfs::matches(pattern, name);
     }
 }
 

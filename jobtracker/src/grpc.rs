@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sengi_base::{Error, ErrorKind, Result, error, fail};
-use sengi_mapreduce::internal::Staging;
 use sengi_net::rpc::{Caller, Link};
 use sengi_net::security::Scope;
 use sengi_proto::fs::Done;
@@ -13,6 +12,7 @@ use sengi_proto::live_jobs::{AcceptJobRequest, EndJobRequest, MakeStagingFolderR
 use sengi_proto::{Call, JobId, jobs};
 use sengi_server::Routes;
 use sengi_server::daemon;
+use sengi_spec::Staging;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use crate::core::{ATTEMPT_PAGE, Core, Session, page_of, unknown};

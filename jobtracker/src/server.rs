@@ -9,12 +9,12 @@ use prost::Message;
 use sengi_base::CallId;
 use sengi_base::clock::{Backoff, Clock};
 use sengi_base::{Error, ErrorKind, Result, fail};
-use sengi_mapreduce::internal::remove_output;
 use sengi_net::rpc::{self, Connection};
 use sengi_proto::jobs::Verdict;
 use sengi_proto::live_jobs::{EndJobRequest, News, RecordVerdictRequest};
 use sengi_proto::{Call, JobId};
 use sengi_server::daemon;
+use sengi_spec::remove_output;
 use tokio::sync::{Notify, Semaphore, oneshot};
 
 use crate::core::{Core, Effect, Session};

@@ -10,14 +10,14 @@ use std::time::Duration;
 use sengi_base::settings::{CLIENT_WAIT, MAX_REDUCES};
 use sengi_base::text::check_name;
 use sengi_base::{Context, ErrorKind, Result, Settings, clock, fail, tolerating};
-use sengi_client::FileSystem;
-use sengi_client::internal::{Cluster, Internals, by_inode, join, parent};
-use sengi_mapreduce::internal::{MAP_LIMIT, Staging, TEMPORARY, check_link};
+use sengi_dfs::FileSystem;
+use sengi_dfs::{Cluster, Internals, by_inode, join, parent};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::CheckAccessRequest;
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{JobSpec, SplitMeta};
 use sengi_proto::{JobId, STAGING_ROOT};
+use sengi_spec::{MAP_LIMIT, Staging, TEMPORARY, check_link};
 
 use crate::core::Submission;
 

@@ -41,58 +41,21 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod combiner;
-mod driver;
-mod engine;
-mod formats;
-mod job;
-mod keeper;
-mod key;
-mod local;
-mod partition;
-mod request;
-mod side_files;
-mod stage;
-mod staging;
-mod streaming;
-mod submit;
-mod task;
-mod value;
-mod worker;
-
-pub use combiner::{Combine, Combiner, Fold};
-pub use driver::{Driver, main, run};
-pub use formats::{
-    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput, Output, Parse, Planner,
-    RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
-};
-pub use job::{Emit, Job};
-pub use key::{Grouped, Key, KeyPart};
-pub use local::{Tested, test};
-pub use request::Request;
 pub use sengi_client as client;
 pub use sengi_client::{
     FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings, Writer,
 };
-pub use stage::Registry;
-pub use task::{Counter, Task};
-pub use value::{Value, Values};
-
-/// Any error, so that `?` works on all of them in a job's code.
-pub type Error = Box<dyn std::error::Error + Send + Sync>;
-/// The result of a job's code.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// For sengi's own crates. Anything here may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::driver::{Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json};
-    pub use crate::engine::{Merge, counters, locate_partition};
-    pub use crate::formats::Codec;
-    pub use crate::keeper::{KEEPER_ARGUMENT, Keeper, KeeperOptions, run_keeper};
-    pub use crate::side_files::{SideFile, check_link, download, make_work_folder, unpack};
-    pub use crate::staging::{MAP_LIMIT, SUCCESS, Staging, TEMPORARY};
-    pub use crate::streaming::{KeyFields, Step, Streaming};
-    pub use crate::worker::remove_output;
-    pub use crate::worker::{SHUFFLE_OPENING, TASK_ARGUMENT, serve_tasks};
-}
+pub use sengi_engine::Registry;
+pub use sengi_engine::Request;
+pub use sengi_engine::{
+    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput, Output, Parse, Planner,
+    RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
+};
+pub use sengi_engine::{Combine, Combiner, Fold};
+pub use sengi_engine::{Counter, Task};
+pub use sengi_engine::{Driver, main, run};
+pub use sengi_engine::{Emit, Job};
+pub use sengi_engine::{Error, Result};
+pub use sengi_engine::{Grouped, Key, KeyPart};
+pub use sengi_engine::{Tested, test};
+pub use sengi_engine::{Value, Values};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sengi_base::clock::Clock;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, ErrorKind, Result, error, fail};
-use sengi_mapreduce::internal::make_work_folder;
+use sengi_engine::make_work_folder;
 use sengi_net::security;
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, Launch, TaskKind};

@@ -5,11 +5,11 @@ use std::process::ExitStatus;
 
 use prost::Message;
 use sengi_base::{Context, Result};
-use sengi_mapreduce::internal::TASK_ARGUMENT;
 use sengi_net::rpc::MESSAGE_LIMIT;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{Assignment, AttemptReport};
 use sengi_server::daemon;
+use sengi_spec::TASK_ARGUMENT;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::process::WaitOptions;
 use sengi_base::{Result, linux};
-use sengi_mapreduce::internal::{Keeper, KeeperOptions};
+use sengi_engine::{Keeper, KeeperOptions};
 use sengi_net::security::{self, AUTHORITY_VARIABLE, TOKEN_VARIABLE};
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -5,13 +5,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use sengi_base::{Result, fail};
-use sengi_mapreduce::internal::{SHUFFLE_OPENING, locate_partition};
+use sengi_engine::locate_partition;
 use sengi_net::Stream;
 use sengi_net::rpc::MESSAGE_LIMIT;
 use sengi_net::security::{self, Scope};
 use sengi_proto::jobs::{ShuffleHeader, ShuffleRequest, ShuffledRun};
 use sengi_proto::{read_message, write_message};
 use sengi_server::{audit, monitoring};
+use sengi_spec::SHUFFLE_OPENING;
 
 use crate::TaskTracker;
 

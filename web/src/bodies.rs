@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use sengi_base::{Error, Result, fail};
-use sengi_client::{FileSystem, Reader, Writer};
+use sengi_dfs::{FileSystem, Reader, Writer};
 use sengi_server::connections::Place;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -139,8 +139,7 @@ impl Upload {
     /// Writes the whole body and closes the file. This must not be cancelled, since dropping a writer blocks.
     pub async fn store(&mut self, writer: Writer) -> Result<()> {
         let announced = self.announced;
-        let mut writer =
-            unblock(move || sengi_client::internal::check_room(&writer, announced).map(|()| writer)).await?;
+        let mut writer = unblock(move || sengi_dfs::check_room(&writer, announced).map(|()| writer)).await?;
         loop {
             match self.next_piece().await {
                 Ok(piece) if !piece.is_empty() => {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use axum::http::request::Parts;
 use axum::routing::any;
 use sengi_base::{Result, Settings};
-use sengi_client::internal::Cluster;
+use sengi_dfs::Cluster;
 use sengi_net::rpc::Connection;
 use sengi_net::security;
 use sengi_server::Routes;

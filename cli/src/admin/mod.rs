@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::text::{binary_size, count};
 use sengi_base::{Result, durable, fail};
-use sengi_client::internal::{Internals, choose_cluster, host_and_port};
+use sengi_dfs::{Internals, choose_cluster, host_and_port};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::{self, NodeState};
 

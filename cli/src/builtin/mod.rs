@@ -65,7 +65,7 @@ pub fn registry() -> Registry {
         .with::<teragen::TeraGen>()
         .with::<terasort::TeraSort>()
         .with::<teravalidate::TeraValidate>()
-        .with::<sengi_mapreduce::internal::Streaming>()
+        .with::<sengi_engine::Streaming>()
 }
 
 pub fn find(name: &str, arguments: usize) -> sengi_base::Result<Option<&'static Builtin>> {

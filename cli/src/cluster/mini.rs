@@ -28,7 +28,7 @@ pub fn with_mini_cluster<T>(settings: &Settings, work: impl FnOnce(String) -> Re
 
     let interrupted = layout.clone();
     on_interrupt(move || {
-        sengi_client::internal::interrupt_local_copies();
+        sengi_dfs::interrupt_local_copies();
         dismantle(&interrupted);
     })?;
     let mut started = Started::spawn(&layout, listeners, true)?;

@@ -12,7 +12,7 @@ use sengi_base::lock::FolderLock;
 use sengi_base::process::on_interrupt;
 use sengi_base::settings::{BIND, Configure, KEYS};
 use sengi_base::{Context, ErrorKind, Result, clock, error, fail, text};
-use sengi_client::internal::DEFAULT_PORT;
+use sengi_dfs::DEFAULT_PORT;
 use sengi_net::security::{self, AUTHORITY_FILE, AUTHORITY_VARIABLE, Claims, Keys, Scope, TOKEN_VARIABLE};
 use serde::Serialize;
 

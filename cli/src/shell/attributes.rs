@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use sengi_base::settings::MAX_REPLICATION;
 use sengi_base::{ErrorKind, Result, clock, fail};
 use sengi_client::CreateOptions;
-use sengi_client::internal::{Internals, Location};
+use sengi_dfs::{Internals, Location};
 use sengi_proto::fs::DescribeRequest;
 
 use super::item::{Item, Place};

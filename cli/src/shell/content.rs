@@ -4,8 +4,8 @@ use std::io::{BufRead, Read, Seek, SeekFrom, Write};
 use std::time::Duration;
 
 use sengi_base::{Context, Result};
-use sengi_client::internal::{Internals, pour};
-use sengi_mapreduce::internal::Codec;
+use sengi_dfs::{Internals, pour};
+use sengi_engine::Codec;
 
 use super::item::Item;
 use super::options::Arguments;

@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use sengi_base::process::on_interrupt;
 use sengi_base::{Error, ErrorKind, Result, error, fail};
-use sengi_client::internal::{Copier, Internals, Location, check_room, interrupt_copies, parent, pour};
 use sengi_client::{CreateOptions, FileStatus, FileSystem};
+use sengi_dfs::{Copier, Internals, Location, check_room, interrupt_copies, parent, pour};
 
 use super::item::{Item, Place, problem};
 use super::names::Destination;

@@ -1,6 +1,6 @@
 //! `find`, with the few expressions that Hadoop's has.
 
-use sengi_client::internal::matches;
+use sengi_dfs::matches;
 
 use super::options::Arguments;
 use super::{Outcome, Shell, Stop};

@@ -1,8 +1,8 @@
 //! From an argument to the files that it names, each shown as the user wrote it.
 
 use sengi_base::{Error, ErrorKind, Result};
-use sengi_client::internal::{Internals, Location, join};
 use sengi_client::{FileStatus, FileSystem};
+use sengi_dfs::{Internals, Location, join};
 
 use super::Shell;
 

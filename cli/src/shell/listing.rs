@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use sengi_base::text::{binary_size, mode_letters};
 use sengi_base::{ErrorKind, Result};
 use sengi_client::FileStatus;
-use sengi_client::internal::{Internals, Location};
+use sengi_dfs::{Internals, Location};
 use sengi_proto::fs::CheckAccessRequest;
 
 use super::item::Item;

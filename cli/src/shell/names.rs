@@ -1,7 +1,7 @@
 //! Commands that make and move names, and delete empty folders.
 
 use sengi_base::{ErrorKind, Result, fail};
-use sengi_client::internal::Location;
+use sengi_dfs::Location;
 
 use super::item::{Place, problem};
 use super::options::Arguments;

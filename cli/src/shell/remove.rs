@@ -2,7 +2,7 @@
 
 use sengi_base::settings::{Configure, SAFE_DELETE_LIMIT};
 use sengi_base::{Error, ErrorKind, Result};
-use sengi_client::internal::{Internals, Location};
+use sengi_dfs::{Internals, Location};
 
 use super::item::Item;
 use super::options::Arguments;

@@ -3,7 +3,7 @@
 use sengi_base::Result;
 use sengi_base::text::binary_size;
 use sengi_client::Summary;
-use sengi_client::internal::Internals;
+use sengi_dfs::Internals;
 use sengi_proto::fs::ReportRequest;
 
 use super::item::Item;

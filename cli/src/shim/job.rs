@@ -3,7 +3,7 @@
 use sengi_base::text::one_line;
 use sengi_base::{Result, fail};
 use sengi_client::{FileSystem, Jobs};
-use sengi_mapreduce::internal::describe_counters;
+use sengi_engine::describe_counters;
 
 use crate::generic::Generic;
 use crate::terminal::say;

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 pub use home::install;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Result, Settings, error, fail};
-use sengi_client::internal::base_name;
-use sengi_mapreduce::internal::{Options, Style};
+use sengi_dfs::base_name;
+use sengi_engine::{Options, Style};
 
 use crate::generic::Generic;
 use crate::terminal::{self, say};

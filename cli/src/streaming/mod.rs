@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use options::Invocation;
 use sengi_base::settings::Configure;
 use sengi_base::{Error, ErrorKind, Result};
-use sengi_mapreduce::internal::{Options, SideFile, Step, Streaming, Style, log_record};
+use sengi_engine::{Options, SideFile, Step, Streaming, Style, log_record};
 use sengi_mapreduce::{Driver, Request};
 use sengi_proto::jobs::shipped_file::Role;
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use sengi_base::clock::Now;
 use sengi_base::linux::account_name;
-use sengi_client::internal::Internals;
 use sengi_client::{FileSystem, Settings};
+use sengi_dfs::Internals;
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Run, http, own_loopback_address, sengi, wait_until};
 use sengi_namenode::core::{Core, User};

@@ -2,8 +2,8 @@
 
 use prost::Message;
 use sengi_base::stored::Format;
-use sengi_client::internal::JobTracker;
 use sengi_client::{FileSystem, Jobs, Result, Settings};
+use sengi_dfs::JobTracker;
 use sengi_integration::{Cluster, wait_until};
 use sengi_proto::InodeId;
 use sengi_proto::jobs::{

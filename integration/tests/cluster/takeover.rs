@@ -2,8 +2,8 @@
 
 use prost::Message;
 use rustix::process::Signal;
-use sengi_client::internal::Internals;
 use sengi_client::{AttemptState, ErrorKind, JobHandle, JobState, TaskKind};
+use sengi_dfs::Internals;
 use sengi_integration::{Cluster, Run, Running, wait_until};
 use sengi_proto::jobs;
 use sengi_proto::jobs::verdict::Writer;

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use sengi_engine::Codec;
 use sengi_integration::{Cluster, Run, data};
-use sengi_mapreduce::internal::Codec;
 
 fn packed(codec: &str, plain: &[u8]) -> Vec<u8> {
     let mut encoder = Codec::named(codec).unwrap().encode(Vec::new()).unwrap();

@@ -74,7 +74,7 @@ fn block_operation<O: Operation>(name: &'static str, make: impl Fn(Option<&str>)
 fn shuffle(map: AttemptId) -> Route {
     let attempt = move |address: &str, token: Option<&Token>| {
         let (mut stream, token) = (stream(address), token.map(|token| token.reveal().to_owned()));
-        stream.write_all(&sengi_mapreduce::internal::SHUFFLE_OPENING).unwrap();
+        stream.write_all(&sengi_spec::SHUFFLE_OPENING).unwrap();
         write_message(&mut stream, &jobs::ShuffleRequest { partition: 0, maps: vec![map], token, takes_paths: None })
             .unwrap();
         read_message::<jobs::ShuffleHeader>(&mut stream, 1 << 16).unwrap().error().to_lowercase().contains("token")

@@ -1,8 +1,8 @@
 //! A job's counters. Each task counts once: a new result takes the place of the one before.
 
-use sengi_mapreduce::internal::counters::{JOB, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS};
 use sengi_proto::AttemptId;
 use sengi_proto::jobs::{AttemptState, Counter, Locality};
+use sengi_spec::counters::{JOB, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS};
 
 use super::Map;
 use super::job::{Job, Record, Slot};

@@ -1,10 +1,10 @@
 //! Matching free slots with waiting tasks. It happens when either appears, not on a timer.
 
-use sengi_mapreduce::internal::Staging;
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{AttemptState, JobState, Launch, SplitMeta, TaskKind, Winner};
 use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId};
+use sengi_spec::Staging;
 
 use super::Core;
 use super::job::{Job, Phase, Record, Slot, SplitPlaces, Task, TaskState};

@@ -16,9 +16,9 @@ use std::sync::atomic::Ordering;
 
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, Error, ErrorKind, Result, Settings, error, fail, linux, process, stored, text};
-use sengi_client::FileSystem;
-use sengi_client::internal::Cluster;
-use sengi_mapreduce::internal::{download, unpack};
+use sengi_dfs::Cluster;
+use sengi_dfs::FileSystem;
+use sengi_engine::{download, unpack};
 use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
 use sengi_net::security::{self, Token};
 use sengi_proto::jobs::Launch;

@@ -26,9 +26,9 @@ use std::time::SystemTime;
 
 use sengi_base::settings::{ARCHIVE_LIMIT, Configure};
 use sengi_base::{Context, Error, Result, fail, linux, text};
-use sengi_mapreduce::internal::check_link;
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{Launch, ShippedFile};
+use sengi_spec::check_link;
 
 use self::copies::{JobCopy, READ_AND_RUN};
 use self::localizer::{Fetched, Localizer};

@@ -43,8 +43,7 @@ fn card(name: &str, Node { storage, tracker }: &Node) -> Markup {
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let report = visit.cluster.namenode().call(ReportRequest {})?;
-    let trackers =
-        sengi_client::internal::JobTracker::of(&visit.fs).and_then(|it| it.connection().call(ListTrackersRequest {}));
+    let trackers = sengi_dfs::JobTracker::of(&visit.fs).and_then(|it| it.connection().call(ListTrackersRequest {}));
     // By length first, so that node-10 follows node-9.
     let mut racks = BTreeMap::<&str, BTreeMap<(usize, &str), Node>>::new();
     for it in &report.nodes {

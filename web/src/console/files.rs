@@ -5,8 +5,8 @@ use std::io::Read;
 
 use maud::{Markup, html};
 use sengi_base::{Result, text};
-use sengi_client::FileStatus;
-use sengi_client::internal::{base_name, join};
+use sengi_dfs::FileStatus;
+use sengi_dfs::{base_name, join};
 use sengi_proto::fs::ListRequest;
 
 use super::Visit;
@@ -70,7 +70,7 @@ fn block_map(file: &FileStatus) -> Markup {
                 tr {
                     th { (node) " " span.quiet { (rack) } }
                     @for block in blocks {
-                        @let is_in = |replicas: &[sengi_client::Replica]| replicas.iter().any(|it| it.node == *node);
+                        @let is_in = |replicas: &[sengi_dfs::Replica]| replicas.iter().any(|it| it.node == *node);
                         td.held[is_in(&block.replicas)].damaged[is_in(&block.damaged)]
                             title={ "blk_" (block.id) ": " (size(block.length)) " from byte " (block.offset) } {}
                     }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use sengi_base::{Result, clock, error};
-use sengi_client::{AttemptState, JobStatus, Jobs};
+use sengi_dfs::{AttemptState, JobStatus, Jobs};
 
 use super::layout::{self, Page, Section};
 use super::{Visit, files, timeline};

@@ -16,8 +16,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use maud::html;
 use sengi_base::{Error, ErrorKind, Result};
-use sengi_client::FileSystem;
-use sengi_client::internal::Cluster;
+use sengi_dfs::Cluster;
+use sengi_dfs::FileSystem;
 use sengi_net::security;
 use sengi_server::Routes;
 
@@ -80,8 +80,7 @@ fn page(render: fn(&Visit) -> Result<Page>) -> MethodRouter<Arc<Web>> {
 async fn download(State(web): State<Arc<Web>>, head: Parts) -> Result<Response, Refusal> {
     let visit = Visit::admit(&web, &head).await?;
     let path = &visit.path();
-    let disposition =
-        format!("attachment; filename*=UTF-8''{}", layout::encode(sengi_client::internal::base_name(path)));
+    let disposition = format!("attachment; filename*=UTF-8''{}", layout::encode(sengi_dfs::base_name(path)));
     let body = bodies::download(&head, visit.fs.clone(), path.to_owned(), 0, None, web.silence_limit).await;
     Ok(([(header::CONTENT_DISPOSITION, disposition)], body.map_err(|it| failure(&it, visit.signed_in().as_deref()))?)
         .into_response())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use sengi_base::clock;
-use sengi_client::{Attempt, AttemptState, JobStatus, Locality, TaskKind};
+use sengi_dfs::{Attempt, AttemptState, JobStatus, Locality, TaskKind};
 
 use super::jobs::log_link;
 use super::layout::span;

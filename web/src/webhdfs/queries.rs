@@ -190,7 +190,7 @@ pub async fn trash_roots(it: &Operation) -> Result<Value> {
         Ok(roots)
     })
     .await?;
-    let describe = |root: &sengi_client::FileStatus| {
+    let describe = |root: &sengi_dfs::FileStatus| {
         json!({
             "path": root.path, "length": 0, "isdir": true, "block_replication": 0, "blocksize": 0,
             "modification_time": root.modified_ms, "access_time": root.accessed_ms,

@@ -4,8 +4,8 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sengi_base::{Error, Result, fail};
-use sengi_client::CreateOptions;
-use sengi_client::internal::{by_inode, file_id, unfinished_name};
+use sengi_dfs::CreateOptions;
+use sengi_dfs::{by_inode, file_id, unfinished_name};
 use sengi_proto::fs;
 use sengi_server::hadoop::wanting_a_file;
 

@@ -1,0 +1,189 @@
+//! The built-in output formats.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use sengi_base::settings::{COMPRESS_OUTPUT, Configure, LAZY_OUTPUT, OUTPUT_CODEC, OUTPUT_SEPARATOR};
+use sengi_dfs::{Settings, Writer};
+
+use super::codec::Encoder;
+use super::{Codec, Output};
+use crate::{Counter, Result, Task};
+use sengi_spec::counters;
+
+const BUFFER_SIZE: usize = 64 << 10;
+
+pub fn output_codec(settings: &Settings) -> Result<Option<Codec>> {
+    Ok(settings.get(&COMPRESS_OUTPUT).then(|| Codec::named(settings.verbatim(&OUTPUT_CODEC))).transpose()?)
+}
+
+/// A file that counts the bytes which reach it.
+struct Counted(Writer, [Counter; 2]);
+
+impl Write for Counted {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&count| self.1.iter().for_each(|counter| counter.add(count as i64)))
+    }
+
+    /// Nobody reads the file before it is closed.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Encoder<Self> for Counted {
+    fn finish(self: Box<Self>) -> io::Result<Self> {
+        Ok(*self)
+    }
+}
+
+/// A task's part file, holding exactly the bytes that it is given, compressed if the job's settings say so.
+pub struct RawOutput {
+    name: String,
+    file: Option<Box<dyn Encoder<Counted>>>,
+    task: Task,
+    buffer: Vec<u8>,
+    records: u64,
+}
+
+impl RawOutput {
+    /// The file is made when something is written to it.
+    pub(crate) fn lazy(task: &Task, name: String) -> Self {
+        Self { name, file: None, task: task.clone(), buffer: Vec::new(), records: 0 }
+    }
+
+    fn create(&self) -> Result<Box<dyn Encoder<Counted>>> {
+        let codec = output_codec(self.task.settings())?;
+        let file = self.task.create_output(&format!("{}{}", self.name, codec.map_or("", Codec::suffix)))?;
+        let counters = [counters::BYTES_WRITTEN, counters::FILE_SYSTEM_BYTES_WRITTEN];
+        let file = Counted(file, counters.map(|(group, name)| self.task.counter(group, name)));
+        match codec {
+            Some(codec) => Ok(codec.encode(file)?),
+            None => Ok(Box::new(file)),
+        }
+    }
+
+    /// Writes one record, made of these parts.
+    #[inline]
+    pub fn write(&mut self, parts: &[&[u8]]) -> Result<()> {
+        self.records += 1;
+        for part in parts {
+            if self.buffer.len() + part.len() > BUFFER_SIZE {
+                self.pass_on(part)?;
+            } else {
+                self.buffer.extend_from_slice(part);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn pass_on(&mut self, more: &[u8]) -> Result<()> {
+        let file = self.file.take().map_or_else(|| self.create(), Ok)?;
+        let file = self.file.insert(file);
+        file.write_all(&self.buffer)?;
+        file.write_all(more)?;
+        self.buffer.clear();
+        self.task.keep_alive();
+        self.task.check_not_stopped()
+    }
+}
+
+impl Output for RawOutput {
+    fn open(task: &Task) -> Result<Self> {
+        let lazy = Self::lazy(task, task.part_name());
+        Ok(Self { file: (!task.setting(&LAZY_OUTPUT)).then(|| lazy.create()).transpose()?, ..lazy })
+    }
+
+    fn close(mut self) -> Result<()> {
+        if self.records > 0 {
+            self.pass_on(&[])?;
+        }
+        if !self.task.is_map() {
+            self.task.count(counters::REDUCE_OUTPUT_RECORDS, self.records);
+        }
+        self.file.map_or(Ok(()), |file| Ok(file.finish()?.0.close()?))
+    }
+}
+
+/// What [`TextOutput`] can write: bytes, text and numbers.
+pub trait Text {
+    /// The bytes to write. `scratch` is empty, and free to hold them.
+    fn as_text<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8];
+}
+
+macro_rules! text_for {
+    ($($type:ty),* => |$value:ident, $scratch:pat_param| $body:expr) => {$(
+        impl Text for $type {
+            #[inline]
+            fn as_text<'a>(&'a self, $scratch: &'a mut Vec<u8>) -> &'a [u8] {
+                let $value = self;
+                $body
+            }
+        }
+    )*};
+}
+
+impl<T: Text + ?Sized> Text for &T {
+    fn as_text<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        (**self).as_text(scratch)
+    }
+}
+
+text_for!([u8], Vec<u8> => |bytes, _| bytes);
+text_for!(str, String => |text, _| text.as_bytes());
+text_for!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128 => |number, scratch| {
+    scratch.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes());
+    scratch
+});
+text_for!(f32, f64, bool, char => |value, scratch| {
+    scratch.extend_from_slice(value.to_string().as_bytes());
+    scratch
+});
+
+/// Lines of a key, a tab and a value. `mapreduce.output.textoutputformat.separator` replaces the tab.
+pub struct TextOutput {
+    raw: RawOutput,
+    separator: Vec<u8>,
+    scratch: [Vec<u8>; 2],
+    named: BTreeMap<String, TextOutput>,
+}
+
+impl TextOutput {
+    pub(crate) fn over(raw: RawOutput) -> Self {
+        let separator = raw.task.settings().verbatim(&OUTPUT_SEPARATOR).into();
+        Self { raw, separator, scratch: Default::default(), named: BTreeMap::new() }
+    }
+
+    /// A further file of this task, such as `rejects-r-00003` for the name `rejects`. It is made on first use.
+    pub fn named(&mut self, name: &str) -> &mut Self {
+        let task = &self.raw.task;
+        let open = || Self::over(RawOutput::lazy(task, task.part_name().replacen("part", name, 1)));
+        self.named.entry(name.to_owned()).or_insert_with(open)
+    }
+
+    /// Writes a line of a key and a value.
+    #[inline]
+    pub fn write(&mut self, key: &(impl Text + ?Sized), value: &(impl Text + ?Sized)) -> Result<()> {
+        self.scratch.iter_mut().for_each(Vec::clear);
+        let [for_key, for_value] = &mut self.scratch;
+        self.raw.write(&[key.as_text(for_key), &self.separator, value.as_text(for_value), b"\n"])
+    }
+
+    /// Writes a line as it is.
+    pub fn write_line(&mut self, line: &(impl Text + ?Sized)) -> Result<()> {
+        self.scratch[0].clear();
+        self.raw.write(&[line.as_text(&mut self.scratch[0]), b"\n"])
+    }
+}
+
+impl Output for TextOutput {
+    fn open(task: &Task) -> Result<Self> {
+        RawOutput::open(task).map(Self::over)
+    }
+
+    fn close(self) -> Result<()> {
+        self.named.into_values().try_for_each(Self::close)?;
+        self.raw.close()
+    }
+}

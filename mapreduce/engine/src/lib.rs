@@ -1,0 +1,50 @@
+//! The job API and the task engine behind `sengi-mapreduce`, with what sengi's own crates need besides.
+//!
+//! Only what `sengi-mapreduce` exports again is a stable interface.
+
+mod combiner;
+mod driver;
+mod engine;
+mod formats;
+mod job;
+mod keeper;
+mod key;
+mod local;
+mod partition;
+mod request;
+mod side_files;
+mod stage;
+mod streaming;
+mod submit;
+mod task;
+mod value;
+mod worker;
+
+pub use combiner::{Combine, Combiner, Fold};
+pub use driver::{Driver, main, run};
+pub use driver::{Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json};
+pub use engine::{Merge, locate_partition};
+pub use formats::Codec;
+pub use formats::{
+    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput, Output, Parse, Planner,
+    RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
+};
+pub use job::{Emit, Job};
+pub use keeper::{KEEPER_ARGUMENT, Keeper, KeeperOptions, run_keeper};
+pub use key::{Grouped, Key, KeyPart};
+pub use local::{Tested, test};
+pub use request::Request;
+pub use sengi_dfs::{
+    FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings, Writer,
+};
+pub use side_files::{SideFile, download, make_work_folder, unpack};
+pub use stage::Registry;
+pub use streaming::{KeyFields, Step, Streaming};
+pub use task::{Counter, Task};
+pub use value::{Value, Values};
+pub use worker::serve_tasks;
+
+/// Any error, so that `?` works on all of them in a job's code.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+/// The result of a job's code.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,140 @@
+//! Running a job on threads of this process, over local files, with the engine that a cluster's tasks use.
+
+mod records;
+mod shuffle;
+mod state;
+
+use std::fs::File;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use records::{Tested, test};
+use sengi_base::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
+use sengi_base::{Context, parallel};
+use sengi_dfs::{FileSystem, JobHandle, Settings};
+use sengi_dfs::{guarding, job_handle, join, unfinished_name};
+use sengi_proto::jobs::shipped_file::Role;
+use sengi_proto::jobs::{TaskKind, Winner};
+use shuffle::{LocalStore, MapOutputs};
+use state::LocalJob;
+
+use crate::engine::MapStore;
+use crate::submit::Plan;
+use crate::task::TaskSetup;
+use crate::worker::commit;
+use crate::{Result, Task, side_files};
+use sengi_spec::TEMPORARY;
+
+type Map<'a> = dyn Fn(&Task, Arc<dyn MapStore>) -> Result<Option<Arc<File>>> + Sync + 'a;
+
+pub fn threads(settings: &Settings) -> usize {
+    settings
+        .get(&LOCAL_THREADS)
+        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |it| it as usize)
+}
+
+pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
+    let (job, fs) = (LocalJob::new(&plan.spec), fs.clone());
+    let handle = job_handle(job.clone(), job.id);
+    std::thread::Builder::new().spawn(move || {
+        let stage = || (plan.loader)(&plan.spec.parameters);
+        run(&job, &plan, &fs, &|task, store| stage()?.run_map(plan.raw_split(task.index() as usize), task, store));
+    })?;
+    Ok(handle)
+}
+
+/// The output is built under a hidden name, so that even a killed program leaves nothing in the way of a rerun.
+fn run(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) {
+    let output = &plan.spec.output;
+    let unfinished = unfinished_name(output);
+    let outcome =
+        tempfile::Builder::new().prefix("sengi-local-").tempdir().context("the temporary folder").and_then(|folder| {
+            let runner = Runner { job, plan, fs, folder: folder.path(), output: &unfinished };
+            guarding(fs, &folder.path().to_string_lossy(), || {
+                guarding(fs, &unfinished, || {
+                    runner.run(map).map_err(Into::into).and_then(|()| fs.rename(&unfinished, output))
+                })
+            })
+        });
+    job.end(outcome);
+}
+
+struct Runner<'a> {
+    job: &'a LocalJob,
+    plan: &'a Plan,
+    fs: &'a FileSystem,
+    folder: &'a Path,
+    output: &'a str,
+}
+
+impl Runner<'_> {
+    fn run(&self, map: &Map) -> Result<()> {
+        let (spec, settings) = (&self.job.spec, Settings::from_checked(self.job.spec.settings.clone()));
+        self.fs.create_dir_all(&join(self.output, TEMPORARY))?;
+        self.copy_side_files(&settings)?;
+        let outputs = Arc::new(MapOutputs::new(self.folder, spec.maps, settings.get(&LOCAL_SHUFFLE)));
+        let mut winners = self.run_tasks(TaskKind::Map, spec.maps, &settings, |task| {
+            map(task, Arc::new(LocalStore(outputs.clone())))?.map_or(Ok(()), |file| outputs.keep(task.index(), file))
+        })?;
+        winners.extend(self.run_tasks(TaskKind::Reduce, spec.reduces, &settings, |task| {
+            (self.plan.loader)(&spec.parameters)?.run_reduce(task, &mut &*outputs, self.folder)
+        })?);
+        winners.retain(|winner| winner.output_files > 0);
+        self.job.check_not_ended()?;
+        Ok(commit::publish(&self.task(TaskKind::Cleanup, 0, &settings), self.output, &winners)?)
+    }
+
+    fn copy_side_files(&self, settings: &Settings) -> Result<()> {
+        let files = self.folder.join("files");
+        std::fs::create_dir(&files)?;
+        for file in &self.plan.side_files {
+            let (source, target) = (self.fs.resolve(&file.source)?, files.join(&file.link));
+            match file.role {
+                Role::Archive => side_files::unpack(source.as_ref(), &source, &target, settings.get(&ARCHIVE_LIMIT))?,
+                _ => side_files::download(self.fs, &source, &target)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn task(&self, kind: TaskKind, index: u32, settings: &Settings) -> Task {
+        let attempt = sengi_proto::AttemptId::new(self.job.id, kind, index, 0);
+        Task::new(TaskSetup {
+            attempt,
+            spec: self.job.spec.clone(),
+            settings: settings.clone(),
+            fs: self.fs.clone(),
+            output_folder: format!("{}/{TEMPORARY}/{attempt}", self.output),
+            work_folder: self.folder.join(attempt.to_string()).join("work"),
+            on_first_input: Box::new(drop),
+        })
+    }
+
+    /// Each task has one attempt, and the first failure ends the job.
+    fn run_tasks(
+        &self,
+        kind: TaskKind,
+        count: u32,
+        settings: &Settings,
+        work: impl Fn(&Task) -> Result<()> + Sync,
+    ) -> Result<Vec<Winner>> {
+        let attempt = |index| {
+            let task = self.task(kind, index, settings);
+            self.job.begin_attempt(&task)?;
+            let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| {
+                side_files::make_work_folder(task.work_folder(), &self.folder.join("files"))?;
+                work(&task)
+            }));
+            let _ = std::fs::remove_dir_all(self.folder.join(task.attempt_id()));
+            let outcome = outcome.unwrap_or_else(|panic| {
+                let message =
+                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                Err(format!("panicked: {}", message.unwrap_or("with no message")).into())
+            });
+            self.job.end_attempt(&task, outcome)?;
+            Ok(Winner { attempt: task.attempt(), output_files: task.report().output_files })
+        };
+        parallel::map((0..count).collect(), threads(settings), attempt).into_iter().collect()
+    }
+}

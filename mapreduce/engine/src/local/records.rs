@@ -1,0 +1,67 @@
+//! Running a job on records in memory, for its unit tests.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use sengi_dfs::job_handle;
+use sengi_dfs::{FileSystem, JobStatus, Settings};
+
+use super::LocalJob;
+use crate::engine::{self, Records};
+use crate::stage::{RawSplit, load_job};
+use crate::{Input, Job, Request, Result, Split, Task};
+
+/// What [`test`] gives.
+#[non_exhaustive]
+pub struct Tested {
+    /// The output files by name, without `_SUCCESS`.
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// The finished job, with its counters.
+    pub status: JobStatus,
+}
+
+impl Tested {
+    /// All files, one after another.
+    pub fn text(&self) -> String {
+        self.files.values().map(|bytes| String::from_utf8_lossy(bytes)).collect()
+    }
+}
+
+struct InMemory<R>(Vec<R>);
+
+impl<'a, I: Input> Records<I> for InMemory<I::Record<'a>> {
+    fn read(self, task: &Task, mut each: impl FnMut(I::Record<'_>) -> Result<()>) -> Result<()> {
+        task.begin_input("the records", 0, self.0.len() as u64);
+        self.0.into_iter().zip(0..).try_for_each(|(record, position)| {
+            task.reach(position);
+            each(record)
+        })
+    }
+}
+
+/// Runs a job with these records as the input of one map. All else is as in a real run: the job is serialised, and
+/// its pairs are combined, partitioned and sorted. A `&str` stands for a [`Line`](crate::Line).
+///
+/// The [crate's example](crate) uses it.
+pub fn test<'a, J: Job>(
+    job: J,
+    records: impl IntoIterator<Item = impl Into<<J::Input as Input>::Record<'a>>>,
+    settings: &Settings,
+) -> Result<Tested>
+where
+    <J::Input as Input>::Record<'a>: Send,
+{
+    let (fs, folder) = (FileSystem::local()?, tempfile::tempdir()?);
+    let request = Request::new(job, [""; 0], folder.path().join("output").to_string_lossy());
+    let only_split = Split::new(RawSplit { bytes: Vec::new(), description: String::new() }, 0);
+    let plan = request.plan_with(&fs, settings, |_, _| Ok(vec![only_split]))?;
+    let (local, records) =
+        (LocalJob::new(&plan.spec), Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>()));
+    super::run(&local, &plan, &fs, &|task, store| {
+        let records = InMemory(std::mem::take(&mut *records.lock()));
+        engine::run_map(load_job::<J>(&plan.spec.parameters)?, records, task, store)
+    });
+    let status = crate::driver::require_success(job_handle(local.clone(), local.id).status()?)?;
+    let files = fs.list(&status.output)?.into_iter().filter(|file| file.name() != sengi_spec::SUCCESS);
+    Ok(Tested { files: files.map(|it| Ok((it.name().to_owned(), fs.read(&it.path)?))).collect::<Result<_>>()?, status })
+}

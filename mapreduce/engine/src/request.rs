@@ -1,0 +1,64 @@
+//! What a driver asks to have run.
+
+use sengi_dfs::Settings;
+use sengi_proto::jobs::shipped_file::Role;
+
+use crate::side_files::SideFile;
+use crate::stage::Stage;
+use crate::{Job, Result};
+
+/// A job with its input, output and settings, ready to run.
+///
+/// ```
+/// # use sengi_mapreduce::*;
+/// fn request(job: impl Job) -> Result<Request> {
+///     Request::new(job, ["/logs/2026-*"], "/totals").file("stop-words.txt").set("mapreduce.job.reduces", 4)
+/// }
+/// ```
+pub struct Request {
+    pub(crate) stage: Box<dyn Stage>,
+    /// One list for each of the job's input formats.
+    pub(crate) inputs: Vec<Vec<String>>,
+    pub(crate) output: String,
+    pub(crate) settings: Settings,
+    pub(crate) side_files: Vec<SideFile>,
+}
+
+impl Request {
+    /// Inputs are files, folders or patterns. The output is a folder that does not exist yet.
+    pub fn new(job: impl Job, inputs: impl IntoIterator<Item = impl Into<String>>, output: impl Into<String>) -> Self {
+        let (inputs_so_far, settings, side_files) = Default::default();
+        Self { stage: Box::new(job), inputs: inputs_so_far, output: output.into(), settings, side_files }
+            .and_inputs(inputs)
+    }
+
+    /// Adds the inputs for the next format of a [`Both`](crate::Both).
+    pub fn and_inputs(mut self, inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.inputs.push(inputs.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Sets a setting for this job, whatever the command line says.
+    pub fn set(mut self, name: &str, value: impl ToString) -> Result<Self> {
+        self.settings.set(name, value)?;
+        Ok(self)
+    }
+
+    /// Ships a file or folder to every task, which finds it with [`Task::side_file`](crate::Task::side_file). The
+    /// path is local unless it starts with `hdfs://`, and `PATH#NAME` gives it another name.
+    pub fn file(self, path: &str) -> Self {
+        self.ship(SideFile::parse(path, Role::File))
+    }
+
+    /// As [`Self::file`], for a zip or tar file that is unpacked into a folder of that name.
+    pub fn archive(self, path: &str) -> Self {
+        self.ship(SideFile::parse(path, Role::Archive))
+    }
+
+    fn ship(mut self, file: SideFile) -> Self {
+        if !self.side_files.contains(&file) {
+            self.side_files.push(file);
+        }
+        self
+    }
+}

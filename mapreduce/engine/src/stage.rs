@@ -1,0 +1,105 @@
+//! Jobs with their types erased, so that a worker can find a job's code by name.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use sengi_base::settings::{BLOCK_SIZE, COMBINE_INPUT, Configure, SPLIT_MAX};
+
+use crate::engine::{self, MapStore, Shuffle};
+use crate::formats::{self, Pack};
+use crate::value::serialise;
+use crate::{Input, Job, Planner, Result, Split, Task};
+
+/// A serialised split, and the split in words.
+pub struct RawSplit {
+    pub bytes: Vec<u8>,
+    pub description: String,
+}
+
+pub trait Stage: Send {
+    fn name(&self) -> &'static str;
+    fn parameters(&self) -> Result<Vec<u8>>;
+    fn loader(&self) -> Loader;
+    fn splits(&self, planner: &Planner) -> Result<Vec<Split<RawSplit>>>;
+    fn run_map(self: Box<Self>, split: &[u8], task: &Task, store: Arc<dyn MapStore>) -> Result<Option<Arc<File>>>;
+    fn run_reduce(self: Box<Self>, task: &Task, shuffle: &mut dyn Shuffle, scratch: &Path) -> Result<()>;
+}
+
+impl<J: Job> Stage for J {
+    fn name(&self) -> &'static str {
+        J::NAME
+    }
+
+    fn parameters(&self) -> Result<Vec<u8>> {
+        Ok(serialise(self).map_err(|error| format!("the job {} cannot be serialised: {error}", J::NAME))?)
+    }
+
+    fn loader(&self) -> Loader {
+        load_stage::<J>
+    }
+
+    fn splits(&self, planner: &Planner) -> Result<Vec<Split<RawSplit>>> {
+        let (splits, settings) = (J::Input::splits(planner)?, planner.settings);
+        let packs = match settings.get(&COMBINE_INPUT) {
+            true => formats::pack(splits, settings.get(&SPLIT_MAX).unwrap_or(settings.get(&BLOCK_SIZE))),
+            false => splits.into_iter().map(formats::alone).collect(),
+        };
+        let erase = |pack: Split<Pack<_>>| {
+            let bytes = serialise(&pack.raw)?;
+            Ok(pack.map(|parts| {
+                let more = if parts.len() > 1 { format!(" and {} more", parts.len() - 1) } else { String::new() };
+                RawSplit { bytes, description: format!("{:?}{more}", parts[0].1) }
+            }))
+        };
+        packs.into_iter().map(erase).collect()
+    }
+
+    fn run_map(self: Box<Self>, split: &[u8], task: &Task, store: Arc<dyn MapStore>) -> Result<Option<Arc<File>>> {
+        task.count(sengi_spec::counters::INPUT_SPLIT_BYTES, split.len() as u64);
+        engine::run_map(*self, rmp_serde::from_slice::<Pack<<J::Input as Input>::Split>>(split)?, task, store)
+    }
+
+    fn run_reduce(self: Box<Self>, task: &Task, shuffle: &mut dyn Shuffle, scratch: &Path) -> Result<()> {
+        engine::run_reduce(*self, task, shuffle, scratch)
+    }
+}
+
+pub type Loader = fn(&[u8]) -> Result<Box<dyn Stage>>;
+
+pub fn load_job<J: Job>(parameters: &[u8]) -> Result<J> {
+    rmp_serde::from_slice(parameters)
+        .map_err(|error| format!("the job {} cannot be deserialised: {error}", J::NAME).into())
+}
+
+fn load_stage<J: Job>(parameters: &[u8]) -> Result<Box<dyn Stage>> {
+    Ok(Box::new(load_job::<J>(parameters)?))
+}
+
+/// The jobs whose tasks a program can run.
+#[derive(Default)]
+pub struct Registry(HashMap<&'static str, Loader>);
+
+impl Registry {
+    /// A registry with no jobs.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a job.
+    ///
+    /// # Panics
+    ///
+    /// If another job has the same [`Job::NAME`].
+    pub fn with<J: Job>(mut self) -> Self {
+        let earlier = self.0.insert(J::NAME, load_stage::<J>);
+        assert!(earlier.is_none(), "two jobs are named {}", J::NAME);
+        self
+    }
+
+    pub(crate) fn load(&self, name: &str, parameters: &[u8]) -> Result<Box<dyn Stage>> {
+        let missing = || format!("the job {name} is not in the program's registry; add it with `Registry::with`");
+        self.0.get(name).ok_or_else(missing)?(parameters)
+    }
+}

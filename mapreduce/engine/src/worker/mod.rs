@@ -1,0 +1,224 @@
+//! A task process: it takes attempts from its TaskTracker over a socket, and dies with that socket.
+
+pub mod commit;
+mod fetch;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use rustix::time::{ClockId, clock_gettime};
+use sengi_base::settings::{self, Configure};
+use sengi_base::{Context, ErrorKind, Settings, linux};
+use sengi_dfs::{Cluster, Internals, by_inode};
+use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
+use sengi_net::security::Token;
+use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKind};
+use sengi_proto::{PROTOCOL_VERSION, read_message, write_message};
+use sengi_spec::TASK_ARGUMENT;
+
+use crate::engine::MapStore;
+use crate::task::TaskSetup;
+use crate::{Registry, Result, Task};
+use sengi_spec::counters;
+use sengi_spec::{Staging, TEMPORARY};
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The first panic of the current attempt, with its place in the source.
+static PANIC: Mutex<Option<String>> = Mutex::new(None);
+
+#[derive(Clone)]
+struct Reporter(Arc<Mutex<UnixStream>>);
+
+impl Reporter {
+    /// A failure means that the TaskTracker is gone, which the listening thread deals with.
+    fn send(&self, report: &AttemptReport) {
+        let _ = write_message(&mut *self.0.lock(), report);
+    }
+}
+
+pub fn serve_tasks(registry: &Registry) -> ExitCode {
+    let Err(error) = serve(registry) else { return ExitCode::SUCCESS };
+    let _ = writeln!(std::io::stderr(), "{TASK_ARGUMENT} is for TaskTrackers: {error}");
+    ExitCode::FAILURE
+}
+
+fn serve(registry: &Registry) -> Result<()> {
+    let mut socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    socket.local_addr()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    sengi_base::logging::for_task();
+    rpc::name_program("task");
+    let print_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANIC.lock().get_or_insert_with(|| panic.to_string().replacen(":\n", ": ", 1));
+        print_panic(panic);
+    }));
+
+    let (reporter, (assign, assignments)) = (Reporter(Arc::new(Mutex::new(socket.try_clone()?))), mpsc::channel());
+    std::thread::spawn(move || {
+        while read_message::<Assignment>(&mut socket, MESSAGE_LIMIT).is_ok_and(|it| assign.send(it).is_ok()) {}
+        // Whatever the attempt has started goes too.
+        let _ = rustix::process::kill_process_group(rustix::process::getpid(), Signal::KILL);
+        std::process::exit(1);
+    });
+    let mut worker = Worker { registry, reporter, cluster: None };
+    for assignment in assignments {
+        let report = worker.run(&assignment).unwrap_or_else(|error| AttemptReport {
+            attempt: assignment.launch.attempt,
+            state: AttemptState::Failed.into(),
+            message: error.to_string(),
+            ..AttemptReport::default()
+        });
+        worker.reporter.send(&report);
+    }
+    Ok(())
+}
+
+struct Worker<'a> {
+    registry: &'a Registry,
+    reporter: Reporter,
+    /// Kept from one attempt to the next, which belongs to the same user.
+    cluster: Option<Cluster>,
+}
+
+/// An attempt's places in its TaskTracker's folder.
+struct TrackerFiles {
+    scratch: PathBuf,
+    output: PathBuf,
+    compresses: bool,
+}
+
+impl MapStore for TrackerFiles {
+    fn scratch(&self) -> &Path {
+        &self.scratch
+    }
+
+    fn create(&self, _: Option<u64>) -> sengi_base::Result<File> {
+        let _ = std::fs::remove_file(&self.output);
+        File::create_new(&self.output).context(self.output.display())
+    }
+
+    fn compresses(&self) -> bool {
+        self.compresses
+    }
+}
+
+fn cpu_time_ms() -> u64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    (time.tv_sec * 1000 + time.tv_nsec / 1_000_000) as u64
+}
+
+impl Worker<'_> {
+    fn run(&mut self, assignment: &Assignment) -> Result<AttemptReport> {
+        if assignment.protocol != PROTOCOL_VERSION {
+            let versions = format!("protocol version {PROTOCOL_VERSION} and the cluster {}", assignment.protocol);
+            return Err(format!("the program speaks {versions}; build it with the cluster's sengi").into());
+        }
+        let log = File::options().append(true).create(true).open(&assignment.log).context(&assignment.log)?;
+        rustix::stdio::dup2_stdout(&log)?;
+        rustix::stdio::dup2_stderr(&log)?;
+        std::env::set_current_dir(&assignment.work_folder).context(&assignment.work_folder)?;
+        linux::reset_peak_memory();
+        let (spec, cpu_before) = (assignment.launch.spec.as_ref().ok_or("the assignment has no job")?, cpu_time_ms());
+        let task = self.new_task(assignment, spec)?;
+
+        let outcome = std::thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel::<()>();
+            let (task, reporter) = (&task, &self.reporter);
+            scope.spawn(move || {
+                let mut reported = task.activity();
+                while ended.recv_timeout(REPORT_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    if std::mem::replace(&mut reported, task.activity()) != reported {
+                        reporter.send(&task.report());
+                    }
+                }
+            });
+            let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| self.execute(assignment, spec, task)));
+            let panic = PANIC.lock().take();
+            outcome.unwrap_or_else(|_| Err(panic.unwrap_or_else(|| "panicked".to_owned()).into()))
+        });
+        let _ = std::io::Write::flush(&mut std::io::stdout());
+
+        let mut report = AttemptReport { peak_memory: linux::peak_memory(), ..task.report() };
+        match outcome.map_err(sengi_base::Error::from) {
+            Ok(()) => {
+                task.count(counters::CPU_TIME, cpu_time_ms() - cpu_before);
+                (report.progress, report.counters) = (1.0, task.counters());
+                report.keeps_input = Some(crate::formats::is_any_kept());
+                report.set_state(AttemptState::Succeeded);
+            }
+            Err(error) => {
+                let is_refusal = matches!(
+                    error.kind(),
+                    ErrorKind::AlreadyExists | ErrorKind::PermissionDenied | ErrorKind::NotADirectory
+                );
+                let is_setup = report.attempt.kind() == TaskKind::Setup;
+                report.fatal = (is_refusal && is_setup) || error.kind() == ErrorKind::Unsupported;
+                report.message = error.to_string();
+                report.set_state(AttemptState::Failed);
+            }
+        }
+        Ok(report)
+    }
+
+    fn new_task(&mut self, assignment: &Assignment, spec: &JobSpec) -> Result<Task> {
+        let (launch, mut settings) = (&assignment.launch, Settings::from_checked(spec.settings.clone()));
+        settings.set(settings::CLIENT_NODE.name, &assignment.node)?;
+        let token = assignment.token.as_deref().map(Token::parse).transpose()?;
+        let cluster = match self.cluster.take() {
+            Some(cluster) if token.is_some() => cluster.as_caller(|namenode| namenode.clone().with_token(token)),
+            Some(cluster) => cluster,
+            None => {
+                let namenode =
+                    Connection::new("NameNode", &assignment.namenode, &launch.user)?.with_token(token).known_to_exist();
+                Cluster::over(namenode.with_patience(settings.get(&settings::CLIENT_WAIT)), &Settings::default())?
+            }
+        };
+        let reporter = self.reporter.clone();
+        Ok(Task::new(TaskSetup {
+            attempt: launch.attempt,
+            spec: Arc::new(spec.clone()),
+            fs: self.cluster.insert(cluster).with_settings(&settings).into(),
+            settings,
+            work_folder: assignment.work_folder.clone().into(),
+            output_folder: format!("{}/{TEMPORARY}/{}", by_inode(spec.output_inode.0), launch.attempt),
+            on_first_input: Box::new(move |report| reporter.send(&report)),
+        }))
+    }
+
+    fn execute(&self, assignment: &Assignment, spec: &JobSpec, task: &Task) -> Result<()> {
+        let (launch, scratch) = (&assignment.launch, Path::new(&assignment.scratch_folder));
+        let staging = Staging { path: launch.staging.clone() };
+        match launch.attempt.kind() {
+            TaskKind::Setup => Ok(commit::set_up(task.fs(), &staging, spec)?),
+            TaskKind::Cleanup if launch.commit => {
+                Ok(commit::publish(task, &by_inode(spec.output_inode.0), &launch.winners)?)
+            }
+            TaskKind::Cleanup => Ok(sengi_spec::remove_output(task.fs(), spec)?),
+            TaskKind::Map => {
+                let split = staging.read_raw(task.fs(), launch.split.as_ref().ok_or("the map has no split")?)?;
+                let (output, compresses) =
+                    (assignment.map_output.clone().into(), task.setting(&settings::COMPRESS_MAP_OUTPUT));
+                let files = Arc::new(TrackerFiles { scratch: scratch.to_owned(), output, compresses });
+                self.registry.load(&spec.stage, &spec.parameters)?.run_map(&split, task, files).map(drop)
+            }
+            TaskKind::Reduce => {
+                let jobtracker =
+                    task.fs().cluster()?.namenode().beside("JobTracker", &assignment.jobtracker)?.known_to_exist();
+                let jobtracker = jobtracker.with_patience(task.setting(&settings::CLIENT_WAIT));
+                let mut shuffle = fetch::Fetcher { jobtracker, reduce: launch.attempt, maps: spec.maps };
+                self.registry.load(&spec.stage, &spec.parameters)?.run_reduce(task, &mut shuffle, scratch)
+            }
+        }
+    }
+}

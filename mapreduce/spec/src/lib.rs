@@ -1,0 +1,10 @@
+//! What a job's client, the JobTracker and the TaskTrackers have to agree on, without the engine that runs tasks.
+//!
+//! Nothing here is a stable interface, apart from the stored formats.
+
+pub mod counters;
+mod protocol;
+mod staging;
+
+pub use protocol::{SHUFFLE_OPENING, TASK_ARGUMENT};
+pub use staging::{MAP_LIMIT, SPEC_LIMIT, SUCCESS, Staging, TEMPORARY, check_link, remove_output};
