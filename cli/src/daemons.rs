@@ -30,7 +30,11 @@ pub enum Command {
     Tasktracker(WorkerOptions),
     /// What a NameNode runs to build a checkpoint
     #[command(hide = true)]
-    Checkpoint { folder: PathBuf, edit: u64, parent: u32 },
+    Checkpoint {
+        folder: PathBuf,
+        edit: u64,
+        parent: u32,
+    },
 }
 
 #[derive(Args)]
@@ -74,7 +78,11 @@ fn follow_parent(parent: u32) -> Result<()> {
 
 impl Common {
     /// Also gives the NameNode's address, and what keeps the audit log open.
-    fn prepare(mut self, cluster: Option<String>, default_port: u16) -> Result<(Daemon, String, impl Sized)> {
+    fn prepare(
+        mut self,
+        cluster: Option<String>,
+        default_port: u16,
+    ) -> Result<(Daemon, String, impl Sized)> {
         self.parent.map(follow_parent).transpose()?;
         let settings = self.settings.parse()?;
         security::act_with(settings.get(&settings::KEYS).as_deref())?;
@@ -82,33 +90,67 @@ impl Common {
         let listener = if self.listen_on_stdin {
             // Children must not inherit the port through stdin, or it would stay taken after a crash.
             let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-            rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?).map_err(std::io::Error::from)?;
+            rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)
+                .map_err(std::io::Error::from)?;
             listener
         } else {
-            self.network.listen(self.port.unwrap_or(default_port), &settings)?
+            self.network
+                .listen(self.port.unwrap_or(default_port), &settings)?
         };
         let address = self.network.address(listener.local_addr()?.port());
         let is_guarded = !self.network.insecure && security::keys().is_none();
-        let hosts = if is_guarded { Hosts::Advertised(text::host_of(&address).to_owned()) } else { Hosts::Any };
+        let hosts = if is_guarded {
+            Hosts::Advertised(text::host_of(&address).to_owned())
+        } else {
+            Hosts::Any
+        };
         let silence_limit = settings.get(&settings::SILENCE_TIMEOUT);
-        let listener = Listener { socket: listener, hosts, trusted: Trusted::new(&settings).into(), silence_limit };
+        let listener = Listener {
+            socket: listener,
+            hosts,
+            trusted: Trusted::new(&settings).into(),
+            silence_limit,
+        };
         let (folder, namenode) = (
             std::path::absolute(&self.dir).context(self.dir.display())?,
             host_and_port(&choose_cluster(cluster, &settings)),
         );
         let logs = logging::for_daemon(&folder, &settings)?;
-        Ok((Daemon { listener, address, folder, settings }, namenode, logs))
+        Ok((
+            Daemon {
+                listener,
+                address,
+                folder,
+                settings,
+            },
+            namenode,
+            logs,
+        ))
     }
 }
 
 impl WorkerOptions {
     fn run(self, cluster: Option<String>, main: fn(Daemon, Worker) -> Result<()>) -> Result<()> {
-        let ((daemon, namenode, _logs), node) = (self.common.prepare(cluster, 0)?, self.node.unwrap_or_else(host_name));
-        let listed =
-            daemon.settings.get(&settings::RACKS).into_iter().find(|(name, _)| *name == node).map(|(_, rack)| rack);
+        let ((daemon, namenode, _logs), node) = (
+            self.common.prepare(cluster, 0)?,
+            self.node.unwrap_or_else(host_name),
+        );
+        let listed = daemon
+            .settings
+            .get(&settings::RACKS)
+            .into_iter()
+            .find(|(name, _)| *name == node)
+            .map(|(_, rack)| rack);
         main(
             daemon,
-            Worker { namenode, node, rack: self.rack.or(listed).unwrap_or_else(|| "/default-rack".to_owned()) },
+            Worker {
+                namenode,
+                node,
+                rack: self
+                    .rack
+                    .or(listed)
+                    .unwrap_or_else(|| "/default-rack".to_owned()),
+            },
         )
     }
 }
@@ -140,8 +182,10 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
         }
         Command::Datanode(options) => options.run(cluster, sengi_datanode::run),
         Command::Tasktracker(options) => options.run(cluster, sengi_tasktracker::run),
-        Command::Checkpoint { folder, edit, parent } => {
-            follow_parent(parent).and_then(|()| sengi_namenode::build_checkpoint(&folder, edit))
-        }
+        Command::Checkpoint {
+            folder,
+            edit,
+            parent,
+        } => follow_parent(parent).and_then(|()| sengi_namenode::build_checkpoint(&folder, edit)),
     }
 }

@@ -14,7 +14,8 @@ pub struct Generic {
 impl Generic {
     /// Adds the generic options among the words, and returns the others.
     pub fn take(&mut self, words: Vec<String>) -> Result<Vec<String>> {
-        let (mut assigned, mut rest, mut words) = (Settings::default(), Vec::new(), words.into_iter());
+        let (mut assigned, mut rest, mut words) =
+            (Settings::default(), Vec::new(), words.into_iter());
         while let Some(word) = words.next() {
             let (name, attached) = match word.split_once('=') {
                 Some((name @ ("--cluster" | "--config"), value)) => (name, Some(value)),

@@ -51,7 +51,9 @@ enum Command {
 pub fn run(cluster: Option<String>, Arguments { command, settings }: Arguments) -> Result<()> {
     let jobs = Jobs::of(&settings.connect(cluster)?)?;
     match command {
-        Command::List { json: true } => terminal::print_json(&serde_json::json!({"jobs": jobs.list()?})),
+        Command::List { json: true } => {
+            terminal::print_json(&serde_json::json!({"jobs": jobs.list()?}))
+        }
         Command::List { json: false } => list(jobs.list()?),
         Command::Status { id, json: true } => say!("{}", status_json(&jobs.get(&id)?)?),
         Command::Status { id, json: false } => status(&jobs.get(&id)?),
@@ -67,9 +69,15 @@ pub fn run(cluster: Option<String>, Arguments { command, settings }: Arguments) 
 
 pub fn kill(job: &JobHandle) -> Result<()> {
     let id = job.id();
-    match job.kill().and_then(|()| job.wait_at_most(std::time::Duration::from_secs(30)))?.state {
+    match job
+        .kill()
+        .and_then(|()| job.wait_at_most(std::time::Duration::from_secs(30)))?
+        .state
+    {
         JobState::Killed => say!("Killed job {id}"),
-        JobState::Prep | JobState::Running => say!("{id} ends as soon as a TaskTracker can clean up after it"),
+        JobState::Prep | JobState::Running => {
+            say!("{id} ends as soon as a TaskTracker can clean up after it")
+        }
         state => say!("{id} had already ended: {state}"),
     }
 }
@@ -79,13 +87,22 @@ fn percent(share: f32) -> String {
 }
 
 fn elapsed(job: &JobStatus) -> String {
-    format!("{:.1} s", job.finish_ms.unwrap_or_else(clock::wall_ms).saturating_sub(job.start_ms) as f64 / 1000.0)
+    format!(
+        "{:.1} s",
+        job.finish_ms
+            .unwrap_or_else(clock::wall_ms)
+            .saturating_sub(job.start_ms) as f64
+            / 1000.0
+    )
 }
 
 fn list(jobs: Vec<JobStatus>) -> Result<()> {
     let zone = jiff::tz::TimeZone::system();
     let rows = jobs.into_iter().map(|job| {
-        let (started, time) = (terminal::format_time(job.start_ms, &zone, "%Y-%m-%d %H:%M:%S"), elapsed(&job));
+        let (started, time) = (
+            terminal::format_time(job.start_ms, &zone, "%Y-%m-%d %H:%M:%S"),
+            elapsed(&job),
+        );
         [
             job.id,
             job.state.to_string(),
@@ -99,13 +116,19 @@ fn list(jobs: Vec<JobStatus>) -> Result<()> {
         ]
     });
     terminal::print_table(
-        ["JOB", "STATE", "MAP", "REDUCE", "PRIORITY", "USER", "STARTED", "TIME", "NAME"],
+        [
+            "JOB", "STATE", "MAP", "REDUCE", "PRIORITY", "USER", "STARTED", "TIME", "NAME",
+        ],
         rows.collect(),
     )
 }
 
 fn indented(message: &str) -> String {
-    message.lines().map(one_line).collect::<Vec<_>>().join("\n    ")
+    message
+        .lines()
+        .map(one_line)
+        .collect::<Vec<_>>()
+        .join("\n    ")
 }
 
 fn status(job: &JobHandle) -> Result<()> {
@@ -113,12 +136,28 @@ fn status(job: &JobHandle) -> Result<()> {
     say!("Job:      {} ({})", status.id, one_line(&status.name))?;
     say!("State:    {} after {}", status.state, elapsed(&status))?;
     say!("User:     {}, priority {}", status.user, status.priority)?;
-    say!("Maps:     {} of {}", percent(status.map_progress), status.maps)?;
-    say!("Reduces:  {} of {}", percent(status.reduce_progress), status.reduces)?;
+    say!(
+        "Maps:     {} of {}",
+        percent(status.map_progress),
+        status.maps
+    )?;
+    say!(
+        "Reduces:  {} of {}",
+        percent(status.reduce_progress),
+        status.reduces
+    )?;
     say!("Output:   {}", one_line(&status.output))?;
-    status.failure.iter().try_for_each(|cause| say!("Cause:    {}", indented(cause)))?;
+    status
+        .failure
+        .iter()
+        .try_for_each(|cause| say!("Cause:    {}", indented(cause)))?;
     for attempt in job.failed_attempts()? {
-        say!("{} failed on {}: {}", attempt.id, attempt.node, indented(&attempt.message))?;
+        say!(
+            "{} failed on {}: {}",
+            attempt.id,
+            attempt.node,
+            indented(&attempt.message)
+        )?;
     }
     say!("{}", describe_counters(&status.counters))
 }
@@ -127,10 +166,19 @@ pub fn logs(job: &JobHandle, only: Option<&str>) -> Result<()> {
     let mut attempts = job.attempts()?;
     attempts.retain(|attempt| only.is_none_or(|id| id == attempt.id));
     if let Some(id) = only.filter(|_| attempts.is_empty()) {
-        fail!(NotFound, "{} has no attempt {id}; `sengi job status --json` lists them", job.id());
+        fail!(
+            NotFound,
+            "{} has no attempt {id}; `sengi job status --json` lists them",
+            job.id()
+        );
     }
     for attempt in attempts {
-        say!("==> {} on {}: {} <==", attempt.id, attempt.node, attempt.state)?;
+        say!(
+            "==> {} on {}: {} <==",
+            attempt.id,
+            attempt.node,
+            attempt.state
+        )?;
         match job.copy_log(&attempt, &mut std::io::stdout()) {
             Err(error) if only.is_none() && error.kind() != sengi_client::ErrorKind::BrokenPipe => {
                 terminal::note(&error.to_string())

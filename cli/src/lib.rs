@@ -79,8 +79,12 @@ struct SettingOptions {
 impl SettingOptions {
     fn parse(&self) -> Result<Settings> {
         let mut settings = Settings::default();
-        self.config.iter().try_for_each(|file| sengi_base::settings::load_toml(&mut settings, file))?;
-        self.assignments.iter().try_for_each(|assignment| settings.assign(assignment))?;
+        self.config
+            .iter()
+            .try_for_each(|file| sengi_base::settings::load_toml(&mut settings, file))?;
+        self.assignments
+            .iter()
+            .try_for_each(|assignment| settings.assign(assignment))?;
         Ok(settings)
     }
 
@@ -99,7 +103,10 @@ pub fn main() -> ExitCode {
         Some(LOCALIZER_ARGUMENT) => return run_localizer(),
         _ => {}
     }
-    match arguments.first().and_then(|program| shim::name_of(program.as_ref())) {
+    match arguments
+        .first()
+        .and_then(|program| shim::name_of(program.as_ref()))
+    {
         Some(name) => shim::run(name, arguments),
         None => run_command(streaming::set_apart(arguments)),
     }
@@ -113,7 +120,13 @@ fn run_command(arguments: Vec<OsString>) -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match command {
         Command::Cluster(command) => cluster::run(command).map(succeeded),
-        Command::Fs { arguments } => Ok(shell::run(generic::Generic { cluster, ..Default::default() }, arguments)),
+        Command::Fs { arguments } => Ok(shell::run(
+            generic::Generic {
+                cluster,
+                ..Default::default()
+            },
+            arguments,
+        )),
         Command::Fsck(arguments) => fsck::run(cluster, arguments),
         Command::Run(arguments) => run::run(cluster, arguments),
         Command::Job(arguments) => job::run(cluster, arguments).map(succeeded),
@@ -123,9 +136,9 @@ fn run_command(arguments: Vec<OsString>) -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "sengi", &mut script);
             terminal::write_line(&String::from_utf8_lossy(&script)).map(succeeded)
         }
-        Command::ManualPages { folder } => {
-            clap_mangen::generate_to(Cli::command(), &folder).context(folder.display()).map(succeeded)
-        }
+        Command::ManualPages { folder } => clap_mangen::generate_to(Cli::command(), &folder)
+            .context(folder.display())
+            .map(succeeded),
         Command::Daemon(command) => daemons::run(cluster, command).map(succeeded),
     };
     outcome.unwrap_or_else(|error| terminal::fail("sengi", &error))

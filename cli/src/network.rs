@@ -20,7 +20,10 @@ pub struct Network {
 }
 
 pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 impl Network {
@@ -30,7 +33,8 @@ impl Network {
 
     pub fn listen(&self, port: u16, settings: &Settings) -> Result<TcpListener> {
         let address = SocketAddr::new(self.ip(), port);
-        if !address.ip().is_loopback() && !self.insecure && settings.get(&settings::KEYS).is_none() {
+        if !address.ip().is_loopback() && !self.insecure && settings.get(&settings::KEYS).is_none()
+        {
             fail!(
                 InvalidInput,
                 "--bind {} lets the network run programs here; use secure mode (--secure, or sengi.security.keys), or \
@@ -43,9 +47,17 @@ impl Network {
         }
         let listener = TcpListener::bind(address).map_err(|cause| match cause.kind() {
             std::io::ErrorKind::AddrInUse => {
-                error!(Busy, "port {port} is in use on {}; choose another with --port", address.ip())
+                error!(
+                    Busy,
+                    "port {port} is in use on {}; choose another with --port",
+                    address.ip()
+                )
             }
-            _ => error!(Other, "cannot listen on {address}: {}", sengi_base::Error::from(cause)),
+            _ => error!(
+                Other,
+                "cannot listen on {address}: {}",
+                sengi_base::Error::from(cause)
+            ),
         })?;
         // Hundreds of tasks may connect at once, and the standard library's backlog is short.
         rustix::net::listen(&listener, 4096).map_err(std::io::Error::from)?;
@@ -54,15 +66,30 @@ impl Network {
 
     /// The `HOST:PORT` that others use.
     pub fn address(&self, port: u16) -> String {
-        match self.advertise.clone().or_else(|| self.ip().is_unspecified().then(host_name)) {
+        match self
+            .advertise
+            .clone()
+            .or_else(|| self.ip().is_unspecified().then(host_name))
+        {
             Some(host) => format!("{host}:{port}"),
             None => SocketAddr::new(self.ip(), port).to_string(),
         }
     }
 
     pub fn as_arguments(&self) -> Vec<String> {
-        let (bind, advertise) =
-            (self.bind.map(|ip| format!("--bind={ip}")), self.advertise.as_ref().map(|it| format!("--advertise={it}")));
-        [bind, advertise, self.insecure.then(|| "--insecure".to_owned())].into_iter().flatten().collect()
+        let (bind, advertise) = (
+            self.bind.map(|ip| format!("--bind={ip}")),
+            self.advertise
+                .as_ref()
+                .map(|it| format!("--advertise={it}")),
+        );
+        [
+            bind,
+            advertise,
+            self.insecure.then(|| "--insecure".to_owned()),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }

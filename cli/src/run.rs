@@ -28,15 +28,32 @@ pub struct Arguments {
     options: Options,
 }
 
-pub fn run(cluster: Option<String>, Arguments { mini_cluster, job, options }: Arguments) -> Result<ExitCode> {
+pub fn run(
+    cluster: Option<String>,
+    Arguments {
+        mini_cluster,
+        job,
+        options,
+    }: Arguments,
+) -> Result<ExitCode> {
     if job == "streaming" {
-        return Ok(streaming::run(Generic { cluster, settings: options.parse_settings()? }, options, mini_cluster));
+        return Ok(streaming::run(
+            Generic {
+                cluster,
+                settings: options.parse_settings()?,
+            },
+            options,
+            mini_cluster,
+        ));
     }
     if let Some(builtin) = builtin::find(&job, options.arguments.len())? {
-        return run_builtin(cluster, options, mini_cluster, builtin.drive).map(|()| ExitCode::SUCCESS);
+        return run_builtin(cluster, options, mini_cluster, builtin.drive)
+            .map(|()| ExitCode::SUCCESS);
     }
     check_program(&job)?;
-    on_chosen_cluster(cluster, options, mini_cluster, |cluster, options| run_program(&job, cluster, &options))
+    on_chosen_cluster(cluster, options, mini_cluster, |cluster, options| {
+        run_program(&job, cluster, &options)
+    })
 }
 
 pub fn run_builtin(
@@ -60,7 +77,15 @@ fn on_chosen_cluster<T>(
     if !mini_cluster {
         return execute(cluster, options);
     }
-    with_mini_cluster(&settings, |address| execute(Some(address), Options { mirror: true, ..options }))
+    with_mini_cluster(&settings, |address| {
+        execute(
+            Some(address),
+            Options {
+                mirror: true,
+                ..options
+            },
+        )
+    })
 }
 
 /// The first bytes of an ELF file that say which machines it is for.
@@ -77,7 +102,10 @@ fn check_program(path: &str) -> Result<()> {
         );
     }
     if path.ends_with(".jar") {
-        fail!(Unsupported, "{path} is a Java jar, and sengi runs no Java; use streaming, or a job written in Rust");
+        fail!(
+            Unsupported,
+            "{path} is a Java jar, and sengi runs no Java; use streaming, or a job written in Rust"
+        );
     }
     let (program, mut own) = (std::fs::read(path).context(path)?, [0; 20]);
     std::fs::File::open(linux::own_executable())?.read_exact(&mut own)?;
@@ -87,7 +115,11 @@ fn check_program(path: &str) -> Result<()> {
             "{path} is not a job: a job's program calls sengi_mapreduce::main; scripts run with streaming"
         ),
         Some(_) if platform(&program) != platform(&own) => {
-            fail!(Unsupported, "{path} is built for another platform; build it for Linux on {}", std::env::consts::ARCH)
+            fail!(
+                Unsupported,
+                "{path} is built for another platform; build it for Linux on {}",
+                std::env::consts::ARCH
+            )
         }
         Some(PROTOCOL_VERSION) => Ok(()),
         Some(other) => fail!(
@@ -100,19 +132,40 @@ fn check_program(path: &str) -> Result<()> {
 fn run_program(path: &str, cluster: Option<String>, options: &Options) -> Result<ExitCode> {
     let mut command = Command::new(Path::new(".").join(path));
     command.args(cluster.map(|address| format!("--cluster={address}")));
-    command.args(options.config.iter().flat_map(|file| ["--config".as_ref(), file.as_os_str()]));
-    command.args(options.settings.iter().map(|assignment| format!("-D{assignment}")));
+    command.args(
+        options
+            .config
+            .iter()
+            .flat_map(|file| ["--config".as_ref(), file.as_os_str()]),
+    );
+    command.args(
+        options
+            .settings
+            .iter()
+            .map(|assignment| format!("-D{assignment}")),
+    );
     let flags = [
         ("--local", options.local),
         ("--explain", options.explain),
         ("--json", options.json),
         ("--mirror", options.mirror),
     ];
-    command.args(flags.iter().filter(|flag| flag.1).map(|flag| flag.0)).arg("--").args(&options.arguments);
+    command
+        .args(flags.iter().filter(|flag| flag.1).map(|flag| flag.0))
+        .arg("--")
+        .args(&options.arguments);
     let cannot_run = || format!("cannot run {path} as a job's program");
     if !options.mirror {
         return Err(command.exec()).with_context(cannot_run);
     }
-    command.env_remove(TOKEN_VARIABLE).env_remove(AUTHORITY_VARIABLE);
-    Ok(ExitCode::from(command.status().with_context(cannot_run)?.code().unwrap_or(1) as u8))
+    command
+        .env_remove(TOKEN_VARIABLE)
+        .env_remove(AUTHORITY_VARIABLE);
+    Ok(ExitCode::from(
+        command
+            .status()
+            .with_context(cannot_run)?
+            .code()
+            .unwrap_or(1) as u8,
+    ))
 }

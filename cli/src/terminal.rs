@@ -19,12 +19,24 @@ pub fn write_line(line: &str) -> Result<()> {
 
 /// Prints rows in columns, each as wide as its widest cell.
 pub fn print_table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> Result<()> {
-    let rows = rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell).into_owned()));
-    let rows: Vec<[String; N]> = std::iter::once(heading.map(str::to_owned)).chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let rows = rows
+        .into_iter()
+        .map(|row| row.map(|cell| text::one_line(&cell).into_owned()));
+    let rows: Vec<[String; N]> = std::iter::once(heading.map(str::to_owned))
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     rows.iter().try_for_each(|row| {
-        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<String> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
         write_line(cells.join("  ").trim_end())
     })
 }

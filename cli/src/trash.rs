@@ -51,12 +51,15 @@ impl Trash {
         let home = match fs.cluster() {
             Ok(_) => fs.resolve(".")?,
             Err(_) => {
-                let home =
-                    std::env::home_dir().ok_or_else(|| error!(NotFound, "there is no home folder for a trash"))?;
+                let home = std::env::home_dir()
+                    .ok_or_else(|| error!(NotFound, "there is no home folder for a trash"))?;
                 fs.resolve(&home.to_string_lossy())?
             }
         };
-        Ok(Self { fs: fs.clone(), root: join(&home, ".Trash") })
+        Ok(Self {
+            fs: fs.clone(),
+            root: join(&home, ".Trash"),
+        })
     }
 
     pub fn holds(&self, path: &str) -> bool {
@@ -66,15 +69,23 @@ impl Trash {
     /// Returns where the path is now.
     pub fn move_in(&self, path: &str) -> Result<String> {
         if is_at_or_below(&self.root, path) {
-            fail!(InvalidInput, "Cannot move \"{path}\" to the trash, as it contains the trash");
+            fail!(
+                InvalidInput,
+                "Cannot move \"{path}\" to the trash, as it contains the trash"
+            );
         }
         let mut target = format!("{}/{CURRENT}{path}", self.root);
         for _ in 0..NAME_TRIES {
-            let Err(error) = self.make_folders(parent(&target)).and_then(|()| self.rename(path, &target)) else {
+            let Err(error) = self
+                .make_folders(parent(&target))
+                .and_then(|()| self.rename(path, &target))
+            else {
                 return Ok(target);
             };
             match error.kind() {
-                ErrorKind::AlreadyExists | ErrorKind::NotADirectory => target = self.round_the_obstacle(&target)?,
+                ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
+                    target = self.round_the_obstacle(&target)?
+                }
                 // A checkpoint has taken the folders that were just made.
                 ErrorKind::NotFound if self.fs.find(path)?.is_some() => {}
                 _ => return Err(error),
@@ -92,13 +103,25 @@ impl Trash {
         self.fs.create_dir_all(parent(&self.root))?;
         let mut private = Settings::default();
         private.set(UMASK.name, "077")?;
-        FileSystem::from(cluster.with_settings(&private)).create_dir_all(folder).map(drop)
+        FileSystem::from(cluster.with_settings(&private))
+            .create_dir_all(folder)
+            .map(drop)
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let Ok(cluster) = self.fs.cluster() else { return self.fs.rename(from, to) };
-        let rename = RenameRequest { from: from.to_owned(), to: to.to_owned(), overwrite: false, into_folder: false };
-        cluster.namenode().call(MoveToTrashRequest { rename }).map(drop)
+        let Ok(cluster) = self.fs.cluster() else {
+            return self.fs.rename(from, to);
+        };
+        let rename = RenameRequest {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            overwrite: false,
+            into_folder: false,
+        };
+        cluster
+            .namenode()
+            .call(MoveToTrashRequest { rename })
+            .map(drop)
     }
 
     /// Adds the time to the name that is in the way: the target's own, or that of a file where a folder has to be.
@@ -110,7 +133,11 @@ impl Trash {
         if obstacle.len() <= join(&self.root, CURRENT).len() {
             fail!(NotADirectory, "{obstacle}: Is not a directory");
         }
-        Ok(format!("{obstacle}{}{}", clock::wall_ms(), &target[obstacle.len()..]))
+        Ok(format!(
+            "{obstacle}{}{}",
+            clock::wall_ms(),
+            &target[obstacle.len()..]
+        ))
     }
 
     /// Deletes the checkpoints that are older than `interval`, and makes a new one.
@@ -119,18 +146,31 @@ impl Trash {
         let now = Timestamp::now();
         let mut outcome = Ok(());
         for entry in tolerating(ErrorKind::NotFound, self.fs.list(&self.root))? {
-            let Some(made) = checkpoint_time(entry.name(), &zone) else { continue };
+            let Some(made) = checkpoint_time(entry.name(), &zone) else {
+                continue;
+            };
             if Duration::try_from(now.duration_since(made)).is_ok_and(|age| age >= interval) {
-                outcome = outcome.and(tolerating(ErrorKind::NotFound, self.fs.remove_all(&entry.path)));
+                outcome = outcome.and(tolerating(
+                    ErrorKind::NotFound,
+                    self.fs.remove_all(&entry.path),
+                ));
             }
         }
-        outcome.and(self.make_checkpoint(&now.to_zoned(zone).strftime(CHECKPOINT_FORMAT).to_string()))
+        outcome
+            .and(self.make_checkpoint(&now.to_zoned(zone).strftime(CHECKPOINT_FORMAT).to_string()))
     }
 
     fn make_checkpoint(&self, time: &str) -> Result<()> {
         for number in 0..NAME_TRIES {
-            let name = if number == 0 { time.to_owned() } else { format!("{time}-{number}") };
-            match self.fs.rename(&join(&self.root, CURRENT), &join(&self.root, &name)) {
+            let name = if number == 0 {
+                time.to_owned()
+            } else {
+                format!("{time}-{number}")
+            };
+            match self
+                .fs
+                .rename(&join(&self.root, CURRENT), &join(&self.root, &name))
+            {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 renamed => return tolerating(ErrorKind::NotFound, renamed),
             }
@@ -151,7 +191,10 @@ impl Trash {
 
 /// The latest moment that the name can stand for, since an hour comes twice when clocks are put back.
 fn checkpoint_time(name: &str, zone: &TimeZone) -> Option<Timestamp> {
-    let time = name.split('-').next().filter(|time| time.len() == "yyMMddHHmmss".len())?;
+    let time = name
+        .split('-')
+        .next()
+        .filter(|time| time.len() == "yyMMddHHmmss".len())?;
     let civil = DateTime::strptime(CHECKPOINT_FORMAT, time).ok()?;
     zone.to_ambiguous_timestamp(civil).later().ok()
 }
@@ -171,21 +214,32 @@ pub fn start_emptier(namenode: &str, settings: &Settings) -> Result<()> {
     let emptier = move || {
         loop {
             // At multiples of the period on the clock, so that restarts do not put it off.
-            std::thread::sleep(Duration::from_millis(period_ms - clock::wall_ms() % period_ms));
+            std::thread::sleep(Duration::from_millis(
+                period_ms - clock::wall_ms() % period_ms,
+            ));
             if let Err(error) = expunge_all(&namenode, interval) {
                 tracing::warn!("cannot empty the trash: {error}");
             }
         }
     };
-    std::thread::Builder::new().spawn(emptier).map(drop).map_err(Error::from)
+    std::thread::Builder::new()
+        .spawn(emptier)
+        .map(drop)
+        .map_err(Error::from)
 }
 
 /// It acts as each user in turn. A user may have moved a folder there that they have no right to delete.
 fn expunge_all(namenode: &str, interval: Duration) -> Result<()> {
     let fs = FileSystem::connect_as(namenode, &security::own_user(), &Settings::default())?;
     for home in tolerating(ErrorKind::NotFound, fs.list("/user"))? {
-        let as_user = FileSystem::from(fs.cluster()?.as_caller(|connection| connection.as_user(home.name())));
-        let trash = Trash { fs: as_user, root: join(&home.path, ".Trash") };
+        let as_user = FileSystem::from(
+            fs.cluster()?
+                .as_caller(|connection| connection.as_user(home.name())),
+        );
+        let trash = Trash {
+            fs: as_user,
+            root: join(&home.path, ".Trash"),
+        };
         if fs.find(&trash.root)?.is_some()
             && let Err(error) = trash.expunge(interval)
         {

@@ -13,7 +13,9 @@
 //! ```
 
 pub use sengi_base::{Error, ErrorKind, Result, Settings};
-pub use sengi_dfs::{Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind};
+pub use sengi_dfs::{
+    Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind,
+};
 pub use sengi_dfs::{BlockLocation, FileStatus, Replica, Summary};
 pub use sengi_dfs::{CreateOptions, FileSystem};
 pub use sengi_dfs::{JobHandle, Jobs};

@@ -14,10 +14,14 @@ impl Service for DataNode {
         if method != "getReplicaVisibleLength" {
             return Err(Exception::no_such_method(method));
         }
-        let block = self.own_block(&VisibleLengthRequest::decode_length_delimited(request)?.block)?;
+        let block =
+            self.own_block(&VisibleLengthRequest::decode_length_delimited(request)?.block)?;
         // Java takes this class from every node to mean that the writer has not begun the block.
         let class = "org.apache.hadoop.hdfs.server.datanode.ReplicaNotFoundException";
-        let current = self.store.get_current(block).map_err(|error| Exception { class, message: error.to_string() });
+        let current = self.store.get_current(block).map_err(|error| Exception {
+            class,
+            message: error.to_string(),
+        });
         let value = current?.1.visible;
         Ok(Number { value }.encode_length_delimited_to_vec())
     }

@@ -22,15 +22,22 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 pub async fn keep_registered(node: Arc<DataNode>, info: fs::Node) -> Result<()> {
     let (mut backoff, mut last_complaint) = (Backoff::default(), None);
     loop {
-        let Err(error) =
-            converse(&node, &node.namenode, &info, || (backoff, last_complaint) = Default::default()).await;
+        let Err(error) = converse(&node, &node.namenode, &info, || {
+            (backoff, last_complaint) = Default::default()
+        })
+        .await;
         node.store.stop_reporting();
         node.is_registered.store(false, Ordering::Relaxed);
         if last_complaint.replace(error.to_string()) != Some(error.to_string()) {
             tracing::warn!("{error}; trying again");
         }
         let is_refusal = error.kind() != ErrorKind::Unavailable;
-        tokio::time::sleep(if is_refusal { PAUSE_AFTER_REFUSAL } else { backoff.next_pause() }).await;
+        tokio::time::sleep(if is_refusal {
+            PAUSE_AFTER_REFUSAL
+        } else {
+            backoff.next_pause()
+        })
+        .await;
     }
 }
 
@@ -45,17 +52,37 @@ async fn converse(
         node: info.clone(),
         protocol: PROTOCOL_VERSION,
         cluster_id: identity.cluster_id.filter(|_| has_replicas),
-        highest_edit: if has_replicas { identity.highest_edit } else { 0 },
+        highest_edit: if has_replicas {
+            identity.highest_edit
+        } else {
+            0
+        },
     };
-    let mut link = namenode.open(Heartbeat { registration: Some(registration), ..message(node, &[]) }).await?;
-    let Orders { cluster_id, durable_edit, heartbeat_ms, members, .. } = link.receive().await?;
+    let mut link = namenode
+        .open(Heartbeat {
+            registration: Some(registration),
+            ..message(node, &[])
+        })
+        .await?;
+    let Orders {
+        cluster_id,
+        durable_edit,
+        heartbeat_ms,
+        members,
+        ..
+    } = link.receive().await?;
     node.exclude(members);
     let joining = node.clone();
     daemon::unblock(move || joining.join_cluster(cluster_id, durable_edit)).await?;
     let (sender, full_report) = (link.sender(), node.store.start_reporting());
     let telling = async {
         send(node, &sender, &{ full_report }).await?;
-        sender.send(Heartbeat { ends_full_report: true, ..message(node, &[]) }).await?;
+        sender
+            .send(Heartbeat {
+                ends_full_report: true,
+                ..message(node, &[])
+            })
+            .await?;
         tracing::info!("registered with the NameNode at {}", namenode.address());
         registered();
         node.is_registered.store(true, Ordering::Relaxed);
@@ -68,7 +95,11 @@ async fn converse(
     }
 }
 
-async fn keep_telling(node: &DataNode, sender: &Sender<Heartbeat>, interval: Duration) -> Result<Infallible> {
+async fn keep_telling(
+    node: &DataNode,
+    sender: &Sender<Heartbeat>,
+    interval: Duration,
+) -> Result<Infallible> {
     let mut timer = tokio::time::interval(interval);
     timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
@@ -79,9 +110,17 @@ async fn keep_telling(node: &DataNode, sender: &Sender<Heartbeat>, interval: Dur
     }
 }
 
-async fn keep_obeying(node: &Arc<DataNode>, link: &mut Link<Orders, Heartbeat>) -> Result<Infallible> {
+async fn keep_obeying(
+    node: &Arc<DataNode>,
+    link: &mut Link<Orders, Heartbeat>,
+) -> Result<Infallible> {
     loop {
-        let Orders { durable_edit, orders, members, .. } = link.receive().await?;
+        let Orders {
+            durable_edit,
+            orders,
+            members,
+            ..
+        } = link.receive().await?;
         node.exclude(members);
         node.note_edit(durable_edit);
         obey(node, orders.into_iter().filter_map(|order| order.order));
@@ -89,8 +128,18 @@ async fn keep_obeying(node: &Arc<DataNode>, link: &mut Link<Orders, Heartbeat>) 
 }
 
 fn message(node: &DataNode, changes: &[Change]) -> Heartbeat {
-    let changes = changes.iter().map(|&change| datanode::Change { change: Some(change) }).collect();
-    Heartbeat { registration: None, space: node.space.lock().clone(), changes, ends_full_report: false }
+    let changes = changes
+        .iter()
+        .map(|&change| datanode::Change {
+            change: Some(change),
+        })
+        .collect();
+    Heartbeat {
+        registration: None,
+        space: node.space.lock().clone(),
+        changes,
+        ends_full_report: false,
+    }
 }
 
 async fn send(node: &DataNode, sender: &Sender<Heartbeat>, changes: &[Change]) -> Result<()> {

@@ -61,8 +61,14 @@ impl DataNode {
     /// The cluster's id is on disk before the first of its replicas is.
     fn join_cluster(&self, cluster_id: String, edit: u64) -> Result<()> {
         let known = self.identity.lock().clone();
-        if known.cluster_id.as_ref() != Some(&cluster_id) || (self.store.is_empty() && known.highest_edit > edit) {
-            let identity = Identity { node: known.node, cluster_id: Some(cluster_id), highest_edit: edit };
+        if known.cluster_id.as_ref() != Some(&cluster_id)
+            || (self.store.is_empty() && known.highest_edit > edit)
+        {
+            let identity = Identity {
+                node: known.node,
+                cluster_id: Some(cluster_id),
+                highest_edit: edit,
+            };
             self.store.disks.write_identity(&identity)?;
             *self.identity.lock() = identity;
         }
@@ -71,7 +77,8 @@ impl DataNode {
 
     /// The cluster's own hosts are never trusted without a token.
     fn exclude(&self, members: Vec<String>) {
-        self.trusted.exclude(members.iter().filter_map(|address| address.parse().ok()));
+        self.trusted
+            .exclude(members.iter().filter_map(|address| address.parse().ok()));
     }
 
     fn note_edit(&self, edit: u64) {
@@ -100,21 +107,44 @@ impl DataNode {
     }
 }
 
-async fn visible_length(node: Arc<DataNode>, caller: Caller, request: VisibleLengthRequest) -> Result<fs::Count> {
-    caller.require(Scope::Block { block: request.block.id, may_write: false })?;
-    Ok(fs::Count { value: node.store.get_current(request.block)?.1.visible })
+async fn visible_length(
+    node: Arc<DataNode>,
+    caller: Caller,
+    request: VisibleLengthRequest,
+) -> Result<fs::Count> {
+    caller.require(Scope::Block {
+        block: request.block.id,
+        may_write: false,
+    })?;
+    Ok(fs::Count {
+        value: node.store.get_current(request.block)?.1.visible,
+    })
 }
 
 /// Serves until the process is told to stop. The NameNode may start later, and may restart.
-pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worker) -> Result<()> {
+pub fn run(
+    Daemon {
+        listener,
+        address,
+        folder,
+        settings,
+    }: Daemon,
+    worker: Worker,
+) -> Result<()> {
     let _lock = FolderLock::acquire(&folder)?;
     let entries = settings.get(&settings::DATA_FOLDERS);
-    let (disks, identity) = Disks::open(&folder, &entries, settings.get(&settings::RESERVED_SPACE))?;
+    let (disks, identity) =
+        Disks::open(&folder, &entries, settings.get(&settings::RESERVED_SPACE))?;
     security::keep_private(&folder)?;
     for volume in disks.volumes() {
         security::keep_private(&volume.root)?;
     }
-    let info = fs::Node { id: identity.node, name: worker.node, rack: worker.rack, address };
+    let info = fs::Node {
+        id: identity.node,
+        name: worker.node,
+        rack: worker.rack,
+        address,
+    };
     let node = Arc::new(DataNode {
         space: Mutex::new(disks.space()),
         store: Arc::new(Store::load(disks)?),
@@ -126,15 +156,26 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worke
         is_registered: AtomicBool::new(false),
         trusted: listener.trusted.clone(),
     });
-    tracing::info!(address = info.address, replicas = node.store.all().len(), "the DataNode is up");
+    tracing::info!(
+        address = info.address,
+        replicas = node.store.all().len(),
+        "the DataNode is up"
+    );
     let (upkeep, scrubbed, served) = (node.clone(), node.clone(), node.clone());
-    let (period, rate) = (settings.get(&settings::SCRUB_PERIOD), settings.get(&settings::SCRUB_RATE));
+    let (period, rate) = (
+        settings.get(&settings::SCRUB_PERIOD),
+        settings.get(&settings::SCRUB_RATE),
+    );
     std::thread::spawn(move || upkeep.keep_up_for_ever());
     std::thread::spawn(move || scrubber::scrub_for_ever(&scrubbed.store, period, rate));
     daemon::run(async {
         let server = Server::new(Routes::new(node.clone()).monitored().call(visible_length))
             .hadoop(node.clone())
             .blocking(BLOCK_TRANSFER, transfer::server(served));
-        tokio::try_join!(server.serve(listener), heartbeat::keep_registered(node, info)).map(drop)
+        tokio::try_join!(
+            server.serve(listener),
+            heartbeat::keep_registered(node, info)
+        )
+        .map(drop)
     })
 }

@@ -21,9 +21,18 @@ impl Monitored for DataNode {
         let (space, replicas) = (self.space.lock().clone(), self.store.all());
         gauge("sengi_datanode_capacity_bytes", space.capacity);
         gauge("sengi_datanode_free_bytes", space.free);
-        gauge("sengi_datanode_failed_folders", space.failed_folders.len() as u64);
+        gauge(
+            "sengi_datanode_failed_folders",
+            space.failed_folders.len() as u64,
+        );
         gauge("sengi_datanode_replicas", replicas.len() as u64);
-        gauge("sengi_datanode_damaged_replicas", replicas.iter().filter(|it| it.state().header.damaged).count() as u64);
+        gauge(
+            "sengi_datanode_damaged_replicas",
+            replicas
+                .iter()
+                .filter(|it| it.state().header.damaged)
+                .count() as u64,
+        );
     }
 
     async fn vet(&self, caller: &Caller) -> Result<()> {

@@ -69,19 +69,27 @@ pub fn obey(node: &Arc<DataNode>, orders: impl Iterator<Item = Order>) {
         match order {
             Order::Delete(block) => withdrawn.extend(node.store.withdraw(block)),
             Order::Verify(block) => node.queues.verify(&node.store, block),
-            Order::Freeze(freeze) => {
-                recover(node, RecoveryStep::Freeze(freeze.block, freeze.recovery), move |store| store.freeze(freeze))
-            }
-            Order::Seal(block) => {
-                recover(node, RecoveryStep::Seal(block.id, block.stamp), move |store| store.seal(block))
-            }
+            Order::Freeze(freeze) => recover(
+                node,
+                RecoveryStep::Freeze(freeze.block, freeze.recovery),
+                move |store| store.freeze(freeze),
+            ),
+            Order::Seal(block) => recover(
+                node,
+                RecoveryStep::Seal(block.id, block.stamp),
+                move |store| store.seal(block),
+            ),
             Order::Copy(order) => copy(node, order),
         }
     }
     destroy(node, withdrawn);
 }
 
-fn recover(node: &DataNode, step: RecoveryStep, carry_out: impl FnOnce(&Store) -> Result<()> + Send + 'static) {
+fn recover(
+    node: &DataNode,
+    step: RecoveryStep,
+    carry_out: impl FnOnce(&Store) -> Result<()> + Send + 'static,
+) {
     let store = node.store.clone();
     node.queues.recoveries.push(step, move || {
         if let Err(error) = carry_out(&store) {
@@ -91,7 +99,10 @@ fn recover(node: &DataNode, step: RecoveryStep, carry_out: impl FnOnce(&Store) -
 }
 
 fn copy(node: &Arc<DataNode>, datanode::Copy { block, target }: datanode::Copy) {
-    let failure = Change::CopyFailed(CopyFailure { block: block.id, target: target.id });
+    let failure = Change::CopyFailed(CopyFailure {
+        block: block.id,
+        target: target.id,
+    });
     let source = node.clone();
     let admission = node.queues.copies.push((block.id, target.id), move || {
         if let Err(error) = transfer::copy(&source, block, &(&target).into()) {
@@ -106,7 +117,9 @@ fn copy(node: &Arc<DataNode>, datanode::Copy { block, target }: datanode::Copy) 
 
 fn destroy(node: &Arc<DataNode>, withdrawn: Vec<Arc<Replica>>) {
     // A block is withdrawn only once until it is destroyed, so no two batches are merged.
-    let Some(first) = withdrawn.first().map(|replica| replica.id) else { return };
+    let Some(first) = withdrawn.first().map(|replica| replica.id) else {
+        return;
+    };
     let holder = node.clone();
     node.queues.deletions.push(first, move || {
         for replica in &withdrawn {

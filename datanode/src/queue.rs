@@ -31,8 +31,16 @@ struct State<Key> {
 impl<Key: Copy + Eq + Hash + Send + 'static> Queue<Key> {
     /// Threads start as they are needed, and end when nothing waits.
     pub fn new(most_threads: usize, most_waiting: usize) -> Arc<Self> {
-        let state = State { waiting: VecDeque::new(), waiting_keys: HashSet::new(), threads: 0 };
-        Arc::new(Self { most_threads, most_waiting, state: Mutex::new(state) })
+        let state = State {
+            waiting: VecDeque::new(),
+            waiting_keys: HashSet::new(),
+            threads: 0,
+        };
+        Arc::new(Self {
+            most_threads,
+            most_waiting,
+            state: Mutex::new(state),
+        })
     }
 
     /// Work that has begun is never merged with, since it may be past the point that the new work is about.
@@ -101,7 +109,15 @@ mod tests {
             let report = report.clone();
             queue.push(key, move || report.send(key).unwrap())
         });
-        assert_eq!(admissions, [Admission::Queued, Admission::Merged, Admission::Queued, Admission::Full]);
+        assert_eq!(
+            admissions,
+            [
+                Admission::Queued,
+                Admission::Merged,
+                Admission::Queued,
+                Admission::Full
+            ]
+        );
 
         drop(release);
         drop(report);

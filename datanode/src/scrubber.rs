@@ -18,10 +18,14 @@ pub fn scrub_for_ever(store: &Store, period: Duration, bytes_per_second: u64) {
         fastrand::shuffle(&mut replicas);
         for replica in replicas {
             let state = replica.state();
-            let is_due = state.last_verified.is_none_or(|time| time.elapsed() >= period);
+            let is_due = state
+                .last_verified
+                .is_none_or(|time| time.elapsed() >= period);
             if is_due && state.header.finalized && !state.header.damaged {
                 store.verify(&replica, |bytes| {
-                    std::thread::sleep(Duration::from_secs_f64(bytes as f64 / bytes_per_second as f64))
+                    std::thread::sleep(Duration::from_secs_f64(
+                        bytes as f64 / bytes_per_second as f64,
+                    ))
                 });
             }
         }

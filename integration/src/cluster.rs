@@ -13,7 +13,12 @@ use crate::{Run, is_alive, program, sengi, wait_until};
 
 /// An address that no other test uses. While a daemon is down, nothing else can then be given its port.
 pub fn own_loopback_address() -> String {
-    format!("127.{}.{}.{}", fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(1..255))
+    format!(
+        "127.{}.{}.{}",
+        fastrand::u8(1..255),
+        fastrand::u8(..),
+        fastrand::u8(1..255)
+    )
 }
 
 pub struct Cluster {
@@ -32,11 +37,30 @@ impl Cluster {
     }
 
     pub fn start_in(folder: PathBuf, home: TempDir, options: &str) -> Self {
-        let mut start = sengi(["cluster", "start", "--port", "0", "--bind", &own_loopback_address(), "--dir"]);
-        let started = start.arg(&folder).args(options.split_whitespace()).outcome();
-        let mut cluster = Self { home, folder, address: String::new(), fs: FileSystem::local().unwrap() };
+        let mut start = sengi([
+            "cluster",
+            "start",
+            "--port",
+            "0",
+            "--bind",
+            &own_loopback_address(),
+            "--dir",
+        ]);
+        let started = start
+            .arg(&folder)
+            .args(options.split_whitespace())
+            .outcome();
+        let mut cluster = Self {
+            home,
+            folder,
+            address: String::new(),
+            fs: FileSystem::local().unwrap(),
+        };
         started.succeeded();
-        cluster.address = cluster.manage("status --json").outcome().json()["namenode"].as_str().unwrap().to_owned();
+        cluster.address = cluster.manage("status --json").outcome().json()["namenode"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         if options.contains("--secure") {
             security::act_with(Some(&cluster.folder.join("keys"))).unwrap();
         }
@@ -51,13 +75,16 @@ impl Cluster {
             .split_whitespace()
             .filter_map(|it| it.split_once('='))
             .for_each(|(name, value)| settings.set(name, value).unwrap());
-        FileSystem::connect_as(&self.address, &sengi_base::linux::account_name(), &settings).unwrap()
+        FileSystem::connect_as(&self.address, &sengi_base::linux::account_name(), &settings)
+            .unwrap()
     }
 
     /// A `sengi` command for this cluster. Words with spaces are added with `arg`.
     pub fn sengi(&self, words: &str) -> Command {
         let mut command = sengi(words.split_whitespace());
-        command.env("SENGI_CLUSTER", &self.address).current_dir(self.home.path());
+        command
+            .env("SENGI_CLUSTER", &self.address)
+            .current_dir(self.home.path());
         command
     }
 
@@ -66,15 +93,22 @@ impl Cluster {
         let _ = std::os::unix::fs::symlink(program("sengi-under-test"), self.local("sengi"));
         let prelude = r#"eval "$(./sengi cluster env --dir "$0")"; PATH=$PWD:$PATH"#;
         let mut command = Command::new("sh");
-        command.args(["-ec", &format!("{prelude}\n{script}")]).arg(&self.folder);
-        command.current_dir(&self.home).env_remove("HADOOP_USER_NAME");
+        command
+            .args(["-ec", &format!("{prelude}\n{script}")])
+            .arg(&self.folder);
+        command
+            .current_dir(&self.home)
+            .env_remove("HADOOP_USER_NAME");
         command
     }
 
     /// A `sengi cluster` command.
     pub fn manage(&self, words: &str) -> Command {
         let mut command = sengi(["cluster"]);
-        command.args(words.split_whitespace()).arg("--dir").arg(&self.folder);
+        command
+            .args(words.split_whitespace())
+            .arg("--dir")
+            .arg(&self.folder);
         command
     }
 
@@ -87,13 +121,21 @@ impl Cluster {
     }
 
     pub fn daemons(&self) -> Vec<Value> {
-        self.manage("status --json").outcome().json()["daemons"].as_array().unwrap().clone()
+        self.manage("status --json").outcome().json()["daemons"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// The running daemons of a node, the one of a name, or with `*` all.
     pub fn pids(&self, name: &str) -> Vec<u32> {
-        let named = self.daemons().into_iter().filter(|it| name == "*" || it["name"] == name || it["node"] == name);
-        named.filter_map(|daemon| Some(daemon["pid"].as_u64()? as u32)).collect()
+        let named = self
+            .daemons()
+            .into_iter()
+            .filter(|it| name == "*" || it["name"] == name || it["node"] == name);
+        named
+            .filter_map(|daemon| Some(daemon["pid"].as_u64()? as u32))
+            .collect()
     }
 
     pub fn signal(&self, name: &str, signal: Signal) -> Vec<u32> {
@@ -106,7 +148,9 @@ impl Cluster {
 
     pub fn kill(&self, name: &str) {
         let pids = self.signal(name, Signal::KILL);
-        wait_until("the daemons are dead", || !pids.iter().copied().any(is_alive) && self.pids(name).is_empty());
+        wait_until("the daemons are dead", || {
+            !pids.iter().copied().any(is_alive) && self.pids(name).is_empty()
+        });
     }
 
     /// Starts whichever daemons are down.
@@ -124,31 +168,53 @@ impl Cluster {
             .find_files(|name| name.starts_with("audit."))
             .into_iter()
             .filter(|it| it.starts_with(self.folder.join(daemon)));
-        files.map(|file| std::fs::read_to_string(file).unwrap()).collect()
+        files
+            .map(|file| std::fs::read_to_string(file).unwrap())
+            .collect()
     }
 
     pub fn report(&self) -> Value {
-        self.sengi("admin report --json").outcome().succeeded().json()
+        self.sengi("admin report --json")
+            .outcome()
+            .succeeded()
+            .json()
     }
 
     pub fn blocks(&self, path: &str) -> Vec<BlockLocation> {
-        self.fs.list_with_blocks(path).unwrap().into_iter().flat_map(|file| file.blocks).collect()
+        self.fs
+            .list_with_blocks(path)
+            .unwrap()
+            .into_iter()
+            .flat_map(|file| file.blocks)
+            .collect()
     }
 
     #[track_caller]
     pub fn wait_for_replicas(&self, path: &str, count: usize) {
-        let is_whole = |block: &BlockLocation| block.replicas.len() == count && block.damaged.is_empty();
-        wait_until(&format!("each block of {path} has {count} sound replicas"), || {
-            self.blocks(path).iter().all(is_whole)
-        });
+        let is_whole =
+            |block: &BlockLocation| block.replicas.len() == count && block.damaged.is_empty();
+        wait_until(
+            &format!("each block of {path} has {count} sound replicas"),
+            || self.blocks(path).iter().all(is_whole),
+        );
     }
 
     /// The files below the cluster's folder whose names fit.
     pub fn find_files(&self, fits: impl Fn(&str) -> bool) -> Vec<PathBuf> {
         let (mut pending, mut found) = (vec![self.folder.clone()], Vec::new());
         while let Some(folder) = pending.pop() {
-            for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-                found.extend(path.file_name().and_then(|name| name.to_str()).is_some_and(&fits).then(|| path.clone()));
+            for path in std::fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+            {
+                found.extend(
+                    path.file_name()
+                        .and_then(|name| name.to_str())
+                        .is_some_and(&fits)
+                        .then(|| path.clone()),
+                );
                 pending.extend(path.is_dir().then_some(path));
             }
         }
@@ -173,15 +239,25 @@ impl Cluster {
     /// Waits until this many jobs have been submitted, and returns the last.
     pub fn job(&self, count: usize) -> JobHandle {
         let jobs = Jobs::of(&self.fs).unwrap();
-        wait_until("the job is submitted", || jobs.list().unwrap().len() >= count);
+        wait_until("the job is submitted", || {
+            jobs.list().unwrap().len() >= count
+        });
         jobs.get(&jobs.list().unwrap()[count - 1].id).unwrap()
     }
 }
 
 fn print_logs(folder: &Path) {
-    for log in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for log in std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+    {
         let text = std::fs::read_to_string(&log).unwrap_or_default();
-        let notable: Vec<&str> = text.lines().filter(|line| !line.contains(" INFO ")).collect();
+        let notable: Vec<&str> = text
+            .lines()
+            .filter(|line| !line.contains(" INFO "))
+            .collect();
         notable[notable.len().saturating_sub(8)..]
             .iter()
             .for_each(|line| eprintln!("{:?}: {line}", log.file_stem().unwrap()));

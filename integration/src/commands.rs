@@ -16,12 +16,21 @@ pub fn repository() -> &'static Path {
 
 /// One of this package's binaries, which Cargo builds beside the folder of the running test.
 pub fn program(name: &str) -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join(name)
 }
 
 /// One of the programs in `examples/rust`, built as the running test or benchmark was.
 pub fn example(name: &str) -> PathBuf {
-    let profile = if cfg!(debug_assertions) { "--profile=test" } else { "--profile=bench" };
+    let profile = if cfg!(debug_assertions) {
+        "--profile=test"
+    } else {
+        "--profile=bench"
+    };
     Command::new(env!("CARGO"))
         .args(["build", "--workspace", profile, "--example", name])
         .current_dir(repository())
@@ -31,7 +40,11 @@ pub fn example(name: &str) -> PathBuf {
 
 pub fn sengi<S: AsRef<std::ffi::OsStr>>(arguments: impl IntoIterator<Item = S>) -> Command {
     let mut command = Command::new(program("sengi-under-test"));
-    command.args(arguments).env_remove("HADOOP_USER_NAME").env_remove("SENGI_CLUSTER").env_remove("HADOOP_CONF_DIR");
+    command
+        .args(arguments)
+        .env_remove("HADOOP_USER_NAME")
+        .env_remove("SENGI_CLUSTER")
+        .env_remove("HADOOP_CONF_DIR");
     command.env_remove("SENGI_TOKEN").env_remove("SENGI_CA");
     command
 }
@@ -48,7 +61,8 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 /// A process that has ended and is not yet reaped is not alive.
 pub fn is_alive(pid: u32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
+    stat.rsplit_once(") ")
+        .is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
 }
 
 pub struct Outcome {
@@ -64,7 +78,8 @@ impl Outcome {
 
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
-        serde_json::from_slice(&self.stdout).unwrap_or_else(|_| panic!("no JSON in {:?}\n{}", self.text(), self.stderr))
+        serde_json::from_slice(&self.stdout)
+            .unwrap_or_else(|_| panic!("no JSON in {:?}\n{}", self.text(), self.stderr))
     }
 
     #[track_caller]
@@ -76,8 +91,19 @@ impl Outcome {
     /// Asserts a failure whose stderr holds each of the words.
     #[track_caller]
     pub fn failed_with(self, words: &[&str]) -> Self {
-        assert!(self.code.is_some_and(|code| code != 0), "it ended with {:?}: {}", self.code, self.stderr);
-        words.iter().for_each(|word| assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr));
+        assert!(
+            self.code.is_some_and(|code| code != 0),
+            "it ended with {:?}: {}",
+            self.code,
+            self.stderr
+        );
+        words.iter().for_each(|word| {
+            assert!(
+                self.stderr.contains(word),
+                "{word:?} is not in: {}",
+                self.stderr
+            )
+        });
         self
     }
 }
@@ -94,20 +120,32 @@ impl Running {
     }
 
     pub fn stderr_so_far(&self) -> String {
-        let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.outputs[1]));
+        let path = format!(
+            "/proc/self/fd/{}",
+            std::os::fd::AsRawFd::as_raw_fd(&self.outputs[1])
+        );
         String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned()
     }
 
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
-        wait_until("the process ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the process ends", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.collect()
     }
 
     fn collect(&mut self) -> Outcome {
         let (code, mut stdout) = (self.child.wait().unwrap().code(), Vec::new());
-        self.outputs[0].rewind().and_then(|()| self.outputs[0].read_to_end(&mut stdout)).unwrap();
-        Outcome { code, stdout, stderr: self.stderr_so_far() }
+        self.outputs[0]
+            .rewind()
+            .and_then(|()| self.outputs[0].read_to_end(&mut stdout))
+            .unwrap();
+        Outcome {
+            code,
+            stdout,
+            stderr: self.stderr_so_far(),
+        }
     }
 }
 
@@ -143,7 +181,13 @@ impl Run for Command {
     /// Output goes to files, since daemons that a command leaves running would hold a pipe open.
     fn start(&mut self) -> Running {
         let outputs = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        self.stdout(outputs[0].try_clone().unwrap()).stderr(outputs[1].try_clone().unwrap());
-        Running { child: self.spawn().unwrap_or_else(|error| panic!("{self:?}: {error}")), outputs }
+        self.stdout(outputs[0].try_clone().unwrap())
+            .stderr(outputs[1].try_clone().unwrap());
+        Running {
+            child: self
+                .spawn()
+                .unwrap_or_else(|error| panic!("{self:?}: {error}")),
+            outputs,
+        }
     }
 }

@@ -16,7 +16,11 @@ pub fn text(seed: u64, length: usize) -> Vec<u8> {
     let stems = ["", "w", "é", "日本", "a-rather-long-word-", "Z"];
     while text.len() < length {
         let rank = (random.f64() * 11.0).exp() as usize;
-        text += &format!("{}{rank:x}{}", stems[rank % stems.len()], if random.u8(..10) == 0 { '\n' } else { ' ' });
+        text += &format!(
+            "{}{rank:x}{}",
+            stems[rank % stems.len()],
+            if random.u8(..10) == 0 { '\n' } else { ' ' }
+        );
     }
     (text + "\n").into_bytes()
 }
@@ -27,7 +31,10 @@ pub fn word_counts(text: &[u8]) -> Vec<u8> {
     text.split(u8::is_ascii_whitespace)
         .filter(|word| !word.is_empty())
         .for_each(|word| *counts.entry(word).or_default() += 1);
-    counts.into_iter().flat_map(|(word, count)| [word, format!("\t{count}\n").as_bytes()].concat()).collect()
+    counts
+        .into_iter()
+        .flat_map(|(word, count)| [word, format!("\t{count}\n").as_bytes()].concat())
+        .collect()
 }
 
 pub fn sorted_lines(text: &[u8]) -> Vec<&[u8]> {
@@ -37,7 +44,14 @@ pub fn sorted_lines(text: &[u8]) -> Vec<&[u8]> {
 }
 
 pub fn flip_a_bit(file: &Path, offset: u64) {
-    let (file, mut byte) = (std::fs::File::options().read(true).write(true).open(file).unwrap(), [0]);
+    let (file, mut byte) = (
+        std::fs::File::options()
+            .read(true)
+            .write(true)
+            .open(file)
+            .unwrap(),
+        [0],
+    );
     file.read_exact_at(&mut byte, offset).unwrap();
     file.write_all_at(&[byte[0] ^ 4], offset).unwrap();
 }

@@ -13,7 +13,10 @@ pub struct Disk {
 impl Disk {
     pub fn make(size: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let disk = Self { mount: folder.path().join("disk"), _folder: folder };
+        let disk = Self {
+            mount: folder.path().join("disk"),
+            _folder: folder,
+        };
         disk.command("make").arg(size).ok();
         disk
     }
@@ -30,15 +33,28 @@ impl Disk {
 
     /// The processes that used it must have been told to end.
     pub fn restore(&self) {
-        wait_until("the disk is free to be mounted again", || self.command("restore").outcome().code == Some(0));
+        wait_until("the disk is free to be mounted again", || {
+            self.command("restore").outcome().code == Some(0)
+        });
     }
 
     /// Returns the file that takes all its room.
     pub fn fill(&self) -> PathBuf {
-        let (filler, room) = (self.mount.join("filler"), rustix::fs::statvfs(&self.mount).unwrap());
-        Command::new("fallocate").arg(format!("-l{}", room.f_bavail * room.f_frsize)).arg(&filler).outcome();
+        let (filler, room) = (
+            self.mount.join("filler"),
+            rustix::fs::statvfs(&self.mount).unwrap(),
+        );
+        Command::new("fallocate")
+            .arg(format!("-l{}", room.f_bavail * room.f_frsize))
+            .arg(&filler)
+            .outcome();
         Command::new("dd")
-            .args(["if=/dev/zero", "bs=1k", "oflag=append", "conv=fsync,notrunc"])
+            .args([
+                "if=/dev/zero",
+                "bs=1k",
+                "oflag=append",
+                "conv=fsync,notrunc",
+            ])
             .arg(format!("of={}", filler.display()))
             .outcome();
         filler
@@ -52,6 +68,8 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        wait_until("the disk is removed", || !self.mount.exists() || self.command("remove").outcome().code == Some(0));
+        wait_until("the disk is removed", || {
+            !self.mount.exists() || self.command("remove").outcome().code == Some(0)
+        });
     }
 }

@@ -4,7 +4,9 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use prost::Message;
-use sengi_proto::hadoop_rpc::{CallHeader, ConnectionContext, MethodHeader, ReplyHeader, UserInformation};
+use sengi_proto::hadoop_rpc::{
+    CallHeader, ConnectionContext, MethodHeader, ReplyHeader, UserInformation,
+};
 
 pub const OPENING: &[u8] = b"hrpc\x09\x00\x00";
 
@@ -16,17 +18,38 @@ pub struct Client {
 impl Client {
     /// Two clients with one `id` are the same to the server.
     pub fn connect(address: &str, user: &str, id: u128) -> Self {
-        let mut client = Self { stream: TcpStream::connect(address).unwrap(), id };
-        let context = ConnectionContext { user_info: Some(UserInformation { effective_user: Some(user.to_owned()) }) };
-        let _ =
-            client.stream.write_all(&[OPENING, &client.frame(-3, &context.encode_length_delimited_to_vec())].concat());
+        let mut client = Self {
+            stream: TcpStream::connect(address).unwrap(),
+            id,
+        };
+        let context = ConnectionContext {
+            user_info: Some(UserInformation {
+                effective_user: Some(user.to_owned()),
+            }),
+        };
+        let _ = client.stream.write_all(
+            &[
+                OPENING,
+                &client.frame(-3, &context.encode_length_delimited_to_vec()),
+            ]
+            .concat(),
+        );
         client
     }
 
     pub fn frame(&self, call_id: i32, rest: &[u8]) -> Vec<u8> {
-        let header = CallHeader { call_id, client_id: self.id.to_be_bytes().into(), retry_count: None }
-            .encode_length_delimited_to_vec();
-        [&((header.len() + rest.len()) as u32).to_be_bytes()[..], &header, rest].concat()
+        let header = CallHeader {
+            call_id,
+            client_id: self.id.to_be_bytes().into(),
+            retry_count: None,
+        }
+        .encode_length_delimited_to_vec();
+        [
+            &((header.len() + rest.len()) as u32).to_be_bytes()[..],
+            &header,
+            rest,
+        ]
+        .concat()
     }
 
     pub fn send(&mut self, call_id: i32, method: &str, request: &impl Message) {
@@ -34,10 +57,16 @@ impl Client {
             method_name: method.to_owned(),
             protocol_name: "org.apache.hadoop.hdfs.protocol.ClientProtocol".to_owned(),
         };
-        let _ = self.stream.write_all(&self.frame(
-            call_id,
-            &[method.encode_length_delimited_to_vec(), request.encode_length_delimited_to_vec()].concat(),
-        ));
+        let _ = self.stream.write_all(
+            &self.frame(
+                call_id,
+                &[
+                    method.encode_length_delimited_to_vec(),
+                    request.encode_length_delimited_to_vec(),
+                ]
+                .concat(),
+            ),
+        );
     }
 
     /// `None` once the server has hung up.

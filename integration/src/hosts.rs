@@ -17,11 +17,18 @@ fn shell(script: &str) -> String {
 
 impl Hosts {
     pub fn new(count: usize) -> Self {
-        let hosts = Self { name: format!("sengi-{:08x}", fastrand::u32(..)), count };
+        let hosts = Self {
+            name: format!("sengi-{:08x}", fastrand::u32(..)),
+            count,
+        };
         let (name, ip) = (&hosts.name, format!("ip -n {}", hosts.name));
-        shell(&format!("ip netns add {name}; {ip} link add uplink0 type veth peer name uplink1"));
+        shell(&format!(
+            "ip netns add {name}; {ip} link add uplink0 type veth peer name uplink1"
+        ));
         for rack in 0..2 {
-            shell(&format!("{ip} link add rack{rack} up type bridge; {ip} link set uplink{rack} master rack{rack} up"));
+            shell(&format!(
+                "{ip} link add rack{rack} up type bridge; {ip} link set uplink{rack} master rack{rack} up"
+            ));
         }
         for host in 0..count {
             let (own, rack, address) = (format!("{name}-{host}"), Self::rack(host), Self::ip(host));
@@ -49,14 +56,19 @@ impl Hosts {
     pub fn command(&self, host: usize, program: impl AsRef<std::ffi::OsStr>) -> Command {
         // Unlike `ip netns exec`, it makes no mount namespace, which would hold on to the disks of the moment.
         let mut command = Command::new("nsenter");
-        command.arg(format!("--net=/run/netns/{}-{host}", self.name)).arg(program);
+        command
+            .arg(format!("--net=/run/netns/{}-{host}", self.name))
+            .arg(program);
         command
     }
 
     /// A `sengi` command for the cluster whose NameNode is on the first host.
     pub fn sengi(&self, host: usize, words: &str) -> Command {
         let mut command = self.command(host, program("sengi-under-test"));
-        command.args(words.split_whitespace()).env("SENGI_CLUSTER", Self::ip(0)).env_remove("HADOOP_USER_NAME");
+        command
+            .args(words.split_whitespace())
+            .env("SENGI_CLUSTER", Self::ip(0))
+            .env_remove("HADOOP_USER_NAME");
         command
     }
 
@@ -69,30 +81,49 @@ impl Hosts {
     /// Rates are as `tc` writes them, such as `1gbit`.
     pub fn limit(&self, each_host: &str, between_racks: &str) {
         let links = (0..self.count).map(|host| (format!("port{host}"), each_host));
-        for (link, rate) in links.chain(["uplink0", "uplink1"].map(|link| (link.to_owned(), between_racks))) {
-            shell(&format!("tc -n {} qdisc add dev {link} root tbf rate {rate} burst 1mb latency 50ms", self.name));
+        for (link, rate) in
+            links.chain(["uplink0", "uplink1"].map(|link| (link.to_owned(), between_racks)))
+        {
+            shell(&format!(
+                "tc -n {} qdisc add dev {link} root tbf rate {rate} burst 1mb latency 50ms",
+                self.name
+            ));
         }
     }
 
     pub fn bytes_between_racks(&self) -> u64 {
-        let counts =
-            shell(&format!("ip netns exec {} sh -c 'cat /sys/class/net/uplink?/statistics/tx_bytes'", self.name));
-        counts.lines().map(|count| count.parse::<u64>().unwrap()).sum()
+        let counts = shell(&format!(
+            "ip netns exec {} sh -c 'cat /sys/class/net/uplink?/statistics/tx_bytes'",
+            self.name
+        ));
+        counts
+            .lines()
+            .map(|count| count.parse::<u64>().unwrap())
+            .sum()
     }
 
     /// Has a host drop whatever comes from these others, and nothing else.
     pub fn drop_from(&self, host: usize, others: &[usize]) {
-        let rules: String = others.iter().map(|&other| format!("ip saddr {} drop; ", Self::ip(other))).collect();
-        let table =
-            format!("flush ruleset; table ip cut {{ chain in {{ type filter hook input priority 0; {rules}}}; }}");
+        let rules: String = others
+            .iter()
+            .map(|&other| format!("ip saddr {} drop; ", Self::ip(other)))
+            .collect();
+        let table = format!(
+            "flush ruleset; table ip cut {{ chain in {{ type filter hook input priority 0; {rules}}}; }}"
+        );
         self.command(host, "nft").arg(table).ok();
     }
 }
 
 impl Drop for Hosts {
     fn drop(&mut self) {
-        for name in (0..self.count).map(|host| format!("{}-{host}", self.name)).chain([self.name.clone()]) {
-            Command::new("ip").args(["netns", "delete", &name]).outcome();
+        for name in (0..self.count)
+            .map(|host| format!("{}-{host}", self.name))
+            .chain([self.name.clone()])
+        {
+            Command::new("ip")
+                .args(["netns", "delete", &name])
+                .outcome();
         }
     }
 }

@@ -14,13 +14,22 @@ impl Reply {
         let mut bytes = Vec::new();
         // A server that refuses may reset the connection after its answer.
         let _ = stream.read_to_end(&mut bytes);
-        let end = bytes.windows(4).position(|it| it == b"\r\n\r\n").unwrap_or_else(|| panic!("no reply in {bytes:?}"));
+        let end = bytes
+            .windows(4)
+            .position(|it| it == b"\r\n\r\n")
+            .unwrap_or_else(|| panic!("no reply in {bytes:?}"));
         let head = String::from_utf8_lossy(&bytes[..end]).into_owned();
-        Self { status: head[9..12].parse().unwrap(), head, body: bytes.split_off(end + 4) }
+        Self {
+            status: head[9..12].parse().unwrap(),
+            head,
+            body: bytes.split_off(end + 4),
+        }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        self.head
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     }
 
     pub fn text(&self) -> String {
@@ -35,24 +44,54 @@ impl Reply {
 /// `line` is a method and a target. `Host` is the address unless one of the headers gives it.
 pub fn encode(address: &str, line: &str, headers: &[&str], body: &[u8]) -> Vec<u8> {
     let host = format!("Host: {address}");
-    let host = Some(host.as_str()).filter(|_| !headers.iter().any(|header| header.starts_with("Host:")));
-    let headers: String = headers.iter().copied().chain(host).map(|header| format!("{header}\r\n")).collect();
-    [format!("{line} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
+    let host =
+        Some(host.as_str()).filter(|_| !headers.iter().any(|header| header.starts_with("Host:")));
+    let headers: String = headers
+        .iter()
+        .copied()
+        .chain(host)
+        .map(|header| format!("{header}\r\n"))
+        .collect();
+    [
+        format!(
+            "{line} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n",
+            body.len()
+        )
+        .as_bytes(),
+        body,
+    ]
+    .concat()
 }
 
 pub fn request(address: &str, line: &str, headers: &[&str], body: &[u8]) -> Reply {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.write_all(&encode(address, line, headers, body)).unwrap();
+    stream
+        .write_all(&encode(address, line, headers, body))
+        .unwrap();
     Reply::read_from(stream)
 }
 
 /// Over TLS, trusting what this process's credentials do.
 pub fn secure_request(address: &str, line: &str, headers: &[&str]) -> Reply {
-    let mut config = (*sengi_net::security::own().unwrap().trust.as_ref().unwrap().for_streams).clone();
+    let mut config = (*sengi_net::security::own()
+        .unwrap()
+        .trust
+        .as_ref()
+        .unwrap()
+        .for_streams)
+        .clone();
     config.alpn_protocols.clear();
-    let session =
-        rustls::ClientConnection::new(config.into(), sengi_base::text::host_of(address).to_owned().try_into().unwrap());
-    let mut stream = rustls::StreamOwned::new(session.unwrap(), TcpStream::connect(address).unwrap());
-    stream.write_all(&encode(address, line, headers, b"")).unwrap();
+    let session = rustls::ClientConnection::new(
+        config.into(),
+        sengi_base::text::host_of(address)
+            .to_owned()
+            .try_into()
+            .unwrap(),
+    );
+    let mut stream =
+        rustls::StreamOwned::new(session.unwrap(), TcpStream::connect(address).unwrap());
+    stream
+        .write_all(&encode(address, line, headers, b""))
+        .unwrap();
     Reply::read_from(stream)
 }

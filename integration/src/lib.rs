@@ -14,4 +14,6 @@ pub mod simulator;
 pub mod workload;
 
 pub use cluster::{Cluster, own_loopback_address};
-pub use commands::{Outcome, Run, Running, example, is_alive, program, repository, sengi, wait_until};
+pub use commands::{
+    Outcome, Run, Running, example, is_alive, program, repository, sengi, wait_until,
+};

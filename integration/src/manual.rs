@@ -21,7 +21,13 @@ pub fn publish_source(folder: &Path) -> String {
         git init -q "$0"
         git ls-files -zco --exclude-standard | tar c --null --ignore-failed-read -T - | tar x -C "$0"
         cd "$0" && git add . && git -c user.name=test -c user.email=test@localhost commit -qm source"#;
-    let dates = ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2026-01-01T00:00:00Z"));
-    Command::new("sh").args(["-ec", script]).arg(folder).envs(dates).current_dir(repository()).ok();
+    let dates =
+        ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2026-01-01T00:00:00Z"));
+    Command::new("sh")
+        .args(["-ec", script])
+        .arg(folder)
+        .envs(dates)
+        .current_dir(repository())
+        .ok();
     format!("file://{}", folder.display())
 }

@@ -32,18 +32,34 @@ fn packets(mut bytes: &[u8]) {
     while packet.read(&mut bytes).is_ok() {
         assert!(packet.header.end() >= packet.header.offset());
         assert!(
-            sengi_proto::ChecksumKind::Crc32c.verified_length(&packet.data, &packet.checksums) <= packet.data.len()
+            sengi_proto::ChecksumKind::Crc32c.verified_length(&packet.data, &packet.checksums)
+                <= packet.data.len()
         );
     }
 }
 
 fn empty_namespace() -> Namespace {
-    Namespace::new(String::new(), &Ownership { owner: "a".into(), group: "b".into() }, 0).unwrap()
+    Namespace::new(
+        String::new(),
+        &Ownership {
+            owner: "a".into(),
+            group: "b".into(),
+        },
+        0,
+    )
+    .unwrap()
 }
 
 /// The bytes are tried as they are and under a right checksum, which a fuzzer would not guess.
 fn journal(bytes: &[u8]) {
-    for rest in [bytes.to_vec(), Batch { first_edit: 1, body: bytes }.encode(0)] {
+    for rest in [
+        bytes.to_vec(),
+        Batch {
+            first_edit: 1,
+            body: bytes,
+        }
+        .encode(0),
+    ] {
         let mut namespace = empty_namespace();
         if replay_bytes(&[journal_header(0), rest].concat(), &mut namespace).is_ok() {
             write_checkpoint(&mut Vec::new(), &namespace).unwrap();
@@ -57,20 +73,32 @@ fn checkpoint(bytes: &[u8]) {
     sealed.truncate(stored::Format::HEADER_SIZE);
     let raw = [&sealed, bytes].concat();
     stored::write_frame(&mut sealed, bytes).unwrap();
-    for namespace in [raw, sealed].iter().filter_map(|file| read_checkpoint(&file[..], file.len() as u64).ok()) {
+    for namespace in [raw, sealed]
+        .iter()
+        .filter_map(|file| read_checkpoint(&file[..], file.len() as u64).ok())
+    {
         write_checkpoint(&mut Vec::new(), &namespace).unwrap();
     }
 }
 
 fn spills(bytes: &[u8]) {
-    let entry =
-        [&40u64.to_le_bytes()[..], &(bytes.len() as u64).to_le_bytes(), &crc32fast::hash(bytes).to_le_bytes()].concat();
+    let entry = [
+        &40u64.to_le_bytes()[..],
+        &(bytes.len() as u64).to_le_bytes(),
+        &crc32fast::hash(bytes).to_le_bytes(),
+    ]
+    .concat();
     for content in [bytes.to_vec(), [&entry, &entry, bytes].concat()] {
         let (mut file, mut key) = (sengi_base::linux::memory_file().unwrap(), Vec::new());
         file.write_all(&content).unwrap();
-        let Ok(mut merge) = locate_partition(file.into(), 0, 0).and_then(Merge::of_runs) else { continue };
-        while !merge.is_done() && merge.copy_key(&mut key).is_ok() && merge.value().is_ok() && merge.advance().is_ok() {
-        }
+        let Ok(mut merge) = locate_partition(file.into(), 0, 0).and_then(Merge::of_runs) else {
+            continue;
+        };
+        while !merge.is_done()
+            && merge.copy_key(&mut key).is_ok()
+            && merge.value().is_ok()
+            && merge.advance().is_ok()
+        {}
     }
 }
 

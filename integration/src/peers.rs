@@ -8,7 +8,10 @@ use crate::{Run, repository};
 
 /// Where the peers are installed.
 fn home() -> std::path::PathBuf {
-    std::env::var_os("PEERS_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache/sengi-peers"), Into::into)
+    std::env::var_os("PEERS_HOME").map_or_else(
+        || std::env::home_dir().unwrap().join(".cache/sengi-peers"),
+        Into::into,
+    )
 }
 
 /// One of the scripts in `integration/peers`. The first use installs what they need.
@@ -29,14 +32,18 @@ pub struct Hdfs {
 impl Hdfs {
     pub fn start(datanodes: u32) -> Self {
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let hdfs = Self { ports: listeners.map(|listener| listener.local_addr().unwrap().port()) };
+        let hdfs = Self {
+            ports: listeners.map(|listener| listener.local_addr().unwrap().port()),
+        };
         hdfs.manage().args(["start", &datanodes.to_string()]).ok();
         hdfs
     }
 
     fn manage(&self) -> Command {
         let mut command = peer("hdfs-cluster");
-        command.env("HDFS_RPC_PORT", self.ports[0].to_string()).env("HDFS_HTTP_PORT", self.ports[1].to_string());
+        command
+            .env("HDFS_RPC_PORT", self.ports[0].to_string())
+            .env("HDFS_HTTP_PORT", self.ports[1].to_string());
         command
     }
 
@@ -50,9 +57,15 @@ impl Hdfs {
 
     /// In bytes, after a full collection.
     pub fn live_heap(&self, daemon: &str) -> f64 {
-        let histogram =
-            Command::new(home().join("jdk8/bin/jmap")).args(["-histo:live", &self.pid(daemon).to_string()]).ok();
-        histogram.split_whitespace().last().unwrap().parse().unwrap()
+        let histogram = Command::new(home().join("jdk8/bin/jmap"))
+            .args(["-histo:live", &self.pid(daemon).to_string()])
+            .ok();
+        histogram
+            .split_whitespace()
+            .last()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn url(&self) -> String {

@@ -9,7 +9,9 @@ use sengi_base::clock::Now;
 use sengi_base::settings::Configure;
 use sengi_jobtracker::core::{Core, Effect, Session, Submission};
 use sengi_proto::jobs::tracker_order::Order;
-use sengi_proto::jobs::{self, AttemptReport, AttemptState, JobSpec, JobState, SplitMeta, TaskKind};
+use sengi_proto::jobs::{
+    self, AttemptReport, AttemptState, JobSpec, JobState, SplitMeta, TaskKind,
+};
 use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
 
 pub const NODES: usize = 1000;
@@ -23,7 +25,15 @@ const TASK_MS: f64 = 20_000.0;
 /// How much longer a map takes with its input in the rack, and elsewhere.
 const DISTANCE_COST: [f64; 3] = [1.0, 1.1, 1.2];
 /// A job's maps, and the percentage of jobs that are so large.
-const JOB_SIZES: [(u32, u32); 7] = [(1, 38), (2, 16), (10, 16), (50, 12), (200, 10), (800, 6), (4000, 2)];
+const JOB_SIZES: [(u32, u32); 7] = [
+    (1, 38),
+    (2, 16),
+    (10, 16),
+    (50, 12),
+    (200, 10),
+    (800, 6),
+    (4000, 2),
+];
 const SLOW_NODE_EVERY: usize = 20;
 const SLOW_NODE_COST: f64 = 4.0;
 const STRAGGLER_SHARE: f64 = 0.005;
@@ -38,28 +48,59 @@ fn rack_of(node: usize) -> usize {
 
 pub fn registration(node: usize, incarnation: u64) -> jobs::TrackerRegistration {
     let (name, rack) = (format!("node-{node}"), format!("/rack-{}", rack_of(node)));
-    let tracker = jobs::Tracker { address: name.clone(), node: name, rack, map_slots: MAP_SLOTS, reduce_slots: 2 };
-    jobs::TrackerRegistration { tracker, protocol: PROTOCOL_VERSION, incarnation, ..Default::default() }
+    let tracker = jobs::Tracker {
+        address: name.clone(),
+        node: name,
+        rack,
+        map_slots: MAP_SLOTS,
+        reduce_slots: 2,
+    };
+    jobs::TrackerRegistration {
+        tracker,
+        protocol: PROTOCOL_VERSION,
+        incarnation,
+        ..Default::default()
+    }
 }
 
 /// One node, and two in another rack.
 pub fn place_block(random: &mut fastrand::Rng) -> [usize; 3] {
     let first = random.usize(..NODES);
     let second = (first + random.usize(1..RACKS) + RACKS * random.usize(..NODES / RACKS)) % NODES;
-    [first, second, (second + RACKS * random.usize(1..NODES / RACKS)) % NODES]
+    [
+        first,
+        second,
+        (second + RACKS * random.usize(1..NODES / RACKS)) % NODES,
+    ]
 }
 
-pub fn submission(number: u32, user: String, blocks: &[[usize; 3]], reduces: u32, settings: &Settings) -> Submission {
+pub fn submission(
+    number: u32,
+    user: String,
+    blocks: &[[usize; 3]],
+    reduces: u32,
+    settings: &Settings,
+) -> Submission {
     let split = |nodes: &[usize; 3]| SplitMeta {
         length: 128 << 20,
         hosts: nodes.iter().map(|node| format!("node-{node}")).collect(),
-        racks: nodes.iter().map(|&node| format!("/rack-{}", rack_of(node))).collect(),
+        racks: nodes
+            .iter()
+            .map(|&node| format!("/rack-{}", rack_of(node)))
+            .collect(),
         ..SplitMeta::default()
     };
-    let spec =
-        JobSpec { maps: blocks.len() as u32, reduces, settings: settings.values().clone(), ..JobSpec::default() };
+    let spec = JobSpec {
+        maps: blocks.len() as u32,
+        reduces,
+        settings: settings.values().clone(),
+        ..JobSpec::default()
+    };
     Submission {
-        id: JobId { start_ms: 1, number },
+        id: JobId {
+            start_ms: 1,
+            number,
+        },
         user,
         spec,
         splits: blocks.iter().map(split).collect(),
@@ -123,19 +164,33 @@ struct World {
 }
 
 fn slowness(node: usize) -> f64 {
-    if node / RACKS % SLOW_NODE_EVERY == node % SLOW_NODE_EVERY { SLOW_NODE_COST } else { 1.0 }
+    if node / RACKS % SLOW_NODE_EVERY == node % SLOW_NODE_EVERY {
+        SLOW_NODE_COST
+    } else {
+        1.0
+    }
 }
 
 /// The same jobs for the same seed, whatever the scheduler does. Run locally and without backups, their maps would
 /// keep that share of the slots busy which `load` gives.
 fn make_jobs(random: &mut fastrand::Rng, load: f64, span_ms: u64) -> Vec<Job> {
-    let mean_map_ms = TASK_MS * (1.0 + STRAGGLER_SHARE * (STRAGGLER_COST - 1.0)) / (1.0 - FAILURE_SHARE);
-    let maps_per_ms = (0..NODES).map(|node| f64::from(MAP_SLOTS) / slowness(node)).sum::<f64>() / mean_map_ms;
+    let mean_map_ms =
+        TASK_MS * (1.0 + STRAGGLER_SHARE * (STRAGGLER_COST - 1.0)) / (1.0 - FAILURE_SHARE);
+    let maps_per_ms = (0..NODES)
+        .map(|node| f64::from(MAP_SLOTS) / slowness(node))
+        .sum::<f64>()
+        / mean_map_ms;
     let mut maps_left = (load * maps_per_ms * span_ms as f64) as i64;
-    let mut sizes: Vec<u32> = JOB_SIZES.iter().flat_map(|&(maps, percent)| vec![maps; percent as usize]).collect();
+    let mut sizes: Vec<u32> = JOB_SIZES
+        .iter()
+        .flat_map(|&(maps, percent)| vec![maps; percent as usize])
+        .collect();
     random.shuffle(&mut sizes);
-    let sizes: Vec<u32> =
-        sizes.into_iter().cycle().take_while(|&maps| (maps_left -= i64::from(maps), maps_left > 0).1).collect();
+    let sizes: Vec<u32> = sizes
+        .into_iter()
+        .cycle()
+        .take_while(|&maps| (maps_left -= i64::from(maps), maps_left > 0).1)
+        .collect();
     let job = |maps| Job {
         user: format!("user-{}", random.u32(..USERS)),
         blocks: (0..maps).map(|_| place_block(random)).collect(),
@@ -149,16 +204,34 @@ fn make_jobs(random: &mut fastrand::Rng, load: f64, span_ms: u64) -> Vec<Job> {
 
 /// Runs jobs that arrive over `span`, until the last has ended. `assignments` are settings, separated by spaces.
 pub fn simulate(seed: u64, load: f64, span: Duration, assignments: &str) -> Figures {
-    let (mut random, mut settings, span_ms) =
-        (fastrand::Rng::with_seed(seed), Settings::default(), span.as_millis() as u64);
-    assignments.split_whitespace().for_each(|assignment| settings.assign(assignment).unwrap());
+    let (mut random, mut settings, span_ms) = (
+        fastrand::Rng::with_seed(seed),
+        Settings::default(),
+        span.as_millis() as u64,
+    );
+    assignments
+        .split_whitespace()
+        .for_each(|assignment| settings.assign(assignment).unwrap());
     let jobs = make_jobs(&mut random, load, span_ms);
-    let arrivals = jobs.iter().zip(0..).map(|(job, number)| (job.arrival_ms, Event::Arrival(number)));
-    let per_node =
-        (0..NODES).flat_map(|node| [(0, Event::Boot(node)), (1 + node as u64 % HEARTBEAT_MS, Event::Heartbeat(node))]);
-    let events =
-        arrivals.chain(per_node).chain([(TICK_MS, Event::Tick), (CRASH_EVERY_MS, Event::Crash)]).map(Reverse).collect();
-    let (core, nodes) = (Core::new(&settings, SUPERUSER.to_owned()), (0..NODES).map(|_| Node::default()).collect());
+    let arrivals = jobs
+        .iter()
+        .zip(0..)
+        .map(|(job, number)| (job.arrival_ms, Event::Arrival(number)));
+    let per_node = (0..NODES).flat_map(|node| {
+        [
+            (0, Event::Boot(node)),
+            (1 + node as u64 % HEARTBEAT_MS, Event::Heartbeat(node)),
+        ]
+    });
+    let events = arrivals
+        .chain(per_node)
+        .chain([(TICK_MS, Event::Tick), (CRASH_EVERY_MS, Event::Crash)])
+        .map(Reverse)
+        .collect();
+    let (core, nodes) = (
+        Core::new(&settings, SUPERUSER.to_owned()),
+        (0..NODES).map(|_| Node::default()).collect(),
+    );
     let mut world = World {
         core,
         settings,
@@ -177,11 +250,22 @@ pub fn simulate(seed: u64, load: f64, span: Duration, assignments: &str) -> Figu
         assert!(time < 20 * span_ms + 3_600_000, "some job never ends");
         if event == Event::Tick && (span_ms / 5..span_ms).contains(&time) {
             let attempts = world.nodes.iter().flat_map(|node| node.attempts.keys());
-            busy.push(attempts.filter(|attempt| attempt.kind() == TaskKind::Map).count() as f64);
+            busy.push(
+                attempts
+                    .filter(|attempt| attempt.kind() == TaskKind::Map)
+                    .count() as f64,
+            );
         }
         world.step(time, event);
     }
-    let (maps, mut times) = (world.jobs.iter().map(|job| job.blocks.len() as u64).sum::<u64>(), world.job_times);
+    let (maps, mut times) = (
+        world
+            .jobs
+            .iter()
+            .map(|job| job.blocks.len() as u64)
+            .sum::<u64>(),
+        world.job_times,
+    );
     times.sort_unstable();
     Figures {
         jobs: times.len(),
@@ -189,7 +273,9 @@ pub fn simulate(seed: u64, load: f64, span: Duration, assignments: &str) -> Figu
         node_local_percent: 100.0 * world.local_maps as f64 / maps as f64,
         mean_job_seconds: times.iter().sum::<u64>() as f64 / times.len() as f64 / 1000.0,
         p95_job_seconds: times[times.len() * 95 / 100] as f64 / 1000.0,
-        busy_percent: 100.0 * busy.iter().sum::<f64>() / busy.len() as f64 / (NODES as f64 * f64::from(MAP_SLOTS)),
+        busy_percent: 100.0 * busy.iter().sum::<f64>()
+            / busy.len() as f64
+            / (NODES as f64 * f64::from(MAP_SLOTS)),
     }
 }
 
@@ -200,7 +286,10 @@ impl World {
 
     fn step(&mut self, time: u64, event: Event) {
         self.now = time;
-        self.core.set_time(Now { wall_ms: time, uptime: Duration::from_millis(time) });
+        self.core.set_time(Now {
+            wall_ms: time,
+            uptime: Duration::from_millis(time),
+        });
         match event {
             Event::Tick => {
                 self.core.tick();
@@ -208,7 +297,13 @@ impl World {
             }
             Event::Arrival(number) => {
                 let Job { user, blocks, .. } = &self.jobs[number as usize];
-                self.core.submit(submission(number, user.clone(), blocks, blocks.len() as u32 / 50, &self.settings));
+                self.core.submit(submission(
+                    number,
+                    user.clone(),
+                    blocks,
+                    blocks.len() as u32 / 50,
+                    &self.settings,
+                ));
             }
             Event::Heartbeat(node) => {
                 self.report_progress(node);
@@ -224,7 +319,10 @@ impl World {
                 self.after(CRASH_EVERY_MS, event);
             }
             Event::Boot(node) => {
-                let session = self.core.register(SUPERUSER, registration(node, time)).unwrap();
+                let session = self
+                    .core
+                    .register(SUPERUSER, registration(node, time))
+                    .unwrap();
                 self.nodes[node].session = Some(session);
                 self.by_session.insert(session, node);
             }
@@ -233,51 +331,88 @@ impl World {
     }
 
     fn report_progress(&mut self, node: usize) {
-        let Some(session) = self.nodes[node].session else { return };
+        let Some(session) = self.nodes[node].session else {
+            return;
+        };
         let mut reports = Vec::new();
         for (&id, attempt) in &mut self.nodes[node].attempts {
             let job = &self.jobs[id.job.number as usize];
             let mapped = job.finished_maps.len() as f32 / job.blocks.len() as f32;
             if attempt.started.is_none() && mapped == 1.0 {
                 attempt.started = Some(self.now);
-                self.events.push(Reverse((self.now + attempt.takes, Event::Finish(node, id))));
+                self.events
+                    .push(Reverse((self.now + attempt.takes, Event::Finish(node, id))));
             }
-            let worked = attempt.started.map_or(0.0, |started| (self.now - started) as f32 / attempt.takes as f32);
-            let progress = if id.kind() == TaskKind::Reduce { (mapped + 2.0 * worked) / 3.0 } else { worked };
-            reports.push(AttemptReport { attempt: id, progress, ..AttemptReport::default() });
+            let worked = attempt.started.map_or(0.0, |started| {
+                (self.now - started) as f32 / attempt.takes as f32
+            });
+            let progress = if id.kind() == TaskKind::Reduce {
+                (mapped + 2.0 * worked) / 3.0
+            } else {
+                worked
+            };
+            reports.push(AttemptReport {
+                attempt: id,
+                progress,
+                ..AttemptReport::default()
+            });
         }
         self.core.heartbeat(session, reports).unwrap();
     }
 
     fn finish(&mut self, node: usize, id: AttemptId) {
-        let (Some(session), Some(attempt)) = (self.nodes[node].session, self.nodes[node].attempts.remove(&id)) else {
+        let (Some(session), Some(attempt)) = (
+            self.nodes[node].session,
+            self.nodes[node].attempts.remove(&id),
+        ) else {
             return;
         };
         if id.kind() == TaskKind::Map && !attempt.fails {
-            self.jobs[id.job.number as usize].finished_maps.insert(id.index);
+            self.jobs[id.job.number as usize]
+                .finished_maps
+                .insert(id.index);
         }
-        let state = if attempt.fails { AttemptState::Failed } else { AttemptState::Succeeded };
+        let state = if attempt.fails {
+            AttemptState::Failed
+        } else {
+            AttemptState::Succeeded
+        };
         self.core
-            .heartbeat(session, vec![AttemptReport { attempt: id, state: state.into(), ..AttemptReport::default() }])
+            .heartbeat(
+                session,
+                vec![AttemptReport {
+                    attempt: id,
+                    state: state.into(),
+                    ..AttemptReport::default()
+                }],
+            )
             .unwrap();
     }
 
     fn launch(&mut self, node: usize, id: AttemptId) {
         let mut takes = TASK_MS * (0.8 + 0.4 * self.random.f64()) * slowness(node);
-        takes *= if self.random.f64() < STRAGGLER_SHARE { STRAGGLER_COST } else { 1.0 };
+        takes *= if self.random.f64() < STRAGGLER_SHARE {
+            STRAGGLER_COST
+        } else {
+            1.0
+        };
         let fails = self.random.f64() < FAILURE_SHARE;
         match id.kind() {
             TaskKind::Setup | TaskKind::Cleanup => takes = 50.0,
             TaskKind::Reduce => {}
             TaskKind::Map => {
                 let holders = self.jobs[id.job.number as usize].blocks[id.index as usize];
-                let distance =
-                    |holder: usize| usize::from(holder != node) + usize::from(rack_of(holder) != rack_of(node));
+                let distance = |holder: usize| {
+                    usize::from(holder != node) + usize::from(rack_of(holder) != rack_of(node))
+                };
                 takes *= DISTANCE_COST[holders.into_iter().map(distance).min().unwrap()];
             }
         }
-        let attempt =
-            Attempt { started: (id.kind() != TaskKind::Reduce).then_some(self.now), takes: takes as u64, fails };
+        let attempt = Attempt {
+            started: (id.kind() != TaskKind::Reduce).then_some(self.now),
+            takes: takes as u64,
+            fails,
+        };
         if attempt.started.is_some() {
             self.after(attempt.takes, Event::Finish(node, id));
         }
@@ -293,7 +428,13 @@ impl World {
             }
             for session in ordered {
                 let node = self.by_session[&session];
-                for order in self.core.take_orders(session).into_iter().flatten().filter_map(|order| order.order) {
+                for order in self
+                    .core
+                    .take_orders(session)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|order| order.order)
+                {
                     match order {
                         Order::Launch(launch) => self.launch(node, launch.attempt),
                         Order::Kill(attempt) => drop(self.nodes[node].attempts.remove(&attempt)),
@@ -301,7 +442,9 @@ impl World {
                     }
                 }
             }
-            effects.into_iter().for_each(|effect| self.carry_out(effect));
+            effects
+                .into_iter()
+                .for_each(|effect| self.carry_out(effect));
         }
     }
 
@@ -310,9 +453,18 @@ impl World {
             Effect::Decide(job, _) => self.core.verdict_is_durable(job),
             Effect::End(job) => self.core.end_is_durable(job),
             Effect::SaveJob(job) if job.spec.is_none() => {
-                assert_eq!(job.status.state(), JobState::Succeeded, "{:?}", job.status.failure);
+                assert_eq!(
+                    job.status.state(),
+                    JobState::Succeeded,
+                    "{:?}",
+                    job.status.failure
+                );
                 self.job_times.push(self.now - job.status.start_ms);
-                let local = job.status.counters.iter().find(|counter| counter.name == "Data-local map tasks");
+                let local = job
+                    .status
+                    .counters
+                    .iter()
+                    .find(|counter| counter.name == "Data-local map tasks");
                 self.local_maps += local.map_or(0, |counter| counter.value as u64);
             }
             _ => {}

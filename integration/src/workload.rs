@@ -47,7 +47,9 @@ impl Progress {
 
     pub fn wait_for_more(&self, operations: u64) {
         let goal = self.acknowledged.load(Ordering::Relaxed) + operations;
-        wait_until("the writers get on", || self.acknowledged.load(Ordering::Relaxed) >= goal);
+        wait_until("the writers get on", || {
+            self.acknowledged.load(Ordering::Relaxed) >= goal
+        });
     }
 }
 
@@ -64,7 +66,10 @@ impl Writer {
     /// Puts, appends, syncs, truncates and deletes until told to stop.
     pub fn work(&mut self, fs: &FileSystem, progress: &Progress) {
         while !progress.must_stop.load(Ordering::Relaxed) {
-            let certain = self.files.iter().filter(|(_, it)| it.least == it.most.len() && !it.may_be_absent);
+            let certain = self
+                .files
+                .iter()
+                .filter(|(_, it)| it.least == it.most.len() && !it.may_be_absent);
             let certain: Vec<String> = certain.map(|(path, _)| path.clone()).collect();
             let outcome = match (self.random.u8(..10), self.random.choice(&certain)) {
                 (0..4, Some(path)) => self.write(fs, path, false),
@@ -83,9 +88,15 @@ impl Writer {
     }
 
     fn write(&mut self, fs: &FileSystem, path: &str, is_new: bool) -> Result<()> {
-        let promise =
-            self.files.entry(path.to_owned()).or_insert(Promise { may_be_absent: true, ..Promise::default() });
-        let mut writer = if is_new { fs.create(path) } else { fs.append(path) }?;
+        let promise = self.files.entry(path.to_owned()).or_insert(Promise {
+            may_be_absent: true,
+            ..Promise::default()
+        });
+        let mut writer = if is_new {
+            fs.create(path)
+        } else {
+            fs.append(path)
+        }?;
         promise.may_be_absent = false;
         for _ in 0..self.random.u8(1..4) {
             let longest = [700, 100_000][self.random.usize(..2)];
@@ -121,24 +132,51 @@ impl Writer {
     /// Returns how many bytes it has checked.
     pub fn check(&mut self, fs: &FileSystem) -> usize {
         let list = || fs.glob(&format!("{}/*", self.folder)).unwrap();
-        wait_until("no file is open", || list().iter().all(|file| !file.is_open));
+        wait_until("no file is open", || {
+            list().iter().all(|file| !file.is_open)
+        });
         let mut found = BTreeMap::new();
         for file in list() {
-            let promise =
-                self.files.remove(&file.path).unwrap_or_else(|| panic!("{} is back from the dead", file.path));
+            let promise = self
+                .files
+                .remove(&file.path)
+                .unwrap_or_else(|| panic!("{} is back from the dead", file.path));
             let content = fs.read(&file.path).unwrap();
-            assert!(content.len() >= promise.least, "{} has {} bytes of {}", file.path, content.len(), promise.least);
-            assert!(promise.most.starts_with(&content), "{} holds bytes that nobody wrote there", file.path);
-            found.insert(file.path, Promise { least: content.len(), most: content, may_be_absent: false });
+            assert!(
+                content.len() >= promise.least,
+                "{} has {} bytes of {}",
+                file.path,
+                content.len(),
+                promise.least
+            );
+            assert!(
+                promise.most.starts_with(&content),
+                "{} holds bytes that nobody wrote there",
+                file.path
+            );
+            found.insert(
+                file.path,
+                Promise {
+                    least: content.len(),
+                    most: content,
+                    may_be_absent: false,
+                },
+            );
         }
-        let lost = std::mem::replace(&mut self.files, found).into_iter().find(|(_, promise)| !promise.may_be_absent);
+        let lost = std::mem::replace(&mut self.files, found)
+            .into_iter()
+            .find(|(_, promise)| !promise.may_be_absent);
         assert_eq!(lost.map(|(path, _)| path), None, "a file is lost");
         self.files.values().map(|promise| promise.least).sum()
     }
 }
 
 /// Runs the writers while `disturb` does its work. Their clients have gone when this returns.
-pub fn while_writing(writers: &mut [Writer], connect: impl Fn() -> FileSystem, disturb: impl FnOnce(&Progress)) {
+pub fn while_writing(
+    writers: &mut [Writer],
+    connect: impl Fn() -> FileSystem,
+    disturb: impl FnOnce(&Progress),
+) {
     let progress = &Progress::default();
     std::thread::scope(|scope| {
         let _stop = progress.stop_on_drop();

@@ -12,7 +12,8 @@ fn no_bytes_make_a_parser_panic() {
             parse(&original);
             for _ in 0..1000 {
                 let mut changed = original.clone();
-                (0..random.u8(1..4)).for_each(|_| changed[random.usize(..original.len())] = random.u8(..));
+                (0..random.u8(1..4))
+                    .for_each(|_| changed[random.usize(..original.len())] = random.u8(..));
                 parse(&changed[..changed.len().min(random.usize(..4 * changed.len()))]);
             }
         }

@@ -8,7 +8,9 @@ use sengi_base::{Error, ErrorKind, Result, error, fail};
 use sengi_net::rpc::{Caller, Link};
 use sengi_net::security::Scope;
 use sengi_proto::fs::Done;
-use sengi_proto::live_jobs::{AcceptJobRequest, EndJobRequest, MakeStagingFolderRequest, Submitter};
+use sengi_proto::live_jobs::{
+    AcceptJobRequest, EndJobRequest, MakeStagingFolderRequest, Submitter,
+};
 use sengi_proto::{Call, JobId, jobs};
 use sengi_server::Routes;
 use sengi_server::daemon;
@@ -41,7 +43,9 @@ impl ActiveRoutes for Routes<JobTracker> {
             let epoch = server.epoch()?;
             let reply = handler(server.clone(), caller, request).await;
             // A core that has been emptied meanwhile would say that there is no such job.
-            let is_refused = reply.as_ref().is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
+            let is_refused = reply
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
             if is_refused || server.epoch()? != epoch {
                 fail!(Unavailable, "this JobTracker has lost its lease");
             }
@@ -66,23 +70,52 @@ pub fn routes(jobtracker: Server) -> Routes<JobTracker> {
         .duplex(heartbeats)
 }
 
-async fn new_job(server: Server, caller: Caller, _: jobs::NewJobRequest) -> Result<jobs::NewJobReply> {
+async fn new_job(
+    server: Server,
+    caller: Caller,
+    _: jobs::NewJobRequest,
+) -> Result<jobs::NewJobReply> {
     caller.require(Scope::User)?;
     let (epoch, job) = {
         let mut guarded = server.guarded.lock();
         let tenure = guarded.tenure()?;
         tenure.issued_jobs += 1;
-        (tenure.epoch, JobId { start_ms: tenure.start_ms, number: tenure.issued_jobs })
+        (
+            tenure.epoch,
+            JobId {
+                start_ms: tenure.start_ms,
+                number: tenure.issued_jobs,
+            },
+        )
     };
-    server.namenode.send(MakeStagingFolderRequest { epoch, job, user: caller.user }).await?;
-    Ok(jobs::NewJobReply { job, staging: Staging::of(job).path })
+    server
+        .namenode
+        .send(MakeStagingFolderRequest {
+            epoch,
+            job,
+            user: caller.user,
+        })
+        .await?;
+    Ok(jobs::NewJobReply {
+        job,
+        staging: Staging::of(job).path,
+    })
 }
 
-async fn submit_job(server: Server, caller: Caller, request: jobs::SubmitJobRequest) -> Result<Done> {
+async fn submit_job(
+    server: Server,
+    caller: Caller,
+    request: jobs::SubmitJobRequest,
+) -> Result<Done> {
     caller.require(Scope::User)?;
     let user = caller.user.clone();
     if !server.step(|core| core.knows(request.job)) {
-        let turn = server.submissions.clone().acquire_owned().await.map_err(Error::other)?;
+        let turn = server
+            .submissions
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(Error::other)?;
         // It goes on if the client hangs up, or the NameNode would have a job that the core does not.
         let accepting = tokio::spawn(accept(server.clone(), caller, request.job, turn));
         let outcome = accepting.await.map_err(Error::other)?;
@@ -95,9 +128,17 @@ async fn submit_job(server: Server, caller: Caller, request: jobs::SubmitJobRequ
     Ok(Done {})
 }
 
-async fn accept(server: Server, caller: Caller, job: JobId, _turn: OwnedSemaphorePermit) -> Result<()> {
+async fn accept(
+    server: Server,
+    caller: Caller,
+    job: JobId,
+    _turn: OwnedSemaphorePermit,
+) -> Result<()> {
     let epoch = server.epoch()?;
-    let submitter = caller.claims().map(|claims| Submitter { token: claims.id, issued_ms: claims.issued_ms });
+    let submitter = caller.claims().map(|claims| Submitter {
+        token: claims.id,
+        issued_ms: claims.issued_ms,
+    });
     let reader = server.clone();
     let submission = daemon::unblock(move || reader.staging.read_new(job, &caller.user)).await?;
     let request = AcceptJobRequest {
@@ -112,13 +153,23 @@ async fn accept(server: Server, caller: Caller, job: JobId, _turn: OwnedSemaphor
     Ok(())
 }
 
-async fn kill_job(server: Server, caller: Caller, jobs::KillJobRequest { job }: jobs::KillJobRequest) -> Result<Done> {
+async fn kill_job(
+    server: Server,
+    caller: Caller,
+    jobs::KillJobRequest { job }: jobs::KillJobRequest,
+) -> Result<Done> {
     if !server.step(|core| core.knows(job)) {
         return abandon(server, caller, job).await;
     }
     server.step(|core| core.kill(&caller.user, job))?;
-    if !server.wait_for(LONGEST_WAIT, |core| core.has_durable_verdict(job)).await {
-        fail!(Unavailable, "the kill of {job} cannot be recorded at the NameNode yet");
+    if !server
+        .wait_for(LONGEST_WAIT, |core| core.has_durable_verdict(job))
+        .await
+    {
+        fail!(
+            Unavailable,
+            "the kill of {job} cannot be recorded at the NameNode yet"
+        );
     }
     Ok(Done {})
 }
@@ -130,42 +181,84 @@ async fn abandon(server: Server, caller: Caller, job: JobId) -> Result<Done> {
     match daemon::unblock(move || reader.staging.check_owner(job, &caller.user)).await {
         Err(error) if error.kind() == ErrorKind::NotFound => Err(unknown(job)),
         Err(error) => Err(error),
-        Ok(()) => server.namenode.send(EndJobRequest { epoch, job, was_accepted: false }).await,
+        Ok(()) => {
+            server
+                .namenode
+                .send(EndJobRequest {
+                    epoch,
+                    job,
+                    was_accepted: false,
+                })
+                .await
+        }
     }
 }
 
-async fn set_priority(server: Server, caller: Caller, request: jobs::SetPriorityRequest) -> Result<Done> {
+async fn set_priority(
+    server: Server,
+    caller: Caller,
+    request: jobs::SetPriorityRequest,
+) -> Result<Done> {
     server.step(|core| core.set_priority(&caller.user, request.job, request.priority()))?;
     server.flush().await?;
     Ok(Done {})
 }
 
-async fn report_fetch_failure(server: Server, caller: Caller, request: jobs::FetchFailureRequest) -> Result<Done> {
+async fn report_fetch_failure(
+    server: Server,
+    caller: Caller,
+    request: jobs::FetchFailureRequest,
+) -> Result<Done> {
     server.step(|core| core.report_fetch_failure(&caller.user, request))?;
     Ok(Done {})
 }
 
-async fn list_trackers(server: Server, _: Caller, _: jobs::ListTrackersRequest) -> Result<jobs::TrackerList> {
-    Ok(jobs::TrackerList { trackers: server.step(|core| core.list_trackers()) })
+async fn list_trackers(
+    server: Server,
+    _: Caller,
+    _: jobs::ListTrackersRequest,
+) -> Result<jobs::TrackerList> {
+    Ok(jobs::TrackerList {
+        trackers: server.step(|core| core.list_trackers()),
+    })
 }
 
 /// In open mode everybody sees every job.
 fn check_visible(core: &Core, caller: &Caller, job: JobId) -> Result<()> {
-    caller.claims().map_or(Ok(()), |_| core.check_owner(&caller.user, job))
+    caller
+        .claims()
+        .map_or(Ok(()), |_| core.check_owner(&caller.user, job))
 }
 
-async fn list_jobs(server: Server, caller: Caller, _: jobs::ListJobsRequest) -> Result<jobs::JobList> {
+async fn list_jobs(
+    server: Server,
+    caller: Caller,
+    _: jobs::ListJobsRequest,
+) -> Result<jobs::JobList> {
     let visible = |core: &mut Core| {
-        core.list_jobs().into_iter().filter(|it| check_visible(core, &caller, it.job).is_ok()).collect()
+        core.list_jobs()
+            .into_iter()
+            .filter(|it| check_visible(core, &caller, it.job).is_ok())
+            .collect()
     };
-    Ok(jobs::JobList { jobs: server.step(visible), damage: server.store.damage().map(str::to_owned) })
+    Ok(jobs::JobList {
+        jobs: server.step(visible),
+        damage: server.store.damage().map(str::to_owned),
+    })
 }
 
-async fn get_job(server: Server, caller: Caller, request: jobs::GetJobRequest) -> Result<jobs::JobStatus> {
+async fn get_job(
+    server: Server,
+    caller: Caller,
+    request: jobs::GetJobRequest,
+) -> Result<jobs::JobStatus> {
     server.step(|core| check_visible(core, &caller, request.job))?;
     if request.wait_ms > 0 {
         server
-            .wait_for(Duration::from_millis(request.wait_ms).min(LONGEST_WAIT), |core| core.has_ended(request.job))
+            .wait_for(
+                Duration::from_millis(request.wait_ms).min(LONGEST_WAIT),
+                |core| core.has_ended(request.job),
+            )
             .await;
     }
     server.step(|core| core.status(request.job))
@@ -181,15 +274,28 @@ async fn list_attempts(
         return Ok(page);
     }
     daemon::unblock(move || {
-        let stored = server.store.attempts(request.job, request.first, ATTEMPT_PAGE + 1)?;
-        Ok(page_of(stored.into_iter().map(|stored| (stored.sequence, stored.attempt)), &request))
+        let stored = server
+            .store
+            .attempts(request.job, request.first, ATTEMPT_PAGE + 1)?;
+        Ok(page_of(
+            stored
+                .into_iter()
+                .map(|stored| (stored.sequence, stored.attempt)),
+            &request,
+        ))
     })
     .await
 }
 
-async fn map_outputs(server: Server, caller: Caller, request: jobs::MapOutputsRequest) -> Result<jobs::MapOutputList> {
+async fn map_outputs(
+    server: Server,
+    caller: Caller,
+    request: jobs::MapOutputsRequest,
+) -> Result<jobs::MapOutputList> {
     let jobs::MapOutputsRequest { job, skip } = request;
-    server.wait_for(OUTPUT_WAIT, |core| core.has_map_news(job, skip)).await;
+    server
+        .wait_for(OUTPUT_WAIT, |core| core.has_map_news(job, skip))
+        .await;
     server.step(|core| core.map_outputs(&caller.user, job, skip))
 }
 
@@ -201,8 +307,11 @@ async fn heartbeats(
     let Some(registration) = link.receive().await?.registration else {
         fail!(InvalidInput, "a TaskTracker must register first");
     };
-    let registered = server.step_in(server.epoch()?, |core| core.register(&caller.user, registration));
-    let session = registered.ok_or_else(|| error!(Unavailable, "this JobTracker has lost its lease"))??;
+    let registered = server.step_in(server.epoch()?, |core| {
+        core.register(&caller.user, registration)
+    });
+    let session =
+        registered.ok_or_else(|| error!(Unavailable, "this JobTracker has lost its lease"))??;
     let bell = Arc::new(Notify::new());
     server.guarded.lock().bells.insert(session, bell.clone());
     bell.notify_one();

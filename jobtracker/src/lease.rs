@@ -11,7 +11,9 @@ use std::time::Duration;
 use sengi_base::CallId;
 use sengi_base::clock::Backoff;
 use sengi_base::{Error, ErrorKind, Result};
-use sengi_proto::live_jobs::{AcquireLeaseRequest, EndJobRequest, Lease, News, RenewLeaseRequest, Storage};
+use sengi_proto::live_jobs::{
+    AcquireLeaseRequest, EndJobRequest, Lease, News, RenewLeaseRequest, Storage,
+};
 use sengi_server::daemon;
 
 use crate::recovery::{self, Held, Recovered};
@@ -42,14 +44,24 @@ pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Resu
 async fn acquire(jobtracker: &Arc<JobTracker>, address: &str) -> Result<Lease> {
     // Job ids go on rising even if the NameNode has been restored from a backup and the clock has been set back.
     let store = jobtracker.store.clone();
-    let latest = daemon::unblock(move || Ok(store.jobs()?.last().map(|job| job.status.job))).await?;
+    let latest =
+        daemon::unblock(move || Ok(store.jobs()?.last().map(|job| job.status.job))).await?;
     let least_start_ms = latest.map_or(0, |job| job.start_ms + 1);
-    let request = AcquireLeaseRequest { address: address.to_owned(), store: jobtracker.store.id(), least_start_ms };
+    let request = AcquireLeaseRequest {
+        address: address.to_owned(),
+        store: jobtracker.store.id(),
+        least_start_ms,
+    };
     let mut backoff = Backoff::default();
     loop {
         match jobtracker.namenode.send(request.clone()).await {
             Ok(lease) => return Ok(lease),
-            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::Unsupported
+                ) =>
+            {
                 return Err(error);
             }
             Err(error) => {
@@ -72,8 +84,15 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
     let mut known = None;
     let mut backoff = Backoff::default();
     loop {
-        let request = RenewLeaseRequest { epoch, known: known.take() };
-        match jobtracker.namenode.try_once(request, CallId::next(), ANSWER_LIMIT).await {
+        let request = RenewLeaseRequest {
+            epoch,
+            known: known.take(),
+        };
+        match jobtracker
+            .namenode
+            .try_once(request, CallId::next(), ANSWER_LIMIT)
+            .await
+        {
             Ok(news) => {
                 jobtracker.hear(&news);
                 known = Some(news);
@@ -81,7 +100,10 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
             }
             Err(error) if error.kind() == ErrorKind::LeaseLost => return error,
             Err(_) => {
-                jobtracker.hear(&News { storage: Storage::Unavailable.into(), revoked: Vec::new() });
+                jobtracker.hear(&News {
+                    storage: Storage::Unavailable.into(),
+                    revoked: Vec::new(),
+                });
                 tokio::time::sleep(backoff.next_pause().min(RETRY_PAUSE)).await;
             }
         }
@@ -89,7 +111,12 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
 }
 
 async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible> {
-    let Lease { epoch, start_ms, jobs, .. } = lease;
+    let Lease {
+        epoch,
+        start_ms,
+        jobs,
+        ..
+    } = lease;
     let mut core = jobtracker.step(|core| core.emptied());
     let store = jobtracker.store.clone();
     let (core, Recovered { mut held, ended }) = daemon::unblock(move || {
@@ -97,14 +124,23 @@ async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible>
         Ok((core, recovered))
     })
     .await?;
-    jobtracker.take_office(core, Tenure { epoch, start_ms, issued_jobs: 0 });
+    jobtracker.take_office(
+        core,
+        Tenure {
+            epoch,
+            start_ms,
+            issued_jobs: 0,
+        },
+    );
     tracing::info!(epoch, "the JobTracker is up");
     for job in ended {
         tokio::spawn(jobtracker.clone().end(epoch, job));
     }
     let mut pause = RETRY_PAUSE;
     while !held.is_empty() {
-        jobtracker.wait_for(Duration::MAX, |core| core.storage() == Storage::Available).await;
+        jobtracker
+            .wait_for(Duration::MAX, |core| core.storage() == Storage::Available)
+            .await;
         held = take_up_all(jobtracker, epoch, held).await?;
         if !held.is_empty() {
             tokio::time::sleep(pause).await;
@@ -120,7 +156,11 @@ async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible>
 }
 
 /// Returns the jobs that are still held.
-async fn take_up_all(jobtracker: &Arc<JobTracker>, epoch: u64, held: Vec<Held>) -> Result<Vec<Held>> {
+async fn take_up_all(
+    jobtracker: &Arc<JobTracker>,
+    epoch: u64,
+    held: Vec<Held>,
+) -> Result<Vec<Held>> {
     let jobtracker = jobtracker.clone();
     daemon::unblock(move || {
         let mut waiting = Vec::new();
@@ -140,7 +180,14 @@ async fn sweep(jobtracker: &Arc<JobTracker>, epoch: u64) -> Result<()> {
     let lister = jobtracker.clone();
     for job in daemon::unblock(move || lister.staging.stale_folders()).await? {
         if !jobtracker.step(|core| core.knows(job)) {
-            jobtracker.namenode.send(EndJobRequest { epoch, job, was_accepted: false }).await?;
+            jobtracker
+                .namenode
+                .send(EndJobRequest {
+                    epoch,
+                    job,
+                    was_accepted: false,
+                })
+                .await?;
         }
     }
     Ok(())

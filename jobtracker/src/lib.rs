@@ -32,7 +32,15 @@ use crate::store::Store;
 const PARALLEL_SUBMISSIONS: usize = 8;
 
 /// Serves until the process is told to stop. The NameNode may start later, and may restart.
-pub fn run(Daemon { listener, address, folder, settings }: Daemon, namenode: &str) -> Result<()> {
+pub fn run(
+    Daemon {
+        listener,
+        address,
+        folder,
+        settings,
+    }: Daemon,
+    namenode: &str,
+) -> Result<()> {
     let _lock = FolderLock::acquire(&folder)?;
     security::keep_private(&folder)?;
     rpc::name_program("jobtracker");
@@ -52,13 +60,23 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, namenode: &st
         namenode,
         store,
         submissions: Arc::new(Semaphore::new(PARALLEL_SUBMISSIONS)),
-        heartbeat_interval: sengi_base::clock::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
+        heartbeat_interval: sengi_base::clock::heartbeat_interval(
+            settings.get(&settings::NODE_TIMEOUT),
+        ),
     });
     let writer = jobtracker.clone();
-    std::thread::spawn(move || writer.write_store_for_ever(&queue).map_err(|error| daemon::abort(&error)));
+    std::thread::spawn(move || {
+        writer
+            .write_store_for_ever(&queue)
+            .map_err(|error| daemon::abort(&error))
+    });
     daemon::run(async {
         let server = Server::new(grpc::routes(jobtracker.clone())).serve(listener);
-        tokio::try_join!(server, jobtracker.tick_for_ever(), lease::hold_for_ever(jobtracker.clone(), address))
-            .map(drop)
+        tokio::try_join!(
+            server,
+            jobtracker.tick_for_ever(),
+            lease::hold_for_ever(jobtracker.clone(), address)
+        )
+        .map(drop)
     })
 }

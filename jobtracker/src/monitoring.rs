@@ -19,10 +19,20 @@ impl Monitored for JobTracker {
     fn measure(&self) {
         let (trackers, jobs) = self.step(|core| (core.list_trackers(), core.list_jobs()));
         gauge("sengi_tasktrackers", trackers.len() as u64);
-        gauge("sengi_map_slots", trackers.iter().map(|it| u64::from(it.map_slots)).sum());
-        gauge("sengi_reduce_slots", trackers.iter().map(|it| u64::from(it.reduce_slots)).sum());
+        gauge(
+            "sengi_map_slots",
+            trackers.iter().map(|it| u64::from(it.map_slots)).sum(),
+        );
+        gauge(
+            "sengi_reduce_slots",
+            trackers.iter().map(|it| u64::from(it.reduce_slots)).sum(),
+        );
         for state in [Prep, Running, Succeeded, Failed, Killed] {
-            gauge_by_state("sengi_jobs", &format!("{state:?}"), jobs.iter().filter(|job| job.state() == state).count());
+            gauge_by_state(
+                "sengi_jobs",
+                &format!("{state:?}"),
+                jobs.iter().filter(|job| job.state() == state).count(),
+            );
         }
     }
 

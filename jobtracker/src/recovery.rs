@@ -21,7 +21,10 @@ pub fn outline(spec: &JobSpec) -> Vec<u8> {
     let marks_success = spec.settings.get_key_value(MARK_SUCCESS.name);
     let outline = JobSpec {
         name: spec.name.clone(),
-        settings: marks_success.into_iter().map(|(name, value)| (name.clone(), value.trim().to_owned())).collect(),
+        settings: marks_success
+            .into_iter()
+            .map(|(name, value)| (name.clone(), value.trim().to_owned()))
+            .collect(),
         maps: spec.maps,
         reduces: spec.reduces,
         output: spec.output.clone(),
@@ -44,13 +47,27 @@ impl Held {
         self.record.job
     }
     fn submission(&self, spec: JobSpec, splits: Vec<SplitMeta>) -> Submission {
-        let LiveJob { job, user, earlier_runs, .. } = &self.record;
-        Submission { id: *job, user: user.clone(), spec, splits, earlier_runs: *earlier_runs }
+        let LiveJob {
+            job,
+            user,
+            earlier_runs,
+            ..
+        } = &self.record;
+        Submission {
+            id: *job,
+            user: user.clone(),
+            spec,
+            splits,
+            earlier_runs: *earlier_runs,
+        }
     }
 
     /// For a job that runs no more maps, and so does not care where they lie.
     fn submission_without_files(&self) -> Submission {
-        self.submission(self.spec.clone(), vec![SplitMeta::default(); self.spec.maps as usize])
+        self.submission(
+            self.spec.clone(),
+            vec![SplitMeta::default(); self.spec.maps as usize],
+        )
     }
 }
 
@@ -80,19 +97,33 @@ pub fn recover(core: &mut Core, store: &Store, live: Vec<LiveJob>) -> Result<Rec
             recovered.ended.push(id);
             continue;
         }
-        let verdict = record.verdict.as_deref().map(Verdict::decode).transpose().map_err(stored::undecodable)?;
+        let verdict = record
+            .verdict
+            .as_deref()
+            .map(Verdict::decode)
+            .transpose()
+            .map_err(stored::undecodable)?;
         let stored = unfinished.remove(&id);
         let spec = match stored.as_ref().and_then(|stored| stored.spec.clone()) {
             Some(spec) => spec,
             None => JobSpec::decode(&record.outline[..]).map_err(stored::undecodable)?,
         };
-        let job = Held { record, stored, spec };
+        let job = Held {
+            record,
+            stored,
+            spec,
+        };
         if job.stored.is_none() {
             store.forget(id)?;
         }
         match (&job.stored, verdict) {
             (Some(stored), verdict) if verdict.is_some() || stored.verdict.is_some() => {
-                core.restore(job.submission_without_files(), stored, store.attempts(id, 0, usize::MAX)?, verdict);
+                core.restore(
+                    job.submission_without_files(),
+                    stored,
+                    store.attempts(id, 0, usize::MAX)?,
+                    verdict,
+                );
             }
             (None, Some(verdict)) => core.conclude(job.submission_without_files(), verdict),
             _ => {
@@ -134,7 +165,11 @@ pub fn take_up(jobtracker: &JobTracker, epoch: u64, job: &Held) -> Result<()> {
         (Ok(submission), None) => core.submit(submission),
         (Err(error), _) => {
             let failure = Some(format!("it cannot go on after a restart: {error}"));
-            let verdict = Verdict { state: JobState::Failed.into(), failure, writers: Vec::new() };
+            let verdict = Verdict {
+                state: JobState::Failed.into(),
+                failure,
+                writers: Vec::new(),
+            };
             core.conclude(job.submission_without_files(), verdict);
         }
     });

@@ -51,7 +51,9 @@ impl Guarded {
     pub fn tenure(&mut self) -> Result<&mut Tenure> {
         match &mut self.standing {
             Standing::Active(tenure) => Ok(tenure),
-            Standing::Standby(reason) => fail!(Unavailable, "this JobTracker is standing by: {reason}"),
+            Standing::Standby(reason) => {
+                fail!(Unavailable, "this JobTracker is standing by: {reason}")
+            }
         }
     }
 }
@@ -91,7 +93,12 @@ impl JobTracker {
     }
 
     fn step_locked<T>(&self, guarded: &mut Guarded, step: impl FnOnce(&mut Core) -> T) -> T {
-        let Guarded { core, standing, clock, bells } = guarded;
+        let Guarded {
+            core,
+            standing,
+            clock,
+            bells,
+        } = guarded;
         core.set_time(clock.now());
         // A step that stopped halfway has left the core in no known state, and only a restart mends that.
         let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| step(core)));
@@ -100,9 +107,14 @@ impl JobTracker {
         if !effects.is_empty()
             && let Standing::Active(tenure) = standing
         {
-            let _ = self.store_work.send(StoreWork::Effects(tenure.epoch, effects));
+            let _ = self
+                .store_work
+                .send(StoreWork::Effects(tenure.epoch, effects));
         }
-        core.take_ordered().iter().filter_map(|session| bells.get(session)).for_each(|bell| bell.notify_one());
+        core.take_ordered()
+            .iter()
+            .filter_map(|session| bells.get(session))
+            .for_each(|bell| bell.notify_one());
         if core.take_news() {
             self.news.notify_waiters();
         }
@@ -164,7 +176,9 @@ impl JobTracker {
     /// Waits until all that the core has done so far is in the store.
     pub async fn flush(&self) -> Result<()> {
         let (answer, answered) = oneshot::channel();
-        self.store_work.send(StoreWork::Flush(answer)).map_err(Error::other)?;
+        self.store_work
+            .send(StoreWork::Flush(answer))
+            .map_err(Error::other)?;
         answered.await.map_err(Error::other)
     }
 
@@ -187,7 +201,9 @@ impl JobTracker {
                         Effect::SaveJob(job) => self.store.save_job(&job)?,
                         Effect::SaveAttempt(attempt) => self.store.save_attempt(&attempt)?,
                         Effect::Forget(job) => self.store.forget(job)?,
-                        Effect::Decide(job, verdict) => decided.push(self.clone().record_verdict(epoch, job, *verdict)),
+                        Effect::Decide(job, verdict) => {
+                            decided.push(self.clone().record_verdict(epoch, job, *verdict))
+                        }
                         Effect::End(job) => ended.push(self.clone().end(epoch, job)),
                     }
                 }
@@ -212,8 +228,13 @@ impl JobTracker {
         let call = CallId::next();
         let mut backoff = Backoff::default();
         while self.epoch().is_ok_and(|current| current == epoch) {
-            match self.namenode.try_once(request.clone(), call, DEADLINE).await {
-                Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) => {}
+            match self
+                .namenode
+                .try_once(request.clone(), call, DEADLINE)
+                .await
+            {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) => {}
                 answer => return answer,
             }
             tokio::time::sleep(backoff.next_pause()).await;
@@ -222,7 +243,11 @@ impl JobTracker {
     }
 
     async fn record_verdict(self: Arc<Self>, epoch: u64, job: JobId, verdict: Verdict) {
-        let request = RecordVerdictRequest { epoch, job, verdict: verdict.encode_to_vec() };
+        let request = RecordVerdictRequest {
+            epoch,
+            job,
+            verdict: verdict.encode_to_vec(),
+        };
         match self.insist(epoch, request).await {
             Ok(recorded) if recorded.is_revoked => self.clean_up_revoked(epoch, job).await,
             Ok(_) => drop(self.step_in(epoch, |core| core.verdict_is_durable(job))),
@@ -233,10 +258,17 @@ impl JobTracker {
     /// No task can do it, since the job's tokens no longer hold.
     async fn clean_up_revoked(self: Arc<Self>, epoch: u64, job: JobId) {
         let mut backoff = Backoff::default();
-        while let Some((user, spec)) = self.step_in(epoch, |core| core.user_and_spec(job)).flatten() {
+        while let Some((user, spec)) = self
+            .step_in(epoch, |core| core.user_and_spec(job))
+            .flatten()
+        {
             let jobtracker = self.clone();
-            match daemon::unblock(move || remove_output(&jobtracker.staging.as_user(&user)?, &spec)).await {
-                Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) => {
+            match daemon::unblock(move || remove_output(&jobtracker.staging.as_user(&user)?, &spec))
+                .await
+            {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) =>
+                {
                     tokio::time::sleep(backoff.next_pause()).await;
                     continue;
                 }
@@ -249,7 +281,17 @@ impl JobTracker {
     }
 
     pub async fn end(self: Arc<Self>, epoch: u64, job: JobId) {
-        match self.insist(epoch, EndJobRequest { epoch, job, was_accepted: true }).await {
+        match self
+            .insist(
+                epoch,
+                EndJobRequest {
+                    epoch,
+                    job,
+                    was_accepted: true,
+                },
+            )
+            .await
+        {
             Ok(_) => drop(self.step_in(epoch, |core| core.end_is_durable(job))),
             Err(error) => stop_unless_deposed(&error),
         }

@@ -37,7 +37,10 @@ pub struct StagingArea {
 
 impl StagingArea {
     pub fn new(namenode: Connection) -> Self {
-        Self { namenode, superuser: OnceLock::new() }
+        Self {
+            namenode,
+            superuser: OnceLock::new(),
+        }
     }
 
     /// It does not wait out an outage. Whoever needs it tries again.
@@ -51,12 +54,19 @@ impl StagingArea {
         Ok(self.superuser.get_or_init(|| fs))
     }
     pub fn as_user(&self, user: &str) -> Result<FileSystem> {
-        Ok(self.as_superuser()?.cluster()?.as_caller(|namenode| namenode.as_user(user)).into())
+        Ok(self
+            .as_superuser()?
+            .cluster()?
+            .as_caller(|namenode| namenode.as_user(user))
+            .into())
     }
 
     pub fn check_owner(&self, id: JobId, user: &str) -> Result<()> {
         if self.as_superuser()?.status(&Staging::of(id).path)?.owner != user {
-            fail!(PermissionDenied, "Permission denied: {id} was not staged by {user}");
+            fail!(
+                PermissionDenied,
+                "Permission denied: {id} was not staged by {user}"
+            );
         }
         Ok(())
     }
@@ -67,7 +77,13 @@ impl StagingArea {
         let spec = self.read_spec(id, user)?;
         let splits = self.read_splits(id, user, &spec)?;
         self.give_output_its_group(id, user, &spec)?;
-        Ok(Submission { id, user: user.to_owned(), spec, splits, earlier_runs: 0 })
+        Ok(Submission {
+            id,
+            user: user.to_owned(),
+            spec,
+            splits,
+            earlier_runs: 0,
+        })
     }
 
     pub fn read_spec(&self, id: JobId, user: &str) -> Result<JobSpec> {
@@ -87,7 +103,10 @@ impl StagingArea {
     fn give_output_its_group(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<()> {
         let output = self.as_superuser()?.status(&Staging::of(id).output())?;
         if output.id != spec.output_inode.0 || output.owner != user || !output.is_directory {
-            fail!(InvalidInput, "{id}: its output folder is not the one in its staging folder");
+            fail!(
+                InvalidInput,
+                "{id}: its output folder is not the one in its staging folder"
+            );
         }
         let as_user = self.as_user(user)?;
         let mut path = parent(&spec.output);
@@ -103,14 +122,23 @@ impl StagingArea {
         if destination.group == output.group || !destination.is_directory {
             return Ok(());
         }
-        let request = CheckAccessRequest { path: by_inode(destination.id), access: WRITE_ACCESS };
+        let request = CheckAccessRequest {
+            path: by_inode(destination.id),
+            access: WRITE_ACCESS,
+        };
         match as_user.cluster()?.namenode().call(request) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
             checked => checked?,
         };
-        let temporary = self.as_superuser()?.status(&join(&by_inode(output.id), TEMPORARY))?;
-        for folder in [output, temporary].into_iter().filter(|folder| folder.owner == user) {
-            self.as_superuser()?.set_owner(&by_inode(folder.id), None, Some(&destination.group))?;
+        let temporary = self
+            .as_superuser()?
+            .status(&join(&by_inode(output.id), TEMPORARY))?;
+        for folder in [output, temporary]
+            .into_iter()
+            .filter(|folder| folder.owner == user)
+        {
+            self.as_superuser()?
+                .set_owner(&by_inode(folder.id), None, Some(&destination.group))?;
         }
         Ok(())
     }
@@ -130,15 +158,33 @@ impl StagingArea {
 
 fn check_spec(spec: &JobSpec) -> Result<()> {
     if spec.maps as usize > MAP_LIMIT || spec.reduces > MAX_REDUCES {
-        fail!(InvalidInput, "a job has at most {MAP_LIMIT} maps and {MAX_REDUCES} reducers");
+        fail!(
+            InvalidInput,
+            "a job has at most {MAP_LIMIT} maps and {MAX_REDUCES} reducers"
+        );
     }
-    if [&spec.name, &spec.stage, &spec.output].iter().any(|text| text.len() > TEXT_LIMIT) {
-        fail!(InvalidInput, "a job's name and its output path have at most {TEXT_LIMIT} bytes each");
+    if [&spec.name, &spec.stage, &spec.output]
+        .iter()
+        .any(|text| text.len() > TEXT_LIMIT)
+    {
+        fail!(
+            InvalidInput,
+            "a job's name and its output path have at most {TEXT_LIMIT} bytes each"
+        );
     }
     // A URI would have a daemon connect to a host of the user's choice.
-    for path in spec.files.iter().map(|file| &file.path).chain([&spec.output]) {
+    for path in spec
+        .files
+        .iter()
+        .map(|file| &file.path)
+        .chain([&spec.output])
+    {
         if !path.starts_with('/') {
-            fail!(InvalidInput, "{:?} is not an absolute path", sengi_base::text::abridge(path, 200));
+            fail!(
+                InvalidInput,
+                "{:?} is not an absolute path",
+                sengi_base::text::abridge(path, 200)
+            );
         }
     }
     let mut settings = Settings::default();
@@ -149,7 +195,11 @@ fn check_spec(spec: &JobSpec) -> Result<()> {
     for file in &spec.files {
         check_link(&file.link)?;
         if !links.insert((file.role() == Role::Program, &file.link)) {
-            fail!(InvalidInput, "two shipped files are both called {:?}", file.link);
+            fail!(
+                InvalidInput,
+                "two shipped files are both called {:?}",
+                file.link
+            );
         }
     }
     Ok(())
@@ -157,12 +207,18 @@ fn check_spec(spec: &JobSpec) -> Result<()> {
 
 fn check_places(splits: &[SplitMeta]) -> Result<()> {
     let mut names = HashSet::new();
-    for name in splits.iter().flat_map(|split| split.hosts.iter().chain(&split.racks)) {
+    for name in splits
+        .iter()
+        .flat_map(|split| split.hosts.iter().chain(&split.racks))
+    {
         if names.insert(name) {
             check_name("node or rack", name)?;
         }
         if names.len() > NAME_LIMIT {
-            fail!(InvalidInput, "its splits name more than {NAME_LIMIT} nodes and racks");
+            fail!(
+                InvalidInput,
+                "its splits name more than {NAME_LIMIT} nodes and racks"
+            );
         }
     }
     Ok(())

@@ -18,8 +18,16 @@ use sengi_base::{Context, Error, ErrorKind, Result, clock, durable, fail};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{StoredAttempt, StoredJob};
 
-const FORMAT: Format = Format { name: "job store", magic: *b"SENGIJST", version: 2 };
-const SYNC_COUNT: Format = Format { name: "count of syncs", magic: *b"SENGIJSY", version: 1 };
+const FORMAT: Format = Format {
+    name: "job store",
+    magic: *b"SENGIJST",
+    version: 2,
+};
+const SYNC_COUNT: Format = Format {
+    name: "count of syncs",
+    magic: *b"SENGIJSY",
+    version: 1,
+};
 const PART_SIZE: usize = 4 << 10;
 const BATCH_KEYS: usize = 256;
 const JOBS: u8 = b'j';
@@ -27,7 +35,12 @@ const ATTEMPTS: u8 = b'a';
 const SYNCS: &[u8] = b"syncs";
 
 fn job_key(table: u8, job: JobId) -> Vec<u8> {
-    [&[table][..], &job.start_ms.to_be_bytes(), &job.number.to_be_bytes()].concat()
+    [
+        &[table][..],
+        &job.start_ms.to_be_bytes(),
+        &job.number.to_be_bytes(),
+    ]
+    .concat()
 }
 
 fn attempt_key(job: JobId, sequence: u32) -> Vec<u8> {
@@ -46,7 +59,11 @@ pub struct Store {
 
 /// The id in the file that gives the store's format. Version 1 has only a header there, and is given an id.
 fn identify(marker: &Path) -> Result<u64> {
-    let version_1 = Format { version: 1, ..FORMAT }.header();
+    let version_1 = Format {
+        version: 1,
+        ..FORMAT
+    }
+    .header();
     let bytes = match fs::read(marker) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => version_1.clone(),
         read => read?,
@@ -74,13 +91,19 @@ impl Store {
             Ok(store) => return Ok(store),
             Err(error) => error,
         };
-        if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NoSpace | ErrorKind::PermissionDenied) {
+        if matches!(
+            error.kind(),
+            ErrorKind::Unsupported | ErrorKind::NoSpace | ErrorKind::PermissionDenied
+        ) {
             return Err(error).context(path.display());
         }
         let aside = folder.join(format!("store-unreadable-{}", clock::wall_ms()));
         fs::rename(&path, &aside).context(path.display())?;
         let store = Self::open_at(&path).context(path.display())?;
-        Ok(store.damaged(&format!("{error}; it has been moved to {}", aside.display())))
+        Ok(store.damaged(&format!(
+            "{error}; it has been moved to {}",
+            aside.display()
+        )))
     }
 
     fn damaged(self, cause: &str) -> Self {
@@ -88,7 +111,10 @@ impl Store {
             "the job store was damaged ({cause}), so finished jobs may be missing from the history, and unfinished ones have started again"
         );
         tracing::error!("{damage}");
-        Self { damage: Some(damage), ..self }
+        Self {
+            damage: Some(damage),
+            ..self
+        }
     }
 
     /// Reads all that a start needs. If records are lost, what is left of unfinished jobs cannot be relied on.
@@ -115,20 +141,40 @@ impl Store {
     fn open_at(path: &Path) -> Result<Self> {
         durable::create_folder(path)?;
         let id = identify(&path.join("format"))?;
-        for entry in
-            fs::read_dir(path)?.flatten().filter(|it| it.path().extension().is_some_and(|it| it == "generating"))
+        for entry in fs::read_dir(path)?
+            .flatten()
+            .filter(|it| it.path().extension().is_some_and(|it| it == "generating"))
         {
             fs::remove_file(entry.path())?;
         }
-        let config = sled::Config::new().path(path).cache_capacity(16 << 20).flush_every_ms(None);
+        let config = sled::Config::new()
+            .path(path)
+            .cache_capacity(16 << 20)
+            .flush_every_ms(None);
         let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
-        let db = opened.map_err(|_| Error::other("sled panicked"))?.map_err(from_sled)?;
+        let db = opened
+            .map_err(|_| Error::other("sled panicked"))?
+            .map_err(from_sled)?;
         File::open(path.join("conf"))?.sync_all()?;
         durable::sync_folder(path)?;
-        let syncs = db.get(SYNCS).map_err(from_sled)?.map_or(0, |count| number(&count));
-        let count_file =
-            File::options().read(true).write(true).create(true).truncate(false).open(path.join("syncs"))?;
-        Ok(Self { db, data_file: File::open(path.join("db"))?, count_file, syncs: syncs.into(), id, damage: None })
+        let syncs = db
+            .get(SYNCS)
+            .map_err(from_sled)?
+            .map_or(0, |count| number(&count));
+        let count_file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path.join("syncs"))?;
+        Ok(Self {
+            db,
+            data_file: File::open(path.join("db"))?,
+            count_file,
+            syncs: syncs.into(),
+            id,
+            damage: None,
+        })
     }
 
     /// Tells this store from any other JobTracker's.
@@ -151,17 +197,28 @@ impl Store {
     }
 
     pub fn save_attempt(&self, attempt: &StoredAttempt) -> Result<()> {
-        self.put(&attempt_key(attempt.attempt.id.job, attempt.sequence), attempt)
+        self.put(
+            &attempt_key(attempt.attempt.id.job, attempt.sequence),
+            attempt,
+        )
     }
 
     /// In the order in which they started, from the one with the sequence number `first`.
     pub fn attempts(&self, job: JobId, first: u32, limit: usize) -> Result<Vec<StoredAttempt>> {
-        records(self.db.range(attempt_key(job, first)..attempt_key(job, u32::MAX)), limit)
+        records(
+            self.db
+                .range(attempt_key(job, first)..attempt_key(job, u32::MAX)),
+            limit,
+        )
     }
 
     pub fn forget(&self, job: JobId) -> Result<()> {
-        let keys = [ATTEMPTS, JOBS].into_iter().flat_map(|table| self.db.scan_prefix(job_key(table, job)).keys());
-        keys.into_iter().try_for_each(|key| self.db.remove(key?).map(drop)).map_err(from_sled)
+        let keys = [ATTEMPTS, JOBS]
+            .into_iter()
+            .flat_map(|table| self.db.scan_prefix(job_key(table, job)).keys());
+        keys.into_iter()
+            .try_for_each(|key| self.db.remove(key?).map(drop))
+            .map_err(from_sled)
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -179,7 +236,9 @@ impl Store {
         let parts: Vec<(u32, &[u8])> = (0..).zip(framed.chunks(PART_SIZE)).collect();
         for group in parts.chunks(BATCH_KEYS) {
             let mut batch = sled::Batch::default();
-            group.iter().for_each(|(number, part)| batch.insert([key, &number.to_be_bytes()].concat(), *part));
+            group.iter().for_each(|(number, part)| {
+                batch.insert([key, &number.to_be_bytes()].concat(), *part)
+            });
             self.db.apply_batch(batch).map_err(from_sled)?;
         }
         Ok(())
@@ -194,10 +253,18 @@ fn records<M: Message + Default>(entries: sled::Iter, limit: usize) -> Result<Ve
         && let Some(entry) = entries.next()
     {
         framed.extend_from_slice(&entry.map_err(from_sled)?.1);
-        if entries.peek().is_none_or(|next| next.as_ref().is_ok_and(|(key, _)| key.ends_with(&[0; 4]))) {
+        if entries
+            .peek()
+            .is_none_or(|next| next.as_ref().is_ok_and(|(key, _)| key.ends_with(&[0; 4])))
+        {
             let mut body = Vec::new();
             let is_whole = stored::read_frame(&mut &framed[..], &mut body).is_ok();
-            records.extend(is_whole.then(|| M::decode(&body[..])).transpose().map_err(stored::undecodable)?);
+            records.extend(
+                is_whole
+                    .then(|| M::decode(&body[..]))
+                    .transpose()
+                    .map_err(stored::undecodable)?,
+            );
             framed.clear();
         }
     }
@@ -224,14 +291,29 @@ mod tests {
         let original = tempfile::tempdir().unwrap();
         let store = Store::open(original.path()).unwrap();
         for number in 0..20 {
-            let status = JobStatus { job: JobId { start_ms: 1, number }, name: "x".repeat(200), ..Default::default() };
-            store.save_job(&StoredJob { status, spec: None, verdict: None }).unwrap();
+            let status = JobStatus {
+                job: JobId {
+                    start_ms: 1,
+                    number,
+                },
+                name: "x".repeat(200),
+                ..Default::default()
+            };
+            store
+                .save_job(&StoredJob {
+                    status,
+                    spec: None,
+                    verdict: None,
+                })
+                .unwrap();
             store.sync().unwrap();
         }
         drop(store);
         let data = fs::read(original.path().join("store/db")).unwrap();
         let written = data.iter().rposition(|&byte| byte != 0).unwrap();
-        let places = (0..written).step_by(written / 40).map(|offset| ("db", offset));
+        let places = (0..written)
+            .step_by(written / 40)
+            .map(|offset| ("db", offset));
         let mut losses = 0;
         for (name, offset) in places.chain([("format", 8), ("format", 25)]) {
             let folder = tempfile::tempdir().unwrap();
@@ -257,16 +339,37 @@ mod tests {
     #[test]
     fn pages_of_attempts_cover_one_job_once_despite_gaps() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, jobs) = (Store::open(folder.path()).unwrap(), [1, 2].map(|number| JobId { start_ms: 1, number }));
+        let (store, jobs) = (
+            Store::open(folder.path()).unwrap(),
+            [1, 2].map(|number| JobId {
+                start_ms: 1,
+                number,
+            }),
+        );
         let sequences = || (0..3 * ATTEMPT_PAGE as u32).filter(|sequence| sequence % 7 != 0);
-        for (job, sequence) in jobs.into_iter().flat_map(|job| sequences().map(move |it| (job, it))) {
-            let attempt = Attempt { id: AttemptId::new(job, TaskKind::Map, sequence, 0), ..Attempt::default() };
-            store.save_attempt(&StoredAttempt { attempt, sequence, ..StoredAttempt::default() }).unwrap();
+        for (job, sequence) in jobs
+            .into_iter()
+            .flat_map(|job| sequences().map(move |it| (job, it)))
+        {
+            let attempt = Attempt {
+                id: AttemptId::new(job, TaskKind::Map, sequence, 0),
+                ..Attempt::default()
+            };
+            store
+                .save_attempt(&StoredAttempt {
+                    attempt,
+                    sequence,
+                    ..StoredAttempt::default()
+                })
+                .unwrap();
         }
         let (mut listed, mut next) = (Vec::new(), Some(0));
         while let Some(first) = next {
             let stored = store.attempts(jobs[0], first, ATTEMPT_PAGE + 1).unwrap();
-            let page = page_of(stored.into_iter().map(|it| (it.sequence, it.attempt)), &ListAttemptsRequest::default());
+            let page = page_of(
+                stored.into_iter().map(|it| (it.sequence, it.attempt)),
+                &ListAttemptsRequest::default(),
+            );
             listed.extend(page.attempts.iter().map(|attempt| attempt.id.index));
             next = page.next;
         }

@@ -43,13 +43,14 @@
 
 pub use sengi_client as client;
 pub use sengi_client::{
-    FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings, Writer,
+    FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings,
+    Writer,
 };
 pub use sengi_engine::Registry;
 pub use sengi_engine::Request;
 pub use sengi_engine::{
-    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput, Output, Parse, Planner,
-    RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
+    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput,
+    Output, Parse, Planner, RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
 };
 pub use sengi_engine::{Combine, Combiner, Fold};
 pub use sengi_engine::{Counter, Task};

@@ -15,7 +15,9 @@ pub struct Checkpointer {
 
 impl Checkpointer {
     pub fn new(checkpointed: u64) -> Self {
-        Self { latest: watch::Sender::new((checkpointed, Ok(()))) }
+        Self {
+            latest: watch::Sender::new((checkpointed, Ok(()))),
+        }
     }
 
     /// A failure, such as a full disk, costs only a longer replay: the journal is kept until a later try works.
@@ -24,11 +26,18 @@ impl Checkpointer {
         loop {
             sealed.changed().await.map_err(Error::other)?;
             let edit = *sealed.borrow_and_update();
-            let outcome = match tokio::process::Command::from(command(edit)).stdin(Stdio::null()).output().await {
+            let outcome = match tokio::process::Command::from(command(edit))
+                .stdin(Stdio::null())
+                .output()
+                .await
+            {
                 Ok(output) if output.status.success() => Ok(()),
-                Ok(output) => {
-                    Err(error!(Other, "{} ({})", String::from_utf8_lossy(&output.stderr).trim(), output.status))
-                }
+                Ok(output) => Err(error!(
+                    Other,
+                    "{} ({})",
+                    String::from_utf8_lossy(&output.stderr).trim(),
+                    output.status
+                )),
                 Err(error) => Err(error.into()),
             };
             match &outcome {

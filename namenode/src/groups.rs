@@ -22,8 +22,18 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub async fn identify(&self, Caller { user: name, call, .. }: Caller) -> Result<User> {
-        let cached = self.cache.lock().get(&name).filter(|(at, _)| at.elapsed() < FRESH_FOR).map(|it| it.1.clone());
+    pub async fn identify(
+        &self,
+        Caller {
+            user: name, call, ..
+        }: Caller,
+    ) -> Result<User> {
+        let cached = self
+            .cache
+            .lock()
+            .get(&name)
+            .filter(|(at, _)| at.elapsed() < FRESH_FOR)
+            .map(|it| it.1.clone());
         if let Some(groups) = cached {
             return Ok(User { name, groups, call });
         }
@@ -39,7 +49,12 @@ impl Groups {
 }
 
 fn look_up(name: &str) -> Names {
-    let Some(account) = uzers::get_user_by_name(name) else { return Names::default() };
+    let Some(account) = uzers::get_user_by_name(name) else {
+        return Names::default();
+    };
     let groups = uzers::get_user_groups(name, account.primary_group_id()).unwrap_or_default();
-    groups.iter().map(|group| group.name().to_string_lossy().into_owned()).collect()
+    groups
+        .iter()
+        .map(|group| group.name().to_string_lossy().into_owned())
+        .collect()
 }

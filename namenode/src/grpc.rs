@@ -35,10 +35,14 @@ trait CoreRoutes {
     fn for_daemons<C: Call>(self, handler: fn(&mut Core, &User, C) -> Result<C::Reply>) -> Self;
 
     /// As [`Self::core`], for a call that the core answers in slices.
-    fn sliced<C: Call, Progress: Default + Send + 'static>(self, handler: SliceHandler<C, Progress>) -> Self;
+    fn sliced<C: Call, Progress: Default + Send + 'static>(
+        self,
+        handler: SliceHandler<C, Progress>,
+    ) -> Self;
 }
 
-type SliceHandler<C, Progress> = fn(&mut Core, &User, &C, &mut Progress) -> Result<Option<<C as Call>::Reply>>;
+type SliceHandler<C, Progress> =
+    fn(&mut Core, &User, &C, &mut Progress) -> Result<Option<<C as Call>::Reply>>;
 
 impl CoreRoutes for Routes<NameNode> {
     fn core<C: Call>(
@@ -46,31 +50,52 @@ impl CoreRoutes for Routes<NameNode> {
         handler: impl Fn(&mut Core, &User, C) -> Result<C::Reply> + Copy + Send + Sync + 'static,
     ) -> Self {
         self.call(move |namenode: Arc<NameNode>, caller, request| async move {
-            namenode.serve(caller, |core, user| handler(core, user, request)).await
+            namenode
+                .serve(caller, |core, user| handler(core, user, request))
+                .await
         })
     }
 
     fn for_daemons<C: Call>(self, handler: fn(&mut Core, &User, C) -> Result<C::Reply>) -> Self {
-        self.call(move |namenode: Arc<NameNode>, caller: Caller, request| async move {
-            caller.require(Scope::Daemon)?;
-            namenode.serve(caller, |core, user| handler(core, user, request)).await
-        })
+        self.call(
+            move |namenode: Arc<NameNode>, caller: Caller, request| async move {
+                caller.require(Scope::Daemon)?;
+                namenode
+                    .serve(caller, |core, user| handler(core, user, request))
+                    .await
+            },
+        )
     }
 
-    fn sliced<C: Call, Progress: Default + Send + 'static>(self, handler: SliceHandler<C, Progress>) -> Self {
-        self.call(move |namenode: Arc<NameNode>, caller, request: C| async move {
-            namenode.serve_in_slices(caller, |core, user, progress| handler(core, user, &request, progress)).await
-        })
+    fn sliced<C: Call, Progress: Default + Send + 'static>(
+        self,
+        handler: SliceHandler<C, Progress>,
+    ) -> Self {
+        self.call(
+            move |namenode: Arc<NameNode>, caller, request: C| async move {
+                namenode
+                    .serve_in_slices(caller, |core, user, progress| {
+                        handler(core, user, &request, progress)
+                    })
+                    .await
+            },
+        )
     }
 }
 
 fn for_writing(located: fs::LocatedBlock) -> fs::LocatedBlock {
-    fs::LocatedBlock { token: security::block_token(located.block.id, true), ..located }
+    fs::LocatedBlock {
+        token: security::block_token(located.block.id, true),
+        ..located
+    }
 }
 
 /// Only the blocks of a file that is located come with tokens, since a listing needs no right to the file.
 fn with_read_tokens(mut entry: fs::Entry) -> fs::Entry {
-    entry.blocks.iter_mut().for_each(|located| located.token = security::block_token(located.block.id, false));
+    entry
+        .blocks
+        .iter_mut()
+        .for_each(|located| located.token = security::block_token(located.block.id, false));
     entry
 }
 
@@ -80,12 +105,19 @@ async fn issue_token(
     request: fs::IssueTokenRequest,
 ) -> Result<fs::IssuedToken> {
     let Some(keys) = security::keys() else {
-        fail!(Unsupported, "the cluster is not in secure mode, and has no tokens")
+        fail!(
+            Unsupported,
+            "the cluster is not in secure mode, and has no tokens"
+        )
     };
     caller.require(Scope::User)?;
-    let claims = namenode.serve(caller, |core, user| core.new_claims(user, &request)).await?;
+    let claims = namenode
+        .serve(caller, |core, user| core.new_claims(user, &request))
+        .await?;
     tracing::info!(target: audit::TARGET, "issued token={:016x} to={:?}", claims.id, claims.user);
-    Ok(fs::IssuedToken { token: keys.sign(&claims).reveal().to_owned() })
+    Ok(fs::IssuedToken {
+        token: keys.sign(&claims).reveal().to_owned(),
+    })
 }
 
 pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
@@ -98,7 +130,11 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .core(|core, user, request| core.locate(user, request).map(with_read_tokens))
         .core(|core, user, request| {
             Ok(fs::Listing {
-                entries: core.locate_many(user, request).into_iter().map(with_read_tokens).collect(),
+                entries: core
+                    .locate_many(user, request)
+                    .into_iter()
+                    .map(with_read_tokens)
+                    .collect(),
                 remaining: 0,
             })
         })
@@ -140,7 +176,11 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .duplex(heartbeats)
 }
 
-async fn renew_jobtracker_lease(namenode: Arc<NameNode>, caller: Caller, request: RenewLeaseRequest) -> Result<News> {
+async fn renew_jobtracker_lease(
+    namenode: Arc<NameNode>,
+    caller: Caller,
+    request: RenewLeaseRequest,
+) -> Result<News> {
     struct Hold<'a> {
         namenode: &'a NameNode,
         epoch: u64,
@@ -149,7 +189,8 @@ async fn renew_jobtracker_lease(namenode: Arc<NameNode>, caller: Caller, request
     impl Drop for Hold<'_> {
         fn drop(&mut self) {
             if !self.is_finished {
-                self.namenode.step(|core| core.note_jobtracker_cut(self.epoch));
+                self.namenode
+                    .step(|core| core.note_jobtracker_cut(self.epoch));
             }
         }
     }
@@ -160,7 +201,11 @@ async fn renew_jobtracker_lease(namenode: Arc<NameNode>, caller: Caller, request
     if request.known.as_ref() != Some(&news) {
         return Ok(news);
     }
-    let mut hold = Hold { namenode: &namenode, epoch: request.epoch, is_finished: false };
+    let mut hold = Hold {
+        namenode: &namenode,
+        epoch: request.epoch,
+        is_finished: false,
+    };
     let _ = tokio::time::timeout(namenode.heartbeat_interval, storage.changed()).await;
     let news = namenode.serve(caller, renew).await;
     hold.is_finished = true;
@@ -169,10 +214,18 @@ async fn renew_jobtracker_lease(namenode: Arc<NameNode>, caller: Caller, request
 
 async fn end_job(namenode: Arc<NameNode>, caller: Caller, request: EndJobRequest) -> Result<Done> {
     caller.require(Scope::Daemon)?;
-    namenode.serve_in_slices(caller, |core, user, check| core.end_job(user, &request, check)).await
+    namenode
+        .serve_in_slices(caller, |core, user, check| {
+            core.end_job(user, &request, check)
+        })
+        .await
 }
 
-async fn hold_lease(namenode: Arc<NameNode>, _: Caller, request: fs::HoldLeaseRequest) -> Result<Done> {
+async fn hold_lease(
+    namenode: Arc<NameNode>,
+    _: Caller,
+    request: fs::HoldLeaseRequest,
+) -> Result<Done> {
     struct Hold<'a> {
         namenode: &'a NameNode,
         holder: &'a str,
@@ -180,20 +233,36 @@ async fn hold_lease(namenode: Arc<NameNode>, _: Caller, request: fs::HoldLeaseRe
     }
     impl Drop for Hold<'_> {
         fn drop(&mut self) {
-            self.namenode.step(|core| core.end_hold(self.holder, !self.is_finished));
+            self.namenode
+                .step(|core| core.end_hold(self.holder, !self.is_finished));
         }
     }
     check_name("client", &request.holder)?;
     let (interval, _) = namenode.step(|core| core.begin_hold(&request.holder));
-    let hold = &mut Hold { namenode: &namenode, holder: &request.holder, is_finished: false };
+    let hold = &mut Hold {
+        namenode: &namenode,
+        holder: &request.holder,
+        is_finished: false,
+    };
     tokio::time::sleep(HOLD.min(interval)).await;
     hold.is_finished = true;
     Ok(Done {})
 }
 
-async fn checkpoint(namenode: Arc<NameNode>, caller: Caller, _: fs::CheckpointRequest) -> Result<fs::Count> {
-    namenode.serve(caller, |core, user| core.check_superuser(user)).await?;
-    Ok(fs::Count { value: namenode.checkpointer.checkpoint_now(&namenode.journal).await? })
+async fn checkpoint(
+    namenode: Arc<NameNode>,
+    caller: Caller,
+    _: fs::CheckpointRequest,
+) -> Result<fs::Count> {
+    namenode
+        .serve(caller, |core, user| core.check_superuser(user))
+        .await?;
+    Ok(fs::Count {
+        value: namenode
+            .checkpointer
+            .checkpoint_now(&namenode.journal)
+            .await?,
+    })
 }
 
 async fn read_checkpoint(
@@ -201,10 +270,15 @@ async fn read_checkpoint(
     caller: Caller,
     request: fs::ReadCheckpointRequest,
 ) -> Result<fs::Chunk> {
-    namenode.serve(caller, |core, user| core.check_superuser(user)).await?;
+    namenode
+        .serve(caller, |core, user| core.check_superuser(user))
+        .await?;
     let path = namenode.folder.checkpoint_path(request.edit);
     daemon::unblock(move || {
-        let (mut file, mut data) = (std::fs::File::open(&path).context(path.display())?, Vec::new());
+        let (mut file, mut data) = (
+            std::fs::File::open(&path).context(path.display())?,
+            Vec::new(),
+        );
         file.seek(SeekFrom::Start(request.offset))?;
         file.take(CHECKPOINT_CHUNK).read_to_end(&mut data)?;
         Ok(fs::Chunk { data })
@@ -212,13 +286,25 @@ async fn read_checkpoint(
     .await
 }
 
-async fn heartbeats(namenode: Arc<NameNode>, caller: Caller, mut link: Link<Heartbeat, Orders>) -> Result<()> {
+async fn heartbeats(
+    namenode: Arc<NameNode>,
+    caller: Caller,
+    mut link: Link<Heartbeat, Orders>,
+) -> Result<()> {
     namenode.note_member(&caller);
     let mut first = link.receive().await?;
-    let Some(registration) = first.registration.take() else { fail!(InvalidInput, "a DataNode must register first") };
-    let session = namenode.serve(caller, |core, user| core.register(user, registration)).await?;
+    let Some(registration) = first.registration.take() else {
+        fail!(InvalidInput, "a DataNode must register first")
+    };
+    let session = namenode
+        .serve(caller, |core, user| core.register(user, registration))
+        .await?;
     let bell = Arc::new(Notify::new());
-    namenode.guarded.lock().bells.insert(session.node, bell.clone());
+    namenode
+        .guarded
+        .lock()
+        .bells
+        .insert(session.node, bell.clone());
     let outcome = converse(&namenode, session, &bell, first, link).await;
     namenode.step(|core| core.disconnect(session));
     outcome
@@ -228,12 +314,25 @@ async fn heartbeats(namenode: Arc<NameNode>, caller: Caller, mut link: Link<Hear
 async fn take_in(namenode: &NameNode, session: Session, mut heartbeat: Heartbeat) -> Result<()> {
     let mut changes = std::mem::take(&mut heartbeat.changes).into_iter();
     while changes.len() > SLICE {
-        let slice =
-            Heartbeat { changes: changes.by_ref().take(SLICE).collect(), ends_full_report: false, ..heartbeat.clone() };
+        let slice = Heartbeat {
+            changes: changes.by_ref().take(SLICE).collect(),
+            ends_full_report: false,
+            ..heartbeat.clone()
+        };
         namenode.step(|core| core.heartbeat(session, slice)).0?;
         tokio::task::yield_now().await;
     }
-    namenode.step(|core| core.heartbeat(session, Heartbeat { changes: changes.collect(), ..heartbeat })).0
+    namenode
+        .step(|core| {
+            core.heartbeat(
+                session,
+                Heartbeat {
+                    changes: changes.collect(),
+                    ..heartbeat
+                },
+            )
+        })
+        .0
 }
 
 async fn converse(
@@ -246,8 +345,9 @@ async fn converse(
     let (mut heard, mut members_sent) = (Some(first), 0);
     loop {
         // Routine reports of finished blocks need no answer, and there is one for every replica written.
-        let wants_answer =
-            heard.as_ref().is_none_or(|heartbeat| heartbeat.changes.is_empty() || heartbeat.ends_full_report);
+        let wants_answer = heard
+            .as_ref()
+            .is_none_or(|heartbeat| heartbeat.changes.is_empty() || heartbeat.ends_full_report);
         if let Some(heartbeat) = heard {
             take_in(namenode, session, heartbeat).await?;
         }
@@ -255,8 +355,13 @@ async fn converse(
             let heartbeat_ms = namenode.heartbeat_interval.as_millis() as u64;
             let orders = namenode.durably(|core| {
                 let orders = core.take_orders(session, ORDERS_PER_MESSAGE)?;
-                let is_news = std::mem::replace(&mut members_sent, core.members().len()) != members_sent;
-                let members = core.members().take_while(|_| is_news).map(|address| address.to_string()).collect();
+                let is_news =
+                    std::mem::replace(&mut members_sent, core.members().len()) != members_sent;
+                let members = core
+                    .members()
+                    .take_while(|_| is_news)
+                    .map(|address| address.to_string())
+                    .collect();
                 Ok(Orders {
                     members,
                     cluster_id: core.cluster_id().to_owned(),

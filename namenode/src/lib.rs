@@ -30,7 +30,9 @@ use crate::storage::{Folder, Journal};
 /// The namespace and its stored forms, for running the core without a daemon.
 pub mod stored {
     pub use crate::namespace::{Namespace, Ownership};
-    pub use crate::storage::checkpoint::{read_from as read_checkpoint, write_to as write_checkpoint};
+    pub use crate::storage::checkpoint::{
+        read_from as read_checkpoint, write_to as write_checkpoint,
+    };
     pub use crate::storage::segment::{Batch, header as journal_header, replay_bytes};
 }
 
@@ -39,18 +41,33 @@ pub type CheckpointCommand = Box<dyn Fn(u64) -> Command>;
 
 /// Serves until the process is told to stop. An empty folder starts a new file system. `web` shares the port.
 pub fn run(
-    Daemon { listener, address, folder, settings }: Daemon,
+    Daemon {
+        listener,
+        address,
+        folder,
+        settings,
+    }: Daemon,
     web: axum::Router,
     checkpoint: CheckpointCommand,
 ) -> Result<()> {
     let _lock = FolderLock::acquire(&folder)?;
     sengi_net::security::keep_private(&folder)?;
     let (folder, superuser) = (Folder(folder), sengi_base::linux::account_name());
-    let root = Ownership { owner: superuser.as_str().into(), group: settings.get(&settings::SUPERGROUP).into() };
+    let root = Ownership {
+        owner: superuser.as_str().into(),
+        group: settings.get(&settings::SUPERGROUP).into(),
+    };
     let (namespace, writer, checkpointed) = folder.open(&root)?;
-    listener.trusted.exclude(namespace.guard().members.iter().copied());
+    listener
+        .trusted
+        .exclude(namespace.guard().members.iter().copied());
     let last_edit = namespace.header().edit;
-    tracing::info!(address, inodes = namespace.tree().len(), last_edit, "the NameNode is up");
+    tracing::info!(
+        address,
+        inodes = namespace.tree().len(),
+        last_edit,
+        "the NameNode is up"
+    );
     let namenode = Arc::new(NameNode {
         journal: Journal::start(
             folder.clone(),
@@ -62,7 +79,9 @@ pub fn run(
         checkpointer: Checkpointer::new(checkpointed),
         folder,
         groups: groups::Groups::default(),
-        heartbeat_interval: sengi_base::clock::heartbeat_interval(settings.get(&settings::NODE_TIMEOUT)),
+        heartbeat_interval: sengi_base::clock::heartbeat_interval(
+            settings.get(&settings::NODE_TIMEOUT),
+        ),
         trusted: listener.trusted.clone(),
         backlog: Default::default(),
         storage: Default::default(),
@@ -75,7 +94,9 @@ pub fn run(
     daemon::run(async {
         tokio::spawn(namenode.clone().work_off_backlog_for_ever());
         let checkpoints = namenode.checkpointer.run(&namenode.journal, checkpoint);
-        let server = Server::new(web.merge(grpc::routes(namenode.clone()))).hadoop(namenode.clone()).serve(listener);
+        let server = Server::new(web.merge(grpc::routes(namenode.clone())))
+            .hadoop(namenode.clone())
+            .serve(listener);
         tokio::try_join!(checkpoints, server, namenode.tick_for_ever()).map(drop)
     })
 }

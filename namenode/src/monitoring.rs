@@ -10,7 +10,11 @@ use crate::server::NameNode;
 
 impl Monitored for NameNode {
     fn readiness(&self) -> Result<()> {
-        self.step(|core| core.safe_mode()).0.map_or(Ok(()), |reason| Err(error!(SafeMode, "in safe mode: {reason}")))
+        self.step(|core| core.safe_mode())
+            .0
+            .map_or(Ok(()), |reason| {
+                Err(error!(SafeMode, "in safe mode: {reason}"))
+            })
     }
 
     fn measure(&self) {
@@ -41,6 +45,8 @@ impl Monitored for NameNode {
 
     async fn vet(&self, caller: &Caller) -> Result<()> {
         self.note_member(caller);
-        caller.claims().map_or(Ok(()), |claims| self.step(|core| core.check_token(claims)).0)
+        caller.claims().map_or(Ok(()), |claims| {
+            self.step(|core| core.check_token(claims)).0
+        })
     }
 }

@@ -49,9 +49,13 @@ impl NameNode {
         core.set_time(clock.now());
         // A step that stopped halfway has left memory and journal apart, and only a restart mends that.
         let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| step(core)));
-        let result = result.unwrap_or_else(|_| sengi_server::daemon::abort(&sengi_base::Error::other("a bug")));
+        let result = result
+            .unwrap_or_else(|_| sengi_server::daemon::abort(&sengi_base::Error::other("a bug")));
         self.journal.append(core.drain_edits());
-        core.take_ordered_nodes().iter().filter_map(|node| bells.get(node)).for_each(|bell| bell.notify_one());
+        core.take_ordered_nodes()
+            .iter()
+            .filter_map(|node| bells.get(node))
+            .for_each(|bell| bell.notify_one());
         if *self.storage.borrow() != core.storage() {
             self.storage.send_replace(core.storage());
         }
@@ -68,7 +72,11 @@ impl NameNode {
         result
     }
 
-    pub async fn serve<T>(&self, caller: Caller, request: impl FnOnce(&mut Core, &User) -> Result<T>) -> Result<T> {
+    pub async fn serve<T>(
+        &self,
+        caller: Caller,
+        request: impl FnOnce(&mut Core, &User) -> Result<T>,
+    ) -> Result<T> {
         let user = self.identify(caller).await?;
         self.durably(|core| request(core, &user)).await
     }
@@ -102,8 +110,11 @@ impl NameNode {
 
     /// Notes where a caller with the cluster key is.
     pub fn note_member(&self, caller: &Caller) {
-        if let Some(peer) = caller.peer.filter(|_| caller.claims().is_some_and(|claims| claims.scope == Scope::Daemon))
-        {
+        if let Some(peer) = caller.peer.filter(|_| {
+            caller
+                .claims()
+                .is_some_and(|claims| claims.scope == Scope::Daemon)
+        }) {
             self.trusted.exclude([peer]);
             self.step(|core| core.add_member(peer));
         }

@@ -38,8 +38,16 @@ impl ChecksumKind {
     pub fn verified_length(self, data: &[u8], checksums: &[u8]) -> usize {
         let mut computed = Vec::with_capacity(checksums.len());
         self.extend(&mut computed, data);
-        let [computed, stored] = [&computed, checksums].map(|all| all.as_chunks::<CHECKSUM_SIZE>().0);
-        data.len().min(CHUNK_SIZE * computed.iter().zip(stored).take_while(|(a, b)| a == b).count())
+        let [computed, stored] =
+            [&computed, checksums].map(|all| all.as_chunks::<CHECKSUM_SIZE>().0);
+        data.len().min(
+            CHUNK_SIZE
+                * computed
+                    .iter()
+                    .zip(stored)
+                    .take_while(|(a, b)| a == b)
+                    .count(),
+        )
     }
 
     pub fn name(self) -> &'static str {
@@ -54,7 +62,9 @@ impl ChecksumKind {
     }
 
     pub fn from_wire_type(wire_type: transfer::ChecksumType) -> Option<Self> {
-        [Self::Crc32, Self::Crc32c].into_iter().find(|kind| kind.wire_type() == wire_type)
+        [Self::Crc32, Self::Crc32c]
+            .into_iter()
+            .find(|kind| kind.wire_type() == wire_type)
     }
 }
 
@@ -79,7 +89,9 @@ fn extend_crc32c<'a>(checksums: &mut Vec<u8>, data: &'a [u8]) -> &'a [u8] {
     }
     let (fours, rest) = data.as_chunks();
     // SAFETY: the processor has just been seen to have the instructions that the function uses.
-    fours.iter().for_each(|chunks| checksums.extend(unsafe { of_four(chunks) }.as_flattened()));
+    fours
+        .iter()
+        .for_each(|chunks| checksums.extend(unsafe { of_four(chunks) }.as_flattened()));
     rest
 }
 
@@ -90,7 +102,10 @@ fn extend_crc32c<'a>(_: &mut Vec<u8>, data: &'a [u8]) -> &'a [u8] {
 
 impl From<ChecksumKind> for transfer::Checksum {
     fn from(kind: ChecksumKind) -> Self {
-        Self { r#type: kind.wire_type().into(), bytes_per_checksum: CHUNK_SIZE as u32 }
+        Self {
+            r#type: kind.wire_type().into(),
+            bytes_per_checksum: CHUNK_SIZE as u32,
+        }
     }
 }
 
@@ -115,17 +130,27 @@ mod tests {
 
     #[test]
     fn the_polynomials_give_their_published_check_values() {
-        assert_eq!(ChecksumKind::Crc32.of(b"123456789"), 0xCBF4_3926_u32.to_be_bytes());
-        assert_eq!(ChecksumKind::Crc32c.of(b"123456789"), 0xE306_9283_u32.to_be_bytes());
+        assert_eq!(
+            ChecksumKind::Crc32.of(b"123456789"),
+            0xCBF4_3926_u32.to_be_bytes()
+        );
+        assert_eq!(
+            ChecksumKind::Crc32c.of(b"123456789"),
+            0xE306_9283_u32.to_be_bytes()
+        );
     }
 
     #[test]
     fn chunks_taken_together_have_the_checksums_of_chunks_taken_alone() {
-        let data: Vec<u8> = (0..5000_u32).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect();
+        let data: Vec<u8> = (0..5000_u32)
+            .map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8)
+            .collect();
         for length in [0, 2047, 2048, 2049, 4096, 5000] {
             let mut together = Vec::new();
             ChecksumKind::Crc32c.extend(&mut together, &data[..length]);
-            let alone = data[..length].chunks(CHUNK_SIZE).flat_map(|chunk| ChecksumKind::Crc32c.of(chunk));
+            let alone = data[..length]
+                .chunks(CHUNK_SIZE)
+                .flat_map(|chunk| ChecksumKind::Crc32c.of(chunk));
             assert_eq!(together, alone.collect::<Vec<_>>());
         }
     }
@@ -135,7 +160,10 @@ mod tests {
         let mut data = vec![7; 1300];
         let mut checksums = Vec::new();
         ChecksumKind::Crc32c.extend(&mut checksums, &data);
-        assert_eq!(ChecksumKind::Crc32c.verified_length(&data, &checksums), 1300);
+        assert_eq!(
+            ChecksumKind::Crc32c.verified_length(&data, &checksums),
+            1300
+        );
         data[600] ^= 1;
         assert_eq!(ChecksumKind::Crc32c.verified_length(&data, &checksums), 512);
     }

@@ -38,7 +38,9 @@ numeric_id!(
     "{:016x}"
 );
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message,
+)]
 pub struct JobId {
     /// When the JobTracker that issued the id started.
     #[prost(uint64, required, tag = "1")]
@@ -59,9 +61,14 @@ impl FromStr for JobId {
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
             let (start, number) = text.strip_prefix("job_")?.split_once('_')?;
-            Some(Self { start_ms: start.parse().ok()?, number: number.parse().ok()? })
+            Some(Self {
+                start_ms: start.parse().ok()?,
+                number: number.parse().ok()?,
+            })
         };
-        parse().ok_or_else(|| format!("{text:?} is not a job id, which looks like job_1767225600000_0001"))
+        parse().ok_or_else(|| {
+            format!("{text:?} is not a job id, which looks like job_1767225600000_0001")
+        })
     }
 }
 
@@ -82,7 +89,12 @@ const KIND_LETTERS: [&str; 4] = ["s", "m", "r", "c"];
 
 impl AttemptId {
     pub fn new(job: JobId, kind: TaskKind, index: u32, number: u32) -> Self {
-        Self { job, kind: kind.into(), index, number }
+        Self {
+            job,
+            kind: kind.into(),
+            index,
+            number,
+        }
     }
 
     pub fn task_name(&self) -> String {
@@ -91,7 +103,10 @@ impl AttemptId {
 
     fn task_suffix(&self) -> String {
         let letter = KIND_LETTERS[self.kind() as usize];
-        format!("{}_{:04}_{letter}_{:06}", self.job.start_ms, self.job.number, self.index)
+        format!(
+            "{}_{:04}_{letter}_{:06}",
+            self.job.start_ms, self.job.number, self.index
+        )
     }
 }
 
@@ -106,11 +121,16 @@ impl FromStr for AttemptId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
-            let ["attempt", start, job, letter, index, number] = text.split('_').collect::<Vec<_>>()[..] else {
+            let ["attempt", start, job, letter, index, number] =
+                text.split('_').collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             Some(Self {
-                job: JobId { start_ms: start.parse().ok()?, number: job.parse().ok()? },
+                job: JobId {
+                    start_ms: start.parse().ok()?,
+                    number: job.parse().ok()?,
+                },
                 kind: KIND_LETTERS.iter().position(|known| *known == letter)? as i32,
                 index: index.parse().ok()?,
                 number: number.parse().ok()?,
@@ -126,7 +146,10 @@ mod tests {
 
     #[test]
     fn ids_print_as_hadoops_do_and_parse_back() {
-        let job = JobId { start_ms: 17, number: 3 };
+        let job = JobId {
+            start_ms: 17,
+            number: 3,
+        };
         let attempt = AttemptId::new(job, TaskKind::Reduce, 12, 1);
         assert_eq!(job.to_string(), "job_17_0003");
         assert_eq!(attempt.task_name(), "task_17_0003_r_000012");

@@ -47,9 +47,18 @@ pub mod fs {
     impl ClusterReport {
         /// The capacity of the nodes that are not dead, and how much of it is used and free.
         pub fn totals(&self) -> (u64, u64, u64) {
-            let sum =
-                |of: fn(&NodeReport) -> u64| self.nodes.iter().filter(|it| it.state() != NodeState::Dead).map(of).sum();
-            (sum(|node| node.space.capacity), sum(|node| node.used), sum(|node| node.space.free))
+            let sum = |of: fn(&NodeReport) -> u64| {
+                self.nodes
+                    .iter()
+                    .filter(|it| it.state() != NodeState::Dead)
+                    .map(of)
+                    .sum()
+            };
+            (
+                sum(|node| node.space.capacity),
+                sum(|node| node.used),
+                sum(|node| node.space.free),
+            )
         }
     }
 }

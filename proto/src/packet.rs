@@ -17,12 +17,21 @@ pub const HEARTBEAT_SEQNO: i64 = -1;
 impl PacketHeader {
     pub fn data(offset: u64, seqno: i64, length: usize) -> Self {
         let (offset_in_block, data_len) = (offset as i64, length as i32);
-        Self { offset_in_block, seqno, last_packet_in_block: false, data_len, sync_block: None }
+        Self {
+            offset_in_block,
+            seqno,
+            last_packet_in_block: false,
+            data_len,
+            sync_block: None,
+        }
     }
 
     /// The empty packet that ends a transfer.
     pub fn last(offset: u64, seqno: i64) -> Self {
-        Self { last_packet_in_block: true, ..Self::data(offset, seqno, 0) }
+        Self {
+            last_packet_in_block: true,
+            ..Self::data(offset, seqno, 0)
+        }
     }
 
     pub fn offset(&self) -> u64 {
@@ -37,7 +46,13 @@ impl PacketHeader {
     pub fn preamble(&self, checksums: &[u8]) -> Vec<u8> {
         let header = self.encode_to_vec();
         let payload = (4 + checksums.len() + self.data_len as usize) as u32;
-        [&payload.to_be_bytes()[..], &(header.len() as u16).to_be_bytes(), &header, checksums].concat()
+        [
+            &payload.to_be_bytes()[..],
+            &(header.len() as u16).to_be_bytes(),
+            &header,
+            checksums,
+        ]
+        .concat()
     }
 
     /// Reads up to the checksums. The header's numbers are then known to be in range.
@@ -54,7 +69,10 @@ impl PacketHeader {
             && payload <= PAYLOAD_LIMIT
             && payload == 4 + header.checksums_length() + header.data_len as usize;
         if !consistent {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "a packet's lengths are too large or disagree"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "a packet's lengths are too large or disagree",
+            ));
         }
         Ok(header)
     }
@@ -102,14 +120,24 @@ mod tests {
 
     #[test]
     fn a_packet_reads_back_and_one_with_a_false_length_is_refused() {
-        let sent = Packet { header: PacketHeader::data(512, 3, 600), checksums: vec![1; 8], data: vec![2; 600] };
+        let sent = Packet {
+            header: PacketHeader::data(512, 3, 600),
+            checksums: vec![1; 8],
+            data: vec![2; 600],
+        };
         let mut wire = Vec::new();
         sent.write(&mut wire).unwrap();
         let mut received = Packet::default();
         received.read(&mut &wire[..]).unwrap();
-        assert_eq!((received.header, &received.checksums, &received.data), (sent.header, &sent.checksums, &sent.data));
+        assert_eq!(
+            (received.header, &received.checksums, &received.data),
+            (sent.header, &sent.checksums, &sent.data)
+        );
 
         wire[0] = 0x7f;
-        assert_eq!(received.read(&mut &wire[..]).unwrap_err().kind(), io::ErrorKind::InvalidData);
+        assert_eq!(
+            received.read(&mut &wire[..]).unwrap_err().kind(),
+            io::ErrorKind::InvalidData
+        );
     }
 }

@@ -20,7 +20,14 @@ pub trait Operation: Message + Sized {
     fn base(&self) -> &BaseHeader;
 
     fn send(&self, stream: &mut impl Write) -> io::Result<()> {
-        stream.write_all(&[&VERSION.to_be_bytes()[..], &[Self::CODE], &self.encode_length_delimited_to_vec()].concat())
+        stream.write_all(
+            &[
+                &VERSION.to_be_bytes()[..],
+                &[Self::CODE],
+                &self.encode_length_delimited_to_vec(),
+            ]
+            .concat(),
+        )
     }
 }
 
@@ -63,7 +70,10 @@ impl Operation for OpTransferBlock {
 impl BaseHeader {
     /// Hadoop's block pool is sengi's cluster.
     pub fn new(cluster_id: &str, block: fs::Block, token: Option<&str>) -> Self {
-        Self { block: ExtendedBlock::new(cluster_id, block), token: token.map(Token::new) }
+        Self {
+            block: ExtendedBlock::new(cluster_id, block),
+            token: token.map(Token::new),
+        }
     }
 
     pub fn token_text(&self) -> Option<&[u8]> {
@@ -74,24 +84,39 @@ impl BaseHeader {
 impl Token {
     /// Hadoop's clients pass the password on unread, and keep it out of their logs.
     pub fn new(text: &str) -> Self {
-        Self { password: text.into(), ..Self::default() }
+        Self {
+            password: text.into(),
+            ..Self::default()
+        }
     }
 }
 
 impl ClientOperationHeader {
     pub fn new(cluster_id: &str, block: fs::Block, token: Option<&str>, client_name: &str) -> Self {
-        Self { base_header: BaseHeader::new(cluster_id, block, token), client_name: client_name.to_owned() }
+        Self {
+            base_header: BaseHeader::new(cluster_id, block, token),
+            client_name: client_name.to_owned(),
+        }
     }
 }
 
 impl ExtendedBlock {
     pub fn new(cluster_id: &str, block: fs::Block) -> Self {
         let fs::Block { id, stamp, length } = block;
-        Self { pool_id: cluster_id.to_owned(), block_id: id.0, generation_stamp: stamp.0, num_bytes: Some(length) }
+        Self {
+            pool_id: cluster_id.to_owned(),
+            block_id: id.0,
+            generation_stamp: stamp.0,
+            num_bytes: Some(length),
+        }
     }
 
     pub fn block(&self) -> fs::Block {
-        fs::Block { id: BlockId(self.block_id), stamp: Stamp(self.generation_stamp), length: self.num_bytes() }
+        fs::Block {
+            id: BlockId(self.block_id),
+            stamp: Stamp(self.generation_stamp),
+            length: self.num_bytes(),
+        }
     }
 }
 
@@ -107,7 +132,10 @@ impl From<&fs::Node> for DatanodeInfo {
             info_port: port,
             ipc_port: port,
         };
-        Self { id, location: Some(node.rack.clone()) }
+        Self {
+            id,
+            location: Some(node.rack.clone()),
+        }
     }
 }
 
@@ -126,11 +154,19 @@ impl DatanodeInfo {
 
 impl BlockOpResponse {
     pub fn success() -> Self {
-        Self { status: Status::Success.into(), first_bad_link: Some(String::new()), ..Self::default() }
+        Self {
+            status: Status::Success.into(),
+            first_bad_link: Some(String::new()),
+            ..Self::default()
+        }
     }
 
     pub fn failure(message: String) -> Self {
-        Self { status: Status::Error.into(), message: Some(message), ..Self::success() }
+        Self {
+            status: Status::Error.into(),
+            message: Some(message),
+            ..Self::success()
+        }
     }
 
     pub fn is_success(&self) -> bool {
@@ -141,6 +177,8 @@ impl BlockOpResponse {
 impl PipelineAck {
     /// The position in the pipeline of the first node that reports a failure.
     pub fn failed_node(&self) -> Option<usize> {
-        self.reply.iter().position(|&status| status != i32::from(Status::Success))
+        self.reply
+            .iter()
+            .position(|&status| status != i32::from(Status::Success))
     }
 }

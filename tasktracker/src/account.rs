@@ -32,11 +32,18 @@ impl Account {
         }
         let name = settings.get(&TASK_USER);
         let found = uzers::get_user_by_name(&name).filter(|user| user.uid() != 0);
-        let user = found
-            .ok_or_else(|| error!(InvalidInput, "{} names {name}, which is no account or is root", TASK_USER.name))?;
+        let user = found.ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "{} names {name}, which is no account or is root", TASK_USER.name
+            )
+        })?;
         // Tasks must be able to enter the TaskTracker's folders, and must not be able to put links into them.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-        Ok(Self::Other { uid: user.uid(), gid: user.primary_group_id() })
+        Ok(Self::Other {
+            uid: user.uid(),
+            gid: user.primary_group_id(),
+        })
     }
 
     /// The user and group to switch to, if any.
@@ -55,14 +62,19 @@ impl Account {
 
     /// Hands over one file or folder, whose parent must still be the TaskTracker's alone.
     pub fn give(self, path: &Path) -> Result<()> {
-        let Self::Other { uid, gid } = self else { return Ok(()) };
+        let Self::Other { uid, gid } = self else {
+            return Ok(());
+        };
         std::os::unix::fs::lchown(path, Some(uid), Some(gid)).context(path.display())
     }
 
     /// Opens what a task has left, which may be a link to a file that only the TaskTracker can read.
     pub fn open_its_file(self, path: &Path) -> Result<File> {
         let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
-        let file = File::options().read(true).custom_flags(flags.bits() as i32).open(path)?;
+        let file = File::options()
+            .read(true)
+            .custom_flags(flags.bits() as i32)
+            .open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() || matches!(self, Self::Other { uid, .. } if uid != metadata.uid()) {
             fail!(Damaged, "it is not a file of the task's");

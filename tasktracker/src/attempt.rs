@@ -38,7 +38,13 @@ struct Runner {
     report: AttemptReport,
 }
 
-pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, jobtracker: String, kill: Arc<Notify>) {
+pub async fn run(
+    tracker: Arc<TaskTracker>,
+    job: Arc<LocalJob>,
+    launch: Launch,
+    jobtracker: String,
+    kill: Arc<Notify>,
+) {
     let attempt = launch.attempt;
     let mut runner = Runner {
         tracker,
@@ -46,7 +52,10 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
         launch,
         child: None,
         log_copier: None,
-        report: AttemptReport { attempt, ..Default::default() },
+        report: AttemptReport {
+            attempt,
+            ..Default::default()
+        },
     };
     // The start is not cut short, so that nothing makes folders for the job after it has been purged.
     let outcome = match runner.start(jobtracker).await {
@@ -67,8 +76,16 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
         Some(Ok(())) => Some(runner.keep_map_output().await),
         other => other,
     };
-    let kept_split = runner.split_identity().filter(|_| runner.report.keeps_input());
-    let Runner { tracker, job, child, mut report, .. } = runner;
+    let kept_split = runner
+        .split_identity()
+        .filter(|_| runner.report.keeps_input());
+    let Runner {
+        tracker,
+        job,
+        child,
+        mut report,
+        ..
+    } = runner;
     let has_succeeded = matches!(outcome, Some(Ok(())));
     if let Some(child) = child
         && has_succeeded
@@ -79,30 +96,54 @@ pub async fn run(tracker: Arc<TaskTracker>, job: Arc<LocalJob>, launch: Launch, 
         Some(Ok(())) => {}
         Some(Err(error)) => {
             let log = tracker.folders.log(attempt);
-            let tail = daemon::unblock(move || tail_of(&log)).await.unwrap_or_default();
-            let position =
-                report.position.as_ref().map(|position| format!(" (reading {position})")).unwrap_or_default();
+            let tail = daemon::unblock(move || tail_of(&log))
+                .await
+                .unwrap_or_default();
+            let position = report
+                .position
+                .as_ref()
+                .map(|position| format!(" (reading {position})"))
+                .unwrap_or_default();
             let cause = error.to_string();
             let (first, rest) = cause.split_once('\n').unwrap_or((&cause, ""));
-            let lines: [&str; 4] =
-                [&format!("{first}{position}"), rest, if tail.is_empty() { "" } else { "the end of its log:" }, &tail];
-            report.message = lines.into_iter().filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+            let lines: [&str; 4] = [
+                &format!("{first}{position}"),
+                rest,
+                if tail.is_empty() {
+                    ""
+                } else {
+                    "the end of its log:"
+                },
+                &tail,
+            ];
+            report.message = lines
+                .into_iter()
+                .filter(|line| !line.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n");
             report.set_state(AttemptState::Failed);
             tracing::warn!(%attempt, "failed: {first:?}");
         }
         None => report.set_state(AttemptState::Killed),
     }
     monitoring::count(
-        if has_succeeded { "sengi_attempts_succeeded_total" } else { "sengi_attempts_unsuccessful_total" },
+        if has_succeeded {
+            "sengi_attempts_succeeded_total"
+        } else {
+            "sengi_attempts_unsuccessful_total"
+        },
         1,
     );
     tracker.report(&job, report);
-    let _ = tokio::task::spawn_blocking(move || removal::remove(&tracker.folders.attempt(attempt))).await;
+    let _ = tokio::task::spawn_blocking(move || removal::remove(&tracker.folders.attempt(attempt)))
+        .await;
 }
 
 /// A failure is reported only after a pause. A node with a bad disk would otherwise use up all of a task's attempts
 /// in a moment, and those of one task after another.
-async fn prepare_disk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn prepare_disk<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let outcome = daemon::unblock(work).await;
     if let Err(error) = &outcome {
         tracing::warn!("cannot make an attempt's files: {error}");
@@ -123,19 +164,30 @@ impl Runner {
 
     async fn start(&mut self, jobtracker: String) -> Result<()> {
         let (attempt, folders) = (self.launch.attempt, &self.tracker.folders);
-        let (work, scratch, log) =
-            (folders.attempt(attempt).join("work"), folders.attempt(attempt), folders.log(attempt));
+        let (work, scratch, log) = (
+            folders.attempt(attempt).join("work"),
+            folders.attempt(attempt),
+            folders.log(attempt),
+        );
         let (logs, attempts) = (folders.logs(attempt.job), folders.job(attempt.job));
-        prepare_disk(move || [logs, attempts].iter().try_for_each(|it| fs::create_dir_all(it).context(it.display())))
-            .await?;
+        prepare_disk(move || {
+            [logs, attempts]
+                .iter()
+                .try_for_each(|it| fs::create_dir_all(it).context(it.display()))
+        })
+        .await?;
         // Setup and cleanup must work even when the job's own files do not.
         let mut localized = Arc::new(Localized::default());
         if matches!(attempt.kind(), TaskKind::Map | TaskKind::Reduce) {
-            let (tracker, job, launch) = (self.tracker.clone(), self.job.clone(), self.launch.clone());
-            let localize = || daemon::unblock(move || localize::localize(&tracker, &job, &launch).map(Arc::new));
+            let (tracker, job, launch) =
+                (self.tracker.clone(), self.job.clone(), self.launch.clone());
+            let localize = || {
+                daemon::unblock(move || localize::localize(&tracker, &job, &launch).map(Arc::new))
+            };
             let outcome = self.job.localized.get_or_try_init(localize).await;
-            localized =
-                outcome.inspect_err(|error| self.report.fatal = error.kind() == ErrorKind::Unsupported)?.clone();
+            localized = outcome
+                .inspect_err(|error| self.report.fatal = error.kind() == ErrorKind::Unsupported)?
+                .clone();
         }
         let (work_folder, side_files) = (work.clone(), folders.side_files(attempt.job));
         let own_folder = scratch.clone();
@@ -160,7 +212,10 @@ impl Runner {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let assignment = Assignment {
             protocol: PROTOCOL_VERSION,
-            launch: Launch { spec: Some(self.job.spec.clone()), ..self.launch.clone() },
+            launch: Launch {
+                spec: Some(self.job.spec.clone()),
+                ..self.launch.clone()
+            },
             namenode: self.tracker.namenode.address().to_owned(),
             jobtracker,
             node: self.tracker.info.node.clone(),
@@ -168,19 +223,28 @@ impl Runner {
             scratch_folder: text(&scratch),
             map_output: text(&folders.unfinished_map_output(attempt)),
             log: LOG_PATH_FOR_TASKS.to_owned(),
-            token: security::job_token(&self.launch.user, attempt.job).map(|token| token.reveal().to_owned()),
+            token: security::job_token(&self.launch.user, attempt.job)
+                .map(|token| token.reveal().to_owned()),
         };
         let tracker = self.tracker.clone();
-        let owner =
-            self.job.spec.loop_id.map_or(Owner::Job(attempt.job), |id| Owner::Loop(self.launch.user.clone(), id));
-        let role = Role { owner, fingerprint: localized.fingerprint.clone() };
+        let owner = self.job.spec.loop_id.map_or(Owner::Job(attempt.job), |id| {
+            Owner::Loop(self.launch.user.clone(), id)
+        });
+        let role = Role {
+            owner,
+            fingerprint: localized.fingerprint.clone(),
+        };
         let child = match tracker.idle.take(&role, self.split_identity()) {
             Some(idle) => idle,
             None => daemon::unblock(move || tracker.spawn(role, &localized.program)).await?,
         };
         self.log_copier = Some(LogCopier::start(child.output.clone(), log_writer));
         // If the process is gone or does not read, watching it finds that out and says more.
-        let _ = tokio::time::timeout(ASSIGNMENT_LIMIT, self.child.insert(child).assign(&assignment)).await;
+        let _ = tokio::time::timeout(
+            ASSIGNMENT_LIMIT,
+            self.child.insert(child).assign(&assignment),
+        )
+        .await;
         Ok(())
     }
 
@@ -207,15 +271,22 @@ impl Runner {
                 }
             }
         }
-        let ending = self.end_child().await.map_or("no result".to_owned(), |status| status.to_string());
+        let ending = self
+            .end_child()
+            .await
+            .map_or("no result".to_owned(), |status| status.to_string());
         Err(error!(Other, "the task's process ended with {ending}"))
     }
 
     /// Nothing may outlive its attempt, so a process that has left others running does not serve another.
     async fn has_left_strays(&self) -> bool {
-        let Some(child) = &self.child else { return false };
+        let Some(child) = &self.child else {
+            return false;
+        };
         let tree = child.tree.clone();
-        daemon::unblock(move || Ok(tree.has_strays())).await.unwrap_or(true)
+        daemon::unblock(move || Ok(tree.has_strays()))
+            .await
+            .unwrap_or(true)
     }
 
     async fn end_child(&mut self) -> Option<ExitStatus> {
@@ -227,17 +298,27 @@ impl Runner {
         if attempt.kind() != TaskKind::Map || self.job.spec.reduces == 0 {
             return Ok(());
         }
-        let (written, kept) = (folders.unfinished_map_output(attempt), folders.map_output(attempt));
+        let (written, kept) = (
+            folders.unfinished_map_output(attempt),
+            folders.map_output(attempt),
+        );
         daemon::unblock(move || fs::rename(written, kept).context("the map's output")).await
     }
 
     fn check_time(&self, silence: Duration) -> Result<()> {
         let limit = self.job.settings.get(&settings::TASK_TIMEOUT);
         let is_user_code = matches!(self.launch.attempt.kind(), TaskKind::Map | TaskKind::Reduce);
-        let limit = if is_user_code { limit } else { sengi_base::Settings::default().get(&settings::TASK_TIMEOUT) };
+        let limit = if is_user_code {
+            limit
+        } else {
+            sengi_base::Settings::default().get(&settings::TASK_TIMEOUT)
+        };
         if !limit.is_zero() && silence > limit {
             let (name, limit) = (settings::TASK_TIMEOUT.name, limit.as_millis());
-            fail!(Other, "timed out: it showed no progress for {limit} ms, the limit that {name} sets");
+            fail!(
+                Other,
+                "timed out: it showed no progress for {limit} ms, the limit that {name} sets"
+            );
         }
         Ok(())
     }
@@ -249,11 +330,19 @@ impl Runner {
             TaskKind::Reduce => settings::REDUCE_MEMORY_MB,
             TaskKind::Setup | TaskKind::Cleanup => return Ok(()),
         };
-        let (Some(limit), Some(child)) = (self.job.settings.get(&setting), &self.child) else { return Ok(()) };
+        let (Some(limit), Some(child)) = (self.job.settings.get(&setting), &self.child) else {
+            return Ok(());
+        };
         let tree = child.tree.clone();
-        let used = daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory()))).await? >> 20;
+        let used = daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory())))
+            .await?
+            >> 20;
         if used > limit.into() {
-            fail!(Other, "it used {used} MiB of memory, over the {limit} MiB that {} allows", setting.name);
+            fail!(
+                Other,
+                "it used {used} MiB of memory, over the {limit} MiB that {} allows",
+                setting.name
+            );
         }
         Ok(())
     }

@@ -44,7 +44,10 @@ pub struct Child {
 
 impl Child {
     pub async fn assign(&mut self, assignment: &Assignment) -> Result<()> {
-        Ok(self.socket.write_all(&assignment.encode_length_delimited_to_vec()).await?)
+        Ok(self
+            .socket
+            .write_all(&assignment.encode_length_delimited_to_vec())
+            .await?)
     }
 
     /// `None` once the process has gone or talks nonsense. Nothing is lost if the wait is cancelled.
@@ -53,20 +56,29 @@ impl Child {
             let mut rest = &self.received[..];
             match prost::decode_length_delimiter(&mut rest) {
                 Ok(length) if length <= rest.len() => {
-                    let (report, used) =
-                        (AttemptReport::decode(&rest[..length]).ok(), self.received.len() - rest.len() + length);
+                    let (report, used) = (
+                        AttemptReport::decode(&rest[..length]).ok(),
+                        self.received.len() - rest.len() + length,
+                    );
                     self.received.drain(..used);
                     return report;
                 }
                 _ if self.received.len() > MESSAGE_LIMIT => return None,
-                _ => self.socket.read_buf(&mut self.received).await.ok().filter(|&count| count > 0)?,
+                _ => self
+                    .socket
+                    .read_buf(&mut self.received)
+                    .await
+                    .ok()
+                    .filter(|&count| count > 0)?,
             };
         }
     }
 
     /// An idle child sends nothing, so anything to read is its end.
     pub fn is_waiting(&self) -> bool {
-        self.socket.try_read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+        self.socket
+            .try_read(&mut [0])
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
     }
 
     /// Kills the process and all that it has started, and returns how it ended.
@@ -85,8 +97,9 @@ impl TaskTracker {
             std::os::unix::fs::fchown(&their_output, Some(uid), Some(gid))?;
         }
         let started = self.start_unprivileged(program, TASK_ARGUMENT, their_output.into());
-        let (tree, socket) =
-            started.context("cannot start the job's program, which must be built for this node's platform")?;
+        let (tree, socket) = started.context(
+            "cannot start the job's program, which must be built for this node's platform",
+        )?;
         socket.set_nonblocking(true)?;
         Ok(Child {
             role,

@@ -25,9 +25,10 @@ pub struct Folders {
 /// For a folder that tasks cannot enter, as in root's home: a temporary one, which a link remembers.
 fn elsewhere(folder: &Path) -> Result<PathBuf> {
     let link = folder.join("elsewhere");
-    if let Some(known) =
-        link.read_link().ok().filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == 0))
-    {
+    if let Some(known) = link.read_link().ok().filter(|it| {
+        it.symlink_metadata()
+            .is_ok_and(|it| it.is_dir() && it.uid() == 0)
+    }) {
         return Ok(known);
     }
     let made = tempfile::Builder::new()
@@ -35,28 +36,48 @@ fn elsewhere(folder: &Path) -> Result<PathBuf> {
         .permissions(fs::Permissions::from_mode(0o755))
         .tempdir()?
         .keep();
-    tracing::warn!("tasks cannot reach {}, and work in {}", folder.display(), made.display());
+    tracing::warn!(
+        "tasks cannot reach {}, and work in {}",
+        folder.display(),
+        made.display()
+    );
     remove(&link);
-    std::os::unix::fs::symlink(&made, &link).context(link.display()).map(|()| made)
+    std::os::unix::fs::symlink(&made, &link)
+        .context(link.display())
+        .map(|()| made)
 }
 
 impl Folders {
     pub fn open(folder: &Path, account: Account) -> Result<Self> {
         let root = folder.canonicalize().context(folder.display())?;
-        let folders = Self { root: if account.can_reach(&root) { root } else { elsewhere(&root)? } };
+        let folders = Self {
+            root: if account.can_reach(&root) {
+                root
+            } else {
+                elsewhere(&root)?
+            },
+        };
         if let Some(trust) = &security::own()?.trust {
-            fs::write(folders.authority(), fs::read(&trust.file)?).context(folders.authority().display())?;
+            fs::write(folders.authority(), fs::read(&trust.file)?)
+                .context(folders.authority().display())?;
         }
-        ["jobs", "cache"].iter().for_each(|name| remove(&folders.root.join(name)));
+        ["jobs", "cache"]
+            .iter()
+            .for_each(|name| remove(&folders.root.join(name)));
         // The daemon's own logs stay in `folder` when tasks work elsewhere.
-        for private in [folder.join("logs"), folders.root.join("logs"), folders.cache()] {
+        for private in [
+            folder.join("logs"),
+            folders.root.join("logs"),
+            folders.cache(),
+        ] {
             fs::create_dir_all(&private).context(private.display())?;
             security::keep_private(&private)?;
         }
         // A task that could open the lock could hold it, and keep the next TaskTracker from starting.
         let lock = folder.join(LOCK_FILE);
         if security::keys().is_some() {
-            fs::set_permissions(&lock, fs::Permissions::from_mode(0o600)).context(lock.display())?;
+            fs::set_permissions(&lock, fs::Permissions::from_mode(0o600))
+                .context(lock.display())?;
         }
         Ok(folders)
     }
@@ -104,7 +125,9 @@ impl Folders {
     pub fn sweep(&self, log_retention: Duration, is_running: impl Fn(JobId) -> bool) {
         // The daemon's own log and its audit log lie there too, and are kept by their number.
         for logs in older_than(&self.root.join("logs"), log_retention) {
-            let job = logs.file_name().and_then(|name| name.to_str()?.parse().ok());
+            let job = logs
+                .file_name()
+                .and_then(|name| name.to_str()?.parse().ok());
             if job.is_some_and(|job| !is_running(job)) {
                 remove(&logs);
             }
@@ -133,7 +156,9 @@ mod tests {
     #[test]
     fn the_sweep_deletes_a_finished_jobs_logs_and_leaves_the_audit_log() {
         let root = tempfile::tempdir().unwrap();
-        let folders = Folders { root: root.path().to_owned() };
+        let folders = Folders {
+            root: root.path().to_owned(),
+        };
         let job_logs = folders.logs(JobId::default());
         let audit_log = root.path().join("logs/audit.2026-01-01.log");
         fs::create_dir_all(&job_logs).unwrap();

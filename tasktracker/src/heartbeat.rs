@@ -25,22 +25,48 @@ pub async fn keep_registered(tracker: Arc<TaskTracker>) -> Result<()> {
     loop {
         // The last known address serves while the NameNode is away.
         let described = tracker.namenode.send(DescribeRequest {}).await;
-        jobtracker = described.as_ref().ok().and_then(|cluster| cluster.jobtracker.clone()).or(jobtracker);
+        jobtracker = described
+            .as_ref()
+            .ok()
+            .and_then(|cluster| cluster.jobtracker.clone())
+            .or(jobtracker);
         let Err(error) = match &jobtracker {
-            Some(address) => converse(&tracker, address, || (backoff, last_complaint) = Default::default()).await,
-            None => described.and(Err(error!(Unavailable, "no JobTracker has announced itself to the NameNode"))),
+            Some(address) => {
+                converse(&tracker, address, || {
+                    (backoff, last_complaint) = Default::default()
+                })
+                .await
+            }
+            None => described.and(Err(error!(
+                Unavailable,
+                "no JobTracker has announced itself to the NameNode"
+            ))),
         };
         *tracker.jobtracker.lock() = None;
         if last_complaint.replace(error.to_string()) != Some(error.to_string()) {
             tracing::info!("{error}; trying again");
         }
         let is_refusal = error.kind() != ErrorKind::Unavailable;
-        tokio::time::sleep(if is_refusal { PAUSE_AFTER_REFUSAL } else { backoff.next_pause() }).await;
+        tokio::time::sleep(if is_refusal {
+            PAUSE_AFTER_REFUSAL
+        } else {
+            backoff.next_pause()
+        })
+        .await;
     }
 }
 
-async fn converse(tracker: &Arc<TaskTracker>, address: &str, registered: impl FnOnce()) -> Result<Infallible> {
-    let jobtracker = Connection::on(&Handle::current(), "JobTracker", address, &sengi_net::security::own_user())?;
+async fn converse(
+    tracker: &Arc<TaskTracker>,
+    address: &str,
+    registered: impl FnOnce(),
+) -> Result<Infallible> {
+    let jobtracker = Connection::on(
+        &Handle::current(),
+        "JobTracker",
+        address,
+        &sengi_net::security::own_user(),
+    )?;
     let jobs = tracker.jobs.lock().clone();
     let reports: Vec<AttemptReport> = jobs.values().flat_map(|job| job.reports()).collect();
     let registration = Some(TrackerRegistration {
@@ -52,9 +78,18 @@ async fn converse(tracker: &Arc<TaskTracker>, address: &str, registered: impl Fn
     });
     for report in reports {
         // One that is already waiting is no older, or is about to be replaced.
-        tracker.unsent.lock().entry(report.attempt).or_insert(report);
+        tracker
+            .unsent
+            .lock()
+            .entry(report.attempt)
+            .or_insert(report);
     }
-    let mut link = jobtracker.open(TrackerHeartbeat { registration, reports: Vec::new() }).await?;
+    let mut link = jobtracker
+        .open(TrackerHeartbeat {
+            registration,
+            reports: Vec::new(),
+        })
+        .await?;
     let first = link.receive().await?;
     tracing::info!("registered with the JobTracker at {address}");
     registered();
@@ -83,7 +118,12 @@ async fn keep_reporting(
         }
         let unsent = std::mem::take(&mut *tracker.unsent.lock());
         for reports in in_batches(unsent.into_values()) {
-            sender.send(TrackerHeartbeat { registration: None, reports }).await?;
+            sender
+                .send(TrackerHeartbeat {
+                    registration: None,
+                    reports,
+                })
+                .await?;
         }
     }
 }
@@ -166,12 +206,25 @@ mod tests {
         mut link: Link<TrackerHeartbeat, TrackerOrders>,
     ) -> Result<()> {
         let _registration = link.receive().await?;
-        link.send(TrackerOrders { heartbeat_ms: 1000, orders: Vec::new() }).await?;
+        link.send(TrackerOrders {
+            heartbeat_ms: 1000,
+            orders: Vec::new(),
+        })
+        .await?;
         let _first_reports = link.receive().await?;
-        let launch = Launch { staging: "x".repeat(BATCH_SIZE), ..Launch::default() };
-        let order = TrackerOrder { order: Some(Order::Launch(Box::new(launch))) };
+        let launch = Launch {
+            staging: "x".repeat(BATCH_SIZE),
+            ..Launch::default()
+        };
+        let order = TrackerOrder {
+            order: Some(Order::Launch(Box::new(launch))),
+        };
         for _ in 0..FLOOD {
-            link.send(TrackerOrders { heartbeat_ms: 1000, orders: vec![order.clone()] }).await?;
+            link.send(TrackerOrders {
+                heartbeat_ms: 1000,
+                orders: vec![order.clone()],
+            })
+            .await?;
         }
         jobtracker.has_sent_all.notify_one();
         std::future::pending().await
@@ -184,15 +237,28 @@ mod tests {
         let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap().to_string();
         let trusted = Trusted::new(&settings).into();
-        let listener = Listener { socket, hosts: Hosts::Any, trusted, silence_limit: Duration::from_secs(3600) };
+        let listener = Listener {
+            socket,
+            hosts: Hosts::Any,
+            trusted,
+            silence_limit: Duration::from_secs(3600),
+        };
         let jobtracker = Arc::new(BusyJobTracker::default());
-        tokio::spawn(Server::new(Routes::new(jobtracker.clone()).duplex(send_many_orders)).serve(listener));
+        tokio::spawn(
+            Server::new(Routes::new(jobtracker.clone()).duplex(send_many_orders)).serve(listener),
+        );
 
         let folder = tempfile::tempdir().unwrap();
-        let tracker = Arc::new(TaskTracker::new(Tracker::default(), &address, folder.path(), settings).unwrap());
+        let tracker = Arc::new(
+            TaskTracker::new(Tracker::default(), &address, folder.path(), settings).unwrap(),
+        );
         for index in 0..FLOOD {
             let attempt = AttemptId::new(JobId::default(), TaskKind::Map, index, 0);
-            let report = AttemptReport { attempt, message: "x".repeat(BATCH_SIZE), ..AttemptReport::default() };
+            let report = AttemptReport {
+                attempt,
+                message: "x".repeat(BATCH_SIZE),
+                ..AttemptReport::default()
+            };
             tracker.unsent.lock().insert(attempt, report);
         }
         tokio::select! {
@@ -204,10 +270,17 @@ mod tests {
 
     #[test]
     fn any_number_of_reports_fits_into_messages() {
-        let report = AttemptReport { message: "x".repeat(100_000), ..AttemptReport::default() };
+        let report = AttemptReport {
+            message: "x".repeat(100_000),
+            ..AttemptReport::default()
+        };
         let batches = in_batches(std::iter::repeat_n(report, 1000));
         assert_eq!(batches.iter().map(Vec::len).sum::<usize>(), 1000);
-        assert!(batches.iter().all(|batch| batch.iter().map(Message::encoded_len).sum::<usize>() < MESSAGE_LIMIT));
+        assert!(
+            batches
+                .iter()
+                .all(|batch| batch.iter().map(Message::encoded_len).sum::<usize>() < MESSAGE_LIMIT)
+        );
         assert_eq!(in_batches(std::iter::empty()), [[]]);
     }
 }

@@ -28,14 +28,21 @@ pub struct IdleChildren {
 
 impl IdleChildren {
     pub fn new(spare_limit: usize, memory_limit: u64) -> Self {
-        Self { all: Mutex::default(), spare_limit, memory_limit }
+        Self {
+            all: Mutex::default(),
+            spare_limit,
+            memory_limit,
+        }
     }
 
     /// The process that holds the split, or else one that holds none.
     pub fn take(&self, role: &Role, split: Option<u64>) -> Option<Child> {
         let mut all = self.all.lock();
         all.retain(|idle| idle.child.is_waiting());
-        let holding = |split| all.iter().rposition(|it| it.child.role == *role && it.keeps.map(|it| it.0) == split);
+        let holding = |split| {
+            all.iter()
+                .rposition(|it| it.child.role == *role && it.keeps.map(|it| it.0) == split)
+        };
         let position = holding(split).or_else(|| holding(None))?;
         all.remove(position).map(|idle| idle.child)
     }
@@ -44,14 +51,24 @@ impl IdleChildren {
     /// split each time would never find one again.
     pub fn keep(&self, child: Child, keeps: Option<(u64, u64)>) {
         let (mut all, owner) = (self.all.lock(), child.role.owner.clone());
-        all.push_back(Idle { child, keeps, last_needed: Instant::now() });
+        all.push_back(Idle {
+            child,
+            keeps,
+            last_needed: Instant::now(),
+        });
         loop {
-            let (keepers, memory) =
-                all.iter().filter_map(|it| it.keeps).fold((0, 0), |sum, it| (sum.0 + 1, sum.1 + it.1));
+            let (keepers, memory) = all
+                .iter()
+                .filter_map(|it| it.keeps)
+                .fold((0, 0), |sum, it| (sum.0 + 1, sum.1 + it.1));
             let surplus = if keepers > KEEPER_LIMIT || memory > self.memory_limit {
-                all.iter().position(|it| it.keeps.is_some() && it.child.role.owner != owner).or(Some(all.len() - 1))
+                all.iter()
+                    .position(|it| it.keeps.is_some() && it.child.role.owner != owner)
+                    .or(Some(all.len() - 1))
             } else {
-                all.iter().position(|it| it.keeps.is_none()).filter(|_| all.len() - keepers > self.spare_limit)
+                all.iter()
+                    .position(|it| it.keeps.is_none())
+                    .filter(|_| all.len() - keepers > self.spare_limit)
             };
             let Some(surplus) = surplus else { return };
             all.remove(surplus);
@@ -59,12 +76,16 @@ impl IdleChildren {
     }
 
     pub fn dismiss(&self, owner: &Owner) {
-        self.all.lock().retain(|idle| idle.child.role.owner != *owner);
+        self.all
+            .lock()
+            .retain(|idle| idle.child.role.owner != *owner);
     }
 
     pub fn expire(&self, running_loops: &[u64]) {
         self.all.lock().retain_mut(|idle| {
-            let Owner::Loop(_, id) = &idle.child.role.owner else { return true };
+            let Owner::Loop(_, id) = &idle.child.role.owner else {
+                return true;
+            };
             if running_loops.contains(id) {
                 idle.last_needed = Instant::now();
             }

@@ -44,7 +44,11 @@ impl LocalJob {
     }
 
     pub fn reports(&self) -> Vec<AttemptReport> {
-        self.attempts.lock().values().map(|(report, _)| report.clone()).collect()
+        self.attempts
+            .lock()
+            .values()
+            .map(|(report, _)| report.clone())
+            .collect()
     }
 }
 
@@ -53,7 +57,8 @@ impl TaskTracker {
         let attempt = launch.attempt;
         let mut jobs = self.jobs.lock();
         if let Some(spec) = launch.spec.take() {
-            jobs.entry(attempt.job).or_insert_with(|| LocalJob::new(spec));
+            jobs.entry(attempt.job)
+                .or_insert_with(|| LocalJob::new(spec));
         }
         let Some(job) = jobs.get(&attempt.job).cloned() else {
             let message = "the TaskTracker was never sent the job".to_owned();
@@ -65,20 +70,45 @@ impl TaskTracker {
             });
         };
         let kill = Arc::new(Notify::new());
-        job.attempts.lock().insert(attempt, (AttemptReport { attempt, ..AttemptReport::default() }, kill.clone()));
+        job.attempts.lock().insert(
+            attempt,
+            (
+                AttemptReport {
+                    attempt,
+                    ..AttemptReport::default()
+                },
+                kill.clone(),
+            ),
+        );
         let mut runners = job.runners.lock();
         while runners.try_join_next().is_some() {}
-        runners.spawn(attempt::run(self.clone(), job.clone(), launch, jobtracker.to_owned(), kill));
+        runners.spawn(attempt::run(
+            self.clone(),
+            job.clone(),
+            launch,
+            jobtracker.to_owned(),
+            kill,
+        ));
     }
 
     pub(crate) fn kill(&self, attempt: AttemptId) {
         let job = self.jobs.lock().get(&attempt.job).cloned();
-        job.and_then(|job| job.attempts.lock().get(&attempt).map(|(_, kill)| kill.notify_one()));
+        job.and_then(|job| {
+            job.attempts
+                .lock()
+                .get(&attempt)
+                .map(|(_, kill)| kill.notify_one())
+        });
     }
 
     pub(crate) fn purge(self: &Arc<Self>, id: JobId) {
-        let Some(job) = self.jobs.lock().remove(&id) else { return };
-        job.attempts.lock().values().for_each(|(_, kill)| kill.notify_one());
+        let Some(job) = self.jobs.lock().remove(&id) else {
+            return;
+        };
+        job.attempts
+            .lock()
+            .values()
+            .for_each(|(_, kill)| kill.notify_one());
         job.is_purged.store(true, Ordering::SeqCst);
         if let Some(localizer) = job.localizer.lock().take() {
             tokio::task::spawn_blocking(move || localizer.finish());
@@ -92,7 +122,10 @@ impl TaskTracker {
     }
 
     pub(crate) fn report(&self, job: &LocalJob, report: AttemptReport) {
-        job.attempts.lock().entry(report.attempt).and_modify(|(latest, _)| latest.clone_from(&report));
+        job.attempts
+            .lock()
+            .entry(report.attempt)
+            .and_modify(|(latest, _)| latest.clone_from(&report));
         self.queue(report);
     }
 

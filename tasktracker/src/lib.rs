@@ -72,7 +72,8 @@ impl TaskTracker {
         let slots = (info.map_slots + info.reduce_slots) as usize;
         Ok(Self {
             info,
-            incarnation: sengi_base::clock::wall_ms() << 20 | u64::from(std::process::id() & 0xf_ffff),
+            incarnation: sengi_base::clock::wall_ms() << 20
+                | u64::from(std::process::id() & 0xf_ffff),
             namenode: Connection::new("NameNode", namenode, &security::own_user())?,
             jobtracker: Mutex::default(),
             account,
@@ -90,18 +91,37 @@ impl TaskTracker {
 fn default_slots() -> (u32, u32) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as u32;
     let tasks = linux::total_memory().map_or(u32::MAX, |bytes| (bytes / MEMORY_PER_TASK) as u32);
-    (cores.min(tasks / 3 * 2).max(2), (cores / 2).min(tasks / 3).max(2))
+    (
+        cores.min(tasks / 3 * 2).max(2),
+        (cores / 2).min(tasks / 3).max(2),
+    )
 }
 
 /// Serves until the process is told to stop. The masters may start later, and may restart.
-pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worker) -> Result<()> {
+pub fn run(
+    Daemon {
+        listener,
+        address,
+        folder,
+        settings,
+    }: Daemon,
+    worker: Worker,
+) -> Result<()> {
     let _lock = FolderLock::acquire(&folder)?;
     rpc::name_program("tasktracker");
     let (map_slots, reduce_slots) = default_slots();
     let map_slots = settings.get(&settings::MAP_SLOTS).unwrap_or(map_slots);
-    let reduce_slots = settings.get(&settings::REDUCE_SLOTS).unwrap_or(reduce_slots);
+    let reduce_slots = settings
+        .get(&settings::REDUCE_SLOTS)
+        .unwrap_or(reduce_slots);
     tracing::info!(address, map_slots, reduce_slots, "the TaskTracker is up");
-    let info = jobs::Tracker { node: worker.node, rack: worker.rack, address, map_slots, reduce_slots };
+    let info = jobs::Tracker {
+        node: worker.node,
+        rack: worker.rack,
+        address,
+        map_slots,
+        reduce_slots,
+    };
     let tracker = Arc::new(TaskTracker::new(info, &worker.namenode, &folder, settings)?);
     let (sweeper, served) = (tracker.clone(), tracker.clone());
     std::thread::spawn(move || sweep_for_ever(&sweeper));
@@ -123,7 +143,12 @@ pub fn run(Daemon { listener, address, folder, settings }: Daemon, worker: Worke
 async fn expire_loops(tracker: &TaskTracker) -> Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let running: Vec<u64> = tracker.jobs.lock().values().filter_map(|job| job.spec.loop_id).collect();
+        let running: Vec<u64> = tracker
+            .jobs
+            .lock()
+            .values()
+            .filter_map(|job| job.spec.loop_id)
+            .collect();
         tracker.idle.expire(&running);
     }
 }
@@ -131,24 +156,35 @@ async fn expire_loops(tracker: &TaskTracker) -> Result<()> {
 fn sweep_for_ever(tracker: &TaskTracker) {
     let retention = tracker.settings.get(&settings::LOG_RETENTION);
     loop {
-        tracker.folders.sweep(retention, |job| tracker.jobs.lock().contains_key(&job));
+        tracker
+            .folders
+            .sweep(retention, |job| tracker.jobs.lock().contains_key(&job));
         std::thread::sleep(retention.clamp(Duration::from_secs(1), SWEEP_INTERVAL));
     }
 }
 
-async fn read_log(tracker: Arc<TaskTracker>, caller: Caller, request: ReadLogRequest) -> Result<fs::Chunk> {
+async fn read_log(
+    tracker: Arc<TaskTracker>,
+    caller: Caller,
+    request: ReadLogRequest,
+) -> Result<fs::Chunk> {
     if caller.token.is_some() {
         // The JobTracker knows whose job it is.
         tracker
             .registered_with()?
             .as_caller(&caller)
-            .send(jobs::GetJobRequest { job: request.attempt.job, wait_ms: 0 })
+            .send(jobs::GetJobRequest {
+                job: request.attempt.job,
+                wait_ms: 0,
+            })
             .await?;
     }
     daemon::unblock(move || {
         let log = LogReader::open(&tracker.folders.log(request.attempt));
         let log = log.with_context(|| format!("the log on {}", tracker.info.node))?;
-        Ok(fs::Chunk { data: log.read_at(request.offset, LOG_CHUNK)? })
+        Ok(fs::Chunk {
+            data: log.read_at(request.offset, LOG_CHUNK)?,
+        })
     })
     .await
 }

@@ -9,10 +9,12 @@ use crate::TaskTracker;
 
 impl TaskTracker {
     pub(crate) fn registered_with(&self) -> Result<Connection> {
-        self.jobtracker
-            .lock()
-            .clone()
-            .ok_or_else(|| error!(Unavailable, "{} is not registered with the JobTracker", self.info.node))
+        self.jobtracker.lock().clone().ok_or_else(|| {
+            error!(
+                Unavailable,
+                "{} is not registered with the JobTracker", self.info.node
+            )
+        })
     }
 }
 
@@ -22,10 +24,17 @@ impl Monitored for TaskTracker {
     }
 
     fn measure(&self) {
-        let reports = self.jobs.lock().clone().into_values().flat_map(|job| job.reports());
+        let reports = self
+            .jobs
+            .lock()
+            .clone()
+            .into_values()
+            .flat_map(|job| job.reports());
         gauge(
             "sengi_running_attempts",
-            reports.filter(|report| report.state() == AttemptState::Running).count() as u64,
+            reports
+                .filter(|report| report.state() == AttemptState::Running)
+                .count() as u64,
         );
     }
 

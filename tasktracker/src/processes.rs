@@ -36,7 +36,10 @@ impl ProcessTree {
     }
 
     pub fn resident_memory(&self) -> u64 {
-        linux::descendants(self.keeper_pid).into_iter().map(linux::resident_memory).sum()
+        linux::descendants(self.keeper_pid)
+            .into_iter()
+            .map(linux::resident_memory)
+            .sum()
     }
 }
 
@@ -70,12 +73,22 @@ impl TaskTracker {
         output: OwnedFd,
     ) -> Result<(ProcessTree, UnixStream)> {
         let account = self.account.ids();
-        let options = KeeperOptions { name: Some("sengi-task".to_owned()), leads_group: true, account };
+        let options = KeeperOptions {
+            name: Some("sengi-task".to_owned()),
+            leads_group: true,
+            account,
+        };
         let mut command = Keeper::command(program.as_os_str(), &options)?;
-        command.arg(argument).stdout(output.try_clone()?).stderr(output);
+        command
+            .arg(argument)
+            .stdout(output.try_clone()?)
+            .stderr(output);
         // A signal to the TaskTracker's group must leave the keeper to do its work.
         command.process_group(0);
-        command.env("SENGI_CLUSTER", self.namenode.address()).env_remove(TOKEN_VARIABLE).env_remove(AUTHORITY_VARIABLE);
+        command
+            .env("SENGI_CLUSTER", self.namenode.address())
+            .env_remove(TOKEN_VARIABLE)
+            .env_remove(AUTHORITY_VARIABLE);
         if security::keys().is_some() {
             command.env(AUTHORITY_VARIABLE, self.folders.authority());
         }
@@ -85,7 +98,10 @@ impl TaskTracker {
         let (ours, theirs) = UnixStream::pair()?;
         // The keeper's process is left to `reap_for_ever`.
         let (keeper, process) = Keeper::start(command, theirs.into())?;
-        let tree = ProcessTree { keeper: Arc::new(keeper), keeper_pid: process.id() };
+        let tree = ProcessTree {
+            keeper: Arc::new(keeper),
+            keeper_pid: process.id(),
+        };
         self.keepers.add(&tree.keeper);
         Ok((tree, ours))
     }

@@ -62,7 +62,12 @@ fn empty(top: &OwnedFd, folder: &OwnedFd, depth: usize) -> Result<bool> {
             has_moved_any |= empty(top, &inner, depth + 1)?;
             rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?;
         } else {
-            rustix::fs::renameat(folder, name, top, format!("deep-{:016x}", fastrand::u64(..)))?;
+            rustix::fs::renameat(
+                folder,
+                name,
+                top,
+                format!("deep-{:016x}", fastrand::u64(..)),
+            )?;
             has_moved_any = true;
         }
     }
@@ -96,7 +101,12 @@ mod tests {
 
         // A small stack stands for a deeper tree.
         let doomed = tree.clone();
-        std::thread::Builder::new().stack_size(128 << 10).spawn(move || remove(&doomed)).unwrap().join().unwrap();
+        std::thread::Builder::new()
+            .stack_size(128 << 10)
+            .spawn(move || remove(&doomed))
+            .unwrap()
+            .join()
+            .unwrap();
         assert!(!tree.exists());
         assert!(kept.join("file").exists());
     }

@@ -34,9 +34,17 @@ fn serve_request(tracker: &TaskTracker, stream: &mut Stream, peer: IpAddr) -> Re
     let mut opening = [0; SHUFFLE_OPENING.len()];
     stream.read_exact(&mut opening)?;
     if opening != SHUFFLE_OPENING {
-        fail!(Unsupported, "the reducer speaks another version of the protocol");
+        fail!(
+            Unsupported,
+            "the reducer speaks another version of the protocol"
+        );
     }
-    let ShuffleRequest { partition, maps, token, takes_paths } = read_message(stream, MESSAGE_LIMIT / 16)?;
+    let ShuffleRequest {
+        partition,
+        maps,
+        token,
+        takes_paths,
+    } = read_message(stream, MESSAGE_LIMIT / 16)?;
     for map in maps {
         let admitted = security::require(token.as_ref().map(String::as_bytes), Scope::job(map.job));
         let path = tracker.folders.map_output(map);
@@ -44,18 +52,41 @@ fn serve_request(tracker: &TaskTracker, stream: &mut Stream, peer: IpAddr) -> Re
             .inspect_err(|error| audit::refusal(Some(peer), ROUTE, error))
             .and_then(|()| tracker.account.open_its_file(&path));
         match file.and_then(|file| locate_partition(file.into(), 0, partition)) {
-            Ok(runs) if takes_paths == Some(true) && runs.iter().any(|run| run.length >= LEAST_IN_PLACE) => {
+            Ok(runs)
+                if takes_paths == Some(true)
+                    && runs.iter().any(|run| run.length >= LEAST_IN_PLACE) =>
+            {
                 let path = Some(path.to_string_lossy().into_owned());
-                write_message(stream, &ShuffleHeader { path, ..Default::default() })?
+                write_message(
+                    stream,
+                    &ShuffleHeader {
+                        path,
+                        ..Default::default()
+                    },
+                )?
             }
             Ok(runs) => {
-                let described = runs.iter().map(|run| ShuffledRun { length: run.length, checksum: run.checksum });
-                write_message(stream, &ShuffleHeader { runs: described.collect(), ..Default::default() })?;
-                runs.iter().try_for_each(|run| stream.send_file(&run.file, run.start, run.length))?;
+                let described = runs.iter().map(|run| ShuffledRun {
+                    length: run.length,
+                    checksum: run.checksum,
+                });
+                write_message(
+                    stream,
+                    &ShuffleHeader {
+                        runs: described.collect(),
+                        ..Default::default()
+                    },
+                )?;
+                runs.iter()
+                    .try_for_each(|run| stream.send_file(&run.file, run.start, run.length))?;
             }
-            Err(error) => {
-                write_message(stream, &ShuffleHeader { error: Some(error.to_string()), ..Default::default() })?
-            }
+            Err(error) => write_message(
+                stream,
+                &ShuffleHeader {
+                    error: Some(error.to_string()),
+                    ..Default::default()
+                },
+            )?,
         }
     }
     Ok(())

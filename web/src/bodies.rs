@@ -37,7 +37,11 @@ pub async fn download(
     let (reader, length) = unblock(move || {
         let mut reader = fs.open(&path)?;
         let Some(rest) = reader.length().checked_sub(offset) else {
-            fail!(Other, "Offset={offset} is past the end of {path}, which has {} bytes", reader.length());
+            fail!(
+                Other,
+                "Offset={offset} is past the end of {path}, which has {} bytes",
+                reader.length()
+            );
         };
         let length = rest.min(length.unwrap_or(rest));
         reader.seek(SeekFrom::Start(offset))?;
@@ -48,7 +52,11 @@ pub async fn download(
         Ok((reader, length))
     })
     .await?;
-    let download = Download { reader, left: length, _place: place };
+    let download = Download {
+        reader,
+        left: length,
+        _place: place,
+    };
     let pieces = stream::try_unfold(download, |download| unblock(move || download.next_piece()));
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
@@ -82,7 +90,12 @@ fn abandon_if_unread(
         }
     });
     let abandoned = || Some(Err(Error::other("the download has stalled")));
-    stream::poll_fn(move |context| receiver.poll_recv(context).map(|next| next.unwrap_or_else(abandoned))).fuse()
+    stream::poll_fn(move |context| {
+        receiver
+            .poll_recv(context)
+            .map(|next| next.unwrap_or_else(abandoned))
+    })
+    .fuse()
 }
 
 struct Download {
@@ -120,7 +133,12 @@ impl Upload {
     pub async fn begin(head: &Parts, body: Body, silence_limit: Duration) -> Result<Self> {
         let place = load::begin_transfer(head).await?;
         let announced = axum::body::HttpBody::size_hint(&body).lower();
-        Ok(Self { body: body.into_data_stream(), announced, silence_limit, _place: place })
+        Ok(Self {
+            body: body.into_data_stream(),
+            announced,
+            silence_limit,
+            _place: place,
+        })
     }
 
     /// Empty at the end.
@@ -130,7 +148,9 @@ impl Upload {
             let next = timeout(self.silence_limit, self.body.next())
                 .await
                 .map_err(|_| Error::other("the upload has stalled"))?;
-            let Some(bytes) = next.transpose().map_err(Error::other)? else { break };
+            let Some(bytes) = next.transpose().map_err(Error::other)? else {
+                break;
+            };
             piece.extend_from_slice(&bytes);
         }
         Ok(piece)
@@ -139,7 +159,8 @@ impl Upload {
     /// Writes the whole body and closes the file. This must not be cancelled, since dropping a writer blocks.
     pub async fn store(&mut self, writer: Writer) -> Result<()> {
         let announced = self.announced;
-        let mut writer = unblock(move || sengi_dfs::check_room(&writer, announced).map(|()| writer)).await?;
+        let mut writer =
+            unblock(move || sengi_dfs::check_room(&writer, announced).map(|()| writer)).await?;
         loop {
             match self.next_piece().await {
                 Ok(piece) if !piece.is_empty() => {

@@ -36,24 +36,36 @@ impl Web {
         )?;
         self.namenode.vet(&caller).await?;
         let connect = || {
-            let (namenode, mut settings) = (self.namenode.clone().known_to_exist(), Settings::default());
+            let (namenode, mut settings) =
+                (self.namenode.clone().known_to_exist(), Settings::default());
             threads::unblock(move || {
                 // Well under the time after which HTTP clients give up.
                 settings.set(sengi_base::settings::CLIENT_WAIT.name, "10s")?;
                 Cluster::over(namenode, &settings)
             })
         };
-        Ok(self.cluster.get_or_try_init(connect).await?.as_caller(|namenode| namenode.as_caller(&caller)))
+        Ok(self
+            .cluster
+            .get_or_try_init(connect)
+            .await?
+            .as_caller(|namenode| namenode.as_caller(&caller)))
     }
 }
 
 /// The routes for the NameNode at this address.
 pub fn routes(address: &str, silence_limit: Duration) -> Result<axum::Router> {
     let namenode = Connection::new("NameNode", address, &security::own_user())?;
-    let web = Web { namenode, cluster: OnceCell::new(), silence_limit };
+    let web = Web {
+        namenode,
+        cluster: OnceCell::new(),
+        silence_limit,
+    };
     let paths = ["/webhdfs/v1", "/webhdfs/v1/", "/webhdfs/v1/{*path}"];
-    let routes =
-        paths.into_iter().fold(Routes::new(Arc::new(web)), |routes, path| routes.page(path, any(webhdfs::serve)));
+    let routes = paths
+        .into_iter()
+        .fold(Routes::new(Arc::new(web)), |routes, path| {
+            routes.page(path, any(webhdfs::serve))
+        });
     let router = axum::Router::from(console::add_routes(routes));
     Ok(router.route_layer(axum::middleware::from_fn(load::refuse_surplus)))
 }

@@ -17,7 +17,8 @@ const MOST_TRANSFERS: usize = 256;
 
 static TRANSFERS: LazyLock<Arc<Table>> = LazyLock::new(Arc::default);
 /// Made on first use, by when the daemon has raised its limit on descriptors.
-static REQUESTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(Cost::MASTER.capacity() * 3 / 4));
+static REQUESTS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(Cost::MASTER.capacity() * 3 / 4));
 
 /// Waits for the right to move a file's bytes. If too many have it, a client that has stalled loses its connection.
 pub async fn begin_transfer(head: &Parts) -> Result<Place> {
@@ -32,7 +33,12 @@ pub async fn begin_transfer(head: &Parts) -> Result<Place> {
 pub async fn refuse_surplus(request: Request, next: Next) -> Response {
     let Ok(_permit) = REQUESTS.try_acquire() else {
         let message = "the NameNode has too many web requests under way; try again, or raise its limit on open files\n";
-        return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")], message).into_response();
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            [(header::RETRY_AFTER, "1")],
+            message,
+        )
+            .into_response();
     };
     next.run(request).await
 }

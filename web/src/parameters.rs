@@ -8,9 +8,16 @@ use sengi_base::{Result, error};
 
 /// What follows `prefix`, as an absolute path. A plus stays a plus.
 pub fn path_after(prefix: &str, uri: &Uri) -> Result<String> {
-    let encoded = uri.path().strip_prefix(prefix).unwrap_or_default().trim_matches('/');
+    let encoded = uri
+        .path()
+        .strip_prefix(prefix)
+        .unwrap_or_default()
+        .trim_matches('/');
     let path = percent_encoding::percent_decode_str(encoded).decode_utf8();
-    Ok(format!("/{}", path.map_err(|_| error!(InvalidInput, "the path is not UTF-8"))?))
+    Ok(format!(
+        "/{}",
+        path.map_err(|_| error!(InvalidInput, "the path is not UTF-8"))?
+    ))
 }
 
 /// Names are in lower case. Of a repeated name the first counts, and an empty value is none.
@@ -20,7 +27,9 @@ impl Parameters {
     pub fn parse(query: &[u8]) -> Self {
         let mut values = HashMap::new();
         for (name, value) in form_urlencoded::parse(query).filter(|(_, value)| !value.is_empty()) {
-            values.entry(name.to_lowercase()).or_insert(value.into_owned());
+            values
+                .entry(name.to_lowercase())
+                .or_insert(value.into_owned());
         }
         Self(values)
     }
@@ -34,11 +43,14 @@ impl Parameters {
     }
 
     pub fn required(&self, name: &str) -> Result<&str> {
-        self.text(name).ok_or_else(|| error!(InvalidInput, "the parameter {name} is missing"))
+        self.text(name)
+            .ok_or_else(|| error!(InvalidInput, "the parameter {name} is missing"))
     }
 
     fn parsed<T>(&self, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-        self.text(name).map(|text| parse(text).ok_or_else(|| invalid(name, text))).transpose()
+        self.text(name)
+            .map(|text| parse(text).ok_or_else(|| invalid(name, text)))
+            .transpose()
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
@@ -56,5 +68,9 @@ impl Parameters {
 
 /// In Hadoop's words, which its client searches for.
 pub fn invalid(name: &str, value: &str) -> sengi_base::Error {
-    error!(InvalidInput, "Invalid value for webhdfs parameter \"{name}\": {}", sengi_base::text::abridge(value, 100))
+    error!(
+        InvalidInput,
+        "Invalid value for webhdfs parameter \"{name}\": {}",
+        sengi_base::text::abridge(value, 100)
+    )
 }

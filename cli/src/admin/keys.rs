@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use sengi_base::{Context, Error, Result, durable, fail};
 use sengi_net::security::{AUTHORITY_FILE, CERTIFICATE_FILE, CLUSTER_KEY_FILE, PRIVATE_KEY_FILE};
@@ -14,13 +15,17 @@ const AUTHORITY_KEY_FILE: &str = "ca.key";
 
 fn write_secret(file: &Path, text: &str) -> Result<()> {
     durable::replace_with(file, |writer| {
-        writer.file().set_permissions(PermissionsExt::from_mode(0o600))?;
+        writer
+            .file()
+            .set_permissions(PermissionsExt::from_mode(0o600))?;
         Ok(writer.write_all(text.as_bytes())?)
     })
 }
 
 fn named(name: &str, hosts: &[String]) -> Result<CertificateParams> {
-    let mut parameters = CertificateParams::new(hosts).map_err(Error::other).context("--host")?;
+    let mut parameters = CertificateParams::new(hosts)
+        .map_err(Error::other)
+        .context("--host")?;
     parameters.distinguished_name.push(DnType::CommonName, name);
     Ok(parameters)
 }
@@ -28,12 +33,21 @@ fn named(name: &str, hosts: &[String]) -> Result<CertificateParams> {
 fn authority(folder: &Path) -> Result<Issuer<'static, KeyPair>> {
     let (certificate, key_file) = (folder.join(AUTHORITY_FILE), folder.join(AUTHORITY_KEY_FILE));
     let mut parameters = named("sengi cluster authority", &[])?;
-    (parameters.is_ca, parameters.key_usages) =
-        (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
+    (parameters.is_ca, parameters.key_usages) = (
+        IsCa::Ca(BasicConstraints::Constrained(0)),
+        vec![KeyUsagePurpose::KeyCertSign],
+    );
     if !certificate.exists() {
         let key = KeyPair::generate().map_err(Error::other)?;
         write_secret(&key_file, &key.serialize_pem())?;
-        durable::replace(&certificate, parameters.self_signed(&key).map_err(Error::other)?.pem().as_bytes())?;
+        durable::replace(
+            &certificate,
+            parameters
+                .self_signed(&key)
+                .map_err(Error::other)?
+                .pem()
+                .as_bytes(),
+        )?;
     } else if !key_file.exists() {
         fail!(
             InvalidInput,
@@ -42,7 +56,10 @@ fn authority(folder: &Path) -> Result<Issuer<'static, KeyPair>> {
         );
     }
     let key = KeyPair::from_pem(&std::fs::read_to_string(&key_file).context(key_file.display())?);
-    Ok(Issuer::new(parameters, key.map_err(Error::other).context(key_file.display())?))
+    Ok(Issuer::new(
+        parameters,
+        key.map_err(Error::other).context(key_file.display())?,
+    ))
 }
 
 /// Without hosts, it makes only the cluster key.
@@ -52,15 +69,22 @@ pub fn make(folder: &Path, hosts: &[String]) -> Result<()> {
     if !folder.join(CLUSTER_KEY_FILE).exists() {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(Error::other)?;
-        write_secret(&folder.join(CLUSTER_KEY_FILE), &(hex::encode(secret) + "\n"))?;
+        write_secret(
+            &folder.join(CLUSTER_KEY_FILE),
+            &(hex::encode(secret) + "\n"),
+        )?;
     }
     if hosts.is_empty() {
         return Ok(());
     }
-    (server.extended_key_usages, server.use_authority_key_identifier_extension) =
-        (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
+    (
+        server.extended_key_usages,
+        server.use_authority_key_identifier_extension,
+    ) = (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
     let key = KeyPair::generate().map_err(Error::other)?;
-    let certificate = server.signed_by(&key, &authority(folder)?).map_err(Error::other)?;
+    let certificate = server
+        .signed_by(&key, &authority(folder)?)
+        .map_err(Error::other)?;
     write_secret(&folder.join(PRIVATE_KEY_FILE), &key.serialize_pem())?;
     durable::replace(&folder.join(CERTIFICATE_FILE), certificate.pem().as_bytes())
 }

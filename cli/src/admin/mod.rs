@@ -94,9 +94,25 @@ enum SafeModeAction {
     Wait,
 }
 
-pub fn run(cluster: Option<String>, Arguments { command, keys, settings }: Arguments) -> Result<()> {
-    keys.map(|folder| sengi_net::security::act_with(Some(&folder))).transpose()?;
-    let namenode = || Ok::<_, sengi_base::Error>(settings.connect(cluster.clone())?.cluster()?.namenode().clone());
+pub fn run(
+    cluster: Option<String>,
+    Arguments {
+        command,
+        keys,
+        settings,
+    }: Arguments,
+) -> Result<()> {
+    keys.map(|folder| sengi_net::security::act_with(Some(&folder)))
+        .transpose()?;
+    let namenode = || {
+        Ok::<_, sengi_base::Error>(
+            settings
+                .connect(cluster.clone())?
+                .cluster()?
+                .namenode()
+                .clone(),
+        )
+    };
     match command {
         Command::Report { json } => report::print(&namenode()?.call(fs::ReportRequest {})?, json),
         Command::Safemode { action } => safe_mode(&namenode()?, action),
@@ -107,7 +123,9 @@ pub fn run(cluster: Option<String>, Arguments { command, keys, settings }: Argum
             let folder = place.namenode_folder()?;
             let replaced = sengi_namenode::restore(&folder, &file)?;
             say!("restored {} into {}", file.display(), folder.display())?;
-            replaced.iter().try_for_each(|aside| say!("the files that it replaced are in {}", aside.display()))?;
+            replaced.iter().try_for_each(|aside| {
+                say!("the files that it replaced are in {}", aside.display())
+            })?;
             say!("blocks written since the backup stay until `sengi admin delete-orphans`")
         }
         Command::Keys { folder, hosts } => {
@@ -115,18 +133,32 @@ pub fn run(cluster: Option<String>, Arguments { command, keys, settings }: Argum
         }
         Command::Token(command) => tokens::run(&namenode()?, command),
         Command::HadoopHome { folder } => {
-            crate::shim::install(&folder, &host_and_port(&choose_cluster(cluster, &settings.parse()?)))?;
-            say!("set HADOOP_HOME to {}, and put its bin on PATH", folder.display())
+            crate::shim::install(
+                &folder,
+                &host_and_port(&choose_cluster(cluster, &settings.parse()?)),
+            )?;
+            say!(
+                "set HADOOP_HOME to {}, and put its bin on PATH",
+                folder.display()
+            )
         }
         Command::DeleteOrphans => {
-            say!("deleting {}", count(namenode()?.call(fs::DeleteOrphansRequest {})?.value, "orphaned block"))
+            say!(
+                "deleting {}",
+                count(
+                    namenode()?.call(fs::DeleteOrphansRequest {})?.value,
+                    "orphaned block"
+                )
+            )
         }
     }
 }
 
 fn safe_mode(namenode: &Connection, action: SafeModeAction) -> Result<()> {
     if matches!(action, SafeModeAction::Enter | SafeModeAction::Leave) {
-        namenode.call(fs::SetSafeModeRequest { on: action == SafeModeAction::Enter })?;
+        namenode.call(fs::SetSafeModeRequest {
+            on: action == SafeModeAction::Enter,
+        })?;
     }
     loop {
         match namenode.call(fs::DescribeRequest {})?.safe_mode {
@@ -139,9 +171,19 @@ fn safe_mode(namenode: &Connection, action: SafeModeAction) -> Result<()> {
 
 fn decommission(namenode: &Connection, name: &str, cancel: bool) -> Result<()> {
     // A local cluster's daemon `datanode-1` is its node `node-1`.
-    let is_a_node = namenode.call(fs::ReportRequest {})?.nodes.iter().any(|it| it.node.name == name);
-    let name = name.strip_prefix("data").filter(|rest| rest.starts_with("node-") && !is_a_node).unwrap_or(name);
-    namenode.call(fs::DecommissionRequest { node: name.to_owned(), cancel })?;
+    let is_a_node = namenode
+        .call(fs::ReportRequest {})?
+        .nodes
+        .iter()
+        .any(|it| it.node.name == name);
+    let name = name
+        .strip_prefix("data")
+        .filter(|rest| rest.starts_with("node-") && !is_a_node)
+        .unwrap_or(name);
+    namenode.call(fs::DecommissionRequest {
+        node: name.to_owned(),
+        cancel,
+    })?;
     if cancel {
         return say!("{name} is back in service");
     }
@@ -149,8 +191,12 @@ fn decommission(namenode: &Connection, name: &str, cancel: bool) -> Result<()> {
     loop {
         let asked = Instant::now();
         let report = namenode.call(fs::ReportRequest {})?;
-        let states: Vec<NodeState> =
-            report.nodes.iter().filter(|it| it.node.name == name).map(|it| it.state()).collect();
+        let states: Vec<NodeState> = report
+            .nodes
+            .iter()
+            .filter(|it| it.node.name == name)
+            .map(|it| it.state())
+            .collect();
         match states[..] {
             [NodeState::Dead] if report.missing > 0 => {
                 fail!(
@@ -160,12 +206,22 @@ fn decommission(namenode: &Connection, name: &str, cancel: bool) -> Result<()> {
                 )
             }
             [NodeState::Live] => fail!(Other, "the decommissioning of {name} was cancelled"),
-            [_, ..] if states.iter().all(|state| matches!(state, NodeState::Decommissioned | NodeState::Dead)) => {
-                return say!("{name} is decommissioned: its blocks are on other nodes, and it can be stopped");
+            [_, ..]
+                if states
+                    .iter()
+                    .all(|state| matches!(state, NodeState::Decommissioned | NodeState::Dead)) =>
+            {
+                return say!(
+                    "{name} is decommissioned: its blocks are on other nodes, and it can be stopped"
+                );
             }
-            _ if report.under_replicated < left => (left, since) = (report.under_replicated, Instant::now()),
+            _ if report.under_replicated < left => {
+                (left, since) = (report.under_replicated, Instant::now())
+            }
             _ if since.elapsed() > STALL && !std::mem::replace(&mut has_explained, true) => {
-                note("waiting: the node has a block that is being written, or one that no other node has room for");
+                note(
+                    "waiting: the node has a block that is being written, or one that no other node has room for",
+                );
             }
             _ => {}
         }
@@ -177,12 +233,21 @@ fn decommission(namenode: &Connection, name: &str, cancel: bool) -> Result<()> {
 fn balance(namenode: &Connection, threshold: u32) -> Result<()> {
     let (mut blocks, mut bytes) = (0, 0);
     loop {
-        let round = namenode.call(fs::BalanceRequest { threshold_percent: threshold.into() })?;
+        let round = namenode.call(fs::BalanceRequest {
+            threshold_percent: threshold.into(),
+        })?;
         (blocks, bytes) = (blocks + round.started, bytes + round.started_bytes);
         if round.under_way == 0 {
-            let verdict =
-                if round.balanced { "the cluster is balanced" } else { "no further move would even the nodes out" };
-            return say!("moved {} ({}): {verdict}", count(blocks, "block"), binary_size(bytes));
+            let verdict = if round.balanced {
+                "the cluster is balanced"
+            } else {
+                "no further move would even the nodes out"
+            };
+            return say!(
+                "moved {} ({}): {verdict}",
+                count(blocks, "block"),
+                binary_size(bytes)
+            );
         }
         std::thread::sleep(POLL / 5);
     }
@@ -192,7 +257,9 @@ fn backup(namenode: &Connection, file: &Path) -> Result<()> {
     let (edit, mut offset) = (namenode.call(fs::CheckpointRequest {})?.value, 0);
     durable::replace_with(file, |writer| {
         loop {
-            let chunk = namenode.call(fs::ReadCheckpointRequest { edit, offset })?.data;
+            let chunk = namenode
+                .call(fs::ReadCheckpointRequest { edit, offset })?
+                .data;
             if chunk.is_empty() {
                 return Ok(());
             }
@@ -200,5 +267,9 @@ fn backup(namenode: &Connection, file: &Path) -> Result<()> {
             offset += chunk.len() as u64;
         }
     })?;
-    say!("saved the namespace to {} ({})", file.display(), count(offset, "byte"))
+    say!(
+        "saved the namespace to {} ({})",
+        file.display(),
+        count(offset, "byte")
+    )
 }

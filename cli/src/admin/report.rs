@@ -26,11 +26,26 @@ pub fn print(report: &ClusterReport, as_json: bool) -> Result<()> {
             "orphans": report.orphans, "refusals": report.refusals, "nodes": nodes.collect::<Vec<_>>(),
         }));
     }
-    report.safe_mode.iter().try_for_each(|reason| say!("Safe mode is ON: {reason}"))?;
-    say!("Files and folders: {}, {} being written", report.inodes, report.open_files)?;
-    say!("Blocks: {}, {} under-replicated, {} missing", report.blocks, report.under_replicated, report.missing)?;
+    report
+        .safe_mode
+        .iter()
+        .try_for_each(|reason| say!("Safe mode is ON: {reason}"))?;
+    say!(
+        "Files and folders: {}, {} being written",
+        report.inodes,
+        report.open_files
+    )?;
+    say!(
+        "Blocks: {}, {} under-replicated, {} missing",
+        report.blocks,
+        report.under_replicated,
+        report.missing
+    )?;
     if report.orphans > 0 {
-        say!("No file owns {}; `sengi admin delete-orphans` frees them", count(report.orphans, "block"))?;
+        say!(
+            "No file owns {}; `sengi admin delete-orphans` frees them",
+            count(report.orphans, "block")
+        )?;
     }
     let rows = report.nodes.iter().map(|it| {
         let [used, free, capacity] = [it.used, it.space.free, it.space.capacity].map(binary_size);
@@ -46,14 +61,22 @@ pub fn print(report: &ClusterReport, as_json: bool) -> Result<()> {
         ]
     });
     terminal::print_table(
-        ["NODE", "RACK", "ADDRESS", "STATE", "REPLICAS", "USED", "FREE", "CAPACITY"],
+        [
+            "NODE", "RACK", "ADDRESS", "STATE", "REPLICAS", "USED", "FREE", "CAPACITY",
+        ],
         rows.collect(),
     )?;
     for node in &report.nodes {
-        node.space
-            .failed_folders
-            .iter()
-            .try_for_each(|fault| say!("{} has a folder out of service: {}", node.node.name, one_line(fault)))?;
+        node.space.failed_folders.iter().try_for_each(|fault| {
+            say!(
+                "{} has a folder out of service: {}",
+                node.node.name,
+                one_line(fault)
+            )
+        })?;
     }
-    report.refusals.iter().try_for_each(|refusal| say!("Refused {refusal}"))
+    report
+        .refusals
+        .iter()
+        .try_for_each(|refusal| say!("Refused {refusal}"))
 }

@@ -34,13 +34,24 @@ pub fn run(namenode: &Connection, command: Command) -> Result<()> {
     match command {
         Command::Issue { user, lifetime } => {
             let lifetime_ms = lifetime.as_millis().min(i64::MAX as u128 / 2) as u64;
-            let token = Token::parse(&namenode.call(fs::IssueTokenRequest { user, lifetime_ms })?.token)?;
-            let expiry = format_time(token.claims().expires_ms, &jiff::tz::TimeZone::system(), "%F %T %Z");
-            note(&format!("{token:?} for {} holds until {expiry}", token.claims().user));
+            let token = Token::parse(
+                &namenode
+                    .call(fs::IssueTokenRequest { user, lifetime_ms })?
+                    .token,
+            )?;
+            let expiry = format_time(
+                token.claims().expires_ms,
+                &jiff::tz::TimeZone::system(),
+                "%F %T %Z",
+            );
+            note(&format!(
+                "{token:?} for {} holds until {expiry}",
+                token.claims().user
+            ));
             say!("{}", token.reveal())
         }
-        Command::Revoke { id, user } => {
-            namenode.call(fs::RevokeTokensRequest { id, user }).and_then(|_| say!("revoked"))
-        }
+        Command::Revoke { id, user } => namenode
+            .call(fs::RevokeTokensRequest { id, user })
+            .and_then(|_| say!("revoked")),
     }
 }

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use regex::bytes::Regex;
-use sengi_mapreduce::{Combiner, Driver, Emit, Fold, Job, Line, Request, Result, Task, TextInput, TextOutput, Values};
+use sengi_mapreduce::{
+    Combiner, Driver, Emit, Fold, Job, Line, Request, Result, Task, TextInput, TextOutput, Values,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,11 +23,19 @@ impl Search {
             format!(
                 "bad regular expression {}: {}",
                 self.pattern,
-                cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
+                cause
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ")
             )
         })?;
         if self.group >= regex.captures_len() {
-            return Err(format!("the regular expression {} has no group {}", self.pattern, self.group).into());
+            return Err(format!(
+                "the regular expression {} has no group {}",
+                self.pattern, self.group
+            )
+            .into());
         }
         Ok(regex)
     }
@@ -46,9 +56,13 @@ impl Job for Search {
     fn map(&mut self, line: Line, out: &mut impl Emit<[u8], u64>) -> Result<()> {
         let regex = self.compiled.as_ref().ok_or("the task has not started")?;
         if self.group == 0 {
-            return regex.find_iter(line.bytes).try_for_each(|found| out.emit(found.as_bytes(), &1));
+            return regex
+                .find_iter(line.bytes)
+                .try_for_each(|found| out.emit(found.as_bytes(), &1));
         }
-        let mut groups = regex.captures_iter(line.bytes).filter_map(|captures| captures.get(self.group));
+        let mut groups = regex
+            .captures_iter(line.bytes)
+            .filter_map(|captures| captures.get(self.group));
         groups.try_for_each(|found| out.emit(found.as_bytes(), &1))
     }
 
@@ -57,7 +71,12 @@ impl Job for Search {
     }
 
     /// The count goes first, since a match may hold tabs, or begin as a byte order mark does.
-    fn reduce(&mut self, found: &[u8], counts: &mut Values<u64>, out: &mut TextOutput) -> Result<()> {
+    fn reduce(
+        &mut self,
+        found: &[u8],
+        counts: &mut Values<u64>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
         out.write(&counts.sum::<u64>(), found)
     }
 }
@@ -73,25 +92,46 @@ impl Job for Rank {
     type Output = TextOutput;
 
     fn map(&mut self, line: Line, out: &mut impl Emit<Self::Key, ()>) -> Result<()> {
-        let tab = line.bytes.iter().position(|&byte| byte == b'\t').ok_or("the line has no count")?;
-        out.emit(&(Reverse(str::from_utf8(&line.bytes[..tab])?.parse()?), line.bytes[tab + 1..].to_vec()), &())
+        let tab = line
+            .bytes
+            .iter()
+            .position(|&byte| byte == b'\t')
+            .ok_or("the line has no count")?;
+        out.emit(
+            &(
+                Reverse(str::from_utf8(&line.bytes[..tab])?.parse()?),
+                line.bytes[tab + 1..].to_vec(),
+            ),
+            &(),
+        )
     }
 
-    fn reduce(&mut self, (Reverse(count), found): &Self::Key, _: &mut Values<()>, out: &mut TextOutput) -> Result<()> {
+    fn reduce(
+        &mut self,
+        (Reverse(count), found): &Self::Key,
+        _: &mut Values<()>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
         out.write(count, found)
     }
 }
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let arguments = driver.arguments();
-    let group = arguments
-        .get(3)
-        .map_or(Ok(0), |text| text.parse().map_err(|_| format!("GROUP must be a number, not {text}")))?;
-    let search = Search { pattern: arguments[2].clone(), group, compiled: None };
+    let group = arguments.get(3).map_or(Ok(0), |text| {
+        text.parse()
+            .map_err(|_| format!("GROUP must be a number, not {text}"))
+    })?;
+    let search = Search {
+        pattern: arguments[2].clone(),
+        group,
+        compiled: None,
+    };
     search.compile()?;
     let (output, input) = (driver.output(&arguments[1])?, driver.input(&arguments[0])?);
     let counts = driver.temporary("counts");
-    let search = Request::new(search, [input], &counts).set("mapreduce.output.textoutputformat.separator", "\t")?;
+    let search = Request::new(search, [input], &counts)
+        .set("mapreduce.output.textoutputformat.separator", "\t")?;
     let rank = Request::new(Rank, [&counts], output).set("textinputformat.record.delimiter", "")?;
     driver.run(search.set("mapreduce.job.reduces", reduces(driver)?.max(1))?)?;
     driver.run(rank.set("mapreduce.job.reduces", 1)?).map(drop)
@@ -99,5 +139,8 @@ pub fn drive(driver: &mut Driver) -> Result<()> {
 
 /// How many reducers the command line asks for.
 pub fn reduces(driver: &Driver) -> Result<u32> {
-    Ok(driver.settings().text("mapreduce.job.reduces").map_or(Ok(1), |text| text.trim().parse())?)
+    Ok(driver
+        .settings()
+        .text("mapreduce.job.reduces")
+        .map_or(Ok(1), |text| text.trim().parse())?)
 }

@@ -78,13 +78,21 @@ pub fn find(name: &str, arguments: usize) -> sengi_base::Result<Option<&'static 
 }
 
 pub fn names() -> String {
-    ALL.iter().map(|builtin| builtin.name).collect::<Vec<_>>().join(", ")
+    ALL.iter()
+        .map(|builtin| builtin.name)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn help() -> String {
-    let lines =
-        ALL.iter().map(|Builtin { name, usage, about, .. }| format!("\n  {:28}{about}", format!("{name} {usage}")));
-    let streaming =
-        format!("\n  {:28}Run commands as mapper and reducer; `streaming -help` says how", "streaming OPTIONS");
+    let lines = ALL.iter().map(
+        |Builtin {
+             name, usage, about, ..
+         }| format!("\n  {:28}{about}", format!("{name} {usage}")),
+    );
+    let streaming = format!(
+        "\n  {:28}Run commands as mapper and reducer; `streaming -help` says how",
+        "streaming OPTIONS"
+    );
     format!("Built-in jobs:{}{streaming}", lines.collect::<String>())
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use sengi_mapreduce::{Driver, Emit, Input, Job, Planner, RawOutput, Request, Result, Split, Task, Values};
+use sengi_mapreduce::{
+    Driver, Emit, Input, Job, Planner, RawOutput, Request, Result, Split, Task, Values,
+};
 use serde::{Deserialize, Serialize};
 
 pub const RECORD_SIZE: usize = 100;
@@ -20,20 +22,30 @@ fn state_after(steps: u64) -> u128 {
         if steps >> bit & 1 == 1 {
             state = state.wrapping_mul(multiplier).wrapping_add(increment);
         }
-        (multiplier, increment) =
-            (multiplier.wrapping_mul(multiplier), increment.wrapping_mul(multiplier.wrapping_add(1)));
+        (multiplier, increment) = (
+            multiplier.wrapping_mul(multiplier),
+            increment.wrapping_mul(multiplier.wrapping_add(1)),
+        );
     }
     state
 }
 
 fn record(row: u64, random: u128) -> [u8; RECORD_SIZE] {
-    let digit = |number: u128, place: usize| b"0123456789ABCDEF"[(number >> (4 * place)) as usize & 15];
+    let digit =
+        |number: u128, place: usize| b"0123456789ABCDEF"[(number >> (4 * place)) as usize & 15];
     let mut record = [0; RECORD_SIZE];
     record[..KEY_SIZE].copy_from_slice(&random.to_be_bytes()[..KEY_SIZE]);
     record[10..12].copy_from_slice(&[0x00, 0x11]);
-    record[12..44].iter_mut().rev().enumerate().for_each(|(place, byte)| *byte = digit(row.into(), place));
+    record[12..44]
+        .iter_mut()
+        .rev()
+        .enumerate()
+        .for_each(|(place, byte)| *byte = digit(row.into(), place));
     record[44..48].copy_from_slice(&[0x88, 0x99, 0xAA, 0xBB]);
-    record[48..96].rchunks_exact_mut(4).enumerate().for_each(|(place, bytes)| bytes.fill(digit(random, place)));
+    record[48..96]
+        .rchunks_exact_mut(4)
+        .enumerate()
+        .for_each(|(place, bytes)| bytes.fill(digit(random, place)));
     record[96..].copy_from_slice(&[0xCC, 0xDD, 0xEE, 0xFF]);
     record
 }
@@ -45,17 +57,30 @@ impl Input for Generated {
     type Record<'a> = [u8; RECORD_SIZE];
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Range<u64>>>> {
-        let number =
-            |name, default| planner.settings().text(name).map_or(Ok(default), |text| text.trim().parse::<u64>());
+        let number = |name, default| {
+            planner
+                .settings()
+                .text(name)
+                .map_or(Ok(default), |text| text.trim().parse::<u64>())
+        };
         let (rows, maps) = (number(ROWS, 0)?, number("mapreduce.job.maps", 2)?.max(1));
         // The longer splits come first, so that the part files are in the order of the rows.
         let start = |map: u64| map * (rows / maps) + map.min(rows % maps);
         Ok((0..maps)
-            .map(|map| Split::new(start(map)..start(map + 1), (start(map + 1) - start(map)) * RECORD_SIZE as u64))
+            .map(|map| {
+                Split::new(
+                    start(map)..start(map + 1),
+                    (start(map + 1) - start(map)) * RECORD_SIZE as u64,
+                )
+            })
             .collect())
     }
 
-    fn read(rows: Range<u64>, task: &Task, mut each: impl FnMut([u8; RECORD_SIZE]) -> Result<()>) -> Result<()> {
+    fn read(
+        rows: Range<u64>,
+        task: &Task,
+        mut each: impl FnMut([u8; RECORD_SIZE]) -> Result<()>,
+    ) -> Result<()> {
         task.begin_input("rows", rows.start, rows.end - rows.start);
         let mut random = state_after(rows.start);
         rows.into_iter().try_for_each(|row| {
@@ -87,8 +112,10 @@ impl Job for TeraGen {
 
 /// A count with Hadoop's decimal suffixes: `10k`, `5m`, `1b`, `1t`.
 fn parse_rows(text: &str) -> Option<u64> {
-    let suffix =
-        ['k', 'm', 'b', 't'].into_iter().zip(1..).find_map(|(it, power)| Some((text.strip_suffix(it)?, power)));
+    let suffix = ['k', 'm', 'b', 't']
+        .into_iter()
+        .zip(1..)
+        .find_map(|(it, power)| Some((text.strip_suffix(it)?, power)));
     let (digits, power) = suffix.unwrap_or((text, 0));
     digits
         .parse::<u64>()
@@ -99,10 +126,16 @@ fn parse_rows(text: &str) -> Option<u64> {
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let arguments = driver.arguments();
-    let rows = parse_rows(&arguments[0])
-        .ok_or_else(|| format!("ROWS must be a number such as 1000 or 10m, not {}", arguments[0]))?;
+    let rows = parse_rows(&arguments[0]).ok_or_else(|| {
+        format!(
+            "ROWS must be a number such as 1000 or 10m, not {}",
+            arguments[0]
+        )
+    })?;
     let request = Request::new(TeraGen, [""; 0], driver.output(&arguments[1])?);
-    driver.run(request.set(ROWS, rows)?.set("mapreduce.job.reduces", 0)?).map(drop)
+    driver
+        .run(request.set(ROWS, rows)?.set("mapreduce.job.reduces", 0)?)
+        .map(drop)
 }
 
 #[cfg(test)]
@@ -111,7 +144,9 @@ mod tests {
 
     #[test]
     fn skipping_ahead_equals_stepping() {
-        let stepped = (0..1000).fold(0u128, |state, _| state.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT));
+        let stepped = (0..1000).fold(0u128, |state, _| {
+            state.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT)
+        });
         assert_eq!(state_after(1000), stepped);
     }
 }

@@ -43,26 +43,46 @@ impl Job for TeraSort {
 
 fn sample_cuts(driver: &Driver, inputs: &[String], reduces: usize) -> Result<Vec<[u8; KEY_SIZE]>> {
     let files = driver.input_files(inputs)?;
-    let total: u64 = files.iter().map(|file| file.length / RECORD_SIZE as u64).sum();
+    let total: u64 = files
+        .iter()
+        .map(|file| file.length / RECORD_SIZE as u64)
+        .sum();
     let places = (PLACES_PER_REDUCE * reduces as u64).min(MOST_PLACES);
     let stride = total.div_ceil(places).max(1);
     let (mut keys, mut before, mut bytes) = (Vec::new(), 0u64, Vec::new());
     for file in files {
         let records = file.length / RECORD_SIZE as u64;
-        let mut firsts = (before.next_multiple_of(stride) - before..records).step_by(stride as usize).peekable();
+        let mut firsts = (before.next_multiple_of(stride) - before..records)
+            .step_by(stride as usize)
+            .peekable();
         before += records;
-        let Some(mut reader) = firsts.peek().map(|_| driver.fs().open(&file.path)).transpose()? else { continue };
+        let Some(mut reader) = firsts
+            .peek()
+            .map(|_| driver.fs().open(&file.path))
+            .transpose()?
+        else {
+            continue;
+        };
         for first in firsts {
-            let (start, length) = (first * RECORD_SIZE as u64, stride.min(SAMPLE_SIZE / places) * RECORD_SIZE as u64);
+            let (start, length) = (
+                first * RECORD_SIZE as u64,
+                stride.min(SAMPLE_SIZE / places) * RECORD_SIZE as u64,
+            );
             reader.seek(SeekFrom::Start(start))?;
             reader.expect_end(start + length);
             bytes.clear();
             reader.by_ref().take(length).read_to_end(&mut bytes)?;
-            keys.extend(bytes.chunks_exact(RECORD_SIZE).filter_map(|record| record.first_chunk::<KEY_SIZE>()));
+            keys.extend(
+                bytes
+                    .chunks_exact(RECORD_SIZE)
+                    .filter_map(|record| record.first_chunk::<KEY_SIZE>()),
+            );
         }
     }
     keys.sort_unstable();
-    Ok((1..reduces).filter_map(|reduce| keys.get(keys.len() * reduce / reduces).copied()).collect())
+    Ok((1..reduces)
+        .filter_map(|reduce| keys.get(keys.len() * reduce / reduces).copied())
+        .collect())
 }
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
@@ -70,6 +90,12 @@ pub fn drive(driver: &mut Driver) -> Result<()> {
     if reduces == 0 {
         return Err("terasort needs at least one reducer".into());
     }
-    let cuts = if reduces > 1 { sample_cuts(driver, &inputs, reduces as usize)? } else { Vec::new() };
-    driver.run(Request::new(TeraSort { cuts }, inputs, output)).map(drop)
+    let cuts = if reduces > 1 {
+        sample_cuts(driver, &inputs, reduces as usize)?
+    } else {
+        Vec::new()
+    };
+    driver
+        .run(Request::new(TeraSort { cuts }, inputs, output))
+        .map(drop)
 }

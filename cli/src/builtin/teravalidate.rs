@@ -3,7 +3,8 @@
 //! The report has a `checksum` line, and an `error` line for each place where the order breaks.
 
 use sengi_mapreduce::{
-    Driver, Emit, FileSplit, FixedLengthInput, Input, Job, Planner, Request, Result, Split, Task, TextOutput, Values,
+    Driver, Emit, FileSplit, FixedLengthInput, Input, Job, Planner, Request, Result, Split, Task,
+    TextOutput, Values,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,13 +33,19 @@ impl Input for Digests {
         Records::splits(planner)
     }
 
-    fn read(split: FileSplit, task: &Task, mut each: impl FnMut((FileSplit, Digest)) -> Result<()>) -> Result<()> {
+    fn read(
+        split: FileSplit,
+        task: &Task,
+        mut each: impl FnMut((FileSplit, Digest)) -> Result<()>,
+    ) -> Result<()> {
         let mut digest = Digest::default();
         Records::read(split.clone(), task, |record| {
             let key: SortKey = record[..KEY_SIZE].try_into()?;
             let (_, last) = digest.first_and_last.get_or_insert((key, key));
             let previous = std::mem::replace(last, key);
-            digest.misorder = digest.misorder.or((previous > key).then_some((previous, key)));
+            digest.misorder = digest
+                .misorder
+                .or((previous > key).then_some((previous, key)));
             digest.checksum += u128::from(crc32fast::hash(record));
             Ok(())
         })?;
@@ -59,16 +66,35 @@ impl Job for TeraValidate {
     type Value = Digest;
     type Output = TextOutput;
 
-    fn map(&mut self, (split, digest): (FileSplit, Digest), out: &mut impl Emit<Self::Key, Digest>) -> Result<()> {
+    fn map(
+        &mut self,
+        (split, digest): (FileSplit, Digest),
+        out: &mut impl Emit<Self::Key, Digest>,
+    ) -> Result<()> {
         out.emit(&(split.path, split.start), &digest)
     }
 
-    fn reduce(&mut self, (path, start): &Self::Key, digests: &mut Values<Digest>, out: &mut TextOutput) -> Result<()> {
-        for Digest { first_and_last, misorder, checksum } in digests {
+    fn reduce(
+        &mut self,
+        (path, start): &Self::Key,
+        digests: &mut Values<Digest>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
+        for Digest {
+            first_and_last,
+            misorder,
+            checksum,
+        } in digests
+        {
             self.checksum += checksum;
-            let Some((first, last)) = first_and_last else { continue };
-            let at_edge =
-                self.last_key.replace(last).filter(|previous| *previous > first).map(|previous| (previous, first));
+            let Some((first, last)) = first_and_last else {
+                continue;
+            };
+            let at_edge = self
+                .last_key
+                .replace(last)
+                .filter(|previous| *previous > first)
+                .map(|previous| (previous, first));
             for (before, after) in at_edge.into_iter().chain(misorder) {
                 let (before, after) = (hex::encode(before), hex::encode(after));
                 out.write(
@@ -87,9 +113,15 @@ impl Job for TeraValidate {
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let (inputs, output) = driver.inputs_and_output()?;
-    driver.run(Request::new(TeraValidate::default(), inputs, &output).set("mapreduce.job.reduces", 1)?)?;
+    driver.run(
+        Request::new(TeraValidate::default(), inputs, &output).set("mapreduce.job.reduces", 1)?,
+    )?;
     let report = driver.read(&output)?;
-    match String::from_utf8_lossy(&report).lines().next().and_then(|line| line.strip_prefix("error")) {
+    match String::from_utf8_lossy(&report)
+        .lines()
+        .next()
+        .and_then(|line| line.strip_prefix("error"))
+    {
         Some(problem) => Err(format!("the records are not sorted: {}", problem.trim()).into()),
         None => Ok(()),
     }

@@ -1,6 +1,8 @@
 //! Counts the words between ASCII white space.
 
-use sengi_mapreduce::{Combiner, Driver, Emit, Fold, Job, Line, Request, Result, TextInput, TextOutput, Values};
+use sengi_mapreduce::{
+    Combiner, Driver, Emit, Fold, Job, Line, Request, Result, TextInput, TextOutput, Values,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,12 +23,19 @@ impl Job for WordCount {
         Fold(|a, b| a + b)
     }
 
-    fn reduce(&mut self, word: &[u8], counts: &mut Values<u64>, out: &mut TextOutput) -> Result<()> {
+    fn reduce(
+        &mut self,
+        word: &[u8],
+        counts: &mut Values<u64>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
         out.write(word, &counts.sum::<u64>())
     }
 }
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let (inputs, output) = driver.inputs_and_output()?;
-    driver.run(Request::new(WordCount, inputs, output)).map(drop)
+    driver
+        .run(Request::new(WordCount, inputs, output))
+        .map(drop)
 }

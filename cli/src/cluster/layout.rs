@@ -81,16 +81,24 @@ impl Layout {
             has_own_keys: None,
             members: Vec::new(),
         };
-        [Role::NameNode, Role::JobTracker].into_iter().try_for_each(|role| layout.add(role, None))?;
+        [Role::NameNode, Role::JobTracker]
+            .into_iter()
+            .try_for_each(|role| layout.add(role, None))?;
         Ok(layout)
     }
 
     fn add(&mut self, role: Role, node: Option<u32>) -> Result<()> {
         let port = u16::try_from(usize::from(self.first_port) + self.members.len()).ok();
-        let port = port
-            .ok_or_else(|| error!(InvalidInput, "the cluster's ports would run past 65535; choose a lower --port"))?;
+        let port = port.ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "the cluster's ports would run past 65535; choose a lower --port"
+            )
+        })?;
         self.members.push(Member {
-            name: node.map_or(role.command().to_owned(), |node| format!("{}-{node}", role.command())),
+            name: node.map_or(role.command().to_owned(), |node| {
+                format!("{}-{node}", role.command())
+            }),
             role,
             node: node.map(|node| format!("node-{node}")),
             rack: node.map(|node| format!("/rack-{}", (node - 1) % self.racks + 1)),
@@ -100,12 +108,17 @@ impl Layout {
     }
 
     pub fn nodes(&self) -> u32 {
-        self.members.iter().filter(|member| member.role == Role::DataNode).count() as u32
+        self.members
+            .iter()
+            .filter(|member| member.role == Role::DataNode)
+            .count() as u32
     }
 
     pub fn grow_to(&mut self, nodes: u32) -> Result<()> {
         for node in self.nodes() + 1..=nodes {
-            [Role::DataNode, Role::TaskTracker].into_iter().try_for_each(|role| self.add(role, Some(node)))?;
+            [Role::DataNode, Role::TaskTracker]
+                .into_iter()
+                .try_for_each(|role| self.add(role, Some(node)))?;
         }
         Ok(())
     }
@@ -116,31 +129,54 @@ impl Layout {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes.context(path.display())?,
         };
-        let layout: Self = serde_json::from_slice(&bytes).map_err(Error::other).context(path.display())?;
-        if layout.format != FORMAT || layout.version != VERSION || layout.members.is_empty() || layout.racks == 0 {
+        let layout: Self = serde_json::from_slice(&bytes)
+            .map_err(Error::other)
+            .context(path.display())?;
+        if layout.format != FORMAT
+            || layout.version != VERSION
+            || layout.members.is_empty()
+            || layout.racks == 0
+        {
             fail!(
                 Unsupported,
                 "{} is not a cluster description of version {VERSION}; use the sengi that wrote it",
                 path.display()
             );
         }
-        let mut layout = Self { folder: folder.to_owned(), ..layout };
-        if layout.has_own_keys.unwrap_or_else(|| layout.seems_to_have_own_keys()) {
-            layout.settings.insert(KEYS.name.to_owned(), layout.own_keys().display().to_string());
+        let mut layout = Self {
+            folder: folder.to_owned(),
+            ..layout
+        };
+        if layout
+            .has_own_keys
+            .unwrap_or_else(|| layout.seems_to_have_own_keys())
+        {
+            layout.settings.insert(
+                KEYS.name.to_owned(),
+                layout.own_keys().display().to_string(),
+            );
         }
         Ok(Some(layout))
     }
 
     /// There are keys here, and the recorded ones are gone, or are in the folder that this one was copied from.
     fn seems_to_have_own_keys(&self) -> bool {
-        let Some(recorded) = self.keys() else { return false };
+        let Some(recorded) = self.keys() else {
+            return false;
+        };
         let is_gone_or_a_clusters = !recorded.exists() || recorded.with_file_name(FILE).exists();
-        recorded.ends_with(OWN_KEYS) && is_gone_or_a_clusters && self.own_keys().join(CLUSTER_KEY_FILE).exists()
+        recorded.ends_with(OWN_KEYS)
+            && is_gone_or_a_clusters
+            && self.own_keys().join(CLUSTER_KEY_FILE).exists()
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
         Self::find(folder)?.ok_or_else(|| {
-            error!(NotFound, "there is no cluster in {}; `sengi cluster start` makes one", folder.display())
+            error!(
+                NotFound,
+                "there is no cluster in {}; `sengi cluster start` makes one",
+                folder.display()
+            )
         })
     }
 
@@ -149,7 +185,9 @@ impl Layout {
         let json = serde_json::to_vec_pretty(self).map_err(Error::other)?;
         durable::replace_with(&self.folder.join(FILE), |writer| {
             if self.keys().is_some() {
-                writer.file().set_permissions(PermissionsExt::from_mode(0o600))?;
+                writer
+                    .file()
+                    .set_permissions(PermissionsExt::from_mode(0o600))?;
             }
             Ok(writer.write_all(&json)?)
         })
@@ -199,9 +237,17 @@ impl Layout {
 
     /// The daemons that these names stand for: all of them if there are none.
     pub fn select(&self, names: &[String]) -> Result<Vec<&Member>> {
-        let is_named = |member: &Member, name: &String| member.name == *name || member.node.as_ref() == Some(name);
-        if let Some(unknown) = names.iter().find(|name| !self.members.iter().any(|member| is_named(member, name))) {
-            fail!(NotFound, "the cluster has no node or daemon called {unknown}; `sengi cluster status` lists them");
+        let is_named = |member: &Member, name: &String| {
+            member.name == *name || member.node.as_ref() == Some(name)
+        };
+        if let Some(unknown) = names
+            .iter()
+            .find(|name| !self.members.iter().any(|member| is_named(member, name)))
+        {
+            fail!(
+                NotFound,
+                "the cluster has no node or daemon called {unknown}; `sengi cluster status` lists them"
+            );
         }
         Ok(self
             .members

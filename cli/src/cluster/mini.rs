@@ -12,10 +12,21 @@ use super::{DEFAULT_NODES, DEFAULT_RACKS};
 use crate::network::Network;
 
 /// Runs `work` with the cluster's address. Its processes and files go afterwards, and on an interruption.
-pub fn with_mini_cluster<T>(settings: &Settings, work: impl FnOnce(String) -> Result<T>) -> Result<T> {
+pub fn with_mini_cluster<T>(
+    settings: &Settings,
+    work: impl FnOnce(String) -> Result<T>,
+) -> Result<T> {
     sengi_net::security::act_with(None)?;
-    let folder = tempfile::Builder::new().prefix("sengi-mini-").tempdir().context("the temporary folder")?;
-    let mut layout = Layout::new(folder.path().to_owned(), Network::default(), DEFAULT_RACKS, 0)?;
+    let folder = tempfile::Builder::new()
+        .prefix("sengi-mini-")
+        .tempdir()
+        .context("the temporary folder")?;
+    let mut layout = Layout::new(
+        folder.path().to_owned(),
+        Network::default(),
+        DEFAULT_RACKS,
+        0,
+    )?;
     layout.grow_to(DEFAULT_NODES)?;
     // The data is a copy that ends with the command, so syncing it would buy nothing. With two replicas on three
     // nodes, where a map runs still matters.
@@ -32,7 +43,9 @@ pub fn with_mini_cluster<T>(settings: &Settings, work: impl FnOnce(String) -> Re
         dismantle(&interrupted);
     })?;
     let mut started = Started::spawn(&layout, listeners, true)?;
-    let outcome = started.wait_until_ready(&layout).and_then(|()| work(layout.namenode()));
+    let outcome = started
+        .wait_until_ready(&layout)
+        .and_then(|()| work(layout.namenode()));
     dismantle(&layout);
     started.kill();
     outcome

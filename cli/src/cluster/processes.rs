@@ -41,7 +41,11 @@ pub fn bind(layout: &mut Layout, is_new: bool) -> Result<Vec<(usize, TcpListener
     Ok(listeners)
 }
 
-fn bind_if_down(layout: &Layout, member: &Member, patience: Duration) -> Result<Option<TcpListener>> {
+fn bind_if_down(
+    layout: &Layout,
+    member: &Member,
+    patience: Duration,
+) -> Result<Option<TcpListener>> {
     let started = Instant::now();
     while layout.pid_of(member).is_none() {
         match layout.network.listen(member.port, &layout.settings()) {
@@ -57,7 +61,8 @@ fn bind_if_down(layout: &Layout, member: &Member, patience: Duration) -> Result<
 fn wait_for_the_dying(layout: &Layout) {
     let started = Instant::now();
     for member in &layout.members {
-        while layout.pid_of(member).is_some_and(has_been_killed) && started.elapsed() < DYING_LIMIT {
+        while layout.pid_of(member).is_some_and(has_been_killed) && started.elapsed() < DYING_LIMIT
+        {
             std::thread::sleep(POLL);
         }
     }
@@ -66,7 +71,9 @@ fn wait_for_the_dying(layout: &Layout) {
 /// SIGKILL stays among a process's pending signals until the process is gone.
 fn has_been_killed(pid: u32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let Some(pending) = status.lines().find_map(|line| line.strip_prefix("ShdPnd:")) else { return false };
+    let Some(pending) = status.lines().find_map(|line| line.strip_prefix("ShdPnd:")) else {
+        return false;
+    };
     let pending = u64::from_str_radix(pending.trim(), 16).unwrap_or(0);
     pending & (1 << (Signal::KILL.as_raw() - 1)) != 0
 }
@@ -79,8 +86,15 @@ pub struct Started {
 
 impl Started {
     /// With `is_tied`, the daemons end when this thread does, however that happens.
-    pub fn spawn(layout: &Layout, listeners: Vec<(usize, TcpListener)>, is_tied: bool) -> Result<Self> {
-        let mut started = Self { daemons: Vec::new(), is_tied };
+    pub fn spawn(
+        layout: &Layout,
+        listeners: Vec<(usize, TcpListener)>,
+        is_tied: bool,
+    ) -> Result<Self> {
+        let mut started = Self {
+            daemons: Vec::new(),
+            is_tied,
+        };
         started.spawn_more(layout, listeners)?;
         Ok(started)
     }
@@ -94,20 +108,43 @@ impl Started {
         durable::create_folder(&layout.logs()).context(layout.folder.display())?;
         for (index, listener) in listeners {
             let member = &layout.members[index];
-            let log = File::options().append(true).create(true).open(layout.log_of(member));
+            let log = File::options()
+                .append(true)
+                .create(true)
+                .open(layout.log_of(member));
             let log = log.with_context(|| layout.log_of(member).display().to_string())?;
             let mut command = Command::new(&program);
-            command.arg(member.role.command()).arg("--dir").arg(layout.folder_of(member)).arg("--listen-on-stdin");
-            command.args(["--cluster", &layout.namenode()]).args(layout.network.as_arguments());
+            command
+                .arg(member.role.command())
+                .arg("--dir")
+                .arg(layout.folder_of(member))
+                .arg("--listen-on-stdin");
+            command
+                .args(["--cluster", &layout.namenode()])
+                .args(layout.network.as_arguments());
             command
                 .args(member.node.iter().flat_map(|node| ["--node", node]))
                 .args(member.rack.iter().flat_map(|rack| ["--rack", rack]));
-            command.args(layout.settings.iter().map(|(name, value)| format!("-D{name}={value}")));
-            command.args(self.is_tied.then(|| format!("--parent={}", std::process::id())));
+            command.args(
+                layout
+                    .settings
+                    .iter()
+                    .map(|(name, value)| format!("-D{name}={value}")),
+            );
+            command.args(
+                self.is_tied
+                    .then(|| format!("--parent={}", std::process::id())),
+            );
             // Scripts in tasks call `hadoop`.
             let path = std::env::var_os("PATH").unwrap_or_default();
-            let folders = [layout.hadoop_home().join("bin")].into_iter().chain(std::env::split_paths(&path));
-            command.envs(std::env::join_paths(folders).ok().map(|path| ("PATH", path)));
+            let folders = [layout.hadoop_home().join("bin")]
+                .into_iter()
+                .chain(std::env::split_paths(&path));
+            command.envs(
+                std::env::join_paths(folders)
+                    .ok()
+                    .map(|path| ("PATH", path)),
+            );
             // In a group of its own, Ctrl-C in the terminal that started it does not reach it.
             command
                 .process_group(0)
@@ -115,7 +152,8 @@ impl Started {
                 .stdin(OwnedFd::from(listener))
                 .stdout(log.try_clone()?)
                 .stderr(log);
-            self.daemons.push((member.clone(), command.spawn().context(program.display())?));
+            self.daemons
+                .push((member.clone(), command.spawn().context(program.display())?));
         }
         Ok(())
     }
@@ -123,7 +161,10 @@ impl Started {
     /// Starts the daemons that were up when this command began, and have ended since.
     fn replace_the_ended(&mut self, layout: &Layout) -> Result<()> {
         for (index, member) in layout.members.iter().enumerate() {
-            let is_ours = self.daemons.iter().any(|(started, _)| started.name == member.name);
+            let is_ours = self
+                .daemons
+                .iter()
+                .any(|(started, _)| started.name == member.name);
             if !is_ours && let Some(listener) = bind_if_down(layout, member, PORT_LINGER)? {
                 self.spawn_more(layout, vec![(index, listener)])?;
             }
@@ -136,9 +177,15 @@ impl Started {
         for (member, child) in &mut self.daemons {
             if let Some(status) = child.try_wait()? {
                 let log = std::fs::read_to_string(layout.log_of(member)).unwrap_or_default();
-                let cause =
-                    log.lines().last().map_or(status.to_string(), |line| line.trim_start_matches("sengi: ").to_owned());
-                fail!(Other, "{} has stopped: {cause} (its log is {})", member.name, layout.log_of(member).display());
+                let cause = log.lines().last().map_or(status.to_string(), |line| {
+                    line.trim_start_matches("sengi: ").to_owned()
+                });
+                fail!(
+                    Other,
+                    "{} has stopped: {cause} (its log is {})",
+                    member.name,
+                    layout.log_of(member).display()
+                );
             }
         }
         Ok(())
@@ -146,9 +193,17 @@ impl Started {
 
     /// Waits until the cluster takes writes and jobs, on all its nodes.
     pub fn wait_until_ready(&mut self, layout: &Layout) -> Result<()> {
-        let connect = |role, member| Connection::new(role, &layout.address(member), &sengi_net::security::own_user());
-        let (namenode, jobtracker) =
-            (connect("NameNode", &layout.members[0])?, connect("JobTracker", &layout.members[1])?);
+        let connect = |role, member| {
+            Connection::new(
+                role,
+                &layout.address(member),
+                &sengi_net::security::own_user(),
+            )
+        };
+        let (namenode, jobtracker) = (
+            connect("NameNode", &layout.members[0])?,
+            connect("JobTracker", &layout.members[1])?,
+        );
         let started = Instant::now();
         let mut has_explained = false;
         loop {
@@ -156,30 +211,46 @@ impl Started {
             self.replace_the_ended(layout)?;
             match readiness(layout, &namenode, &jobtracker) {
                 Ok(()) => return Ok(()),
-                Err(error) if error.kind() != sengi_base::ErrorKind::Unavailable => return Err(error),
-                Err(error) if started.elapsed() > START_LIMIT => return Err(error).context("the cluster is not ready"),
+                Err(error) if error.kind() != sengi_base::ErrorKind::Unavailable => {
+                    return Err(error);
+                }
+                Err(error) if started.elapsed() > START_LIMIT => {
+                    return Err(error).context("the cluster is not ready");
+                }
                 Err(error) if started.elapsed() > QUIET_WAIT && !has_explained => {
                     terminal::note(&format!("waiting: {error}"));
                     has_explained = true;
                 }
-                Err(_) => std::thread::sleep(POLL.max(started.elapsed() / 20).min(Duration::from_millis(200))),
+                Err(_) => std::thread::sleep(
+                    POLL.max(started.elapsed() / 20)
+                        .min(Duration::from_millis(200)),
+                ),
             }
         }
     }
 
     pub fn reap(self) {
-        self.daemons.into_iter().for_each(|(_, mut child)| drop(child.wait()));
+        self.daemons
+            .into_iter()
+            .for_each(|(_, mut child)| drop(child.wait()));
     }
 
     pub fn kill(mut self) {
-        self.daemons.iter_mut().for_each(|(_, child)| drop(child.kill()));
+        self.daemons
+            .iter_mut()
+            .for_each(|(_, child)| drop(child.kill()));
         self.reap();
     }
 }
 
 fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) -> Result<()> {
     let absentee = |present: &[String]| {
-        layout.members.iter().filter_map(|it| it.node.as_ref()).find(|it| !present.contains(it)).cloned()
+        layout
+            .members
+            .iter()
+            .filter_map(|it| it.node.as_ref())
+            .find(|it| !present.contains(it))
+            .cloned()
     };
     let cluster = namenode.call(DescribeRequest {})?;
     if let Some(node) = absentee(&cluster.connected_nodes) {
@@ -191,12 +262,23 @@ fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) ->
     match cluster.safe_mode {
         Some(reason) if cluster.safe_mode_is_passing => fail!(Unavailable, "{reason}"),
         Some(reason) => fail!(SafeMode, "the NameNode is read-only: {reason}"),
-        None if cluster.jobtracker.is_none() => fail!(Unavailable, "the JobTracker has not announced itself"),
+        None if cluster.jobtracker.is_none() => {
+            fail!(Unavailable, "the JobTracker has not announced itself")
+        }
         None => {}
     }
-    let trackers: Vec<String> =
-        jobtracker.call(ListTrackersRequest {})?.trackers.into_iter().map(|it| it.node).collect();
-    absentee(&trackers).map_or(Ok(()), |node| Err(error!(Unavailable, "the TaskTracker of {node} has not registered")))
+    let trackers: Vec<String> = jobtracker
+        .call(ListTrackersRequest {})?
+        .trackers
+        .into_iter()
+        .map(|it| it.node)
+        .collect();
+    absentee(&trackers).map_or(Ok(()), |node| {
+        Err(error!(
+            Unavailable,
+            "the TaskTracker of {node} has not registered"
+        ))
+    })
 }
 
 /// Asks daemons to stop, kills those that do not, and returns how many were running.
@@ -207,13 +289,20 @@ pub fn stop(layout: &Layout, members: &[&Member]) -> Result<usize> {
     let mut in_order = members.to_vec();
     in_order.sort_by_key(|member| member.role != Role::JobTracker && member.role != Role::NameNode);
     for signals in [&[Signal::TERM, Signal::CONT][..], &[Signal::KILL]] {
-        for pid in in_order.iter().filter_map(|member| Pid::from_raw(layout.pid_of(member)? as i32)) {
-            let _ = signals.iter().try_for_each(|&signal| rustix::process::kill_process(pid, signal));
+        for pid in in_order
+            .iter()
+            .filter_map(|member| Pid::from_raw(layout.pid_of(member)? as i32))
+        {
+            let _ = signals
+                .iter()
+                .try_for_each(|&signal| rustix::process::kill_process(pid, signal));
         }
         let started = Instant::now();
         while running().next().is_some() && started.elapsed() < STOP_LIMIT {
             std::thread::sleep(POLL);
         }
     }
-    running().next().map_or(Ok(count), |pid| Err(error!(Busy, "process {pid} does not stop")))
+    running().next().map_or(Ok(count), |pid| {
+        Err(error!(Busy, "process {pid} does not stop"))
+    })
 }

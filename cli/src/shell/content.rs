@@ -21,12 +21,15 @@ fn open(item: &Item) -> Result<sengi_client::Reader> {
 /// Writes past the line buffer of the standard library's stdout.
 fn print(shell: &mut Shell, reader: &mut dyn BufRead) -> Result<u64> {
     shell.out.flush()?;
-    let mut raw = std::fs::File::from(std::os::fd::AsFd::as_fd(shell.out.get_ref()).try_clone_to_owned()?);
+    let mut raw =
+        std::fs::File::from(std::os::fd::AsFd::as_fd(shell.out.get_ref()).try_clone_to_owned()?);
     pour(reader, &mut raw, |_| {})
 }
 
 pub fn cat(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    Ok(shell.for_each(&arguments.operands, false, |shell, item| print(shell, &mut open(item)?).map(drop))?)
+    Ok(shell.for_each(&arguments.operands, false, |shell, item| {
+        print(shell, &mut open(item)?).map(drop)
+    })?)
 }
 
 pub fn text(shell: &mut Shell, arguments: Arguments) -> Outcome {
@@ -35,7 +38,9 @@ pub fn text(shell: &mut Shell, arguments: Arguments) -> Outcome {
         Codec::refuse_java_formats(reader.fill_buf()?).context(&item.shown)?;
         let is_gzip = reader.fill_buf()?.starts_with(&[0x1f, 0x8b]);
         match Codec::of_file(item.path()).or(is_gzip.then_some(Codec::Gzip)) {
-            Some(codec) => print(shell, &mut codec.decode(reader)?).context(&item.shown).map(drop),
+            Some(codec) => print(shell, &mut codec.decode(reader)?)
+                .context(&item.shown)
+                .map(drop),
             None => print(shell, &mut reader).map(drop),
         }
     })?)
@@ -55,7 +60,8 @@ pub fn tail(shell: &mut Shell, arguments: Arguments) -> Outcome {
         let mut reader = open(item)?;
         let mut position = reader.length().saturating_sub(EXCERPT);
         loop {
-            position = reader.seek(SeekFrom::Start(position.min(reader.length())))? + print(shell, &mut reader)?;
+            position = reader.seek(SeekFrom::Start(position.min(reader.length())))?
+                + print(shell, &mut reader)?;
             if !arguments.has("f") {
                 return Ok(());
             }
@@ -68,11 +74,20 @@ pub fn tail(shell: &mut Shell, arguments: Arguments) -> Outcome {
 pub fn checksum(shell: &mut Shell, arguments: Arguments) -> Outcome {
     Ok(shell.for_each(&arguments.operands, false, |shell, item| {
         item.require_file()?;
-        let checksum = item.fs.cluster().ok().map(|cluster| cluster.checksum(item.path())).transpose()?;
-        let checksum =
-            checksum.map_or("NONE\t".to_owned(), |it| format!("{}\t{}", it.algorithm, hex::encode(it.bytes)));
-        let block_size =
-            if arguments.has("v") { format!("\tBlockSize={}", item.status.block_size) } else { String::new() };
+        let checksum = item
+            .fs
+            .cluster()
+            .ok()
+            .map(|cluster| cluster.checksum(item.path()))
+            .transpose()?;
+        let checksum = checksum.map_or("NONE\t".to_owned(), |it| {
+            format!("{}\t{}", it.algorithm, hex::encode(it.bytes))
+        });
+        let block_size = if arguments.has("v") {
+            format!("\tBlockSize={}", item.status.block_size)
+        } else {
+            String::new()
+        };
         shell.say(format_args!("{}\t{checksum}{block_size}", item.shown))
     })?)
 }

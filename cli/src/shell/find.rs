@@ -15,14 +15,20 @@ enum Step {
 fn parse(words: &[String]) -> Result<Vec<Step>, Stop> {
     let (mut steps, mut words) = (Vec::new(), words.iter());
     while let Some(word) = words.next() {
-        let mut pattern = || words.next().ok_or_else(|| Stop::Misuse(format!("{word} needs a pattern")));
+        let mut pattern = || {
+            words
+                .next()
+                .ok_or_else(|| Stop::Misuse(format!("{word} needs a pattern")))
+        };
         match word.as_str() {
             "-a" | "-and" => {}
             "-name" => steps.push(Step::Name(pattern()?.clone())),
             "-iname" => steps.push(Step::AnyCaseName(pattern()?.to_lowercase())),
             "-print" => steps.push(Step::Print('\n')),
             "-print0" => steps.push(Step::Print('\0')),
-            _ => return Err(sengi_base::error!(InvalidInput, "Unexpected argument: {word}").into()),
+            _ => {
+                return Err(sengi_base::error!(InvalidInput, "Unexpected argument: {word}").into());
+            }
         }
     }
     if !steps.iter().any(|step| matches!(step, Step::Print(_))) {
@@ -32,19 +38,29 @@ fn parse(words: &[String]) -> Result<Vec<Step>, Stop> {
 }
 
 pub fn find(shell: &mut Shell, mut arguments: Arguments) -> Outcome {
-    let paths = arguments.operands.iter().take_while(|word| !word.starts_with('-')).count();
+    let paths = arguments
+        .operands
+        .iter()
+        .take_while(|word| !word.starts_with('-'))
+        .count();
     let steps = parse(&arguments.operands.split_off(paths))?;
-    Ok(shell.for_each(&arguments.operands_or("."), true, |shell, item| {
-        for step in &steps {
-            let holds = match step {
-                Step::Name(pattern) => matches(pattern, item.status.name())?,
-                Step::AnyCaseName(pattern) => matches(pattern, &item.status.name().to_lowercase())?,
-                Step::Print(end) => shell.print(format_args!("{}{end}", item.shown)).map(|()| true)?,
-            };
-            if !holds {
-                break;
+    Ok(
+        shell.for_each(&arguments.operands_or("."), true, |shell, item| {
+            for step in &steps {
+                let holds = match step {
+                    Step::Name(pattern) => matches(pattern, item.status.name())?,
+                    Step::AnyCaseName(pattern) => {
+                        matches(pattern, &item.status.name().to_lowercase())?
+                    }
+                    Step::Print(end) => shell
+                        .print(format_args!("{}{end}", item.shown))
+                        .map(|()| true)?,
+                };
+                if !holds {
+                    break;
+                }
             }
-        }
-        Ok(())
-    })?)
+            Ok(())
+        })?,
+    )
 }

@@ -25,14 +25,22 @@ struct Lister<'a> {
 
 impl Lister<'_> {
     fn time(&self, status: &FileStatus) -> u64 {
-        if self.arguments.has("u") { status.accessed_ms } else { status.modified_ms }
+        if self.arguments.has("u") {
+            status.accessed_ms
+        } else {
+            status.modified_ms
+        }
     }
 
     fn list_folder(&mut self, shell: &mut Shell, folder: &Item) -> Result<()> {
-        let Some(mut items) = shell.tolerate(folder.children())? else { return Ok(()) };
+        let Some(mut items) = shell.tolerate(folder.children())? else {
+            return Ok(());
+        };
         let has = |option| self.arguments.has(option);
         if has("R") {
-            return items.chunks(GROUP).try_for_each(|group| self.list(shell, group));
+            return items
+                .chunks(GROUP)
+                .try_for_each(|group| self.list(shell, group));
         }
         if !has("C") && !items.is_empty() {
             shell.say(format_args!("Found {} items", items.len()))?;
@@ -68,15 +76,35 @@ impl Lister<'_> {
     }
 
     fn line(&self, Item { status, shown, .. }: &Item) -> String {
-        let shown = if self.hides_controls { shown.replace(char::is_control, "?") } else { shown.clone() };
+        let shown = if self.hides_controls {
+            shown.replace(char::is_control, "?")
+        } else {
+            shown.clone()
+        };
         if self.arguments.has("C") {
             return shown;
         }
-        let FileStatus { is_directory, length, owner, group, .. } = status;
-        let replication = if *is_directory { "-".to_owned() } else { status.replication.to_string() };
-        let size = if self.arguments.has("h") { binary_size(*length) } else { length.to_string() };
-        let (mode, time) =
-            (mode_letters(*is_directory, status.mode), format_time(self.time(status), &self.zone, "%Y-%m-%d %H:%M"));
+        let FileStatus {
+            is_directory,
+            length,
+            owner,
+            group,
+            ..
+        } = status;
+        let replication = if *is_directory {
+            "-".to_owned()
+        } else {
+            status.replication.to_string()
+        };
+        let size = if self.arguments.has("h") {
+            binary_size(*length)
+        } else {
+            length.to_string()
+        };
+        let (mode, time) = (
+            mode_letters(*is_directory, status.mode),
+            format_time(self.time(status), &self.zone, "%Y-%m-%d %H:%M"),
+        );
         let [a, b, c, d] = self.widths;
         format!("{mode} {replication:>a$} {owner:b$} {group:c$} {size:>d$} {time} {shown}")
     }
@@ -84,14 +112,21 @@ impl Lister<'_> {
 
 pub fn ls(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let hides_controls = arguments.has("q") || shell.is_on_terminal;
-    let mut lister = Lister { arguments: &arguments, zone: TimeZone::system(), widths: [3, 0, 0, 10], hides_controls };
-    Ok(shell.for_each(&arguments.operands_or("."), false, |shell, item| {
-        if item.status.is_directory && !arguments.has("d") {
-            lister.list_folder(shell, item)
-        } else {
-            lister.list(shell, std::slice::from_ref(item))
-        }
-    })?)
+    let mut lister = Lister {
+        arguments: &arguments,
+        zone: TimeZone::system(),
+        widths: [3, 0, 0, 10],
+        hides_controls,
+    };
+    Ok(
+        shell.for_each(&arguments.operands_or("."), false, |shell, item| {
+            if item.status.is_directory && !arguments.has("d") {
+                lister.list_folder(shell, item)
+            } else {
+                lister.list(shell, std::slice::from_ref(item))
+            }
+        })?,
+    )
 }
 
 fn describe(format: &str, status: &FileStatus) -> String {
@@ -103,7 +138,12 @@ fn describe(format: &str, status: &FileStatus) -> String {
             Some('a') => format!("{:o}", status.mode),
             Some('A') => mode_letters(false, status.mode)[1..].to_owned(),
             Some('b') => status.length.to_string(),
-            Some('F') => if status.is_directory { "directory" } else { "regular file" }.to_owned(),
+            Some('F') => if status.is_directory {
+                "directory"
+            } else {
+                "regular file"
+            }
+            .to_owned(),
             Some('g') => status.group.clone(),
             Some('n') => status.name().to_owned(),
             Some('o') => status.block_size.to_string(),
@@ -121,23 +161,34 @@ fn describe(format: &str, status: &FileStatus) -> String {
 
 pub fn stat(shell: &mut Shell, Arguments { operands, .. }: Arguments) -> Outcome {
     let (format, paths) = match &operands[..] {
-        [format, paths @ ..] if format.contains('%') && !paths.is_empty() => (format.as_str(), paths),
+        [format, paths @ ..] if format.contains('%') && !paths.is_empty() => {
+            (format.as_str(), paths)
+        }
         paths => ("%y", paths),
     };
-    Ok(shell.for_each(paths, false, |shell, item| shell.say(describe(format, &item.status)))?)
+    Ok(shell.for_each(paths, false, |shell, item| {
+        shell.say(describe(format, &item.status))
+    })?)
 }
 
 fn may(item: &Item, access: rustix::fs::Access) -> Result<bool> {
-    let Ok(cluster) = item.fs.cluster() else { return Ok(rustix::fs::access(item.path(), access).is_ok()) };
-    match cluster.namenode().call(CheckAccessRequest { path: item.path().to_owned(), access: access.bits() }) {
+    let Ok(cluster) = item.fs.cluster() else {
+        return Ok(rustix::fs::access(item.path(), access).is_ok());
+    };
+    match cluster.namenode().call(CheckAccessRequest {
+        path: item.path().to_owned(),
+        access: access.bits(),
+    }) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
         checked => checked.map(|_| true),
     }
 }
 
 pub fn test(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let [flag] =
-        ["d", "e", "f", "s", "z", "w", "r"].into_iter().filter(|flag| arguments.has(flag)).collect::<Vec<_>>()[..]
+    let [flag] = ["d", "e", "f", "s", "z", "w", "r"]
+        .into_iter()
+        .filter(|flag| arguments.has(flag))
+        .collect::<Vec<_>>()[..]
     else {
         return Err(Stop::Misuse("exactly one test flag is needed".to_owned()));
     };

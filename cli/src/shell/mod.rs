@@ -63,7 +63,9 @@ impl Shell {
             return Ok(write!(self.out, "{text}")?);
         }
         let steers = |letter: char| letter.is_control() && !matches!(letter, '\t' | '\n' | '\0');
-        Ok(self.out.write_all(text.to_string().replace(steers, "?").as_bytes())?)
+        Ok(self
+            .out
+            .write_all(text.to_string().replace(steers, "?").as_bytes())?)
     }
 
     /// Reports the failure of one path, so that the command can go on with the next.
@@ -93,16 +95,23 @@ pub fn run(mut generic: Generic, words: Vec<String>) -> ExitCode {
         commands::usages().for_each(|line| terminal::note(&line));
         return ExitCode::from(MISUSE);
     };
-    let name = if matches!(name.as_str(), "--help" | "-h") { "-help" } else { name };
+    let name = if matches!(name.as_str(), "--help" | "-h") {
+        "-help"
+    } else {
+        name
+    };
     let (default_fs, settings) = (generic.default_fs(), generic.settings);
     let Some(command) = commands::find(name).filter(|_| name.starts_with('-')) else {
-        let hint =
-            commands::find(name).map_or("`sengi fs -help` lists them".to_owned(), |_| format!("did you mean -{name}?"));
+        let hint = commands::find(name).map_or("`sengi fs -help` lists them".to_owned(), |_| {
+            format!("did you mean -{name}?")
+        });
         terminal::note(&format!("{name}: Unknown command; {hint}"));
         return ExitCode::from(MISUSE);
     };
-    let (out, is_on_terminal) =
-        (BufWriter::with_capacity(64 << 10, std::io::stdout()), std::io::stdout().is_terminal());
+    let (out, is_on_terminal) = (
+        BufWriter::with_capacity(64 << 10, std::io::stdout()),
+        std::io::stdout().is_terminal(),
+    );
     let mut shell = Shell {
         command: command.name,
         default_fs,
@@ -112,13 +121,17 @@ pub fn run(mut generic: Generic, words: Vec<String>) -> ExitCode {
         is_on_terminal,
         has_failed: false,
     };
-    let outcome = Arguments::parse(command, words).and_then(|arguments| (command.run)(&mut shell, arguments));
+    let outcome =
+        Arguments::parse(command, words).and_then(|arguments| (command.run)(&mut shell, arguments));
     let flushed = shell.out.flush();
     match outcome.and(flushed.map_err(Stop::from)) {
         Ok(()) => ExitCode::from(u8::from(shell.has_failed)),
         Err(Stop::Failed(error)) => terminal::fail(command.name, &error),
         Err(Stop::Misuse(why)) => {
-            terminal::note(&format!("{name}: {why}; usage: sengi fs {}", command.usage()));
+            terminal::note(&format!(
+                "{name}: {why}; usage: sengi fs {}",
+                command.usage()
+            ));
             ExitCode::from(MISUSE)
         }
     }

@@ -8,8 +8,16 @@ pub fn apply(text: &str, old: u32, is_directory: bool) -> Option<u32> {
     text.split(',').try_fold(old, |mode, clause| {
         let (who, rest) = clause.trim().split_at(clause.trim().find(['+', '-', '='])?);
         let (operator, letters) = rest.split_at(1);
-        let class = |letter| "ugoa".find(letter).map(|index| [0o700, 0o070, 0o1007, 0o1777][index]);
-        let scope = who.chars().try_fold(if who.is_empty() { 0o1777 } else { 0 }, |all, it| Some(all | class(it)?))?;
+        let class = |letter| {
+            "ugoa"
+                .find(letter)
+                .map(|index| [0o700, 0o070, 0o1007, 0o1777][index])
+        };
+        let scope = who
+            .chars()
+            .try_fold(if who.is_empty() { 0o1777 } else { 0 }, |all, it| {
+                Some(all | class(it)?)
+            })?;
         let bits = letters.chars().try_fold(0, |all, letter| match letter {
             'r' => Some(all | 0o444),
             'w' => Some(all | 0o222),
@@ -35,8 +43,14 @@ mod tests {
     fn symbolic_and_octal_modes_change_what_they_name() {
         assert_eq!(apply("g+w,o-rx", 0o755, false), Some(0o770));
         assert_eq!(apply("go=", 0o755, false), Some(0o700));
-        assert_eq!([false, true].map(|is_directory| apply("a+X", 0o644, is_directory)), [Some(0o644), Some(0o755)]);
+        assert_eq!(
+            [false, true].map(|is_directory| apply("a+X", 0o644, is_directory)),
+            [Some(0o644), Some(0o755)]
+        );
         assert_eq!(apply("+t", 0o777, true), Some(0o1777));
-        assert_eq!(["999", "7", "u+", "z+r", ""].map(|text| apply(text, 0, false)), [None; 5]);
+        assert_eq!(
+            ["999", "7", "u+", "z+r", ""].map(|text| apply(text, 0, false)),
+            [None; 5]
+        );
     }
 }

@@ -10,10 +10,18 @@ use super::{Outcome, Shell};
 pub fn mkdir(shell: &mut Shell, arguments: Arguments) -> Outcome {
     for operand in &arguments.operands {
         let outcome = shell.place(operand).and_then(|Place { fs, path, shown }| {
-            let made = if arguments.has("p") { fs.create_dir_all(&path) } else { fs.create_dir(&path) };
-            made.map_err(
-                |error| if error.kind() == ErrorKind::AlreadyExists { problem(error.kind(), &shown) } else { error },
-            )
+            let made = if arguments.has("p") {
+                fs.create_dir_all(&path)
+            } else {
+                fs.create_dir(&path)
+            };
+            made.map_err(|error| {
+                if error.kind() == ErrorKind::AlreadyExists {
+                    problem(error.kind(), &shown)
+                } else {
+                    error
+                }
+            })
         });
         shell.tolerate(outcome)?;
     }
@@ -27,7 +35,9 @@ pub fn rmdir(shell: &mut Shell, arguments: Arguments) -> Outcome {
         }
         match item.fs.remove(item.path()) {
             Err(error) if error.kind() != ErrorKind::DirectoryNotEmpty => Err(error),
-            Err(error) if !arguments.has("-ignore-fail-on-non-empty") => Err(problem(error.kind(), &item.shown)),
+            Err(error) if !arguments.has("-ignore-fail-on-non-empty") => {
+                Err(problem(error.kind(), &item.shown))
+            }
             _ => Ok(()),
         }
     })?)
@@ -41,7 +51,12 @@ pub struct Destination {
 
 impl Destination {
     /// Several sources need a folder that exists.
-    pub fn of(shell: &mut Shell, argument: &str, otherwise: Location, sources: usize) -> Result<Self> {
+    pub fn of(
+        shell: &mut Shell,
+        argument: &str,
+        otherwise: Location,
+        sources: usize,
+    ) -> Result<Self> {
         let mut place = shell.place_in(argument, otherwise)?;
         let mut found = place.find()?;
         if found.is_none() && place.path.contains(['*', '?', '[', '{']) {
@@ -54,12 +69,19 @@ impl Destination {
         match found.map(|status| status.is_directory) {
             None if sources > 1 => Err(problem(ErrorKind::NotFound, argument)),
             Some(false) if sources > 1 => Err(problem(ErrorKind::NotADirectory, argument)),
-            is_folder => Ok(Self { place, is_folder: is_folder == Some(true) }),
+            is_folder => Ok(Self {
+                place,
+                is_folder: is_folder == Some(true),
+            }),
         }
     }
 
     pub fn for_name(&self, name: &str) -> Place {
-        if self.is_folder { self.place.child(name) } else { self.place.clone() }
+        if self.is_folder {
+            self.place.child(name)
+        } else {
+            self.place.clone()
+        }
     }
 }
 
@@ -69,9 +91,16 @@ pub fn mv(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> Outco
     let destination = Destination::of(shell, &last, Location::Unspecified, sources.len())?;
     for source in sources {
         let target = destination.for_name(source.status.name());
-        let moved = target.fs.uri(&target.path).and_then(|uri| source.fs.rename(source.path(), &uri));
+        let moved = target
+            .fs
+            .uri(&target.path)
+            .and_then(|uri| source.fs.rename(source.path(), &uri));
         shell.tolerate(moved.map_err(|it| {
-            if it.kind() == ErrorKind::AlreadyExists { problem(it.kind(), &target.shown) } else { it }
+            if it.kind() == ErrorKind::AlreadyExists {
+                problem(it.kind(), &target.shown)
+            } else {
+                it
+            }
         }))?;
     }
     Ok(())

@@ -11,7 +11,10 @@ use crate::terminal;
 use crate::trash::{self, Trash};
 
 fn is_confirmed(shell: &Shell, item: &Item) -> Result<bool> {
-    let settings = item.fs.cluster().map_or(&shell.settings, |cluster| cluster.settings());
+    let settings = item
+        .fs
+        .cluster()
+        .map_or(&shell.settings, |cluster| cluster.settings());
     let limit = settings.get(&SAFE_DELETE_LIMIT);
     let files = item.fs.summarize(item.path())?.files;
     if limit == 0 || files <= limit {
@@ -32,9 +35,14 @@ fn move_to_trash(shell: &Shell, item: &Item) -> Result<bool> {
     if trash.holds(item.path()) {
         return Ok(false);
     }
-    let advise = |error: Error| error.reworded(|cause| format!("{cause}. Consider using -skipTrash option"));
+    let advise =
+        |error: Error| error.reworded(|cause| format!("{cause}. Consider using -skipTrash option"));
     let moved = trash.move_in(item.path()).map_err(advise)?;
-    terminal::note(&format!("Moved: '{}' to trash at: {}", item.fs.uri(item.path())?, item.fs.uri(&moved)?));
+    terminal::note(&format!(
+        "Moved: '{}' to trash at: {}",
+        item.fs.uri(item.path())?,
+        item.fs.uri(&moved)?
+    ));
     Ok(true)
 }
 

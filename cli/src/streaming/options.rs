@@ -25,7 +25,10 @@ Usage: sengi run [--local | --mini-cluster] streaming OPTIONS
 
 /// Gives the old spellings of the generic options their current ones.
 pub fn modernise(word: String) -> String {
-    match word.strip_prefix('-').map(|name| name.trim_start_matches('-')) {
+    match word
+        .strip_prefix('-')
+        .map(|name| name.trim_start_matches('-'))
+    {
         Some("jobconf") => "-D".to_owned(),
         Some("dfs" | "fs") => "-fs".to_owned(),
         Some("additionalconfspec" | "conf") => "-conf".to_owned(),
@@ -40,7 +43,10 @@ fn split_paths(list: &str) -> Vec<String> {
         depth += i32::from(character == '{') - i32::from(character == '}');
         character == ',' && depth <= 0
     });
-    paths.filter(|path| !path.is_empty()).map(str::to_owned).collect()
+    paths
+        .filter(|path| !path.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 #[derive(Default)]
@@ -62,8 +68,14 @@ impl Invocation {
     pub fn parse(words: Vec<String>, settings: &mut Settings) -> Result<Self> {
         let (mut parsed, mut words) = (Self::default(), words.into_iter().peekable());
         while let Some(word) = words.next() {
-            let Some(option) = word.strip_prefix('-').map(|name| name.trim_start_matches('-')) else {
-                fail!(InvalidInput, "{word:?} belongs to no option; quote a command that has arguments");
+            let Some(option) = word
+                .strip_prefix('-')
+                .map(|name| name.trim_start_matches('-'))
+            else {
+                fail!(
+                    InvalidInput,
+                    "{word:?} belongs to no option; quote a command that has arguments"
+                );
             };
             match option {
                 "lazyOutput" => settings.set(settings::LAZY_OUTPUT.name, true)?,
@@ -71,11 +83,12 @@ impl Invocation {
                 "help" | "h" | "info" => parsed.wants_help = true,
                 "verbose" | "debug" => {}
                 _ => {
-                    let (option, attached) =
-                        option.split_once('=').map_or((option, None), |it| (it.0, Some(it.1.to_owned())));
+                    let (option, attached) = option
+                        .split_once('=')
+                        .map_or((option, None), |it| (it.0, Some(it.1.to_owned())));
                     parsed.take(option, attached.or_else(|| words.next()), settings)?;
-                    while let Some(more) =
-                        words.next_if(|it| matches!(option, "input" | "file") && !it.starts_with('-'))
+                    while let Some(more) = words
+                        .next_if(|it| matches!(option, "input" | "file") && !it.starts_with('-'))
                     {
                         parsed.take(option, Some(more), settings)?;
                     }
@@ -83,22 +96,41 @@ impl Invocation {
             }
         }
         let listed = |names: [&str; 2]| {
-            names.iter().filter_map(|it| settings.text(it)).flat_map(split_paths).collect::<Vec<_>>()
+            names
+                .iter()
+                .filter_map(|it| settings.text(it))
+                .flat_map(split_paths)
+                .collect::<Vec<_>>()
         };
-        parsed.files.extend(listed(["mapreduce.job.cache.files", "mapred.cache.files"]));
-        parsed.archives.extend(listed(["mapreduce.job.cache.archives", "mapred.cache.archives"]));
-        if parsed.steps[2].take_if(|reducer| reducer == "NONE").is_some() {
+        parsed
+            .files
+            .extend(listed(["mapreduce.job.cache.files", "mapred.cache.files"]));
+        parsed.archives.extend(listed([
+            "mapreduce.job.cache.archives",
+            "mapred.cache.archives",
+        ]));
+        if parsed.steps[2]
+            .take_if(|reducer| reducer == "NONE")
+            .is_some()
+        {
             settings.set(settings::REDUCES.name, 0)?;
         }
         if !parsed.wants_help && (parsed.inputs.is_empty() || parsed.output.is_empty()) {
-            fail!(InvalidInput, "-input and -output are required; -help lists the options");
+            fail!(
+                InvalidInput,
+                "-input and -output are required; -help lists the options"
+            );
         }
         Ok(parsed)
     }
 
     fn take(&mut self, option: &str, value: Option<String>, settings: &mut Settings) -> Result<()> {
-        let value =
-            value.ok_or_else(|| error!(InvalidInput, "-{option} is no option, or needs a value; -help lists them"))?;
+        let value = value.ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "-{option} is no option, or needs a value; -help lists them"
+            )
+        })?;
         match option {
             "input" => self.inputs.extend(split_paths(&value)),
             "output" => self.output = value,
@@ -109,22 +141,38 @@ impl Invocation {
             "files" | "cacheFile" => self.files.extend(split_paths(&value)),
             "archives" | "cacheArchive" => self.archives.extend(split_paths(&value)),
             "cmdenv" => match value.split_once('=') {
-                Some((name, value)) if !name.is_empty() => self.variables.push((name.to_owned(), value.to_owned())),
-                _ => fail!(InvalidInput, "bad -cmdenv {value:?}: write it as NAME=VALUE"),
+                Some((name, value)) if !name.is_empty() => {
+                    self.variables.push((name.to_owned(), value.to_owned()))
+                }
+                _ => fail!(
+                    InvalidInput,
+                    "bad -cmdenv {value:?}: write it as NAME=VALUE"
+                ),
             },
             "numReduceTasks" => settings.assign(&format!("{}={value}", settings::REDUCES.name))?,
             "inputformat" => settings.set(settings::INPUT_FORMAT.name, value)?,
             "outputformat" => settings.set(settings::OUTPUT_FORMAT.name, value)?,
             "partitioner" => settings.set(settings::PARTITIONER.name, value)?,
             "io" => {
-                for stream in ["stream.map.input", "stream.map.output", "stream.reduce.input", "stream.reduce.output"] {
+                for stream in [
+                    "stream.map.input",
+                    "stream.map.output",
+                    "stream.reduce.input",
+                    "stream.reduce.output",
+                ] {
                     settings.set(stream, &value)?;
                 }
             }
             // The NameNode knows where the JobTracker is.
             "jt" => self.is_local = value == "local",
-            "libjars" | "inputreader" => fail!(Unsupported, "-{option} {value}: sengi runs no Java jars or classes"),
-            "tokenCacheFile" => fail!(Unsupported, "-{option} is not supported: sengi has no delegation tokens"),
+            "libjars" | "inputreader" => fail!(
+                Unsupported,
+                "-{option} {value}: sengi runs no Java jars or classes"
+            ),
+            "tokenCacheFile" => fail!(
+                Unsupported,
+                "-{option} is not supported: sengi has no delegation tokens"
+            ),
             "mapdebug" | "reducedebug" => {
                 fail!(
                     Unsupported,

@@ -12,7 +12,11 @@ const MAPPED_WINDOW: usize = 1 << 20;
 
 pub(crate) enum Source {
     Cluster(Box<ClusterReader>),
-    Local { file: BufReader<File>, path: String, length: u64 },
+    Local {
+        file: BufReader<File>,
+        path: String,
+        length: u64,
+    },
     Mapped(io::Cursor<memmap2::Mmap>),
 }
 
@@ -54,7 +58,11 @@ impl BufRead for Reader {
         Ok(match &mut self.0 {
             Source::Cluster(reader) => reader.fill()?,
             Source::Local { file, path, .. } => file.fill_buf().context(path)?,
-            Source::Mapped(map) => map.fill_buf()?.chunks(MAPPED_WINDOW).next().unwrap_or_default(),
+            Source::Mapped(map) => map
+                .fill_buf()?
+                .chunks(MAPPED_WINDOW)
+                .next()
+                .unwrap_or_default(),
         })
     }
 
@@ -78,7 +86,12 @@ impl Seek for Reader {
                     SeekFrom::Current(step) => reader.position.checked_add_signed(step),
                     SeekFrom::End(step) => reader.length().checked_add_signed(step),
                 };
-                let refusal = || io::Error::new(io::ErrorKind::InvalidInput, "cannot seek before the start of a file");
+                let refusal = || {
+                    io::Error::new(
+                        io::ErrorKind::InvalidInput,
+                        "cannot seek before the start of a file",
+                    )
+                };
                 reader.position = position.ok_or_else(refusal)?;
                 Ok(reader.position)
             }
@@ -102,7 +115,10 @@ impl Writer {
     pub fn sync(&mut self) -> Result<()> {
         match &mut self.0 {
             Sink::Cluster(writer) => writer.flush(true),
-            Sink::Local { file, path } => file.flush().and_then(|()| file.get_ref().sync_data()).context(path),
+            Sink::Local { file, path } => file
+                .flush()
+                .and_then(|()| file.get_ref().sync_data())
+                .context(path),
         }
     }
 

@@ -24,7 +24,13 @@ pub struct CreateOptions {
 
 impl Default for CreateOptions {
     fn default() -> Self {
-        Self { overwrite: false, parents: true, replication: None, block_size: None, mode: None }
+        Self {
+            overwrite: false,
+            parents: true,
+            replication: None,
+            block_size: None,
+            mode: None,
+        }
     }
 }
 
@@ -41,17 +47,26 @@ impl CreateOptions {
 
     /// Overrides `dfs.replication`.
     pub fn replication(self, replication: u32) -> Self {
-        Self { replication: Some(replication), ..self }
+        Self {
+            replication: Some(replication),
+            ..self
+        }
     }
 
     /// The permission bits on a cluster, in place of those that the umask leaves.
     pub fn mode(self, mode: u32) -> Self {
-        Self { mode: Some(mode), ..self }
+        Self {
+            mode: Some(mode),
+            ..self
+        }
     }
 
     /// Overrides `dfs.blocksize`.
     pub fn block_size(self, bytes: u64) -> Self {
-        Self { block_size: Some(bytes), ..self }
+        Self {
+            block_size: Some(bytes),
+            ..self
+        }
     }
 }
 
@@ -72,7 +87,9 @@ impl FileSystem {
     /// A secure cluster needs `SENGI_CA` and `SENGI_TOKEN`, and the token names the user.
     pub fn connect(address: &str, settings: &Settings) -> Result<Self> {
         let is_open = security::own()?.token.is_none();
-        let named = std::env::var("HADOOP_USER_NAME").ok().filter(|name| is_open && !name.is_empty());
+        let named = std::env::var("HADOOP_USER_NAME")
+            .ok()
+            .filter(|name| is_open && !name.is_empty());
         Self::connect_as(address, &named.unwrap_or_else(security::own_user), settings)
     }
 
@@ -104,15 +121,18 @@ impl FileSystem {
         }
         match self.cluster {
             // Locally, `..` after a symbolic link is not the folder that the text suggests.
-            None if plain.split('/').any(|name| name == "..") => crate::local::resolve_dots(&self.home, plain),
+            None if plain.split('/').any(|name| name == "..") => {
+                crate::local::resolve_dots(&self.home, plain)
+            }
             _ => path::normalize(&self.home, plain),
         }
     }
 
     /// The path as a full `hdfs://` or `file://` URI.
     pub fn uri(&self, path: &str) -> Result<String> {
-        let prefix =
-            self.cluster.as_ref().map_or("file://".to_owned(), |it| format!("hdfs://{}", it.namenode().address()));
+        let prefix = self.cluster.as_ref().map_or("file://".to_owned(), |it| {
+            format!("hdfs://{}", it.namenode().address())
+        });
         Ok(prefix + &self.resolve(path)?)
     }
 
@@ -123,7 +143,8 @@ impl FileSystem {
 
     /// Describes a file or folder that must exist.
     pub fn status(&self, path: &str) -> Result<FileStatus> {
-        self.find(path)?.ok_or_else(|| error!(NotFound, "{path}: No such file or directory"))
+        self.find(path)?
+            .ok_or_else(|| error!(NotFound, "{path}: No such file or directory"))
     }
 
     /// A folder's entries in name order, or a file itself.
@@ -159,12 +180,14 @@ impl FileSystem {
 
     /// Moves a file or folder to a name that is free.
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
-        self.backend.rename(&self.resolve(from)?, &self.resolve(to)?, false)
+        self.backend
+            .rename(&self.resolve(from)?, &self.resolve(to)?, false)
     }
 
     /// Moves a file over any file, or a folder over any empty folder, in one step.
     pub fn rename_over(&self, from: &str, to: &str) -> Result<()> {
-        self.backend.rename(&self.resolve(from)?, &self.resolve(to)?, true)
+        self.backend
+            .rename(&self.resolve(from)?, &self.resolve(to)?, true)
     }
 
     /// Deletes a file or an empty folder.
@@ -179,23 +202,54 @@ impl FileSystem {
 
     /// Sets the permission bits.
     pub fn set_mode(&self, path: &str, mode: u32) -> Result<()> {
-        self.set_attributes(path, Attributes { mode: Some(mode), ..Attributes::default() })
+        self.set_attributes(
+            path,
+            Attributes {
+                mode: Some(mode),
+                ..Attributes::default()
+            },
+        )
     }
 
     /// Sets the owner, the group or both.
     pub fn set_owner(&self, path: &str, owner: Option<&str>, group: Option<&str>) -> Result<()> {
         let (owner, group) = (owner.map(str::to_owned), group.map(str::to_owned));
-        self.set_attributes(path, Attributes { owner, group, ..Attributes::default() })
+        self.set_attributes(
+            path,
+            Attributes {
+                owner,
+                group,
+                ..Attributes::default()
+            },
+        )
     }
 
     /// Sets either time or both, in milliseconds since 1970.
-    pub fn set_times(&self, path: &str, modified_ms: Option<u64>, accessed_ms: Option<u64>) -> Result<()> {
-        self.set_attributes(path, Attributes { modified_ms, accessed_ms, ..Attributes::default() })
+    pub fn set_times(
+        &self,
+        path: &str,
+        modified_ms: Option<u64>,
+        accessed_ms: Option<u64>,
+    ) -> Result<()> {
+        self.set_attributes(
+            path,
+            Attributes {
+                modified_ms,
+                accessed_ms,
+                ..Attributes::default()
+            },
+        )
     }
 
     /// Sets how many replicas a file's blocks should have. The cluster then adds or removes some.
     pub fn set_replication(&self, path: &str, replication: u32) -> Result<()> {
-        self.set_attributes(path, Attributes { replication: Some(replication), ..Attributes::default() })
+        self.set_attributes(
+            path,
+            Attributes {
+                replication: Some(replication),
+                ..Attributes::default()
+            },
+        )
     }
 
     /// Opens a file for reading.
@@ -240,7 +294,10 @@ impl FileSystem {
 
 /// The local file system as `--local` jobs read it.
 pub fn mapped_local() -> Result<FileSystem> {
-    Ok(FileSystem { backend: Arc::new(Local { maps_files: true }), ..FileSystem::local()? })
+    Ok(FileSystem {
+        backend: Arc::new(Local { maps_files: true }),
+        ..FileSystem::local()?
+    })
 }
 
 pub trait Internals {
@@ -251,11 +308,17 @@ pub trait Internals {
 
 impl Internals for FileSystem {
     fn cluster(&self) -> Result<&Cluster> {
-        self.cluster.as_ref().ok_or_else(|| error!(Unsupported, "this needs a cluster, not the local file system"))
+        self.cluster.as_ref().ok_or_else(|| {
+            error!(
+                Unsupported,
+                "this needs a cluster, not the local file system"
+            )
+        })
     }
 
     fn set_attributes(&self, path: &str, attributes: Attributes) -> Result<()> {
-        self.backend.set_attributes(&self.resolve(path)?, attributes)
+        self.backend
+            .set_attributes(&self.resolve(path)?, attributes)
     }
 }
 
@@ -263,6 +326,10 @@ impl Internals for FileSystem {
 impl From<Cluster> for FileSystem {
     fn from(cluster: Cluster) -> Self {
         let home = format!("/user/{}", cluster.namenode().user());
-        Self { backend: Arc::new(cluster.clone()), cluster: Some(cluster), home }
+        Self {
+            backend: Arc::new(cluster.clone()),
+            cluster: Some(cluster),
+            home,
+        }
     }
 }

@@ -11,7 +11,10 @@ enum Token {
     Literal(char),
     AnyOne,
     AnyRun,
-    Set { ranges: Vec<(char, char)>, negated: bool },
+    Set {
+        ranges: Vec<(char, char)>,
+        negated: bool,
+    },
 }
 
 /// Braces have been expanded. A bracket that is never closed stands for itself.
@@ -22,7 +25,11 @@ fn tokenize(pattern: &str) -> Vec<Token> {
             '*' => Token::AnyRun,
             '?' => Token::AnyOne,
             '\\' => Token::Literal(rest.next().unwrap_or('\\')),
-            '[' => match rest.as_str().split_once(']').filter(|(members, _)| !members.is_empty()) {
+            '[' => match rest
+                .as_str()
+                .split_once(']')
+                .filter(|(members, _)| !members.is_empty())
+            {
                 Some((members, after)) => {
                     rest = after.chars();
                     parse_set(members)
@@ -36,13 +43,22 @@ fn tokenize(pattern: &str) -> Vec<Token> {
 }
 
 fn parse_set(text: &str) -> Token {
-    let members: Vec<char> = text.strip_prefix(['^', '!']).unwrap_or(text).chars().collect();
+    let members: Vec<char> = text
+        .strip_prefix(['^', '!'])
+        .unwrap_or(text)
+        .chars()
+        .collect();
     let (mut ranges, mut rest) = (Vec::new(), &members[..]);
     loop {
         let (range, after) = match rest {
             [low, '-', high, after @ ..] => ((*low, *high), after),
             ['\\', single, after @ ..] | [single, after @ ..] => ((*single, *single), after),
-            [] => return Token::Set { ranges, negated: text.starts_with(['^', '!']) },
+            [] => {
+                return Token::Set {
+                    ranges,
+                    negated: text.starts_with(['^', '!']),
+                };
+            }
         };
         ranges.push(range);
         rest = after;
@@ -61,7 +77,9 @@ fn tokens_match(tokens: &[Token], name: &str) -> bool {
             }
             Some(Token::AnyOne) => true,
             Some(Token::Literal(literal)) => *literal == next,
-            Some(Token::Set { ranges, negated }) => ranges.iter().any(|it| (it.0..=it.1).contains(&next)) != *negated,
+            Some(Token::Set { ranges, negated }) => {
+                ranges.iter().any(|it| (it.0..=it.1).contains(&next)) != *negated
+            }
             None => false,
         };
         match (fits, &mut last_run) {
@@ -73,7 +91,9 @@ fn tokens_match(tokens: &[Token], name: &str) -> bool {
             (false, None) => return false,
         }
     }
-    tokens[token..].iter().all(|token| matches!(token, Token::AnyRun))
+    tokens[token..]
+        .iter()
+        .all(|token| matches!(token, Token::AnyRun))
 }
 
 /// The start, commas and end of the first pair of braces to close.
@@ -101,12 +121,19 @@ fn alternatives(pattern: &str) -> Result<Vec<String>> {
         match innermost_braces(&next) {
             Some(marks) => {
                 let (before, after) = (&next[..marks[0]], &next[marks[marks.len() - 1] + 1..]);
-                pending.extend(marks.windows(2).map(|pair| [before, &next[pair[0] + 1..pair[1]], after].concat()));
+                pending.extend(
+                    marks
+                        .windows(2)
+                        .map(|pair| [before, &next[pair[0] + 1..pair[1]], after].concat()),
+                );
             }
             None => plain.push(next),
         }
         if plain.len() + pending.len() > ALTERNATIVE_LIMIT {
-            fail!(InvalidInput, "a pattern may spell out at most {ALTERNATIVE_LIMIT} alternatives");
+            fail!(
+                InvalidInput,
+                "a pattern may spell out at most {ALTERNATIVE_LIMIT} alternatives"
+            );
         }
     }
     Ok(plain)
@@ -114,7 +141,9 @@ fn alternatives(pattern: &str) -> Result<Vec<String>> {
 
 /// Whether one name fits a pattern.
 pub fn matches(pattern: &str, name: &str) -> Result<bool> {
-    Ok(alternatives(pattern)?.iter().any(|plain| tokens_match(&tokenize(plain), name)))
+    Ok(alternatives(pattern)?
+        .iter()
+        .any(|plain| tokens_match(&tokenize(plain), name)))
 }
 
 /// What an absolute pattern names, in path order. If that is nothing, a file of that very name counts.
@@ -137,9 +166,17 @@ fn expand_plain(backend: &dyn Backend, pattern: &str) -> Result<Vec<FileStatus>>
     let mut reached: Vec<(String, Option<FileStatus>)> = vec![("/".to_owned(), None)];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         let tokens = tokenize(part);
-        let literal = tokens.iter().map(|token| if let Token::Literal(it) = token { Some(*it) } else { None });
+        let literal = tokens.iter().map(|token| {
+            if let Token::Literal(it) = token {
+                Some(*it)
+            } else {
+                None
+            }
+        });
         let literal: Option<String> = literal.collect();
-        let folders = reached.into_iter().filter(|(_, status)| status.as_ref().is_none_or(|it| it.is_directory));
+        let folders = reached
+            .into_iter()
+            .filter(|(_, status)| status.as_ref().is_none_or(|it| it.is_directory));
         reached = Vec::new();
         for (folder, _) in folders {
             if let Some(name) = &literal {
@@ -147,16 +184,22 @@ fn expand_plain(backend: &dyn Backend, pattern: &str) -> Result<Vec<FileStatus>>
                 continue;
             }
             let entries = match backend.list(&folder, false) {
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+                {
+                    continue;
+                }
                 entries => entries?,
             };
-            let fitting =
-                entries.into_iter().filter(|entry| entry.path != folder && tokens_match(&tokens, entry.name()));
+            let fitting = entries
+                .into_iter()
+                .filter(|entry| entry.path != folder && tokens_match(&tokens, entry.name()));
             reached.extend(fitting.map(|entry| (entry.path.clone(), Some(entry))));
         }
     }
-    let statuses =
-        reached.into_iter().map(|(path, status)| status.map_or_else(|| backend.stat(&path), |it| Ok(Some(it))));
+    let statuses = reached
+        .into_iter()
+        .map(|(path, status)| status.map_or_else(|| backend.stat(&path), |it| Ok(Some(it))));
     statuses.filter_map(Result::transpose).collect()
 }
 
@@ -177,12 +220,18 @@ mod tests {
             ("a[", "a[", "a"),
         ] {
             assert!(matches(pattern, fitting).unwrap(), "{pattern} {fitting}");
-            assert!(!matches(pattern, unfitting).unwrap(), "{pattern} {unfitting}");
+            assert!(
+                !matches(pattern, unfitting).unwrap(),
+                "{pattern} {unfitting}"
+            );
         }
     }
 
     #[test]
     fn a_pattern_that_spells_out_too_much_is_refused() {
-        assert_eq!(matches(&"{a,b}".repeat(40), "a").unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(
+            matches(&"{a,b}".repeat(40), "a").unwrap_err().kind(),
+            ErrorKind::InvalidInput
+        );
     }
 }

@@ -85,7 +85,9 @@ impl FromStr for Priority {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        settings::priority(text).map(Self::from_wire).map_err(|why| error!(InvalidInput, "bad priority {text}: {why}"))
+        settings::priority(text)
+            .map(Self::from_wire)
+            .map_err(|why| error!(InvalidInput, "bad priority {text}: {why}"))
     }
 }
 
@@ -185,7 +187,11 @@ impl JobStatus {
 
     /// A counter's value, or 0.
     pub fn counter(&self, group: &str, name: &str) -> i64 {
-        self.counters.get(group).and_then(|counters| counters.get(name)).copied().unwrap_or(0)
+        self.counters
+            .get(group)
+            .and_then(|counters| counters.get(name))
+            .copied()
+            .unwrap_or(0)
     }
 
     pub(crate) fn from_wire(status: wire::JobStatus) -> Self {
@@ -261,10 +267,22 @@ impl Attempt {
             id: attempt.id.to_string(),
             kind: TaskKind::from_wire(attempt.id.kind()),
             state: AttemptState::from_wire(attempt.state()),
-            locality: attempt.locality.map(|_| Locality::from_wire(attempt.locality())),
+            locality: attempt
+                .locality
+                .map(|_| Locality::from_wire(attempt.locality())),
             node: attempt.node,
             speculative: attempt.speculative,
-            split: attempt.split.map(|wire::FileRange { path, start, length }| InputRange { path, start, length }),
+            split: attempt.split.map(
+                |wire::FileRange {
+                     path,
+                     start,
+                     length,
+                 }| InputRange {
+                    path,
+                    start,
+                    length,
+                },
+            ),
             start_ms: attempt.start_ms,
             finish_ms: attempt.finish_ms,
             progress: attempt.progress,

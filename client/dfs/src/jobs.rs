@@ -22,13 +22,19 @@ pub trait JobControl: Send + Sync {
     fn kill(&self, job: JobId) -> Result<()>;
 
     fn jobtracker(&self) -> Result<&JobTracker> {
-        fail!(Unsupported, "a local job has no priority, and its tasks write to this program's own stderr")
+        fail!(
+            Unsupported,
+            "a local job has no priority, and its tasks write to this program's own stderr"
+        )
     }
 }
 
 impl JobControl for JobTracker {
     fn status(&self, job: JobId, wait: Duration) -> Result<wire::JobStatus> {
-        self.call(wire::GetJobRequest { job, wait_ms: wait.as_millis() as u64 })
+        self.call(wire::GetJobRequest {
+            job,
+            wait_ms: wait.as_millis() as u64,
+        })
     }
 
     fn attempts(&self, request: wire::ListAttemptsRequest) -> Result<wire::AttemptList> {
@@ -45,7 +51,11 @@ impl JobControl for JobTracker {
 }
 
 pub fn job_handle(control: Arc<dyn JobControl>, job: JobId) -> JobHandle {
-    JobHandle { control, job, has_shown_end: Arc::default() }
+    JobHandle {
+        control,
+        job,
+        has_shown_end: Arc::default(),
+    }
 }
 
 /// Whether this handle or a clone has told its owner how the job ended.
@@ -61,7 +71,9 @@ pub struct Jobs {
 impl Jobs {
     /// The jobs of the cluster that `fs` belongs to.
     pub fn of(fs: &FileSystem) -> Result<Self> {
-        Ok(Self { jobtracker: Arc::new(JobTracker::of(fs)?) })
+        Ok(Self {
+            jobtracker: Arc::new(JobTracker::of(fs)?),
+        })
     }
 
     /// Oldest first, without counters.
@@ -75,7 +87,10 @@ impl Jobs {
 
     /// The job with this id. Whether there is one shows on first use.
     pub fn get(&self, id: &str) -> Result<JobHandle> {
-        Ok(job_handle(self.jobtracker.clone(), id.parse().map_err(|why| error!(InvalidInput, "{why}"))?))
+        Ok(job_handle(
+            self.jobtracker.clone(),
+            id.parse().map_err(|why| error!(InvalidInput, "{why}"))?,
+        ))
     }
 }
 
@@ -109,7 +124,8 @@ impl JobHandle {
         loop {
             let wait = limit.saturating_sub(started.elapsed()).min(LONGEST_WAIT);
             let status = JobStatus::from_wire(self.control.status(self.job, wait)?);
-            self.has_shown_end.fetch_or(status.is_finished(), Ordering::Relaxed);
+            self.has_shown_end
+                .fetch_or(status.is_finished(), Ordering::Relaxed);
             if status.is_finished() || started.elapsed() >= limit || wait.as_millis() == 0 {
                 return Ok(status);
             }
@@ -129,7 +145,11 @@ impl JobHandle {
     fn list_attempts(&self, only_failed: bool) -> Result<Vec<Attempt>> {
         let (mut attempts, mut next) = (Vec::new(), Some(0));
         while let Some(first) = next {
-            let page = self.control.attempts(wire::ListAttemptsRequest { job: self.job, first, only_failed })?;
+            let page = self.control.attempts(wire::ListAttemptsRequest {
+                job: self.job,
+                first,
+                only_failed,
+            })?;
             attempts.extend(page.attempts.into_iter().map(Attempt::from_wire));
             next = page.next;
         }
@@ -138,8 +158,18 @@ impl JobHandle {
 
     /// Copies what an attempt wrote to stdout and stderr from the node that ran it.
     pub fn copy_log(&self, attempt: &Attempt, destination: &mut dyn Write) -> Result<()> {
-        let tracker = self.control.jobtracker()?.connection().beside("TaskTracker", &attempt.tracker_address)?;
-        let (attempt, mut offset) = (attempt.id.parse().map_err(|why| error!(InvalidInput, "{why}"))?, 0);
+        let tracker = self
+            .control
+            .jobtracker()?
+            .connection()
+            .beside("TaskTracker", &attempt.tracker_address)?;
+        let (attempt, mut offset) = (
+            attempt
+                .id
+                .parse()
+                .map_err(|why| error!(InvalidInput, "{why}"))?,
+            0,
+        );
         loop {
             let chunk = tracker.call(wire::ReadLogRequest { attempt, offset })?.data;
             if chunk.is_empty() {
@@ -157,7 +187,10 @@ impl JobHandle {
 
     /// Changes the job's place in the queue.
     pub fn set_priority(&self, priority: Priority) -> Result<()> {
-        let request = wire::SetPriorityRequest { job: self.job, priority: priority.to_wire().into() };
+        let request = wire::SetPriorityRequest {
+            job: self.job,
+            priority: priority.to_wire().into(),
+        };
         self.control.jobtracker()?.call(request).map(drop)
     }
 }

@@ -34,10 +34,18 @@ impl JobTracker {
         loop {
             if let Some(address) = namenode.call(DescribeRequest {})?.jobtracker {
                 let current = Mutex::new(namenode.beside("JobTracker", &address)?);
-                return Ok(Self { namenode, current, patience: cluster.settings().get(&settings::CLIENT_WAIT) });
+                return Ok(Self {
+                    namenode,
+                    current,
+                    patience: cluster.settings().get(&settings::CLIENT_WAIT),
+                });
             }
             if started.elapsed() > ANNOUNCEMENT_WAIT {
-                fail!(Unavailable, "the cluster at {} has no JobTracker; start one", namenode.address());
+                fail!(
+                    Unavailable,
+                    "the cluster at {} has no JobTracker; start one",
+                    namenode.address()
+                );
             }
             backoff.sleep();
         }
@@ -54,7 +62,11 @@ impl JobTracker {
         let mut waiting = Waiting::for_at_most(self.patience);
         rpc::block_on(async {
             loop {
-                match self.connection().try_once(request.clone(), call, DEADLINE).await {
+                match self
+                    .connection()
+                    .try_once(request.clone(), call, DEADLINE)
+                    .await
+                {
                     Ok(reply) => return Ok(reply),
                     Err(error) => waiting.after(error).await?,
                 }
@@ -65,7 +77,10 @@ impl JobTracker {
 
     /// While the NameNode is away, the last known address serves.
     async fn look_up_again(&self) -> Result<()> {
-        let described = self.namenode.try_once(DescribeRequest {}, CallId::next(), ANNOUNCEMENT_WAIT).await;
+        let described = self
+            .namenode
+            .try_once(DescribeRequest {}, CallId::next(), ANNOUNCEMENT_WAIT)
+            .await;
         if let Some(address) = described.ok().and_then(|cluster| cluster.jobtracker)
             && address != self.connection().address()
         {

@@ -25,7 +25,9 @@ pub use filesystem::{CreateOptions, FileSystem};
 pub use filesystem::{Internals, mapped_local};
 pub use glob::matches;
 pub use job_status::gather_counters;
-pub use job_status::{Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind};
+pub use job_status::{
+    Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind,
+};
 pub use jobs::{JobControl, has_shown_end, job_handle};
 pub use jobs::{JobHandle, Jobs};
 pub use jobtracker::JobTracker;

@@ -31,14 +31,28 @@ fn map_file(file: &File) -> io::Result<memmap2::Mmap> {
 }
 
 pub fn text_of(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| error!(InvalidInput, "{}: the name is not UTF-8; rename it", path.display()))
+    path.to_str().ok_or_else(|| {
+        error!(
+            InvalidInput,
+            "{}: the name is not UTF-8; rename it",
+            path.display()
+        )
+    })
 }
 
 /// Lets the system resolve a path up to its last `..`.
 pub fn resolve_dots(base: &str, path: &str) -> Result<String> {
     let names: Vec<&str> = path.split('/').collect();
-    let (dotted, rest) = names.split_at(names.iter().rposition(|name| *name == "..").map_or(0, |last| last + 1));
-    let folder = Path::new(base).join(dotted.join("/")).canonicalize().context(path)?;
+    let (dotted, rest) = names.split_at(
+        names
+            .iter()
+            .rposition(|name| *name == "..")
+            .map_or(0, |last| last + 1),
+    );
+    let folder = Path::new(base)
+        .join(dotted.join("/"))
+        .canonicalize()
+        .context(path)?;
     path::normalize(text_of(&folder)?, &format!("./{}", rest.join("/")))
 }
 
@@ -48,11 +62,19 @@ struct Names(HashMap<(u32, u32), (String, String)>);
 
 impl Names {
     fn status(&mut self, path: String, metadata: &Metadata) -> FileStatus {
-        let names = self.0.entry((metadata.uid(), metadata.gid())).or_insert_with_key(|&(uid, gid)| {
-            let owner = uzers::get_user_by_uid(uid).map(|user| user.name().to_string_lossy().into_owned());
-            let group = uzers::get_group_by_gid(gid).map(|group| group.name().to_string_lossy().into_owned());
-            (owner.unwrap_or_else(|| uid.to_string()), group.unwrap_or_else(|| gid.to_string()))
-        });
+        let names = self
+            .0
+            .entry((metadata.uid(), metadata.gid()))
+            .or_insert_with_key(|&(uid, gid)| {
+                let owner = uzers::get_user_by_uid(uid)
+                    .map(|user| user.name().to_string_lossy().into_owned());
+                let group = uzers::get_group_by_gid(gid)
+                    .map(|group| group.name().to_string_lossy().into_owned());
+                (
+                    owner.unwrap_or_else(|| uid.to_string()),
+                    group.unwrap_or_else(|| gid.to_string()),
+                )
+            });
         let (owner, group) = names.clone();
         FileStatus {
             path,
@@ -73,27 +95,44 @@ impl Names {
 
 /// Whether a link leads to a folder on the way to itself, which a walk would enter for ever.
 fn is_circular(path: &Path, target: &Metadata) -> bool {
-    let is_target =
-        |above: &Path| above.metadata().is_ok_and(|it| (it.dev(), it.ino()) == (target.dev(), target.ino()));
+    let is_target = |above: &Path| {
+        above
+            .metadata()
+            .is_ok_and(|it| (it.dev(), it.ino()) == (target.dev(), target.ino()))
+    };
     target.is_dir() && path.is_symlink() && path.ancestors().skip(1).any(is_target)
 }
 
 fn writer(file: io::Result<File>, path: &str) -> Result<Writer> {
-    Ok(Writer(Sink::Local { file: BufWriter::with_capacity(BUFFER_SIZE, file.context(path)?), path: path.to_owned() }))
+    Ok(Writer(Sink::Local {
+        file: BufWriter::with_capacity(BUFFER_SIZE, file.context(path)?),
+        path: path.to_owned(),
+    }))
 }
 
 /// An account's or group's number, from its name or its digits.
 fn id_of(name: Option<&str>, look_up: impl Fn(&str) -> Option<u32>) -> Result<Option<u32>> {
     let id = |name: &str| look_up(name).or(name.parse().ok());
-    name.map(|name| id(name).ok_or_else(|| error!(InvalidInput, "this machine has no user or group {name}")))
-        .transpose()
+    name.map(|name| {
+        id(name).ok_or_else(|| error!(InvalidInput, "this machine has no user or group {name}"))
+    })
+    .transpose()
 }
 
 impl Backend for Local {
     fn stat(&self, path: &str) -> Result<Option<FileStatus>> {
         match fs::metadata(path) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-            metadata => Ok(Some(Names::default().status(path.to_owned(), &metadata.context(path)?))),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                Ok(None)
+            }
+            metadata => Ok(Some(
+                Names::default().status(path.to_owned(), &metadata.context(path)?),
+            )),
         }
     }
 
@@ -106,10 +145,14 @@ impl Backend for Local {
         for entry in fs::read_dir(path).context(path)? {
             let entry = entry.context(path)?;
             // A broken or circular link is listed as itself, and fails when it is opened.
-            let followed = fs::metadata(entry.path()).ok().filter(|it| !is_circular(&entry.path(), it));
+            let followed = fs::metadata(entry.path())
+                .ok()
+                .filter(|it| !is_circular(&entry.path(), it));
             match followed.map_or_else(|| entry.metadata(), Ok) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                metadata => entries.push(names.status(text_of(&entry.path())?.to_owned(), &metadata.context(path)?)),
+                metadata => entries.push(
+                    names.status(text_of(&entry.path())?.to_owned(), &metadata.context(path)?),
+                ),
             }
         }
         entries.sort_by(|a, b| a.path.cmp(&b.path));
@@ -130,11 +173,19 @@ impl Backend for Local {
                 summary.length += next.length;
             }
         }
-        Ok(Summary { replicated_length: summary.length, ..summary })
+        Ok(Summary {
+            replicated_length: summary.length,
+            ..summary
+        })
     }
 
     fn make_directory(&self, path: &str, parents: bool) -> Result<FileStatus> {
-        if parents { fs::create_dir_all(path) } else { fs::create_dir(path) }.context(path)?;
+        if parents {
+            fs::create_dir_all(path)
+        } else {
+            fs::create_dir(path)
+        }
+        .context(path)?;
         Ok(Names::default().status(path.to_owned(), &fs::metadata(path).context(path)?))
     }
 
@@ -149,7 +200,10 @@ impl Backend for Local {
         if path == "/" {
             fail!(InvalidInput, "/: the root cannot be removed or renamed");
         }
-        match (fs::symlink_metadata(path).context(path)?.is_dir(), recursive) {
+        match (
+            fs::symlink_metadata(path).context(path)?.is_dir(),
+            recursive,
+        ) {
             (false, _) => fs::remove_file(path),
             (true, false) => fs::remove_dir(path),
             (true, true) => fs::remove_dir_all(path),
@@ -158,18 +212,33 @@ impl Backend for Local {
     }
 
     fn set_attributes(&self, path: &str, attributes: Attributes) -> Result<()> {
-        let Attributes { mode, owner, group, modified_ms, accessed_ms, replication: _ } = attributes;
+        let Attributes {
+            mode,
+            owner,
+            group,
+            modified_ms,
+            accessed_ms,
+            replication: _,
+        } = attributes;
         if modified_ms.is_some() || accessed_ms.is_some() {
             let time = |ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms);
-            let times = modified_ms.map_or(FileTimes::new(), |ms| FileTimes::new().set_modified(time(ms)));
+            let times = modified_ms.map_or(FileTimes::new(), |ms| {
+                FileTimes::new().set_modified(time(ms))
+            });
             let times = accessed_ms.map_or(times, |ms| times.set_accessed(time(ms)));
-            File::open(path).and_then(|file| file.set_times(times)).context(path)?;
+            File::open(path)
+                .and_then(|file| file.set_times(times))
+                .context(path)?;
         }
         if let Some(mode) = mode {
             fs::set_permissions(path, Permissions::from_mode(mode)).context(path)?;
         }
-        let uid = id_of(owner.as_deref(), |name| Some(uzers::get_user_by_name(name)?.uid()))?;
-        let gid = id_of(group.as_deref(), |name| Some(uzers::get_group_by_name(name)?.gid()))?;
+        let uid = id_of(owner.as_deref(), |name| {
+            Some(uzers::get_user_by_name(name)?.uid())
+        })?;
+        let gid = id_of(group.as_deref(), |name| {
+            Some(uzers::get_group_by_name(name)?.gid())
+        })?;
         if uid.is_some() || gid.is_some() {
             std::os::unix::fs::chown(path, uid, gid).context(path)?;
         }
@@ -186,17 +255,30 @@ impl Backend for Local {
             fail!(IsADirectory, "{path}: Is a directory");
         }
         if self.maps_files && metadata.len() > BUFFER_SIZE as u64 {
-            return Ok(Reader(Source::Mapped(io::Cursor::new(map_file(&file).context(path)?))));
+            return Ok(Reader(Source::Mapped(io::Cursor::new(
+                map_file(&file).context(path)?,
+            ))));
         }
         let file = BufReader::with_capacity(BUFFER_SIZE, file);
-        Ok(Reader(Source::Local { file, path: path.to_owned(), length: metadata.len() }))
+        Ok(Reader(Source::Local {
+            file,
+            path: path.to_owned(),
+            length: metadata.len(),
+        }))
     }
 
     fn create(&self, path: &str, options: &CreateOptions) -> Result<Writer> {
         if options.parents {
             fs::create_dir_all(path::parent(path)).context(path::parent(path))?;
         }
-        writer(if options.overwrite { File::create(path) } else { File::create_new(path) }, path)
+        writer(
+            if options.overwrite {
+                File::create(path)
+            } else {
+                File::create_new(path)
+            },
+            path,
+        )
     }
 
     fn append(&self, path: &str) -> Result<Writer> {
@@ -207,7 +289,10 @@ impl Backend for Local {
         let file = File::options().write(true).open(path).context(path)?;
         let old_length = file.metadata().context(path)?.len();
         if length > old_length {
-            fail!(InvalidInput, "{path}: cannot truncate a file of {old_length} bytes to {length}");
+            fail!(
+                InvalidInput,
+                "{path}: cannot truncate a file of {old_length} bytes to {length}"
+            );
         }
         file.set_len(length).context(path)
     }

@@ -14,20 +14,28 @@ pub enum Location<'a> {
 impl<'a> Location<'a> {
     /// Splits off a `file:` or `hdfs:` prefix. Any other colon is part of a name, unless `//` follows it.
     pub fn split(text: &'a str) -> Result<(Self, &'a str)> {
-        let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.chars().all(|c| c.is_ascii_alphanumeric());
-        let Some((scheme, rest)) = text.split_once(':').filter(|(it, rest)| is_scheme(it) && rest.starts_with('/'))
+        let is_scheme =
+            |scheme: &str| !scheme.is_empty() && scheme.chars().all(|c| c.is_ascii_alphanumeric());
+        let Some((scheme, rest)) = text
+            .split_once(':')
+            .filter(|(it, rest)| is_scheme(it) && rest.starts_with('/'))
         else {
             return Ok((Self::Unspecified, text));
         };
         let (address, path) = match rest.strip_prefix("//") {
-            Some(rest) => rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash)),
+            Some(rest) => rest
+                .find('/')
+                .map_or((rest, "/"), |slash| rest.split_at(slash)),
             None => ("", rest),
         };
         match (scheme, address) {
             ("hdfs", _) => Ok((Self::Cluster(address), path)),
             ("file", "" | "localhost") => Ok((Self::Local, path)),
             _ if !rest.starts_with("//") => Ok((Self::Unspecified, text)),
-            _ => fail!(Unsupported, "{text}: only hdfs://HOST:PORT/PATH and file:///PATH are understood"),
+            _ => fail!(
+                Unsupported,
+                "{text}: only hdfs://HOST:PORT/PATH and file:///PATH are understood"
+            ),
         }
     }
 }
@@ -38,7 +46,10 @@ pub fn normalize(base: &str, path: &str) -> Result<String> {
         fail!(InvalidInput, "a path cannot be empty");
     }
     let mut names = Vec::new();
-    for name in (if path.starts_with('/') { "" } else { base }).split('/').chain(path.split('/')) {
+    for name in (if path.starts_with('/') { "" } else { base })
+        .split('/')
+        .chain(path.split('/'))
+    {
         match name {
             "" | "." => {}
             ".." => drop(names.pop()),
@@ -53,12 +64,19 @@ pub fn join(folder: &str, name: &str) -> String {
 }
 
 pub fn base_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
 }
 
 /// The folder that holds an absolute path. The root holds itself.
 pub fn parent(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit_once('/').map(|parts| parts.0).filter(|above| !above.is_empty()).unwrap_or("/")
+    path.trim_end_matches('/')
+        .rsplit_once('/')
+        .map(|parts| parts.0)
+        .filter(|above| !above.is_empty())
+        .unwrap_or("/")
 }
 
 /// A path that leads to one inode of a cluster wherever it is moved, and to nothing once it is deleted.
@@ -73,7 +91,10 @@ mod tests {
     #[test]
     fn only_known_schemes_are_split_off() {
         let split = |text| Location::split(text).unwrap();
-        assert_eq!(split("hdfs://h:1/a%20b"), (Location::Cluster("h:1"), "/a%20b"));
+        assert_eq!(
+            split("hdfs://h:1/a%20b"),
+            (Location::Cluster("h:1"), "/a%20b")
+        );
         assert_eq!(split("hdfs://h:1"), (Location::Cluster("h:1"), "/"));
         assert_eq!(split("hdfs:///a"), (Location::Cluster(""), "/a"));
         assert_eq!(split("file:/a"), (Location::Local, "/a"));

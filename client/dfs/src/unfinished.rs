@@ -23,7 +23,10 @@ pub fn interrupt_copies() {
 
 /// The same, when the cluster is about to be deleted whole.
 pub fn interrupt_local_copies() {
-    UNFINISHED.lock().iter_mut().for_each(|all| all.retain(|(fs, _)| fs.cluster().is_err()));
+    UNFINISHED
+        .lock()
+        .iter_mut()
+        .for_each(|all| all.retain(|(fs, _)| fs.cluster().is_err()));
     interrupt_copies();
 }
 
@@ -31,17 +34,32 @@ pub fn interrupt_local_copies() {
 pub fn unfinished_name(target: &str) -> String {
     let name = path::base_name(target);
     let stem = &name[..name.floor_char_boundary(UNFINISHED_STEM_LIMIT)];
-    path::join(path::parent(target), &format!(".{stem}.{:08x}{UNFINISHED_SUFFIX}", fastrand::u32(..)))
+    path::join(
+        path::parent(target),
+        &format!(".{stem}.{:08x}{UNFINISHED_SUFFIX}", fastrand::u32(..)),
+    )
 }
 
 pub fn check_not_interrupted() -> Result<()> {
-    UNFINISHED.lock().as_ref().map(drop).ok_or_else(|| error!(Other, "interrupted"))
+    UNFINISHED
+        .lock()
+        .as_ref()
+        .map(drop)
+        .ok_or_else(|| error!(Other, "interrupted"))
 }
 
 /// Removes a temporary path if `work` fails or the process is interrupted during it.
 pub fn guarding(fs: &FileSystem, temporary: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    UNFINISHED.lock().iter_mut().for_each(|all| all.push((fs.clone(), temporary.to_owned())));
-    let outcome = check_not_interrupted().and_then(|()| work()).inspect_err(|_| drop(fs.remove_all(temporary)));
-    UNFINISHED.lock().iter_mut().for_each(|all| all.retain(|(_, path)| path != temporary));
+    UNFINISHED
+        .lock()
+        .iter_mut()
+        .for_each(|all| all.push((fs.clone(), temporary.to_owned())));
+    let outcome = check_not_interrupted()
+        .and_then(|()| work())
+        .inspect_err(|_| drop(fs.remove_all(temporary)));
+    UNFINISHED
+        .lock()
+        .iter_mut()
+        .for_each(|all| all.retain(|(_, path)| path != temporary));
     outcome
 }

@@ -17,7 +17,8 @@ impl CallId {
 
     /// One for a new call of this process.
     pub fn next() -> Self {
-        static CLIENT: LazyLock<u128> = LazyLock::new(|| fastrand::u128(..) ^ u128::from(std::process::id()) << 96);
+        static CLIENT: LazyLock<u128> =
+            LazyLock::new(|| fastrand::u128(..) ^ u128::from(std::process::id()) << 96);
         static CALLS: AtomicU64 = AtomicU64::new(0);
         let count = CALLS.fetch_add(1, Ordering::Relaxed);
         Self::new(*CLIENT ^ u128::from(count), count as u32)

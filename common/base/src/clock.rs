@@ -7,7 +7,9 @@ pub fn wall_ms() -> u64 {
 }
 
 pub fn epoch_ms(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis() as u64
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +29,10 @@ pub struct Clock {
 
 impl Default for Clock {
     fn default() -> Self {
-        Self { last_read: Instant::now(), uptime: Duration::ZERO }
+        Self {
+            last_read: Instant::now(),
+            uptime: Duration::ZERO,
+        }
     }
 }
 
@@ -35,7 +40,10 @@ impl Clock {
     pub fn now(&mut self) -> Now {
         let previous = std::mem::replace(&mut self.last_read, Instant::now());
         self.uptime += (self.last_read - previous).min(Duration::from_secs(1));
-        Now { wall_ms: wall_ms(), uptime: self.uptime }
+        Now {
+            wall_ms: wall_ms(),
+            uptime: self.uptime,
+        }
     }
 }
 
@@ -53,7 +61,9 @@ pub struct Backoff {
 impl Backoff {
     pub fn next_pause(&mut self) -> Duration {
         self.tries += 1;
-        Duration::from_millis((1 << self.tries.min(8)) - fastrand::u64(..1 << (self.tries.min(8) - 1)))
+        Duration::from_millis(
+            (1 << self.tries.min(8)) - fastrand::u64(..1 << (self.tries.min(8) - 1)),
+        )
     }
 
     pub fn sleep(&mut self) {

@@ -21,13 +21,19 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    sync_folder(path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")))
+    sync_folder(
+        path.parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new(".")),
+    )
 }
 
 /// Makes a folder and any missing parents, and syncs each new name.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
-    let missing: Vec<_> =
-        folder.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
+    let missing: Vec<_> = folder
+        .ancestors()
+        .take_while(|path| !path.as_os_str().is_empty() && !path.exists())
+        .collect();
     fs::create_dir_all(folder)?;
     missing.into_iter().try_for_each(sync_parent)
 }
@@ -54,7 +60,9 @@ impl Write for Replacement {
         if self.unsynced >= SYNC_STEP {
             self.flush()?;
         }
-        self.file.write(bytes).inspect(|count| self.unsynced += count)
+        self.file
+            .write(bytes)
+            .inspect(|count| self.unsynced += count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -67,14 +75,18 @@ impl Write for Replacement {
 pub fn replace_with(path: &Path, fill: impl FnOnce(&mut Replacement) -> Result<()>) -> Result<()> {
     let unfinished = path.with_added_extension(UNFINISHED_SUFFIX);
     let write = || -> Result<()> {
-        let mut writer =
-            Replacement { file: BufWriter::with_capacity(1 << 16, File::create(&unfinished)?), unsynced: 0 };
+        let mut writer = Replacement {
+            file: BufWriter::with_capacity(1 << 16, File::create(&unfinished)?),
+            unsynced: 0,
+        };
         fill(&mut writer)?;
         writer.flush()?;
         fs::rename(&unfinished, path)?;
         Ok(sync_parent(path)?)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&unfinished))).context(path.display())
+    write()
+        .inspect_err(|_| drop(fs::remove_file(&unfinished)))
+        .context(path.display())
 }
 
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {

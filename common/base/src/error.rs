@@ -71,7 +71,11 @@ pub struct Error {
 impl Error {
     /// Makes an error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), is_outage: false }
+        Self {
+            kind,
+            message: message.into(),
+            is_outage: false,
+        }
     }
 
     /// Makes an error of kind [`ErrorKind::Other`].
@@ -87,13 +91,19 @@ impl Error {
 
     #[doc(hidden)]
     pub fn into_outage(self) -> Self {
-        Self { is_outage: true, ..self }
+        Self {
+            is_outage: true,
+            ..self
+        }
     }
 
     /// The same error in other words.
     #[doc(hidden)]
     pub fn reworded(self, message: impl FnOnce(String) -> String) -> Self {
-        Self { message: message(self.message), ..self }
+        Self {
+            message: message(self.message),
+            ..self
+        }
     }
 
     /// What went wrong.
@@ -137,7 +147,10 @@ const IO_KINDS: [(ErrorKind, io::ErrorKind); 11] = [
     (ErrorKind::AlreadyExists, io::ErrorKind::AlreadyExists),
     (ErrorKind::NotADirectory, io::ErrorKind::NotADirectory),
     (ErrorKind::IsADirectory, io::ErrorKind::IsADirectory),
-    (ErrorKind::DirectoryNotEmpty, io::ErrorKind::DirectoryNotEmpty),
+    (
+        ErrorKind::DirectoryNotEmpty,
+        io::ErrorKind::DirectoryNotEmpty,
+    ),
     (ErrorKind::PermissionDenied, io::ErrorKind::PermissionDenied),
     (ErrorKind::InvalidInput, io::ErrorKind::InvalidInput),
     (ErrorKind::NoSpace, io::ErrorKind::StorageFull),
@@ -153,7 +166,10 @@ pub fn without_errno(message: &str) -> &str {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|error| {
-            let kind = IO_KINDS.iter().find(|pair| pair.1 == error.kind()).map_or(ErrorKind::Other, |pair| pair.0);
+            let kind = IO_KINDS
+                .iter()
+                .find(|pair| pair.1 == error.kind())
+                .map_or(ErrorKind::Other, |pair| pair.0);
             Self::new(kind, without_errno(&error.to_string()))
         })
     }
@@ -170,13 +186,25 @@ impl From<Box<dyn std::error::Error + Send + Sync>> for Error {
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        Self::new(IO_KINDS.iter().find(|pair| pair.0 == error.kind).map_or(io::ErrorKind::Other, |pair| pair.1), error)
+        Self::new(
+            IO_KINDS
+                .iter()
+                .find(|pair| pair.0 == error.kind)
+                .map_or(io::ErrorKind::Other, |pair| pair.1),
+            error,
+        )
     }
 }
 
 /// Takes an error of this kind for an empty result.
 pub fn tolerating<T: Default>(kind: ErrorKind, outcome: Result<T>) -> Result<T> {
-    outcome.or_else(|error| if error.kind() == kind { Ok(T::default()) } else { Err(error) })
+    outcome.or_else(|error| {
+        if error.kind() == kind {
+            Ok(T::default())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Puts the name of the thing in front of an error's message.
@@ -190,6 +218,10 @@ pub trait Context<T>: Sized {
 
 impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     fn with_context<D: fmt::Display>(self, thing: impl FnOnce() -> D) -> Result<T> {
-        self.map_err(|error| error.into().reworded(|message| format!("{}: {message}", thing())))
+        self.map_err(|error| {
+            error
+                .into()
+                .reworded(|message| format!("{}: {message}", thing()))
+        })
     }
 }

@@ -19,7 +19,12 @@ pub fn send_file(socket: &TcpStream, file: &File, mut offset: u64, length: u64) 
     while offset < end {
         let remaining = (end - offset).min(1 << 30) as usize;
         match rustix::fs::sendfile(socket, file, Some(&mut offset), remaining) {
-            Ok(0) => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the file is shorter than recorded")),
+            Ok(0) => {
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "the file is shorter than recorded",
+                ));
+            }
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
@@ -32,7 +37,14 @@ pub fn send_file(socket: &TcpStream, file: &File, mut offset: u64, length: u64) 
 pub fn start_writeback(file: &File, offset: u64, length: u64) {
     // SAFETY: the call takes an open descriptor and integers, and touches no memory of this process.
     // Its errors are left to the sync that follows.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as i64, length as i64, libc::SYNC_FILE_RANGE_WRITE) };
+    unsafe {
+        libc::sync_file_range(
+            file.as_raw_fd(),
+            offset as i64,
+            length as i64,
+            libc::SYNC_FILE_RANGE_WRITE,
+        )
+    };
 }
 
 /// Asks for huge pages under a buffer, from its first boundary of one on. They cost a sixth as much to map.
@@ -43,7 +55,13 @@ pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
     let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
     let length = size_of_val(buffer).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     // SAFETY: the range lies inside the buffer, and this advice changes no content.
-    unsafe { libc::madvise(start.wrapping_byte_add(skipped), length, libc::MADV_HUGEPAGE) };
+    unsafe {
+        libc::madvise(
+            start.wrapping_byte_add(skipped),
+            length,
+            libc::MADV_HUGEPAGE,
+        )
+    };
 }
 
 /// Has the kernel kill this process when the thread that started it ends. False if that has already happened.
@@ -74,16 +92,22 @@ fn cgroup_memory_limit(mount: &Path, membership: &str) -> Option<u64> {
     let mut limits = Vec::new();
     for line in membership.lines() {
         let fields: Vec<&str> = line.splitn(3, ':').collect();
-        let [_, controllers, group] = fields[..] else { continue };
+        let [_, controllers, group] = fields[..] else {
+            continue;
+        };
         let file = if controllers.is_empty() {
             "memory.max"
-        } else if controllers.split(',').any(|controller| controller == "memory") {
+        } else if controllers
+            .split(',')
+            .any(|controller| controller == "memory")
+        {
             "memory.limit_in_bytes"
         } else {
             continue;
         };
         for ancestor in Path::new(group.trim_start_matches('/')).ancestors() {
-            let text = std::fs::read_to_string(mount.join(controllers).join(ancestor).join(file)).unwrap_or_default();
+            let text = std::fs::read_to_string(mount.join(controllers).join(ancestor).join(file))
+                .unwrap_or_default();
             // A group without a limit says `max`.
             if let Ok(limit) = text.trim().parse::<u64>() {
                 limits.push(limit);
@@ -114,9 +138,16 @@ pub fn open_descriptors(pid: u32) -> u64 {
 /// The children of all of a process's threads, with those that have ended and are not yet reaped.
 pub fn children(pid: u32) -> Vec<u32> {
     let mut children = Vec::new();
-    for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+    for thread in std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let list = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        children.extend(list.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+        children.extend(
+            list.split_whitespace()
+                .filter_map(|child| child.parse::<u32>().ok()),
+        );
     }
     children
 }
@@ -134,7 +165,9 @@ pub fn descendants(pid: u32) -> Vec<u32> {
 
 /// Makes this process, in place of `init`, the new parent of each descendant whose parent ends.
 pub fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+    Ok(rustix::process::set_child_subreaper(Some(
+        rustix::process::getpid(),
+    ))?)
 }
 
 /// The name of the account that runs this process, or its number if it has none.
@@ -172,8 +205,14 @@ mod tests {
         let membership = "0::/system.slice/sengi.service\n";
         let unit = "system.slice/sengi.service/memory.max";
         let slice = "system.slice/memory.max";
-        assert_eq!(limit_with(membership, &[(unit, "1000\n"), (slice, "max\n")]), Some(1000));
-        assert_eq!(limit_with(membership, &[(unit, "1000\n"), (slice, "500\n")]), Some(500));
+        assert_eq!(
+            limit_with(membership, &[(unit, "1000\n"), (slice, "max\n")]),
+            Some(1000)
+        );
+        assert_eq!(
+            limit_with(membership, &[(unit, "1000\n"), (slice, "500\n")]),
+            Some(500)
+        );
         assert_eq!(limit_with(membership, &[(unit, "max\n")]), None);
         assert_eq!(limit_with("0::/\n", &[("memory.max", "700\n")]), Some(700));
     }
@@ -183,7 +222,13 @@ mod tests {
         let membership = "5:cpu,cpuacct:/other\n4:memory:/docker/abc\n0::/\n";
         let top = "memory/memory.limit_in_bytes";
         let own = "memory/docker/abc/memory.limit_in_bytes";
-        assert_eq!(limit_with(membership, &[(top, "9223372036854771712\n"), (own, "1000\n")]), Some(1000));
+        assert_eq!(
+            limit_with(
+                membership,
+                &[(top, "9223372036854771712\n"), (own, "1000\n")]
+            ),
+            Some(1000)
+        );
         assert_eq!(limit_with(membership, &[(top, "2000\n")]), Some(2000));
     }
 }

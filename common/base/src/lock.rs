@@ -20,10 +20,19 @@ impl FolderLock {
     pub fn acquire(folder: &Path) -> Result<Self> {
         durable::create_folder(folder).context(folder.display())?;
         let path = folder.join(LOCK_FILE);
-        let file = File::options().append(true).create(true).open(&path).context(path.display())?;
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .context(path.display())?;
         if rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
-            let holder = Self::holder(folder).map_or("another process".to_owned(), |pid| format!("process {pid}"));
-            fail!(Busy, "{} is in use by {holder}; stop it or choose another folder", folder.display());
+            let holder = Self::holder(folder)
+                .map_or("another process".to_owned(), |pid| format!("process {pid}"));
+            fail!(
+                Busy,
+                "{} is in use by {holder}; stop it or choose another folder",
+                folder.display()
+            );
         }
         Ok(Self { _file: file })
     }
@@ -31,7 +40,8 @@ impl FolderLock {
     /// The other process that holds the folder. A holder must not ask: closing the file would drop its lock.
     pub fn holder(folder: &Path) -> Option<u32> {
         let file = File::open(folder.join(LOCK_FILE)).ok()?;
-        let lock = rustix::process::fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
+        let lock =
+            rustix::process::fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??;
         Some(lock.pid?.as_raw_pid() as u32)
     }
 }

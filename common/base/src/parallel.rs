@@ -3,9 +3,16 @@
 use parking_lot::Mutex;
 
 /// Applies `work` to each item on up to `threads` threads, and returns the results in the items' order.
-pub fn map<T: Send, R: Send>(items: Vec<T>, threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn map<T: Send, R: Send>(
+    items: Vec<T>,
+    threads: usize,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
     let helpers = threads.min(items.len()).saturating_sub(1);
-    let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
+    let (queue, results) = (
+        Mutex::new(items.into_iter().enumerate()),
+        Mutex::new(Vec::new()),
+    );
     let drain = || {
         for (index, item) in std::iter::from_fn(|| queue.lock().next()) {
             let result = work(item);

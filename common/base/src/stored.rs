@@ -33,8 +33,15 @@ impl Format {
     }
 
     fn split_header<'a>(&self, bytes: &'a [u8]) -> Result<(u32, &'a [u8])> {
-        let Some((version, rest)) = bytes.strip_prefix(&self.magic).and_then(|rest| rest.split_first_chunk()) else {
-            fail!(Damaged, "not a sengi {}, or its first bytes are damaged", self.name);
+        let Some((version, rest)) = bytes
+            .strip_prefix(&self.magic)
+            .and_then(|rest| rest.split_first_chunk())
+        else {
+            fail!(
+                Damaged,
+                "not a sengi {}, or its first bytes are damaged",
+                self.name
+            );
         };
         Ok((u32::from_le_bytes(*version), rest))
     }
@@ -62,13 +69,22 @@ impl Format {
     /// Reads what [`Self::wrap`] has made into `body`, and returns the version that the file has.
     pub fn read_start(&self, reader: &mut impl Read, body: &mut Vec<u8>) -> Result<u32> {
         let mut header = Vec::new();
-        reader.take(Self::HEADER_SIZE as u64).read_to_end(&mut header)?;
+        reader
+            .take(Self::HEADER_SIZE as u64)
+            .read_to_end(&mut header)?;
         let (stated, _) = self.split_header(&header)?;
         let frame = read_unchecked_frame(reader, body);
-        let fits = |version: &u32| frame.as_ref().is_ok_and(|frame| *frame == frame_header(*version, body));
+        let fits = |version: &u32| {
+            frame
+                .as_ref()
+                .is_ok_and(|frame| *frame == frame_header(*version, body))
+        };
         match (1..=self.version).find(fits) {
             Some(version) if version == stated => Ok(version),
-            Some(version) => fail!(Damaged, "its format version is damaged: it reads {stated} and was {version}"),
+            Some(version) => fail!(
+                Damaged,
+                "its format version is damaged: it reads {stated} and was {version}"
+            ),
             None if stated > self.version => Err(self.too_new(stated)),
             None => frame.and(Err(wrong_checksum())),
         }
@@ -105,10 +121,15 @@ pub fn read_frame(reader: &mut impl Read, body: &mut Vec<u8>) -> Result<()> {
 }
 
 /// Returns the frame's header.
-fn read_unchecked_frame(reader: &mut impl Read, body: &mut Vec<u8>) -> Result<[u8; FRAME_HEADER_SIZE]> {
+fn read_unchecked_frame(
+    reader: &mut impl Read,
+    body: &mut Vec<u8>,
+) -> Result<[u8; FRAME_HEADER_SIZE]> {
     let mut header = [0; FRAME_HEADER_SIZE];
     match reader.read_exact(&mut header) {
-        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => fail!(Damaged, "it ends too early"),
+        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+            fail!(Damaged, "it ends too early")
+        }
         read => read?,
     }
     let [length @ .., _, _, _, _] = header;
@@ -122,7 +143,8 @@ fn wrong_checksum() -> Error {
 }
 
 pub fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("sengi's own types always serialise");
+    *bytes = postcard::to_extend(value, std::mem::take(bytes))
+        .expect("sengi's own types always serialise");
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -147,25 +169,47 @@ mod tests {
     use super::*;
     use crate::ErrorKind;
 
-    const SAMPLE: Format = Format { name: "sample", magic: *b"SENGISAM", version: 1 };
+    const SAMPLE: Format = Format {
+        name: "sample",
+        magic: *b"SENGISAM",
+        version: 1,
+    };
 
     #[test]
     fn any_flipped_bit_or_cut_is_called_damage() {
-        let reader = Format { version: 2, ..SAMPLE };
+        let reader = Format {
+            version: 2,
+            ..SAMPLE
+        };
         for bytes in [SAMPLE.wrap(b"content"), reader.wrap(b"content")] {
             assert_eq!(reader.unwrap(&bytes).unwrap(), b"content");
             for bit in 0..bytes.len() * 8 {
                 let mut changed = bytes.clone();
                 changed[bit / 8] ^= 1 << (bit % 8);
-                assert_eq!(reader.unwrap(&changed).unwrap_err().kind(), ErrorKind::Damaged, "bit {bit}");
-                assert_eq!(reader.unwrap(&bytes[..bit / 8]).unwrap_err().kind(), ErrorKind::Damaged, "cut at {bit}");
+                assert_eq!(
+                    reader.unwrap(&changed).unwrap_err().kind(),
+                    ErrorKind::Damaged,
+                    "bit {bit}"
+                );
+                assert_eq!(
+                    reader.unwrap(&bytes[..bit / 8]).unwrap_err().kind(),
+                    ErrorKind::Damaged,
+                    "cut at {bit}"
+                );
             }
         }
     }
 
     #[test]
     fn a_later_version_is_not_called_damage() {
-        let later = Format { version: 2, ..SAMPLE }.wrap(b"content");
-        assert_eq!(SAMPLE.unwrap(&later).unwrap_err().kind(), ErrorKind::Unsupported);
+        let later = Format {
+            version: 2,
+            ..SAMPLE
+        }
+        .wrap(b"content");
+        assert_eq!(
+            SAMPLE.unwrap(&later).unwrap_err().kind(),
+            ErrorKind::Unsupported
+        );
     }
 }

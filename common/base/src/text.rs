@@ -7,7 +7,15 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
     }
-    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() {
+                c.escape_debug().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 const NAME_LIMIT: usize = 255;
@@ -16,7 +24,10 @@ const NAME_LIMIT: usize = 255;
 pub fn check_name(role: &str, name: &str) -> crate::Result<()> {
     if name.is_empty() || name.len() > NAME_LIMIT || name.contains(char::is_control) {
         let name = abridge(name, 80);
-        crate::fail!(InvalidInput, "a {role} name has 1 to {NAME_LIMIT} bytes and no control characters: {name:?}");
+        crate::fail!(
+            InvalidInput,
+            "a {role} name has 1 to {NAME_LIMIT} bytes and no control characters: {name:?}"
+        );
     }
     Ok(())
 }
@@ -26,7 +37,10 @@ pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    let (head, tail) = (
+        text.floor_char_boundary(limit / 2),
+        text.ceil_char_boundary(text.len() - limit / 2),
+    );
     format!("{}...{}", &text[..head], &text[tail..]).into()
 }
 
@@ -47,9 +61,13 @@ pub fn binary_size(bytes: u64) -> String {
 
 /// A mode as `ls` prints it: `drwxr-xr-t`.
 pub fn mode_letters(is_directory: bool, mode: u32) -> String {
-    let bits =
-        "rwxrwxrwx".chars().zip((0..9).rev()).map(|(letter, bit)| if mode >> bit & 1 == 1 { letter } else { '-' });
-    let mut letters: String = std::iter::once(if is_directory { 'd' } else { '-' }).chain(bits).collect();
+    let bits = "rwxrwxrwx"
+        .chars()
+        .zip((0..9).rev())
+        .map(|(letter, bit)| if mode >> bit & 1 == 1 { letter } else { '-' });
+    let mut letters: String = std::iter::once(if is_directory { 'd' } else { '-' })
+        .chain(bits)
+        .collect();
     if mode & 0o1000 != 0 {
         letters.replace_range(9.., if mode & 1 == 1 { "t" } else { "T" });
     }
@@ -64,7 +82,10 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 
 /// The host of `HOST:PORT`, without the brackets of an IPv6 address.
 pub fn host_of(address: &str) -> &str {
-    address.rsplit_once(':').map_or(address, |parts| parts.0).trim_matches(['[', ']'])
+    address
+        .rsplit_once(':')
+        .map_or(address, |parts| parts.0)
+        .trim_matches(['[', ']'])
 }
 
 #[cfg(test)]
@@ -74,7 +95,10 @@ mod tests {
     #[test]
     fn sizes_print_as_hadoops_do() {
         let printed = [0, 1023, 1024, 1536, (1 << 20) - 1, 3 << 30, u64::MAX].map(binary_size);
-        assert_eq!(printed, ["0", "1023", "1 K", "1.5 K", "1.0 M", "3 G", "16.0 E"]);
+        assert_eq!(
+            printed,
+            ["0", "1023", "1 K", "1.5 K", "1.0 M", "3 G", "16.0 E"]
+        );
     }
 
     #[test]

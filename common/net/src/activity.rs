@@ -45,7 +45,8 @@ impl Activity {
     }
 
     pub fn note_progress(&self) {
-        self.last_progress_ms.store(self.opened.elapsed().as_millis() as u64, Relaxed);
+        self.last_progress_ms
+            .store(self.opened.elapsed().as_millis() as u64, Relaxed);
     }
 
     /// A request is under way until the result is dropped.
@@ -75,7 +76,11 @@ impl Activity {
         }
         let last_progress = Duration::from_millis(self.last_progress_ms.load(Relaxed));
         let silence = self.opened.elapsed().saturating_sub(last_progress);
-        if self.requests.load(Relaxed) > 0 { State::Stalled(silence) } else { State::Idle(silence) }
+        if self.requests.load(Relaxed) > 0 {
+            State::Stalled(silence)
+        } else {
+            State::Idle(silence)
+        }
     }
 
     /// Returns once the client has kept the daemon waiting for `limit`.
@@ -135,7 +140,10 @@ impl Turn {
     fn begin(activity: &Arc<Activity>, work: isize) -> Self {
         activity.note_progress();
         activity.working.fetch_add(work, Relaxed);
-        Self { activity: activity.clone(), work }
+        Self {
+            activity: activity.clone(),
+            work,
+        }
     }
 }
 

@@ -21,14 +21,29 @@ pub struct Entry {
 impl Entry {
     pub fn new(caller: &Caller, request: &impl Debug, reads_only: bool) -> Self {
         let level = LEVEL.get().copied().unwrap_or(Audit::Off);
-        let describe = || format!("{caller} {}", text::abridge(&format!("{request:?}"), REQUEST_LIMIT));
-        Self { line: (level != Audit::Off).then(describe), is_wanted: level == Audit::All || !reads_only }
+        let describe = || {
+            format!(
+                "{caller} {}",
+                text::abridge(&format!("{request:?}"), REQUEST_LIMIT)
+            )
+        };
+        Self {
+            line: (level != Audit::Off).then(describe),
+            is_wanted: level == Audit::All || !reads_only,
+        }
     }
 
     pub fn finish(&mut self, error: Option<&Error>) {
         let is_refusal = error.is_some_and(|error| error.kind() == ErrorKind::PermissionDenied);
         self.is_wanted |= is_refusal;
-        self.write(if is_refusal { "refused" } else { error.map_or("done", |_| "failed") }, error);
+        self.write(
+            if is_refusal {
+                "refused"
+            } else {
+                error.map_or("done", |_| "failed")
+            },
+            error,
+        );
     }
 
     fn write(&mut self, outcome: &str, error: Option<&Error>) {

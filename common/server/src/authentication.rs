@@ -18,20 +18,36 @@ use sengi_net::security::{self, Claims, DAEMON_USER, Scope, Token};
 pub struct Peer(pub IpAddr);
 
 pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    headers.get(header::AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")
+    headers
+        .get(header::AUTHORIZATION)?
+        .as_bytes()
+        .strip_prefix(b"Bearer ")
 }
 
 /// The user that a caller acts as, given the name that it claims.
 fn settle_user(claimed: &str, token: Option<&Token>) -> Result<String> {
     static ACCOUNT: LazyLock<String> = LazyLock::new(sengi_base::linux::account_name);
     match token.map(Token::claims) {
-        Some(Claims { scope: Scope::Daemon, .. }) if claimed == DAEMON_USER => Ok(ACCOUNT.clone()),
-        None | Some(Claims { scope: Scope::Daemon, .. }) => check_name("user", claimed).map(|()| claimed.to_owned()),
+        Some(Claims {
+            scope: Scope::Daemon,
+            ..
+        }) if claimed == DAEMON_USER => Ok(ACCOUNT.clone()),
+        None
+        | Some(Claims {
+            scope: Scope::Daemon,
+            ..
+        }) => check_name("user", claimed).map(|()| claimed.to_owned()),
         // It names no user, and so makes its holder nobody.
-        Some(Claims { scope: Scope::Block { .. }, .. }) => Ok(String::new()),
+        Some(Claims {
+            scope: Scope::Block { .. },
+            ..
+        }) => Ok(String::new()),
         Some(Claims { user, .. }) if user == claimed => Ok(user.clone()),
         Some(Claims { user, .. }) => {
-            fail!(PermissionDenied, "Permission denied: the token is that of {user}, and of nobody else")
+            fail!(
+                PermissionDenied,
+                "Permission denied: the token is that of {user}, and of nobody else"
+            )
         }
     }
 }
@@ -42,7 +58,13 @@ pub(crate) fn caller_of_call(head: &Parts) -> Result<Caller> {
     let peer = head.extensions.get::<Peer>().map(|peer| peer.0);
     let admit = |token: Option<Token>| {
         let user = settle_user(&stated.user, token.as_ref())?;
-        Ok(Caller { user, call: stated.call, program: stated.program, peer, token })
+        Ok(Caller {
+            user,
+            call: stated.call,
+            program: stated.program,
+            peer,
+            token,
+        })
     };
     security::verify(Some(&stated.token))
         .and_then(admit)
@@ -53,8 +75,20 @@ pub(crate) fn caller_of_call(head: &Parts) -> Result<Caller> {
 pub fn caller_of_page(head: &Parts, token: Option<&[u8]>, otherwise: &str) -> Result<Caller> {
     let peer = head.extensions.get::<Peer>().map(|peer| peer.0);
     let admit = |token: Option<Token>| {
-        let user = settle_user(token.as_ref().map_or(otherwise, |token| &token.claims().user), token.as_ref())?;
-        Ok(Caller { user, peer, token, ..Caller::default() })
+        let user = settle_user(
+            token
+                .as_ref()
+                .map_or(otherwise, |token| &token.claims().user),
+            token.as_ref(),
+        )?;
+        Ok(Caller {
+            user,
+            peer,
+            token,
+            ..Caller::default()
+        })
     };
-    security::verify(token).and_then(admit).inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
+    security::verify(token)
+        .and_then(admit)
+        .inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
 }

@@ -28,13 +28,27 @@ pub struct Worker {
 /// moment, so there is nothing to wind down.
 pub fn run(main: impl Future<Output = Result<()>>) -> Result<()> {
     let limit = rustix::process::getrlimit(Resource::Nofile);
-    if let Err(error) = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+    if let Err(error) = rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    ) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(8);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(async {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         tokio::select! {
             outcome = main => return outcome,
             _ = terminate.recv() => {}
@@ -48,8 +62,12 @@ pub fn run(main: impl Future<Output = Result<()>>) -> Result<()> {
 }
 
 /// Runs blocking work off the async threads.
-pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(sengi_base::Error::other)?
+pub async fn unblock<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(sengi_base::Error::other)?
 }
 
 /// Ends the process, for failures after which going on could lose data.

@@ -27,7 +27,8 @@ pub use crate::hosts::Hosts;
 const TLS: u8 = 0x16;
 
 type BlockingHandler = Arc<dyn Fn(Stream, IpAddr) + Send + Sync>;
-type HadoopHandler = Box<dyn Fn(TcpStream, Arc<Activity>, Duration) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+type HadoopHandler =
+    Box<dyn Fn(TcpStream, Arc<Activity>, Duration) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 /// A daemon's port, and whom it lets in.
 pub struct Listener {
@@ -56,27 +57,58 @@ pub struct Server {
 impl Server {
     /// A server for gRPC and other HTTP.
     pub fn new(http: impl Into<axum::Router>) -> Self {
-        Self { http: http.into(), hadoop: None, blocking: None }
+        Self {
+            http: http.into(),
+            hadoop: None,
+            blocking: None,
+        }
     }
 
     /// Serves each connection that starts with `first_byte` on a thread of its own. The byte is left unread.
-    pub fn blocking(self, first_byte: u8, handler: impl Fn(Stream, IpAddr) + Send + Sync + 'static) -> Self {
-        Self { blocking: Some((first_byte, Arc::new(handler))), ..self }
+    pub fn blocking(
+        self,
+        first_byte: u8,
+        handler: impl Fn(Stream, IpAddr) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            blocking: Some((first_byte, Arc::new(handler))),
+            ..self
+        }
     }
 
     pub fn hadoop(self, service: Arc<impl hadoop::Service>) -> Self {
         let handler = move |socket, activity, silence_limit| -> BoxFuture<_> {
             let service = service.clone();
-            Box::pin(async move { hadoop::serve(&*service, socket, &activity, silence_limit).await })
+            Box::pin(
+                async move { hadoop::serve(&*service, socket, &activity, silence_limit).await },
+            )
         };
-        Self { hadoop: Some((Box::new(handler), monitoring::route_counter("hadoop-rpc"))), ..self }
+        Self {
+            hadoop: Some((Box::new(handler), monitoring::route_counter("hadoop-rpc"))),
+            ..self
+        }
     }
 
-    pub async fn serve(mut self, Listener { socket, hosts, trusted, silence_limit }: Listener) -> Result<()> {
+    pub async fn serve(
+        mut self,
+        Listener {
+            socket,
+            hosts,
+            trusted,
+            silence_limit,
+        }: Listener,
+    ) -> Result<()> {
         socket.set_nonblocking(true)?;
         let listener = TcpListener::from_std(socket)?;
-        self.http = self.http.layer(axum::middleware::from_fn_with_state(hosts, crate::hosts::guard));
-        let cost = if self.blocking.is_some() { Cost::WORKER } else { Cost::MASTER };
+        self.http = self.http.layer(axum::middleware::from_fn_with_state(
+            hosts,
+            crate::hosts::guard,
+        ));
+        let cost = if self.blocking.is_some() {
+            Cost::WORKER
+        } else {
+            Cost::MASTER
+        };
         let server = Arc::new(self);
         let connections = Arc::new(Table::default());
         loop {
@@ -93,12 +125,22 @@ impl Server {
             let place = connections.enter(activity.clone(), cost.capacity()).await;
             let peer = peer.ip().to_canonical();
             let is_trusted = security::keys().is_none() || trusted.holds(peer);
-            let client = Client { peer, is_trusted, activity, silence_limit };
+            let client = Client {
+                peer,
+                is_trusted,
+                activity,
+                silence_limit,
+            };
             tokio::spawn(server.clone().serve_until_dismissed(socket, client, place));
         }
     }
 
-    async fn serve_until_dismissed(self: Arc<Self>, socket: TcpStream, client: Client, _place: Place) {
+    async fn serve_until_dismissed(
+        self: Arc<Self>,
+        socket: TcpStream,
+        client: Client,
+        _place: Place,
+    ) {
         let ending = tokio::select! {
             biased;
             ending = self.serve_connection(socket, &client) => ending,
@@ -110,7 +152,12 @@ impl Server {
     }
 
     async fn serve_connection(&self, socket: TcpStream, client: &Client) -> Ending {
-        let Client { peer, is_trusted, ref activity, silence_limit } = *client;
+        let Client {
+            peer,
+            is_trusted,
+            ref activity,
+            silence_limit,
+        } = *client;
         let mut first = [0];
         if timeout(silence_limit, socket.peek(&mut first)).await?? == 0 {
             return Ok(());
@@ -118,28 +165,43 @@ impl Server {
         socket.set_nodelay(true)?;
         match (first[0], security::keys(), &self.blocking, &self.hadoop) {
             (TLS, Some(keys), _, _) => {
-                let stream = timeout(silence_limit, TlsAcceptor::from(keys.server.clone()).accept(socket)).await??;
+                let stream = timeout(
+                    silence_limit,
+                    TlsAcceptor::from(keys.server.clone()).accept(socket),
+                )
+                .await??;
                 if stream.get_ref().1.alpn_protocol() != Some(security::STREAM_PROTOCOL) {
-                    return http::serve(stream, self.http.clone(), peer, activity, silence_limit).await;
+                    return http::serve(stream, self.http.clone(), peer, activity, silence_limit)
+                        .await;
                 }
                 let (socket, session) = stream.into_inner();
-                self.serve_on_a_thread(Stream::new(socket.into_std()?, silence_limit)?.secured(session), client).await
+                self.serve_on_a_thread(
+                    Stream::new(socket.into_std()?, silence_limit)?.secured(session),
+                    client,
+                )
+                .await
             }
             (byte, _, Some((own, _)), _) if byte == *own && is_trusted => {
-                self.serve_on_a_thread(Stream::new(socket.into_std()?, silence_limit)?, client).await
+                self.serve_on_a_thread(Stream::new(socket.into_std()?, silence_limit)?, client)
+                    .await
             }
             (byte, _, _, Some((handler, counter))) if byte == hadoop::OPENING[0] && is_trusted => {
                 counter.increment(1);
                 Ok(handler(socket, activity.clone(), silence_limit).await?)
             }
-            (_, None, _, _) => http::serve(socket, self.http.clone(), peer, activity, silence_limit).await,
+            (_, None, _, _) => {
+                http::serve(socket, self.http.clone(), peer, activity, silence_limit).await
+            }
             (byte, Some(_), _, _) => refuse_plain(socket, byte, client).await,
         }
     }
 
     /// If this is cancelled, the thread finds its connection closed.
     async fn serve_on_a_thread(&self, stream: Stream, client: &Client) -> Ending {
-        let (_, handler) = self.blocking.clone().ok_or("this daemon serves no streams")?;
+        let (_, handler) = self
+            .blocking
+            .clone()
+            .ok_or("this daemon serves no streams")?;
         let stream = stream.watched(client.activity.clone());
         let mut hang_up = HangUp(Some(stream.clone()));
         let peer = client.peer;
@@ -168,13 +230,24 @@ impl Drop for HangUp {
 
 /// Says why, in the client's own protocol.
 async fn refuse_plain(socket: TcpStream, first_byte: u8, client: &Client) -> Ending {
-    let Client { peer, ref activity, silence_limit, .. } = *client;
+    let Client {
+        peer,
+        ref activity,
+        silence_limit,
+        ..
+    } = *client;
     let is_hadoop = first_byte == hadoop::OPENING[0];
     let error = match is_hadoop {
         true => {
-            error!(PermissionDenied, "the cluster is secure, and {peer} is its own or not in {}", TRUSTED_NETWORKS.name)
+            error!(
+                PermissionDenied,
+                "the cluster is secure, and {peer} is its own or not in {}", TRUSTED_NETWORKS.name
+            )
         }
-        false => error!(PermissionDenied, "the cluster is secure; use https, or set SENGI_CA and SENGI_TOKEN"),
+        false => error!(
+            PermissionDenied,
+            "the cluster is secure; use https, or set SENGI_CA and SENGI_TOKEN"
+        ),
     };
     audit::refusal(Some(peer), "a connection without TLS", &error);
     if is_hadoop {
@@ -185,5 +258,9 @@ async fn refuse_plain(socket: TcpStream, first_byte: u8, client: &Client) -> End
         _ => (StatusCode::FORBIDDEN, format!("{error}\n")).into_response(),
     };
     let routes = axum::Router::new().fallback(refusal);
-    timeout(silence_limit, http::serve(socket, routes, peer, activity, silence_limit)).await?
+    timeout(
+        silence_limit,
+        http::serve(socket, routes, peer, activity, silence_limit),
+    )
+    .await?
 }

@@ -41,35 +41,63 @@ impl LogFiles {
             name,
             is_hourly: settings.get(&settings::LOG_ROTATION) == Some(Period::Hourly),
             most_files: settings.get(&settings::LOG_FILES) as usize,
-            mode: if settings.get(&settings::KEYS).is_some() { PRIVATE } else { USUAL },
+            mode: if settings.get(&settings::KEYS).is_some() {
+                PRIVATE
+            } else {
+                USUAL
+            },
             current: Mutex::default(),
         };
         durable::create_folder(&files.folder).context(files.folder.display())?;
-        files.file_at(clock::wall_ms()).context(files.folder.display())?;
+        files
+            .file_at(clock::wall_ms())
+            .context(files.folder.display())?;
         Ok(files)
     }
 
     /// While the next file cannot be made, records go on to the last.
     fn file_at(&self, now_ms: u64) -> io::Result<Arc<File>> {
-        let period = now_ms / if self.is_hourly { 3_600_000 } else { 86_400_000 };
+        let period = now_ms
+            / if self.is_hourly {
+                3_600_000
+            } else {
+                86_400_000
+            };
         let last = match &*self.current.lock() {
             Some(current) if current.period == period => return Ok(current.file.clone()),
             current => current.as_ref().map(|current| current.file.clone()),
         };
         let path = self.path_at(now_ms);
-        let file = match File::options().append(true).create(true).mode(self.mode).open(&path) {
+        let file = match File::options()
+            .append(true)
+            .create(true)
+            .mode(self.mode)
+            .open(&path)
+        {
             Ok(file) => Arc::new(file),
             Err(error) => return last.ok_or(error),
         };
-        *self.current.lock() = Some(Current { period, file: file.clone() });
+        *self.current.lock() = Some(Current {
+            period,
+            file: file.clone(),
+        });
         self.delete_the_oldest(&path);
         Ok(file)
     }
 
     fn path_at(&self, now_ms: u64) -> PathBuf {
-        let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(now_ms)).to_string();
-        let length = if self.is_hourly { "2026-12-31T23".len() } else { "2026-12-31".len() };
-        self.folder.join(format!("{}.{}.log", self.name, time[..length].replace('T', "-")))
+        let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(now_ms))
+            .to_string();
+        let length = if self.is_hourly {
+            "2026-12-31T23".len()
+        } else {
+            "2026-12-31".len()
+        };
+        self.folder.join(format!(
+            "{}.{}.log",
+            self.name,
+            time[..length].replace('T', "-")
+        ))
     }
 
     fn delete_the_oldest(&self, current: &Path) {
@@ -133,16 +161,28 @@ mod tests {
         const NEW_YEAR_2200_MS: u64 = 7_258_118_400_000;
         let folder = tempfile::tempdir().unwrap();
         let mut settings = Settings::default();
-        for assignment in ["sengi.log.rotation=hourly", "sengi.log.files=2", "sengi.security.keys=/keys"] {
+        for assignment in [
+            "sengi.log.rotation=hourly",
+            "sengi.log.files=2",
+            "sengi.security.keys=/keys",
+        ] {
             settings.assign(assignment).unwrap();
         }
         let files = LogFiles::open(folder.path(), "audit", &settings).unwrap();
         for minutes in [0, 60, 120, 150] {
-            files.file_at(NEW_YEAR_2200_MS + minutes * 60_000).unwrap().write_all(b"x").unwrap();
+            files
+                .file_at(NEW_YEAR_2200_MS + minutes * 60_000)
+                .unwrap()
+                .write_all(b"x")
+                .unwrap();
         }
 
         let kept = list(&files.folder, "audit");
-        assert_eq!(kept, ["audit.2200-01-01-01.log", "audit.2200-01-01-02.log"].map(|name| files.folder.join(name)));
+        assert_eq!(
+            kept,
+            ["audit.2200-01-01-01.log", "audit.2200-01-01-02.log"]
+                .map(|name| files.folder.join(name))
+        );
         let newest = kept[1].metadata().unwrap();
         assert_eq!(newest.len(), 2);
         assert_eq!(newest.permissions().mode() & 0o777, PRIVATE);

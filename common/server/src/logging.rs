@@ -43,7 +43,9 @@ pub fn flush() {
 }
 
 pub fn dropped_records() -> u64 {
-    DROPPED.get().map_or(0, |counter| counter.dropped_lines() as u64)
+    DROPPED
+        .get()
+        .map_or(0, |counter| counter.dropped_lines() as u64)
 }
 
 /// The daemon's own records and its audit log.
@@ -54,8 +56,12 @@ pub fn for_daemon(folder: &Path, settings: &Settings) -> Result<Flush> {
     }
     let layer = |writer: BoxMakeWriter, targets: Targets| {
         let text = tracing_subscriber::fmt::layer().with_writer(writer);
-        if settings.get(&settings::LOG_JSON) { text.json().flatten_event(true).boxed() } else { text.boxed() }
-            .with_filter(targets)
+        if settings.get(&settings::LOG_JSON) {
+            text.json().flatten_event(true).boxed()
+        } else {
+            text.boxed()
+        }
+        .with_filter(targets)
     };
     let builder = NonBlockingBuilder::default().buffered_lines_limit(WAITING_RECORDS);
     let (own, guard) = match settings.get(&settings::LOG_ROTATION) {
@@ -65,18 +71,29 @@ pub fn for_daemon(folder: &Path, settings: &Settings) -> Result<Flush> {
     WRITERS.lock().push(guard);
     DROPPED.get_or_init(|| own.error_counter());
     // The libraries' own debug records show headers, and so tokens.
-    let targets =
-        Targets::new().with_default(Level::WARN).with_target("sengi", sengi_base::logging::level(Level::INFO));
+    let targets = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("sengi", sengi_base::logging::level(Level::INFO));
     let mut layers = vec![layer(BoxMakeWriter::new(own), targets)];
-    let usual = if settings.get(&settings::KEYS).is_some() { Audit::Changes } else { Audit::Off };
+    let usual = if settings.get(&settings::KEYS).is_some() {
+        Audit::Changes
+    } else {
+        Audit::Off
+    };
     if *audit::LEVEL.get_or_init(|| settings.get(&settings::AUDIT).unwrap_or(usual)) != Audit::Off {
         let (writer, flusher) = NonBlockingBuilder::default()
             .lossy(false)
             .buffered_lines_limit(WAITING_RECORDS)
             .finish(LogFiles::open(folder, AUDIT_LOG, settings)?);
-        layers.push(layer(BoxMakeWriter::new(writer), Targets::new().with_target(audit::TARGET, Level::INFO)));
+        layers.push(layer(
+            BoxMakeWriter::new(writer),
+            Targets::new().with_target(audit::TARGET, Level::INFO),
+        ));
         WRITERS.lock().push(flusher);
     }
-    tracing_subscriber::registry().with(layers).try_init().map_err(Error::other)?;
+    tracing_subscriber::registry()
+        .with(layers)
+        .try_init()
+        .map_err(Error::other)?;
     Ok(Flush)
 }

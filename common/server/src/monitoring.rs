@@ -65,10 +65,22 @@ async fn metrics<S: Monitored>(State(daemon): State<Arc<S>>, request: Request) -
         daemon.vet(&caller).await?;
         daemon::unblock(move || {
             daemon.measure();
-            gauge("process_resident_memory_bytes", linux::resident_memory(std::process::id()));
-            gauge("sengi_dropped_log_records", crate::logging::dropped_records());
-            gauge("process_open_fds", linux::open_descriptors(std::process::id()));
-            Ok(EXPORTER.as_ref().map(PrometheusHandle::render).unwrap_or_default())
+            gauge(
+                "process_resident_memory_bytes",
+                linux::resident_memory(std::process::id()),
+            );
+            gauge(
+                "sengi_dropped_log_records",
+                crate::logging::dropped_records(),
+            );
+            gauge(
+                "process_open_fds",
+                linux::open_descriptors(std::process::id()),
+            );
+            Ok(EXPORTER
+                .as_ref()
+                .map(PrometheusHandle::render)
+                .unwrap_or_default())
         })
         .await
     };
@@ -80,6 +92,8 @@ async fn metrics<S: Monitored>(State(daemon): State<Arc<S>>, request: Request) -
 
 impl<S: Monitored> Routes<S> {
     pub fn monitored(self) -> Self {
-        self.page("/healthz", get(async || "ok\n")).page("/readyz", get(readiness)).page("/metrics", get(metrics))
+        self.page("/healthz", get(async || "ok\n"))
+            .page("/readyz", get(readiness))
+            .page("/metrics", get(metrics))
     }
 }

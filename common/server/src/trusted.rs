@@ -15,7 +15,10 @@ pub struct Trusted {
 
 impl Trusted {
     pub fn new(settings: &Settings) -> Self {
-        Self { networks: settings.get(&TRUSTED_NETWORKS), members: RwLock::default() }
+        Self {
+            networks: settings.get(&TRUSTED_NETWORKS),
+            members: RwLock::default(),
+        }
     }
 
     /// Tasks run on the cluster's own hosts, and could claim any name from there.
@@ -26,6 +29,10 @@ impl Trusted {
     pub fn holds(&self, peer: IpAddr) -> bool {
         !peer.is_loopback()
             && self.networks.iter().any(|network| network.contains(&peer))
-            && self.members.read().as_ref().is_some_and(|members| !members.contains(&peer))
+            && self
+                .members
+                .read()
+                .as_ref()
+                .is_some_and(|members| !members.contains(&peer))
     }
 }

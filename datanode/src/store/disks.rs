@@ -39,15 +39,27 @@ struct Survey {
 impl Survey {
     /// A folder that cannot be used takes out only itself.
     fn open(&mut self, root: &Path, reserved: u64, service: Service) -> Result<()> {
-        if self.volumes.iter().any(|volume| volume.root.canonicalize().ok() == root.canonicalize().ok()) {
-            fail!(InvalidInput, "dfs.datanode.data.dir names {} twice", root.display());
+        if self
+            .volumes
+            .iter()
+            .any(|volume| volume.root.canonicalize().ok() == root.canonicalize().ok())
+        {
+            fail!(
+                InvalidInput,
+                "dfs.datanode.data.dir names {} twice",
+                root.display()
+            );
         }
-        match Volume::open(root, reserved, service).and_then(|volume| Ok((read_identity(&volume)?, volume))) {
+        match Volume::open(root, reserved, service)
+            .and_then(|volume| Ok((read_identity(&volume)?, volume)))
+        {
             Ok((identity, volume)) => {
                 self.identities.extend(identity);
                 self.volumes.push(Arc::new(volume));
             }
-            Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::Unsupported) => return Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::Unsupported) => {
+                return Err(error);
+            }
             Err(error) => self.lose(error.to_string()),
         }
         Ok(())
@@ -60,14 +72,29 @@ impl Survey {
 
     /// `otherwise` is the node's id if no folder has one.
     fn identity(&self, otherwise: NodeId) -> Result<Identity> {
-        let mut clusters: BTreeSet<_> = self.identities.iter().filter_map(|it| it.cluster_id.clone()).collect();
+        let mut clusters: BTreeSet<_> = self
+            .identities
+            .iter()
+            .filter_map(|it| it.cluster_id.clone())
+            .collect();
         if clusters.len() > 1 {
-            fail!(InvalidInput, "the folders of dfs.datanode.data.dir belong to different clusters: {clusters:?}");
+            fail!(
+                InvalidInput,
+                "the folders of dfs.datanode.data.dir belong to different clusters: {clusters:?}"
+            );
         }
         Ok(Identity {
-            node: self.identities.first().map_or(otherwise, |identity| identity.node),
+            node: self
+                .identities
+                .first()
+                .map_or(otherwise, |identity| identity.node),
             cluster_id: clusters.pop_first(),
-            highest_edit: self.identities.iter().map(|identity| identity.highest_edit).max().unwrap_or(0),
+            highest_edit: self
+                .identities
+                .iter()
+                .map(|identity| identity.highest_edit)
+                .max()
+                .unwrap_or(0),
         })
     }
 }
@@ -75,10 +102,17 @@ impl Survey {
 impl Disks {
     /// Opens the folders that these entries of `dfs.datanode.data.dir` name.
     pub fn open(own_folder: &Path, entries: &[String], reserved: u64) -> Result<(Self, Identity)> {
-        let locations: Vec<_> = entries.iter().map(|entry| Location::of(entry, own_folder)).collect::<Result<_>>()?;
+        let locations: Vec<_> = entries
+            .iter()
+            .map(|entry| Location::of(entry, own_folder))
+            .collect::<Result<_>>()?;
         let old_roster = Roster::read(own_folder)?;
         let is_used = |folder: &PathBuf| Content::of(&own_folder.join(folder)) == Content::Used;
-        let any_is_used = locations.iter().flat_map(|it| [&it.folder, &it.misplaced]).flatten().any(is_used);
+        let any_is_used = locations
+            .iter()
+            .flat_map(|it| [&it.folder, &it.misplaced])
+            .flatten()
+            .any(is_used);
 
         let mut survey = Survey::default();
         let mut known_folders = BTreeSet::new();
@@ -115,7 +149,11 @@ impl Disks {
             }
         }
         if survey.volumes.is_empty() && !any_is_missing {
-            fail!(InvalidInput, "no folder of dfs.datanode.data.dir can be used: {}", survey.lost.join("; "));
+            fail!(
+                InvalidInput,
+                "no folder of dfs.datanode.data.dir can be used: {}",
+                survey.lost.join("; ")
+            );
         }
 
         let fallback_id = match &old_roster {
@@ -123,7 +161,10 @@ impl Disks {
             _ => NodeId(fastrand::u64(..)),
         };
         let identity = survey.identity(fallback_id)?;
-        let roster = Roster { node: identity.node, folders: known_folders };
+        let roster = Roster {
+            node: identity.node,
+            folders: known_folders,
+        };
         if old_roster.as_ref() != Some(&roster) {
             write_roster(&roster, own_folder);
         }
@@ -132,7 +173,10 @@ impl Disks {
             volumes: Mutex::new(survey.volumes),
             lost: Mutex::new(survey.lost),
             own_folder: own_folder.to_owned(),
-            enrolment: Mutex::new(Enrolment { roster, new_folders }),
+            enrolment: Mutex::new(Enrolment {
+                roster,
+                new_folders,
+            }),
             turn: AtomicUsize::new(0),
         };
         // A new disk is on the roster before it has replicas. A failure is tried again with the node's upkeep.
@@ -152,7 +196,9 @@ impl Disks {
 
     pub fn retire(&self, volume: &Arc<Volume>, reason: String) {
         tracing::error!("a folder is out of service: {reason}");
-        self.volumes.lock().retain(|other| !Arc::ptr_eq(other, volume));
+        self.volumes
+            .lock()
+            .retain(|other| !Arc::ptr_eq(other, volume));
         self.lost.lock().push(reason);
     }
 
@@ -176,9 +222,14 @@ impl Disks {
     /// Adds folders to the roster. That comes after their identity, or a crash would leave them to count as missing.
     fn enrol(&self, roots: &[PathBuf]) {
         let mut enrolment = self.enrolment.lock();
-        let Enrolment { roster, new_folders } = &mut *enrolment;
+        let Enrolment {
+            roster,
+            new_folders,
+        } = &mut *enrolment;
         let before = roster.folders.len();
-        roster.folders.extend(new_folders.extract_if(.., |folder| roots.contains(&self.own_folder.join(folder))));
+        roster.folders.extend(
+            new_folders.extract_if(.., |folder| roots.contains(&self.own_folder.join(folder))),
+        );
         if roster.folders.len() > before {
             let roster = roster.clone();
             drop(enrolment);
@@ -188,35 +239,60 @@ impl Disks {
 
     /// The volumes that take new replicas, each with its size and free bytes.
     fn writable(&self) -> Vec<(Arc<Volume>, u64, u64)> {
-        let takes_replicas = |volume: &Arc<Volume>| volume.service == Service::Full && volume.fault().is_none();
+        let takes_replicas =
+            |volume: &Arc<Volume>| volume.service == Service::Full && volume.fault().is_none();
         let sound = self.volumes().into_iter().filter(takes_replicas);
-        sound.filter_map(|volume| volume.space().ok().map(|(size, free)| (volume, size, free))).collect()
+        sound
+            .filter_map(|volume| volume.space().ok().map(|(size, free)| (volume, size, free)))
+            .collect()
     }
 
     /// Takes turns among the volumes with room for `size` bytes, or else picks the emptiest.
     pub fn choose(&self, size: u64) -> Result<Arc<Volume>> {
         let mut volumes = self.writable();
-        let enough = volumes.iter().map(|(_, _, free)| *free).max().ok_or_else(|| self.no_volume())?.min(size.max(1));
+        let enough = volumes
+            .iter()
+            .map(|(_, _, free)| *free)
+            .max()
+            .ok_or_else(|| self.no_volume())?
+            .min(size.max(1));
         if enough == 0 {
             fail!(NoSpace, "its disks are full");
         }
         volumes.retain(|(_, _, free)| *free >= enough);
-        Ok(volumes.swap_remove(self.turn.fetch_add(1, Ordering::Relaxed) % volumes.len()).0)
+        Ok(volumes
+            .swap_remove(self.turn.fetch_add(1, Ordering::Relaxed) % volumes.len())
+            .0)
     }
 
     fn no_volume(&self) -> sengi_base::Error {
-        error!(NoSpace, "none of its folders works: {}", self.faults().join("; "))
+        error!(
+            NoSpace,
+            "none of its folders works: {}",
+            self.faults().join("; ")
+        )
     }
 
     fn faults(&self) -> Vec<String> {
         let lost = self.lost.lock().clone();
-        lost.into_iter().chain(self.volumes().iter().filter_map(|volume| volume.fault())).collect()
+        lost.into_iter()
+            .chain(self.volumes().iter().filter_map(|volume| volume.fault()))
+            .collect()
     }
 
     pub fn space(&self) -> fs::Space {
-        let (mut space, mut devices) =
-            (fs::Space { failed_folders: self.faults(), ..Default::default() }, BTreeSet::new());
-        for (_, size, free) in self.writable().into_iter().filter(|(volume, _, _)| devices.insert(volume.device)) {
+        let (mut space, mut devices) = (
+            fs::Space {
+                failed_folders: self.faults(),
+                ..Default::default()
+            },
+            BTreeSet::new(),
+        );
+        for (_, size, free) in self
+            .writable()
+            .into_iter()
+            .filter(|(volume, _, _)| devices.insert(volume.device))
+        {
             space.capacity += size;
             space.free += free;
         }

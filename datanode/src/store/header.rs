@@ -8,7 +8,11 @@ use sengi_base::{Result, fail};
 use sengi_proto::transfer::ChecksumType;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, Stamp};
 
-const FORMAT: Format = Format { name: "replica checksum file", magic: *b"SENGIBLK", version: 1 };
+const FORMAT: Format = Format {
+    name: "replica checksum file",
+    magic: *b"SENGIBLK",
+    version: 1,
+};
 pub const HEADER_SIZE: usize = 40;
 
 /// Where the checksum of the chunk that holds this byte lies in the file.
@@ -44,13 +48,31 @@ pub struct Header {
 
 impl Header {
     pub fn new(kind: ChecksumKind, stamp: Stamp) -> Self {
-        Self { kind, finalized: false, damaged: false, stamp, synced: Extent::default() }
+        Self {
+            kind,
+            finalized: false,
+            damaged: false,
+            stamp,
+            synced: Extent::default(),
+        }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let flags = [self.kind.wire_type() as u8, self.finalized.into(), self.damaged.into(), 0];
+        let flags = [
+            self.kind.wire_type() as u8,
+            self.finalized.into(),
+            self.damaged.into(),
+            0,
+        ];
         let (stamp, length) = (self.stamp.0.to_le_bytes(), self.synced.length.to_le_bytes());
-        let mut bytes = [&FORMAT.header()[..], &flags, &stamp, &length, &self.synced.last_checksum].concat();
+        let mut bytes = [
+            &FORMAT.header()[..],
+            &flags,
+            &stamp,
+            &length,
+            &self.synced.last_checksum,
+        ]
+        .concat();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
@@ -71,9 +93,14 @@ impl Header {
                 finalized: finalized != 0,
                 damaged: damaged != 0,
                 stamp: Stamp(u64::from_le_bytes(*stamp)),
-                synced: Extent { length: u64::from_le_bytes(*length), last_checksum: *fields.first_chunk()? },
+                synced: Extent {
+                    length: u64::from_le_bytes(*length),
+                    last_checksum: *fields.first_chunk()?,
+                },
             })
         };
-        parse().ok_or_else(|| sengi_base::error!(Damaged, "the header names an unknown kind of checksum"))
+        parse().ok_or_else(|| {
+            sengi_base::error!(Damaged, "the header names an unknown kind of checksum")
+        })
     }
 }

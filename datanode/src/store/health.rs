@@ -12,10 +12,14 @@ use super::{Files, Replica, State, Store, pieces};
 impl Store {
     /// Reads a replica through, calling `pace` with the size of each piece, and reports it if it is damaged.
     pub fn verify(&self, replica: &Arc<Replica>, mut pace: impl FnMut(u64)) {
-        let State { header, written, .. } = replica.state();
+        let State {
+            header, written, ..
+        } = replica.state();
         let outcome = Files::read_only(&replica.path()).and_then(|files| {
             pieces(0..written.length).try_for_each(|piece| {
-                files.read_verified(piece, header.kind, written).map(|data| pace(data.len() as u64))
+                files
+                    .read_verified(piece, header.kind, written)
+                    .map(|data| pace(data.len() as u64))
             })
         });
         replica.update(|state| state.last_verified = Some(Instant::now()));
@@ -28,9 +32,14 @@ impl Store {
     }
 
     pub(super) fn mark_damaged(&self, replica: &Arc<Replica>, cause: &sengi_base::Error) {
-        let is_current = self.get(replica.id).is_ok_and(|current| Arc::ptr_eq(&current, replica));
+        let is_current = self
+            .get(replica.id)
+            .is_ok_and(|current| Arc::ptr_eq(&current, replica));
         let is_transient = cause.kind() == ErrorKind::Unavailable;
-        if !is_current || is_transient || replica.update(|state| std::mem::replace(&mut state.header.damaged, true)) {
+        if !is_current
+            || is_transient
+            || replica.update(|state| std::mem::replace(&mut state.header.damaged, true))
+        {
             return;
         }
         tracing::warn!("{} is damaged: {cause}", replica.path().display());
@@ -47,8 +56,12 @@ impl Store {
             if let Err(error) = volume.check_present() {
                 self.disks.retire(&volume, error.to_string());
                 let mut index = self.index.lock();
-                let lost: Vec<_> = index.replicas.extract_if(|_, it| Arc::ptr_eq(&it.volume, &volume)).collect();
-                lost.into_iter().for_each(|(id, _)| index.tell(Change::Removed(id)));
+                let lost: Vec<_> = index
+                    .replicas
+                    .extract_if(|_, it| Arc::ptr_eq(&it.volume, &volume))
+                    .collect();
+                lost.into_iter()
+                    .for_each(|(id, _)| index.tell(Change::Removed(id)));
                 self.has_news.notify_one();
             } else if volume.fault().is_some() {
                 volume.probe();

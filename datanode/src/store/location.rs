@@ -26,13 +26,20 @@ impl Location {
         let literal = PathBuf::from(entry);
         let literal_exists = own_folder.join(&literal).is_dir();
         match parse(entry) {
-            Ok(folder) if folder != literal && literal_exists => {
-                Ok(Self { folder: Some(folder), misplaced: Some(literal) })
-            }
-            Ok(folder) => Ok(Self { folder: Some(folder), misplaced: None }),
+            Ok(folder) if folder != literal && literal_exists => Ok(Self {
+                folder: Some(folder),
+                misplaced: Some(literal),
+            }),
+            Ok(folder) => Ok(Self {
+                folder: Some(folder),
+                misplaced: None,
+            }),
             Err(error) if literal_exists => {
                 tracing::warn!("{error}");
-                Ok(Self { folder: None, misplaced: Some(literal) })
+                Ok(Self {
+                    folder: None,
+                    misplaced: Some(literal),
+                })
             }
             Err(error) => Err(error),
         }
@@ -41,19 +48,39 @@ impl Location {
 
 fn parse(entry: &str) -> Result<PathBuf> {
     let mut rest = entry;
-    if let Some((storage_type, after)) = entry.strip_prefix('[').and_then(|tagged| tagged.split_once(']')) {
-        if !LASTING_TYPES.iter().any(|known| known.eq_ignore_ascii_case(storage_type)) {
-            fail!(InvalidInput, "dfs.datanode.data.dir has {entry}, but the types are DISK, SSD, ARCHIVE and NVDIMM");
+    if let Some((storage_type, after)) = entry
+        .strip_prefix('[')
+        .and_then(|tagged| tagged.split_once(']'))
+    {
+        if !LASTING_TYPES
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(storage_type))
+        {
+            fail!(
+                InvalidInput,
+                "dfs.datanode.data.dir has {entry}, but the types are DISK, SSD, ARCHIVE and NVDIMM"
+            );
         }
         rest = after.trim();
     }
     if rest.is_empty() {
-        fail!(InvalidInput, "dfs.datanode.data.dir has {entry}, which names no folder");
+        fail!(
+            InvalidInput,
+            "dfs.datanode.data.dir has {entry}, which names no folder"
+        );
     }
-    let Some((scheme, after_scheme)) = split_scheme(rest) else { return Ok(rest.into()) };
-    let path = after_scheme.strip_prefix("//localhost").or(after_scheme.strip_prefix("//")).unwrap_or(after_scheme);
+    let Some((scheme, after_scheme)) = split_scheme(rest) else {
+        return Ok(rest.into());
+    };
+    let path = after_scheme
+        .strip_prefix("//localhost")
+        .or(after_scheme.strip_prefix("//"))
+        .unwrap_or(after_scheme);
     if !scheme.eq_ignore_ascii_case("file") || !path.starts_with('/') {
-        fail!(InvalidInput, "dfs.datanode.data.dir has {entry}, which is not a local folder such as file:///disk1");
+        fail!(
+            InvalidInput,
+            "dfs.datanode.data.dir has {entry}, which is not a local folder such as file:///disk1"
+        );
     }
     Ok(path.into())
 }
@@ -61,7 +88,8 @@ fn parse(entry: &str) -> Result<PathBuf> {
 /// A colon that no slash follows is taken for part of a name.
 fn split_scheme(text: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = text.split_once(':')?;
-    let is_uri = !scheme.contains('/') && (rest.starts_with('/') || scheme.eq_ignore_ascii_case("file"));
+    let is_uri =
+        !scheme.contains('/') && (rest.starts_with('/') || scheme.eq_ignore_ascii_case("file"));
     is_uri.then_some((scheme, rest))
 }
 
@@ -71,7 +99,15 @@ mod tests {
 
     #[test]
     fn hadoops_spellings_name_one_folder() {
-        for entry in ["/d", "file:/d", "file:///d", "file://localhost/d", "[DISK]file:///d", "[ssd] /d", "[]/d"] {
+        for entry in [
+            "/d",
+            "file:/d",
+            "file:///d",
+            "file://localhost/d",
+            "[DISK]file:///d",
+            "[ssd] /d",
+            "[]/d",
+        ] {
             assert_eq!(parse(entry).unwrap(), Path::new("/d"), "{entry}");
         }
         for plain in ["data", "disk:1", "/mnt/a:/b", "/a%20b"] {
@@ -81,8 +117,18 @@ mod tests {
 
     #[test]
     fn what_is_no_lasting_local_folder_is_refused() {
-        for entry in ["hdfs://host/d", "file://disk1/d", "file:d", "[RAM_DISK]/d", "[TAPE]/d", "[DISK]"] {
-            assert!(parse(entry).unwrap_err().to_string().contains(entry), "{entry}");
+        for entry in [
+            "hdfs://host/d",
+            "file://disk1/d",
+            "file:d",
+            "[RAM_DISK]/d",
+            "[TAPE]/d",
+            "[DISK]",
+        ] {
+            assert!(
+                parse(entry).unwrap_err().to_string().contains(entry),
+                "{entry}"
+            );
         }
     }
 }

@@ -81,14 +81,25 @@ fn remove_files(data: &Path) {
 fn load_replica(id: BlockId, volume: &Arc<Volume>) -> Result<Arc<Replica>> {
     let path = volume.path_of(id);
     let state = match Files::read_only(&path).and_then(|files| files.recover()) {
-        Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::Unsupported | ErrorKind::Unavailable
+            ) =>
+        {
             return Err(error).context(path.display());
         }
         Err(error) => {
             tracing::warn!("{} is damaged: {error}", path.display());
-            let header = Header { damaged: true, ..Header::new(ChecksumKind::Crc32c, Stamp(0)) };
+            let header = Header {
+                damaged: true,
+                ..Header::new(ChecksumKind::Crc32c, Stamp(0))
+            };
             let unread = !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged);
-            State { unread, ..State::new(header, Extent::default()) }
+            State {
+                unread,
+                ..State::new(header, Extent::default())
+            }
         }
         Ok((header, written)) => State::new(header, written),
     };
@@ -99,7 +110,9 @@ impl Store {
     pub fn load(disks: Disks) -> Result<Self> {
         let mut replicas = HashMap::<BlockId, Arc<Replica>>::new();
         for volume in disks.volumes() {
-            let blocks = volume.list().inspect_err(|error| disks.retire(&volume, error.to_string()));
+            let blocks = volume
+                .list()
+                .inspect_err(|error| disks.retire(&volume, error.to_string()));
             for id in blocks.unwrap_or_default() {
                 let mut versions = vec![load_replica(id, &volume)?];
                 // A crash can leave a copy beside the version on another volume that it was to replace.
@@ -109,14 +122,28 @@ impl Store {
                     (block.stamp, !damaged, block.length)
                 });
                 replicas.extend(versions.pop().map(|best| (id, best)));
-                versions.iter().for_each(|worse| remove_files(&worse.path()));
+                versions
+                    .iter()
+                    .for_each(|worse| remove_files(&worse.path()));
             }
         }
-        Ok(Self { disks, index: Mutex::new(Index { replicas, ..Index::default() }), has_news: Notify::new() })
+        Ok(Self {
+            disks,
+            index: Mutex::new(Index {
+                replicas,
+                ..Index::default()
+            }),
+            has_news: Notify::new(),
+        })
     }
 
     pub fn get(&self, id: BlockId) -> Result<Arc<Replica>> {
-        self.index.lock().replicas.get(&id).cloned().ok_or_else(|| error!(NotFound, "it has no replica of {id}"))
+        self.index
+            .lock()
+            .replicas
+            .get(&id)
+            .cloned()
+            .ok_or_else(|| error!(NotFound, "it has no replica of {id}"))
     }
 
     /// The replica and its state, unless that is older than the block.
@@ -141,7 +168,11 @@ impl Store {
     pub fn start_reporting(&self) -> Vec<Change> {
         let mut index = self.index.lock();
         index.news = Some(Vec::new());
-        index.replicas.values().map(|replica| Change::Stored(replica.describe())).collect()
+        index
+            .replicas
+            .values()
+            .map(|replica| Change::Stored(replica.describe()))
+            .collect()
     }
 
     pub fn stop_reporting(&self) {
@@ -149,7 +180,12 @@ impl Store {
     }
 
     pub fn take_news(&self) -> Vec<Change> {
-        self.index.lock().news.as_mut().map(std::mem::take).unwrap_or_default()
+        self.index
+            .lock()
+            .news
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
     pub fn tell(&self, change: Change) {
@@ -160,7 +196,11 @@ impl Store {
     /// Tells the NameNode a replica's state, unless it has been deleted or replaced.
     pub fn report(&self, replica: &Arc<Replica>) {
         let mut index = self.index.lock();
-        if index.replicas.get(&replica.id).is_some_and(|current| Arc::ptr_eq(current, replica)) {
+        if index
+            .replicas
+            .get(&replica.id)
+            .is_some_and(|current| Arc::ptr_eq(current, replica))
+        {
             index.tell(Change::Stored(replica.describe()));
             self.has_news.notify_one();
         }
@@ -168,8 +208,14 @@ impl Store {
 
     fn new_replica(&self, block: Block, kind: ChecksumKind) -> Result<Arc<Replica>> {
         let volume = self.disks.choose(block.length)?;
-        volume.prepare_folder_of(block.id).inspect_err(|_| volume.probe())?;
-        Ok(Replica::new(block.id, volume, State::new(Header::new(kind, block.stamp), Extent::default())))
+        volume
+            .prepare_folder_of(block.id)
+            .inspect_err(|_| volume.probe())?;
+        Ok(Replica::new(
+            block.id,
+            volume,
+            State::new(Header::new(kind, block.stamp), Extent::default()),
+        ))
     }
 
     /// Starts a new replica. The block's length is how large it may become.
@@ -183,22 +229,46 @@ impl Store {
             }
             index.replicas.insert(block.id, replica.clone());
         }
-        Writer::create(claim, &replica.path(), Some(replica.volume.folder_of(block.id))).inspect_err(|_| {
+        Writer::create(
+            claim,
+            &replica.path(),
+            Some(replica.volume.folder_of(block.id)),
+        )
+        .inspect_err(|_| {
             replica.volume.probe();
-            self.withdraw(block.id).into_iter().for_each(|replica| self.destroy(&replica));
+            self.withdraw(block.id)
+                .into_iter()
+                .for_each(|replica| self.destroy(&replica));
         })
     }
 
     /// Takes over a replica that has at least the block's stamp and a length in range, to write under `stamp`.
-    pub fn resume(&self, block: Block, stamp: Stamp, lengths: std::ops::RangeInclusive<u64>) -> Result<Writer> {
+    pub fn resume(
+        &self,
+        block: Block,
+        stamp: Stamp,
+        lengths: std::ops::RangeInclusive<u64>,
+    ) -> Result<Writer> {
         let replica = self.get(block.id)?;
-        let check = |State { header, written, fence, .. }: State| {
+        let check = |State {
+                         header,
+                         written,
+                         fence,
+                         ..
+                     }: State| {
             if header.damaged {
                 fail!(Damaged, "its replica of {} is damaged", block.id);
             }
-            if !(block.stamp..=stamp).contains(&header.stamp) || stamp < fence || !lengths.contains(&written.length) {
+            if !(block.stamp..=stamp).contains(&header.stamp)
+                || stamp < fence
+                || !lengths.contains(&written.length)
+            {
                 let (found, length) = (header.stamp.max(fence), written.length);
-                fail!(LeaseLost, "its replica of {} has moved to stamp {found} and {length} bytes", block.id);
+                fail!(
+                    LeaseLost,
+                    "its replica of {} has moved to stamp {found} and {length} bytes",
+                    block.id
+                );
             }
             Ok(written.length)
         };
@@ -218,7 +288,9 @@ impl Store {
         let replica = self.new_replica(block, kind)?;
         let (volume, folder) = (&replica.volume, replica.volume.incoming());
         let incoming = Incoming(folder.join(format!("{}-{}", block.id, fastrand::u32(..))));
-        let writer = volume.make_subfolder(&folder).and_then(|()| Writer::create(replica.claim()?, &incoming.0, None));
+        let writer = volume
+            .make_subfolder(&folder)
+            .and_then(|()| Writer::create(replica.claim()?, &incoming.0, None));
         Ok((writer.inspect_err(|_| volume.probe())?, incoming))
     }
 
@@ -239,7 +311,8 @@ impl Store {
             _ => None,
         };
         let mut index = self.index.lock();
-        let is_unchanged = index.replicas.get(&id).map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr);
+        let is_unchanged =
+            index.replicas.get(&id).map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr);
         if !is_unchanged || old.as_ref().is_some_and(is_later) || index.in_flux.contains_key(&id) {
             fail!(AlreadyExists, "its replica of {id} changed during the copy");
         }
@@ -247,7 +320,12 @@ impl Store {
         Ok(old_claim)
     }
 
-    fn finish_install(&self, new: &Arc<Replica>, old: Option<Claim>, incoming: &Incoming) -> Result<()> {
+    fn finish_install(
+        &self,
+        new: &Arc<Replica>,
+        old: Option<Claim>,
+        incoming: &Incoming,
+    ) -> Result<()> {
         let id = new.id;
         let old_path = old.as_ref().map(|claim| claim.0.path());
         let moved = fs::rename(&incoming.0, new.path())
@@ -309,8 +387,13 @@ impl Store {
     }
 
     pub fn freeze(&self, Freeze { block, recovery }: Freeze) -> Result<()> {
-        let mut frozen =
-            Frozen { block, recovery, replica: None, intact: false, unsure: self.disks.may_lack_a_folder() };
+        let mut frozen = Frozen {
+            block,
+            recovery,
+            replica: None,
+            intact: false,
+            unsure: self.disks.may_lack_a_folder(),
+        };
         if let Ok(replica) = self.get(block) {
             let _claim = replica.claim()?;
             frozen.intact = replica.update(|state| {
@@ -330,7 +413,8 @@ impl Store {
         if fence != block.stamp || written.length < block.length {
             fail!(LeaseLost, "another recovery of {} has begun", block.id);
         }
-        let mut writer = Writer::open(claim, block.length).inspect_err(|error| self.mark_damaged(&replica, error))?;
+        let mut writer = Writer::open(claim, block.length)
+            .inspect_err(|error| self.mark_damaged(&replica, error))?;
         writer.seal(block.stamp, block.length)?;
         self.report(&replica);
         Ok(())

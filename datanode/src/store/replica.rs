@@ -57,7 +57,13 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(id: BlockId, volume: Arc<Volume>, state: State) -> Arc<Self> {
-        Arc::new(Self { id, volume, state: Mutex::new(state), claimant: Mutex::default(), released: Condvar::new() })
+        Arc::new(Self {
+            id,
+            volume,
+            state: Mutex::new(state),
+            claimant: Mutex::default(),
+            released: Condvar::new(),
+        })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -73,9 +79,19 @@ impl Replica {
     }
 
     pub fn describe(&self) -> datanode::Replica {
-        let State { header, written, .. } = self.state();
-        let block = Block { id: self.id, stamp: header.stamp, length: written.length };
-        datanode::Replica { block, finalized: header.finalized, damaged: header.damaged }
+        let State {
+            header, written, ..
+        } = self.state();
+        let block = Block {
+            id: self.id,
+            stamp: header.stamp,
+            length: written.length,
+        };
+        datanode::Replica {
+            block,
+            finalized: header.finalized,
+            damaged: header.damaged,
+        }
     }
 
     pub fn try_claim(self: &Arc<Self>) -> Option<Claim> {
@@ -91,8 +107,14 @@ impl Replica {
         let deadline = Instant::now() + EVICTION_LIMIT;
         let mut claimant = self.claimant.lock();
         while let Some(connections) = claimant.as_mut() {
-            connections.drain(..).for_each(|connection| connection.close());
-            if self.released.wait_until(&mut claimant, deadline).timed_out() {
+            connections
+                .drain(..)
+                .for_each(|connection| connection.close());
+            if self
+                .released
+                .wait_until(&mut claimant, deadline)
+                .timed_out()
+            {
                 fail!(Busy, "the previous writer of {} does not stop", self.id);
             }
         }
@@ -106,7 +128,11 @@ pub struct Claim(pub Arc<Replica>);
 impl Claim {
     /// Names a connection that the next claimant may close.
     pub fn interrupt_through(&self, connection: &Stream) {
-        self.0.claimant.lock().iter_mut().for_each(|connections| connections.push(connection.clone()));
+        self.0
+            .claimant
+            .lock()
+            .iter_mut()
+            .for_each(|connections| connections.push(connection.clone()));
         self.0.released.notify_all();
     }
 }

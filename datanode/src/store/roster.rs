@@ -13,7 +13,11 @@ use sengi_base::{Context, ErrorKind, Result, durable};
 use sengi_proto::NodeId;
 use serde::{Deserialize, Serialize};
 
-const FORMAT: Format = Format { name: "list of disks", magic: *b"SENGIDSK", version: 1 };
+const FORMAT: Format = Format {
+    name: "list of disks",
+    magic: *b"SENGIDSK",
+    version: 1,
+};
 const FILE: &str = "disks";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +36,9 @@ impl Roster {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes.context(path.display())?,
         };
-        let roster = FORMAT.unwrap(&bytes).and_then(|body| stored::decode_next(&mut &body[..]));
+        let roster = FORMAT
+            .unwrap(&bytes)
+            .and_then(|body| stored::decode_next(&mut &body[..]));
         match roster.context(path.display()) {
             Err(error) if error.kind() == ErrorKind::Damaged => {
                 tracing::warn!("{error}; replacing it");

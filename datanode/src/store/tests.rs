@@ -10,11 +10,20 @@ const ID: BlockId = BlockId(7);
 const KIND: ChecksumKind = ChecksumKind::Crc32c;
 
 fn open(folder: &TempDir) -> Store {
-    Store::load(Disks::open(folder.path(), &["data".to_owned()], 0).unwrap().0).unwrap()
+    Store::load(
+        Disks::open(folder.path(), &["data".to_owned()], 0)
+            .unwrap()
+            .0,
+    )
+    .unwrap()
 }
 
 fn block(stamp: u64, length: u64) -> Block {
-    Block { id: ID, stamp: Stamp(stamp), length }
+    Block {
+        id: ID,
+        stamp: Stamp(stamp),
+        length,
+    }
 }
 
 fn content() -> Vec<u8> {
@@ -24,15 +33,24 @@ fn content() -> Vec<u8> {
 
 fn write(writer: &mut Writer, range: std::ops::Range<usize>, kind: ChecksumKind) -> Result<()> {
     let header = PacketHeader::data(range.start as u64, 0, range.len());
-    let mut packet = Packet { header, checksums: Vec::new(), data: content()[range].to_vec() };
+    let mut packet = Packet {
+        header,
+        checksums: Vec::new(),
+        data: content()[range].to_vec(),
+    };
     kind.extend(&mut packet.checksums, &packet.data);
     writer.write(&packet, kind)
 }
 
 fn read(store: &Store) -> Vec<u8> {
     let replica = store.get(ID).unwrap();
-    let State { header, written, .. } = replica.state();
-    Files::read_only(&replica.path()).unwrap().read_verified(0..written.length, header.kind, written).unwrap()
+    let State {
+        header, written, ..
+    } = replica.state();
+    Files::read_only(&replica.path())
+        .unwrap()
+        .read_verified(0..written.length, header.kind, written)
+        .unwrap()
 }
 
 fn store_closed(store: &Store, length: usize) {
@@ -46,9 +64,13 @@ fn resent_unaligned_and_differently_checksummed_packets_add_up() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder);
     let mut writer = store.create(block(1, 0), KIND).unwrap();
-    for (range, kind) in
-        [(0..700, KIND), (512..900, KIND), (900..1024, KIND), (0..512, KIND), (1024..3000, ChecksumKind::Crc32)]
-    {
+    for (range, kind) in [
+        (0..700, KIND),
+        (512..900, KIND),
+        (900..1024, KIND),
+        (0..512, KIND),
+        (1024..3000, ChecksumKind::Crc32),
+    ] {
         write(&mut writer, range, kind).unwrap();
     }
     assert!(write(&mut writer, 3001..3002, KIND).is_err());
@@ -58,7 +80,9 @@ fn resent_unaligned_and_differently_checksummed_packets_add_up() {
 
 #[test]
 fn an_append_of_which_only_some_writes_reach_the_disk_keeps_the_closed_bytes() {
-    for (data_length, keeps_new_checksums, expected) in [(700, true, 700), (2000, false, 700), (1500, true, 1024)] {
+    for (data_length, keeps_new_checksums, expected) in
+        [(700, true, 700), (2000, false, 700), (1500, true, 1024)]
+    {
         let folder = TempDir::new().unwrap();
         let store = open(&folder);
         store_closed(&store, 700);
@@ -68,7 +92,12 @@ fn an_append_of_which_only_some_writes_reach_the_disk_keeps_the_closed_bytes() {
         write(&mut writer, 700..1024, KIND).unwrap();
         write(&mut writer, 1024..2000, KIND).unwrap();
 
-        File::options().write(true).open(&path).unwrap().set_len(data_length).unwrap();
+        File::options()
+            .write(true)
+            .open(&path)
+            .unwrap()
+            .set_len(data_length)
+            .unwrap();
         if !keeps_new_checksums {
             fs::write(meta_path(&path), meta_before).unwrap();
         }
@@ -81,7 +110,12 @@ fn a_recovery_shuts_out_the_old_writer_and_cuts_inside_a_chunk() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder);
     store_closed(&store, 3000);
-    store.freeze(Freeze { block: ID, recovery: Stamp(5) }).unwrap();
+    store
+        .freeze(Freeze {
+            block: ID,
+            recovery: Stamp(5),
+        })
+        .unwrap();
     assert!(store.resume(block(1, 3000), Stamp(4), 0..=3000).is_err());
     store.seal(block(5, 777)).unwrap();
     let reopened = open(&folder);
@@ -97,7 +131,12 @@ fn damage_is_remembered_and_the_files_are_kept() {
     let replica = store.get(ID).unwrap();
     store.verify(&replica, drop);
     assert!(!replica.describe().damaged);
-    File::options().write(true).open(replica.path()).unwrap().write_all_at(&[!content()[2999]], 2999).unwrap();
+    File::options()
+        .write(true)
+        .open(replica.path())
+        .unwrap()
+        .write_all_at(&[!content()[2999]], 2999)
+        .unwrap();
     store.verify(&replica, drop);
     assert!(open(&folder).get(ID).unwrap().describe().damaged);
 
@@ -119,7 +158,10 @@ fn bytes_whose_sync_failed_are_not_vouched_for() {
     let replica = store.get(ID).unwrap();
     replica.update(|state| state.visible = 700);
     assert!(writer.sync().is_err());
-    assert_eq!((replica.describe().block, replica.state().visible), (block(1, 0), 700));
+    assert_eq!(
+        (replica.describe().block, replica.state().visible),
+        (block(1, 0), 700)
+    );
 }
 
 #[test]
@@ -130,12 +172,22 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
     let is_unsure = || {
         let store = open(&folder);
         store.start_reporting();
-        store.freeze(Freeze { block: ID, recovery: Stamp(2) }).unwrap();
-        matches!(store.take_news()[..], [Change::Frozen(Frozen { unsure: true, .. })])
+        store
+            .freeze(Freeze {
+                block: ID,
+                recovery: Stamp(2),
+            })
+            .unwrap();
+        matches!(
+            store.take_news()[..],
+            [Change::Frozen(Frozen { unsure: true, .. })]
+        )
     };
     fs::write(&meta, "torn").unwrap();
     assert!(!is_unsure());
-    fs::remove_file(&meta).and_then(|()| std::os::unix::fs::symlink(&meta, &meta)).unwrap();
+    fs::remove_file(&meta)
+        .and_then(|()| std::os::unix::fs::symlink(&meta, &meta))
+        .unwrap();
     assert!(is_unsure());
 }
 
@@ -173,7 +225,11 @@ fn a_replica_whose_sync_failed_is_cut_back_for_the_next_start() {
     std::os::unix::fs::symlink("/dev/null", meta_path(&volume.path_of(ID))).unwrap();
     let mut writer = store.create(block(1, 0), KIND).unwrap();
     let data = vec![7; 100_000];
-    let mut packet = Packet { header: PacketHeader::data(0, 0, data.len()), checksums: Vec::new(), data };
+    let mut packet = Packet {
+        header: PacketHeader::data(0, 0, data.len()),
+        checksums: Vec::new(),
+        data,
+    };
     KIND.extend(&mut packet.checksums, &packet.data);
     writer.write(&packet, KIND).unwrap();
     let stored_length = || fs::metadata(volume.path_of(ID)).unwrap().len();

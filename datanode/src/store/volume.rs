@@ -14,7 +14,11 @@ use sengi_base::{Context, ErrorKind, Result, durable};
 use sengi_proto::{BlockId, NodeId};
 use serde::{Deserialize, Serialize};
 
-const IDENTITY: Format = Format { name: "node identity", magic: *b"SENGINOD", version: 1 };
+const IDENTITY: Format = Format {
+    name: "node identity",
+    magic: *b"SENGINOD",
+    version: 1,
+};
 const IDENTITY_FILE: &str = "identity";
 /// The file by which the operator says that an empty folder is a new disk.
 pub const NEW_DISK_MARK: &str = "new-disk";
@@ -52,7 +56,9 @@ impl Content {
         };
         let mut content = Self::Blank;
         for entry in entries {
-            let Ok(entry) = entry else { return Self::Unreadable };
+            let Ok(entry) = entry else {
+                return Self::Unreadable;
+            };
             let name = entry.file_name();
             if name == IDENTITY_FILE || name.to_string_lossy().starts_with(SHELF_PREFIX) {
                 return Self::Used;
@@ -89,7 +95,15 @@ impl Volume {
         let _lock = FolderLock::acquire(root)?;
         let device = fs::metadata(root)?.dev();
         let shelves = std::array::from_fn(|_| AtomicBool::new(false));
-        let volume = Self { root: root.to_owned(), device, reserved, service, fault: Mutex::default(), shelves, _lock };
+        let volume = Self {
+            root: root.to_owned(),
+            device,
+            reserved,
+            service,
+            fault: Mutex::default(),
+            shelves,
+            _lock,
+        };
         if volume.incoming().exists() {
             fs::remove_dir_all(volume.incoming()).context(volume.incoming().display())?;
         }
@@ -110,7 +124,10 @@ impl Volume {
     }
 
     pub fn write_identity(&self, identity: &Identity) -> Result<()> {
-        durable::replace(&self.identity_path(), &IDENTITY.wrap(&stored::encode(identity)))?;
+        durable::replace(
+            &self.identity_path(),
+            &IDENTITY.wrap(&stored::encode(identity)),
+        )?;
         // The mark has done its work, if there is one.
         let _ = fs::remove_file(self.root.join(NEW_DISK_MARK));
         Ok(())
@@ -150,7 +167,9 @@ impl Volume {
     /// Never makes the volume itself: if that is gone, so is the disk.
     pub fn make_subfolder(&self, folder: &Path) -> Result<()> {
         match fs::create_dir(folder) {
-            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error).context(folder.display()),
+            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => {
+                Err(error).context(folder.display())
+            }
             _ => Ok(()),
         }
     }
@@ -164,8 +183,12 @@ impl Volume {
             }
             for entry in fs::read_dir(&shelf).context(shelf.display())? {
                 let name = entry?.file_name();
-                let id =
-                    name.to_str().and_then(|name| name.strip_prefix("blk_")?.trim_end_matches(".meta").parse().ok());
+                let id = name.to_str().and_then(|name| {
+                    name.strip_prefix("blk_")?
+                        .trim_end_matches(".meta")
+                        .parse()
+                        .ok()
+                });
                 blocks.extend(id.map(BlockId));
             }
         }
@@ -175,7 +198,11 @@ impl Volume {
     /// The disk's size and its free bytes, both less what is reserved.
     pub fn space(&self) -> Result<(u64, u64)> {
         let disk = rustix::fs::statvfs(&self.root).map_err(std::io::Error::from)?;
-        let usable = |blocks: u64| blocks.saturating_mul(disk.f_frsize).saturating_sub(self.reserved);
+        let usable = |blocks: u64| {
+            blocks
+                .saturating_mul(disk.f_frsize)
+                .saturating_sub(self.reserved)
+        };
         Ok((usable(disk.f_blocks), usable(disk.f_bavail)))
     }
 
@@ -185,16 +212,24 @@ impl Volume {
 
     /// Tries a write, and keeps new replicas away while that fails. A full disk is no fault.
     pub fn probe(&self) {
-        self.shelves.iter().for_each(|is_ready| is_ready.store(false, Ordering::Release));
+        self.shelves
+            .iter()
+            .for_each(|is_ready| is_ready.store(false, Ordering::Release));
         // A file without a name, since several probes may run at once.
         let write = |mut file: fs::File| file.write_all(b"probe").and_then(|()| file.sync_all());
-        let outcome = tempfile::tempfile_in(&self.root).and_then(write).context(self.root.display());
-        let fault = outcome.err().filter(|error| error.kind() != ErrorKind::NoSpace);
+        let outcome = tempfile::tempfile_in(&self.root)
+            .and_then(write)
+            .context(self.root.display());
+        let fault = outcome
+            .err()
+            .filter(|error| error.kind() != ErrorKind::NoSpace);
         *self.fault.lock() = fault.map(|error| error.to_string());
     }
 
     /// Fails once the folder can no longer be read at all.
     pub fn check_present(&self) -> Result<()> {
-        fs::metadata(self.root.join(LOCK_FILE)).map(drop).context(self.root.display())
+        fs::metadata(self.root.join(LOCK_FILE))
+            .map(drop)
+            .context(self.root.display())
     }
 }

@@ -24,7 +24,13 @@ pub struct Writeback {
 
 impl Writeback {
     pub fn new(replica: Arc<Replica>, data: Arc<File>, length: u64) -> Self {
-        Self { replica, data, started: length, synced: length, syncing: None }
+        Self {
+            replica,
+            data,
+            started: length,
+            synced: length,
+            syncing: None,
+        }
     }
 
     pub fn extend_to(&mut self, end: u64) -> io::Result<()> {
@@ -32,11 +38,18 @@ impl Writeback {
             linux::start_writeback(&self.data, self.started, end - self.started);
             self.started = end;
         }
-        if end - self.synced >= SYNC_STEP && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+        if end - self.synced >= SYNC_STEP
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
             self.join()?;
             // Without a spare thread, the last sync only takes longer.
             let data = self.data.clone();
-            (self.syncing, self.synced) = (std::thread::Builder::new().spawn(move || data.sync_data()).ok(), end);
+            (self.syncing, self.synced) = (
+                std::thread::Builder::new()
+                    .spawn(move || data.sync_data())
+                    .ok(),
+                end,
+            );
         }
         Ok(())
     }
@@ -49,7 +62,9 @@ impl Writeback {
 
     pub fn join(&mut self) -> io::Result<()> {
         let outcome = self.syncing.take().and_then(|thread| thread.join().ok());
-        outcome.unwrap_or(Ok(())).inspect_err(|_| self.lose_unsynced())
+        outcome
+            .unwrap_or(Ok(()))
+            .inspect_err(|_| self.lose_unsynced())
     }
 
     /// The kernel reports a failed write to one sync only, so a later one would vouch for bytes that are gone.

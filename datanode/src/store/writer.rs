@@ -29,28 +29,63 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(claim: Claim, path: &Path, folder_to_sync: Option<PathBuf>) -> Result<Self> {
-        let files = Files::open(path, File::options().read(true).write(true).create(true).truncate(true))?;
-        files.meta.write_all_at(&claim.0.state().header.encode(), 0)?;
+        let files = Files::open(
+            path,
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(true),
+        )?;
+        files
+            .meta
+            .write_all_at(&claim.0.state().header.encode(), 0)?;
         claim.0.update(|state| state.intact = true);
         let writeback = Writeback::new(claim.0.clone(), files.data.clone(), 0);
-        Ok(Self { writeback, claim, files, partial: Vec::new(), unsynced_folder: folder_to_sync })
+        Ok(Self {
+            writeback,
+            claim,
+            files,
+            partial: Vec::new(),
+            unsynced_folder: folder_to_sync,
+        })
     }
 
     /// Opens a replica so as to keep its first `length` bytes. Nothing is changed yet.
     pub fn open(claim: Claim, length: u64) -> Result<Self> {
-        let (replica, State { header, written, .. }) = (&claim.0, claim.0.state());
+        let (
+            replica,
+            State {
+                header, written, ..
+            },
+        ) = (&claim.0, claim.0.state());
         let files = Files::writable(&replica.path())?;
         let partial = files.partial_chunk(length, header.kind, written)?;
         let unsynced_folder = Some(replica.volume.folder_of(replica.id));
         let writeback = Writeback::new(replica.clone(), files.data.clone(), length);
-        Ok(Self { writeback, claim, files, partial, unsynced_folder })
+        Ok(Self {
+            writeback,
+            claim,
+            files,
+            partial,
+            unsynced_folder,
+        })
     }
 
     /// Makes the replica unfinished again, under a new stamp.
     pub fn resume(&mut self, stamp: Stamp) -> Result<()> {
-        let State { header, written, .. } = self.claim.0.state();
+        let State {
+            header, written, ..
+        } = self.claim.0.state();
         self.drop_excess(written)?;
-        self.write_header(Header { stamp, finalized: false, ..header }, true)?;
+        self.write_header(
+            Header {
+                stamp,
+                finalized: false,
+                ..header
+            },
+            true,
+        )?;
         self.claim.0.update(|state| state.intact = true);
         Ok(())
     }
@@ -58,9 +93,13 @@ impl Writer {
     /// Removes what a crash or a cut left past the end, so that it cannot be mistaken for later data.
     fn drop_excess(&self, extent: Extent) -> Result<()> {
         self.files.data.set_len(extent.length)?;
-        self.files.meta.set_len(HEADER_SIZE as u64 + checksums_length(extent.length))?;
+        self.files
+            .meta
+            .set_len(HEADER_SIZE as u64 + checksums_length(extent.length))?;
         if extent.ends_inside_chunk() {
-            self.files.meta.write_all_at(&extent.last_checksum, checksum_position(extent.length))?;
+            self.files
+                .meta
+                .write_all_at(&extent.last_checksum, checksum_position(extent.length))?;
         }
         Ok(())
     }
@@ -68,13 +107,30 @@ impl Writer {
     /// Adds what is new in a packet whose checksums, of the given kind, have been verified.
     pub fn write(&mut self, packet: &Packet, packet_kind: ChecksumKind) -> Result<()> {
         let replica = &self.claim.0;
-        let State { header: Header { kind, .. }, written: Extent { length, .. }, .. } = replica.state();
+        let State {
+            header: Header { kind, .. },
+            written: Extent { length, .. },
+            ..
+        } = replica.state();
         let Some(held) = length.checked_sub(packet.header.offset()) else {
-            fail!(InvalidInput, "a packet starts at byte {} and the replica has {length}", packet.header.offset());
+            fail!(
+                InvalidInput,
+                "a packet starts at byte {} and the replica has {length}",
+                packet.header.offset()
+            );
         };
-        let Some(fresh) = packet.data.get(held as usize..).filter(|fresh| !fresh.is_empty()) else { return Ok(()) };
+        let Some(fresh) = packet
+            .data
+            .get(held as usize..)
+            .filter(|fresh| !fresh.is_empty())
+        else {
+            return Ok(());
+        };
         if replica.volume.reserved > 0 && replica.volume.space()?.1 < fresh.len() as u64 {
-            fail!(NoSpace, "only the space that dfs.datanode.du.reserved keeps free is left");
+            fail!(
+                NoSpace,
+                "only the space that dfs.datanode.du.reserved keeps free is left"
+            );
         }
         let mut recomputed = Vec::new();
         let checksums = if held == 0 && self.partial.is_empty() && packet_kind == kind {
@@ -86,36 +142,79 @@ impl Writer {
             &recomputed
         };
         self.files.data.write_all_at(fresh, length)?;
-        self.files.meta.write_all_at(checksums, checksum_position(length))?;
+        self.files
+            .meta
+            .write_all_at(checksums, checksum_position(length))?;
 
         let end = length + fresh.len() as u64;
         if chunk_start(end) > chunk_start(length) {
             self.partial.clear();
         }
-        self.partial.extend(&fresh[chunk_start(end).saturating_sub(length) as usize..]);
-        let last_checksum = checksums.last_chunk::<CHECKSUM_SIZE>().copied().unwrap_or_default();
-        replica.update(|state| state.written = Extent { length: end, last_checksum });
+        self.partial
+            .extend(&fresh[chunk_start(end).saturating_sub(length) as usize..]);
+        let last_checksum = checksums
+            .last_chunk::<CHECKSUM_SIZE>()
+            .copied()
+            .unwrap_or_default();
+        replica.update(|state| {
+            state.written = Extent {
+                length: end,
+                last_checksum,
+            }
+        });
         Ok(self.writeback.extend_to(end)?)
     }
 
     pub fn sync(&mut self) -> Result<()> {
-        let State { header, written, .. } = self.claim.0.state();
-        self.commit(Header { synced: written, ..header }, true)
+        let State {
+            header, written, ..
+        } = self.claim.0.state();
+        self.commit(
+            Header {
+                synced: written,
+                ..header
+            },
+            true,
+        )
     }
 
     pub fn finalize(&mut self, sync: bool) -> Result<()> {
-        let State { header, written, .. } = self.claim.0.state();
-        self.commit(Header { synced: written, finalized: true, ..header }, sync)?;
-        self.claim.0.update(|state| (state.visible, state.last_verified) = (written.length, Some(Instant::now())));
+        let State {
+            header, written, ..
+        } = self.claim.0.state();
+        self.commit(
+            Header {
+                synced: written,
+                finalized: true,
+                ..header
+            },
+            sync,
+        )?;
+        self.claim.0.update(|state| {
+            (state.visible, state.last_verified) = (written.length, Some(Instant::now()))
+        });
         Ok(())
     }
 
     /// Finalizes the replica at the length that it was opened with. The files shrink only after the header has.
     pub fn seal(&mut self, stamp: Stamp, length: u64) -> Result<()> {
         let header = self.claim.0.state().header;
-        let extent = Extent { length, last_checksum: header.kind.of(&self.partial) };
-        self.commit(Header { stamp, synced: extent, finalized: true, ..header }, true)?;
-        self.claim.0.update(|state| (state.written, state.visible) = (extent, length));
+        let extent = Extent {
+            length,
+            last_checksum: header.kind.of(&self.partial),
+        };
+        self.commit(
+            Header {
+                stamp,
+                synced: extent,
+                finalized: true,
+                ..header
+            },
+            true,
+        )?;
+        self.claim
+            .0
+            .update(|state| (state.written, state.visible) = (extent, length));
         self.drop_excess(extent)
     }
 
@@ -124,7 +223,10 @@ impl Writer {
             self.writeback.sync()?;
             // Checksums in the header's own sector reach the disk together with it.
             if checksum_position(header.synced.length) > SECTOR_SIZE {
-                self.files.meta.sync_data().inspect_err(|_| self.writeback.lose_unsynced())?;
+                self.files
+                    .meta
+                    .sync_data()
+                    .inspect_err(|_| self.writeback.lose_unsynced())?;
             }
         }
         self.writeback.join()?;
@@ -140,7 +242,12 @@ impl Writer {
         if sync {
             self.files.meta.sync_data()?;
         }
-        self.claim.0.update(|state| state.header = Header { damaged: state.header.damaged, ..header });
+        self.claim.0.update(|state| {
+            state.header = Header {
+                damaged: state.header.damaged,
+                ..header
+            }
+        });
         Ok(())
     }
 }

@@ -12,8 +12,8 @@ use sengi_base::{ErrorKind, Result, error, fail};
 use sengi_net::Stream;
 use sengi_net::security::{self, Scope};
 use sengi_proto::transfer::{
-    BlockOpResponse, MESSAGE_LIMIT, OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock, Operation, Status,
-    VERSION,
+    BlockOpResponse, MESSAGE_LIMIT, OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock,
+    Operation, Status, VERSION,
 };
 use sengi_proto::{read_message, write_message};
 use sengi_server::{audit, monitoring};
@@ -26,10 +26,18 @@ pub use sender::copy;
 type Handler = fn(&DataNode, &mut Stream) -> Result<()>;
 
 const OPERATIONS: [(u8, &str, Handler); 4] = [
-    (OpReadBlock::CODE, "read-block", |node, stream| sender::read(node, admit(stream)?, stream)),
-    (OpWriteBlock::CODE, "write-block", |node, stream| receiver::write(node, admit(stream)?, stream)),
-    (OpBlockChecksum::CODE, "block-checksum", |node, stream| sender::checksum(node, admit(stream)?, stream)),
-    (OpTransferBlock::CODE, "transfer-block", |node, stream| sender::transfer(node, admit(stream)?, stream)),
+    (OpReadBlock::CODE, "read-block", |node, stream| {
+        sender::read(node, admit(stream)?, stream)
+    }),
+    (OpWriteBlock::CODE, "write-block", |node, stream| {
+        receiver::write(node, admit(stream)?, stream)
+    }),
+    (OpBlockChecksum::CODE, "block-checksum", |node, stream| {
+        sender::checksum(node, admit(stream)?, stream)
+    }),
+    (OpTransferBlock::CODE, "transfer-block", |node, stream| {
+        sender::transfer(node, admit(stream)?, stream)
+    }),
 ];
 
 pub fn server(node: Arc<DataNode>) -> impl Fn(Stream, IpAddr) {
@@ -37,7 +45,9 @@ pub fn server(node: Arc<DataNode>) -> impl Fn(Stream, IpAddr) {
     move |mut stream, peer| {
         let mut opening = [0; 3];
         while stream.read_exact(&mut opening).is_ok() {
-            let Ok(index) = refusing(&mut stream, || find_operation(opening)) else { return };
+            let Ok(index) = refusing(&mut stream, || find_operation(opening)) else {
+                return;
+            };
             let (_, name, handler) = OPERATIONS[index];
             counters[index].increment(1);
             match handler(&node, &mut stream) {
@@ -53,7 +63,10 @@ pub fn server(node: Arc<DataNode>) -> impl Fn(Stream, IpAddr) {
 
 fn find_operation([high, low, code]: [u8; 3]) -> Result<usize> {
     if u16::from_be_bytes([high, low]) != VERSION {
-        fail!(Unsupported, "only version {VERSION} of the block protocol is spoken");
+        fail!(
+            Unsupported,
+            "only version {VERSION} of the block protocol is spoken"
+        );
     }
     let found = OPERATIONS.iter().position(|(known, _, _)| *known == code);
     found.ok_or_else(|| error!(Unsupported, "block operation {code} is not supported"))
@@ -62,8 +75,14 @@ fn find_operation([high, low, code]: [u8; 3]) -> Result<usize> {
 /// Reads a request, and checks its token.
 fn admit<O: Operation + Default>(stream: &mut Stream) -> Result<O> {
     let request: O = read_message(stream, MESSAGE_LIMIT)?;
-    let wanted = Scope::Block { block: request.base().block.block().id, may_write: O::WRITES };
-    refusing(stream, || security::require(request.base().token_text(), wanted)).map(|()| request)
+    let wanted = Scope::Block {
+        block: request.base().block.block().id,
+        may_write: O::WRITES,
+    };
+    refusing(stream, || {
+        security::require(request.base().token_text(), wanted)
+    })
+    .map(|()| request)
 }
 
 /// Runs the part of an operation that comes before its response, and makes a failure the response.

@@ -43,9 +43,15 @@ pub fn write(node: &DataNode, request: OpWriteBlock, upstream: &mut Stream) -> R
 impl<'a> Receiver<'a> {
     fn open(node: &'a DataNode, request: &OpWriteBlock) -> Result<Self> {
         let block = node.own_block(&request.header.base_header.block)?;
-        let (stage, kind) = (request.stage(), ChecksumKind::try_from(request.requested_checksum)?);
+        let (stage, kind) = (
+            request.stage(),
+            ChecksumKind::try_from(request.requested_checksum)?,
+        );
         if request.targets.len() >= MAX_REPLICATION as usize {
-            fail!(InvalidInput, "a pipeline has at most {MAX_REPLICATION} nodes");
+            fail!(
+                InvalidInput,
+                "a pipeline has at most {MAX_REPLICATION} nodes"
+            );
         }
         let stamp = Stamp(request.latest_generation_stamp).max(block.stamp);
         let (least, most) = (request.min_bytes_rcvd, request.max_bytes_rcvd);
@@ -55,24 +61,46 @@ impl<'a> Receiver<'a> {
                 (node.store.resume(block, stamp, least..=least)?, None)
             }
             Stage::StreamingRecovery => (node.store.resume(block, stamp, least..=most)?, None),
-            Stage::TransferWriting | Stage::TransferFinalized => {
-                node.store.create_copy(block, kind).map(|(writer, incoming)| (writer, Some(incoming)))?
+            Stage::TransferWriting | Stage::TransferFinalized => node
+                .store
+                .create_copy(block, kind)
+                .map(|(writer, incoming)| (writer, Some(incoming)))?,
+            Stage::DataStreaming | Stage::Close => {
+                fail!(InvalidInput, "a write cannot begin in stage {stage:?}")
             }
-            Stage::DataStreaming | Stage::Close => fail!(InvalidInput, "a write cannot begin in stage {stage:?}"),
         };
-        Ok(Self { node, writer, incoming, stage, kind })
+        Ok(Self {
+            node,
+            writer,
+            incoming,
+            stage,
+            kind,
+        })
     }
 
     fn run(&mut self, mut request: OpWriteBlock, upstream: &mut Stream) -> Result<()> {
         let mut downstream = None;
         if !request.targets.is_empty() {
-            let addresses: Vec<String> = request.targets.iter().map(|target| target.address()).collect();
+            let addresses: Vec<String> = request
+                .targets
+                .iter()
+                .map(|target| target.address())
+                .collect();
             request.targets.remove(0);
             match pipeline::connect(&addresses[0], &request, self.node.socket_timeout) {
-                Ok(stream) => self.writer.claim.interrupt_through(downstream.insert(stream)),
+                Ok(stream) => self
+                    .writer
+                    .claim
+                    .interrupt_through(downstream.insert(stream)),
                 Err(BadLink { position, cause }) => {
                     let first_bad_link = addresses.get(position).cloned();
-                    write_message(upstream, &BlockOpResponse { first_bad_link, ..BlockOpResponse::failure(cause) })?;
+                    write_message(
+                        upstream,
+                        &BlockOpResponse {
+                            first_bad_link,
+                            ..BlockOpResponse::failure(cause)
+                        },
+                    )?;
                     fail!(Unavailable, "the pipeline cannot be set up");
                 }
             }
@@ -84,7 +112,11 @@ impl<'a> Receiver<'a> {
         write_message(upstream, &BlockOpResponse::success())?;
 
         let replica = self.writer.claim.0.clone();
-        let mut responder = Responder { replica: &replica, upstream: upstream.clone(), downstream: downstream.clone() };
+        let mut responder = Responder {
+            replica: &replica,
+            upstream: upstream.clone(),
+            downstream: downstream.clone(),
+        };
         if downstream.is_none() {
             return self.receive(upstream, None, |outcome| responder.respond(outcome));
         }
@@ -92,7 +124,9 @@ impl<'a> Receiver<'a> {
             let (outcomes, queue) = mpsc::sync_channel(UNACKNOWLEDGED_LIMIT);
             let respond = move || queue.into_iter().all(|outcome| responder.respond(outcome));
             let responding = std::thread::Builder::new().spawn_scoped(scope, respond)?;
-            self.receive(upstream, downstream, move |outcome| outcomes.send(outcome).is_ok())?;
+            self.receive(upstream, downstream, move |outcome| {
+                outcomes.send(outcome).is_ok()
+            })?;
             match responding.join() {
                 Ok(true) => Ok(()),
                 _ => fail!(Unavailable, "the pipeline broke"),
@@ -110,13 +144,21 @@ impl<'a> Receiver<'a> {
         loop {
             packet.read(upstream)?;
             let is_last = packet.header.last_packet_in_block;
-            let outcome = if self.kind.verified_length(&packet.data, &packet.checksums) < packet.data.len() {
-                Outcome::FailedHere(sengi_base::error!(Damaged, "a packet arrived with a wrong checksum"))
-            } else if let Some(Err(error)) = downstream.as_mut().map(|downstream| packet.write(downstream)) {
-                Outcome::NotForwarded(error.into())
-            } else {
-                self.store(&packet).map_or_else(Outcome::FailedHere, |()| Outcome::Stored(packet.header))
-            };
+            let outcome =
+                if self.kind.verified_length(&packet.data, &packet.checksums) < packet.data.len() {
+                    Outcome::FailedHere(sengi_base::error!(
+                        Damaged,
+                        "a packet arrived with a wrong checksum"
+                    ))
+                } else if let Some(Err(error)) = downstream
+                    .as_mut()
+                    .map(|downstream| packet.write(downstream))
+                {
+                    Outcome::NotForwarded(error.into())
+                } else {
+                    self.store(&packet)
+                        .map_or_else(Outcome::FailedHere, |()| Outcome::Stored(packet.header))
+                };
             let is_stored = matches!(outcome, Outcome::Stored(_));
             // The sender of a copy listens only at the end.
             let is_wanted = self.incoming.is_none() || is_last || !is_stored;
@@ -133,14 +175,24 @@ impl<'a> Receiver<'a> {
         if packet.header.seqno == HEARTBEAT_SEQNO {
             return Ok(());
         }
-        sengi_server::monitoring::count("sengi_datanode_received_bytes_total", packet.data.len() as u64);
-        let stored = self.writer.write(packet, self.kind).and_then(|()| match packet.header {
-            header if header.last_packet_in_block => self.finish().and_then(|()| {
-                if header.sync_block() && !self.node.sync_on_close { self.writer.sync() } else { Ok(()) }
-            }),
-            header if header.sync_block() => self.writer.sync(),
-            _ => Ok(()),
-        });
+        sengi_server::monitoring::count(
+            "sengi_datanode_received_bytes_total",
+            packet.data.len() as u64,
+        );
+        let stored = self
+            .writer
+            .write(packet, self.kind)
+            .and_then(|()| match packet.header {
+                header if header.last_packet_in_block => self.finish().and_then(|()| {
+                    if header.sync_block() && !self.node.sync_on_close {
+                        self.writer.sync()
+                    } else {
+                        Ok(())
+                    }
+                }),
+                header if header.sync_block() => self.writer.sync(),
+                _ => Ok(()),
+            });
         stored.inspect_err(|error| {
             let replica = &self.writer.claim.0;
             tracing::warn!("cannot write {}: {error}", replica.path().display());
@@ -151,7 +203,9 @@ impl<'a> Receiver<'a> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        let Some(incoming) = &self.incoming else { return self.writer.finalize(self.node.sync_on_close) };
+        let Some(incoming) = &self.incoming else {
+            return self.writer.finalize(self.node.sync_on_close);
+        };
         if self.stage == Stage::TransferWriting {
             self.writer.sync()?
         } else {

@@ -25,17 +25,30 @@ pub struct Responder<'a> {
 impl Responder<'_> {
     /// Sends one acknowledgement, and returns whether the pipeline is still sound.
     pub fn respond(&mut self, outcome: Outcome) -> bool {
-        let further = |BadLink { position, cause }| BadLink { position: position + 1, cause };
+        let further = |BadLink { position, cause }| BadLink {
+            position: position + 1,
+            cause,
+        };
         let acknowledged = match outcome {
             Outcome::Stored(packet) => self.wait_for_downstream(packet).map_err(further),
-            Outcome::FailedHere(error) => Err(BadLink { position: 0, cause: error.to_string() }),
+            Outcome::FailedHere(error) => Err(BadLink {
+                position: 0,
+                cause: error.to_string(),
+            }),
             Outcome::NotForwarded(link) => Err(further(link)),
         };
         let is_sound = acknowledged.is_ok();
         let ack = acknowledged.unwrap_or_else(|BadLink { position, cause }| {
             self.downstream.iter().for_each(Stream::close);
-            let reply = std::iter::repeat_n(Status::Success, position).chain([Status::Error]).map(i32::from).collect();
-            PipelineAck { seqno: UNKNOWN_SEQNO, reply, cause: Some(cause) }
+            let reply = std::iter::repeat_n(Status::Success, position)
+                .chain([Status::Error])
+                .map(i32::from)
+                .collect();
+            PipelineAck {
+                seqno: UNKNOWN_SEQNO,
+                reply,
+                cause: Some(cause),
+            }
         });
         write_message(&mut self.upstream, &ack).is_ok() && is_sound
     }
@@ -43,10 +56,15 @@ impl Responder<'_> {
     fn wait_for_downstream(&mut self, packet: PacketHeader) -> Result<PipelineAck, BadLink> {
         let mut ack = match &mut self.downstream {
             Some(downstream) => pipeline::read_ack(downstream, packet.seqno)?,
-            None => PipelineAck { seqno: packet.seqno, ..PipelineAck::default() },
+            None => PipelineAck {
+                seqno: packet.seqno,
+                ..PipelineAck::default()
+            },
         };
         ack.reply.insert(0, Status::Success.into());
-        self.replica.update(|state| state.visible = state.visible.max(packet.end().min(state.written.length)));
+        self.replica.update(|state| {
+            state.visible = state.visible.max(packet.end().min(state.written.length))
+        });
         Ok(ack)
     }
 }

@@ -19,7 +19,12 @@ impl Figure {
     pub fn of(unit: &'static str, samples: impl IntoIterator<Item = f64>) -> Self {
         let mut samples: Vec<f64> = samples.into_iter().collect();
         samples.sort_by(f64::total_cmp);
-        Self { median: samples[samples.len() / 2], low: samples[0], high: samples[samples.len() - 1], unit }
+        Self {
+            median: samples[samples.len() / 2],
+            low: samples[0],
+            high: samples[samples.len() - 1],
+            unit,
+        }
     }
 
     pub fn repeat(unit: &'static str, runs: usize, measure: impl FnMut(usize) -> f64) -> Self {
@@ -28,13 +33,25 @@ impl Figure {
 
     /// From a peer's line `NAME VALUE` or `NAME MEDIAN (LOW..HIGH)`.
     pub fn printed(unit: &'static str, output: &str, name: &str) -> Self {
-        let line =
-            output.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_else(|| panic!("no {name} in {output}"));
-        Self::of(unit, line.replace("..", " ").split([' ', '(', ')']).filter_map(|number| number.parse().ok()))
+        let line = output
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .unwrap_or_else(|| panic!("no {name} in {output}"));
+        Self::of(
+            unit,
+            line.replace("..", " ")
+                .split([' ', '(', ')'])
+                .filter_map(|number| number.parse().ok()),
+        )
     }
 
     fn spread(&self) -> String {
-        let short = |value: f64| format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize);
+        let short = |value: f64| {
+            format!(
+                "{value:.*}",
+                (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize
+            )
+        };
         let range = if self.low < self.high {
             format!(" ({} to {})", short(self.low), short(self.high))
         } else {
@@ -46,14 +63,23 @@ impl Figure {
 
 /// Prints how many times better `ours` is, with the range that the extremes of both allow.
 pub fn compare(work: &str, ours: Figure, other: &str, theirs: Figure) {
-    let (above, below) = if ours.unit.ends_with("/s") { (ours, theirs) } else { (theirs, ours) };
+    let (above, below) = if ours.unit.ends_with("/s") {
+        (ours, theirs)
+    } else {
+        (theirs, ours)
+    };
     let ratio = Figure {
         median: above.median / below.median,
         low: above.low / below.high,
         high: above.high / below.low,
         unit: "",
     };
-    println!("| {work} | {} | {other} | {} | {} |", ours.spread(), theirs.spread(), ratio.spread());
+    println!(
+        "| {work} | {} | {other} | {} | {} |",
+        ours.spread(),
+        theirs.spread(),
+        ratio.spread()
+    );
 }
 
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
@@ -67,7 +93,10 @@ pub fn corpus(arguments: &str) -> PathBuf {
     let path = program(&format!("corpus-{}", arguments.replace([' ', '-'], "")));
     if !path.exists() {
         let unfinished = path.with_extension("unfinished");
-        peer("corpus").args(arguments.split(' ')).arg(&unfinished).ok();
+        peer("corpus")
+            .args(arguments.split(' '))
+            .arg(&unfinished)
+            .ok();
         std::fs::rename(unfinished, &path).unwrap();
         settle();
     }

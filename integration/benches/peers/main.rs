@@ -30,9 +30,15 @@ const ROWS: &[(&str, bool, fn())] = &[
 ];
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     let names: Vec<&str> = ROWS.iter().map(|row| row.0).collect();
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the rows are {names:?}");
+    assert!(
+        wanted.iter().all(|name| names.contains(&name.as_str())),
+        "the rows are {names:?}"
+    );
     println!("| Work | sengi | Beside | Its figure | Ratio |\n|---|---:|---|---:|---:|");
     for (name, is_default, run) in ROWS {
         if wanted.iter().any(|it| it == name) || (wanted.is_empty() && *is_default) {

@@ -30,20 +30,48 @@ const OWNER: &str = "owner";
 const REPORT_BATCH: usize = 10_000;
 
 fn user(name: &str) -> User {
-    User { name: name.to_owned(), groups: Default::default(), call: None }
+    User {
+        name: name.to_owned(),
+        groups: Default::default(),
+        call: None,
+    }
 }
 
 fn registration(number: u64) -> Registration {
     let name = format!("node-{number}");
-    let node = fs::Node { id: NodeId(number), name: name.clone(), rack: "/rack".to_owned(), address: name };
-    Registration { node, protocol: PROTOCOL_VERSION, ..Default::default() }
+    let node = fs::Node {
+        id: NodeId(number),
+        name: name.clone(),
+        rack: "/rack".to_owned(),
+        address: name,
+    };
+    Registration {
+        node,
+        protocol: PROTOCOL_VERSION,
+        ..Default::default()
+    }
 }
 
 fn heartbeat(blocks: &[fs::Block]) -> Heartbeat {
-    let stored = |&block| Change::Stored(datanode::Replica { block, finalized: true, damaged: false });
+    let stored = |&block| {
+        Change::Stored(datanode::Replica {
+            block,
+            finalized: true,
+            damaged: false,
+        })
+    };
     Heartbeat {
-        space: fs::Space { capacity: 1 << 50, free: 1 << 50, failed_folders: Vec::new() },
-        changes: blocks.iter().map(|block| datanode::Change { change: Some(stored(block)) }).collect(),
+        space: fs::Space {
+            capacity: 1 << 50,
+            free: 1 << 50,
+            failed_folders: Vec::new(),
+        },
+        changes: blocks
+            .iter()
+            .map(|block| datanode::Change {
+                change: Some(stored(block)),
+            })
+            .collect(),
         ..Default::default()
     }
 }
@@ -60,14 +88,25 @@ fn write_file(core: &mut Core, path: String, count: usize, blocks: &mut Vec<fs::
         block_size: 512,
         overwrite: false,
     };
-    let lease = fs::Lease { file: core.create(&owner, request).unwrap().id, holder };
+    let lease = fs::Lease {
+        file: core.create(&owner, request).unwrap().id,
+        holder,
+    };
     let mut last = None;
     for _ in 0..count {
-        let request = fs::AddBlockRequest { lease: lease.clone(), previous: last, ..Default::default() };
-        last = Some(fs::Block { length: 512, ..core.add_block(&owner, request).unwrap().block });
+        let request = fs::AddBlockRequest {
+            lease: lease.clone(),
+            previous: last,
+            ..Default::default()
+        };
+        last = Some(fs::Block {
+            length: 512,
+            ..core.add_block(&owner, request).unwrap().block
+        });
         blocks.extend(last);
     }
-    core.complete(&owner, fs::CompleteRequest { lease, last }).unwrap();
+    core.complete(&owner, fs::CompleteRequest { lease, last })
+        .unwrap();
     core.drain_edits().for_each(drop);
 }
 
@@ -75,22 +114,53 @@ fn write_file(core: &mut Core, path: String, count: usize, blocks: &mut Vec<fs::
 /// decommissioned. Returns all blocks.
 fn make_namespace(folder: &Path) -> Vec<fs::Block> {
     let superuser = user(&account_name());
-    let ownership = Ownership { owner: account_name().into(), group: "supergroup".into() };
+    let ownership = Ownership {
+        owner: account_name().into(),
+        group: "supergroup".into(),
+    };
     let namespace = Namespace::new("bench".to_owned(), &ownership, 0).unwrap();
     let mut core = Core::new(namespace, Settings::default(), account_name(), 1);
-    core.set_time(Now { wall_ms: sengi_base::clock::wall_ms(), uptime: Duration::ZERO });
+    core.set_time(Now {
+        wall_ms: sengi_base::clock::wall_ms(),
+        uptime: Duration::ZERO,
+    });
     for number in [1, 2] {
         let session = core.register(&superuser, registration(number)).unwrap();
-        core.heartbeat(session, Heartbeat { ends_full_report: true, ..heartbeat(&[]) }).unwrap();
+        core.heartbeat(
+            session,
+            Heartbeat {
+                ends_full_report: true,
+                ..heartbeat(&[])
+            },
+        )
+        .unwrap();
     }
-    core.decommission(&superuser, fs::DecommissionRequest { node: "node-1".to_owned(), cancel: false }).unwrap();
+    core.decommission(
+        &superuser,
+        fs::DecommissionRequest {
+            node: "node-1".to_owned(),
+            cancel: false,
+        },
+    )
+    .unwrap();
     let mut blocks = Vec::new();
-    write_file(&mut core, "/tmp/tree/large/file".to_owned(), FILE_BLOCK_LIMIT, &mut blocks);
+    write_file(
+        &mut core,
+        "/tmp/tree/large/file".to_owned(),
+        FILE_BLOCK_LIMIT,
+        &mut blocks,
+    );
     for number in 0..FILES {
         let name = (number as u32).wrapping_mul(0x9e37_79b9);
-        write_file(&mut core, format!("/tmp/tree/{}/file-{name:010}", number % FOLDERS), 1, &mut blocks);
+        write_file(
+            &mut core,
+            format!("/tmp/tree/{}/file-{name:010}", number % FOLDERS),
+            1,
+            &mut blocks,
+        );
     }
-    let file = std::fs::File::create(folder.join(format!("checkpoint-{:020}", core.last_edit()))).unwrap();
+    let file =
+        std::fs::File::create(folder.join(format!("checkpoint-{:020}", core.last_edit()))).unwrap();
     write_checkpoint(&mut std::io::BufWriter::new(file), core.namespace()).unwrap();
     blocks
 }
@@ -100,7 +170,10 @@ fn start_datanode(address: &str, number: u64, blocks: Arc<[fs::Block]>) -> Arc<A
     let namenode = Connection::new("NameNode", address, &account_name()).unwrap();
     let must_stop = Arc::new(AtomicBool::new(false));
     let flag = must_stop.clone();
-    let opening = Heartbeat { registration: Some(registration(number)), ..heartbeat(&[]) };
+    let opening = Heartbeat {
+        registration: Some(registration(number)),
+        ..heartbeat(&[])
+    };
     let mut link = rpc::block_on(namenode.open(opening)).unwrap();
     let sender = link.sender();
     std::thread::spawn(move || while rpc::block_on(link.receive()).is_ok() {});
@@ -108,7 +181,10 @@ fn start_datanode(address: &str, number: u64, blocks: Arc<[fs::Block]>) -> Arc<A
         for batch in blocks.chunks(REPORT_BATCH) {
             rpc::block_on(sender.send(heartbeat(batch))).unwrap();
         }
-        let mut next = Heartbeat { ends_full_report: true, ..heartbeat(&[]) };
+        let mut next = Heartbeat {
+            ends_full_report: true,
+            ..heartbeat(&[])
+        };
         while !must_stop.load(Ordering::Relaxed) && rpc::block_on(sender.send(next)).is_ok() {
             next = heartbeat(&[]);
             std::thread::sleep(Duration::from_millis(500));
@@ -144,35 +220,79 @@ pub fn stalls() {
     settle();
     let host = own_loopback_address();
     let address = &format!("{host}:8020");
-    let _namenode =
-        sengi(["namenode", "-Dsengi.node.timeout=20s", "--bind", &host, "--dir"]).arg(folder.path()).start();
-    wait_until("the NameNode answers", || FileSystem::connect_as(address, OWNER, &Settings::default()).is_ok());
+    let _namenode = sengi([
+        "namenode",
+        "-Dsengi.node.timeout=20s",
+        "--bind",
+        &host,
+        "--dir",
+    ])
+    .arg(folder.path())
+    .start();
+    wait_until("the NameNode answers", || {
+        FileSystem::connect_as(address, OWNER, &Settings::default()).is_ok()
+    });
     let fs = &FileSystem::connect_as(address, OWNER, &Settings::default()).unwrap();
-    let report = || fs.cluster().unwrap().namenode().call(fs::ReportRequest {}).unwrap();
-    let connected = || fs.cluster().unwrap().namenode().call(fs::DescribeRequest {}).unwrap().connected_nodes.len();
+    let report = || {
+        fs.cluster()
+            .unwrap()
+            .namenode()
+            .call(fs::ReportRequest {})
+            .unwrap()
+    };
+    let connected = || {
+        fs.cluster()
+            .unwrap()
+            .namenode()
+            .call(fs::DescribeRequest {})
+            .unwrap()
+            .connected_nodes
+            .len()
+    };
 
     let [first, _second] = [1, 2].map(|number| start_datanode(address, number, blocks.clone()));
     measure("two full block reports", address, || {
         wait_until("both nodes have reported", || connected() == 2);
         wait_until("all blocks are reviewed", || report().missing == 0);
     });
-    measure("a content summary", address, || assert_eq!(fs.summarize("/").unwrap().files as usize, FILES + 1));
+    measure("a content summary", address, || {
+        assert_eq!(fs.summarize("/").unwrap().files as usize, FILES + 1)
+    });
     measure("a scrape with a drained node", address, || {
         let metrics = http::request(address, "GET /metrics", &[], b"").text();
-        assert!(metrics.contains("sengi_datanodes{state=\"decommissioned\"} 1"), "{metrics}");
+        assert!(
+            metrics.contains("sengi_datanodes{state=\"decommissioned\"} 1"),
+            "{metrics}"
+        );
     });
-    measure("Hadoop's listing of a file of 100,000 blocks", address, || {
-        let request = hadoop::ListingRequest {
-            path: "/tmp/tree/large".to_owned(),
-            start_after: String::new(),
-            need_location: true,
-        };
-        let reply: hadoop::ListingReply = Client::connect(address, OWNER, 1).call(1, "getListing", &request).unwrap();
-        assert_eq!(reply.listing.unwrap().entries[0].locations.as_ref().unwrap().blocks.len(), FILE_BLOCK_LIMIT);
-    });
+    measure(
+        "Hadoop's listing of a file of 100,000 blocks",
+        address,
+        || {
+            let request = hadoop::ListingRequest {
+                path: "/tmp/tree/large".to_owned(),
+                start_after: String::new(),
+                need_location: true,
+            };
+            let reply: hadoop::ListingReply = Client::connect(address, OWNER, 1)
+                .call(1, "getListing", &request)
+                .unwrap();
+            assert_eq!(
+                reply.listing.unwrap().entries[0]
+                    .locations
+                    .as_ref()
+                    .unwrap()
+                    .blocks
+                    .len(),
+                FILE_BLOCK_LIMIT
+            );
+        },
+    );
     measure("a node's death", address, || {
         first.store(true, Ordering::Relaxed);
-        wait_until("its replicas are forgotten", || report().nodes[0].state() == NodeState::Dead);
+        wait_until("its replicas are forgotten", || {
+            report().nodes[0].state() == NodeState::Dead
+        });
     });
     measure("a recursive delete", address, || {
         fs.remove_all("/tmp/tree").unwrap();

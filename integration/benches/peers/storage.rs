@@ -26,13 +26,26 @@ fn disk_rate(copies: usize, buffer: &[u8]) -> f64 {
         }
         file.sync_data().unwrap();
     };
-    rate(|| drop(sengi_base::parallel::map(files.iter().collect(), copies, write)))
+    rate(|| {
+        drop(sengi_base::parallel::map(
+            files.iter().collect(),
+            copies,
+            write,
+        ))
+    })
 }
 
 pub fn transfer() {
-    let (cluster, hdfs, buffer) = (Cluster::start(""), Hdfs::start(3), data::random_bytes(1, 1 << 20));
+    let (cluster, hdfs, buffer) = (
+        Cluster::start(""),
+        Hdfs::start(3),
+        data::random_bytes(1, 1 << 20),
+    );
     for replicas in [1, 3] {
-        let (fs, mut samples) = (cluster.connect(&format!("dfs.replication={replicas}")), [(); 3].map(|()| Vec::new()));
+        let (fs, mut samples) = (
+            cluster.connect(&format!("dfs.replication={replicas}")),
+            [(); 3].map(|()| Vec::new()),
+        );
         for _ in 0..5 {
             samples[0].push(rate(|| {
                 let mut writer = fs.create("/f").unwrap();
@@ -48,17 +61,37 @@ pub fn transfer() {
                 assert_eq!(total, MEBIBYTES << 20);
             }));
             fs.remove("/f").unwrap();
-            wait_until("its blocks are freed", || cluster.find_files(|name| name.starts_with("blk_")).is_empty());
+            wait_until("its blocks are freed", || {
+                cluster
+                    .find_files(|name| name.starts_with("blk_"))
+                    .is_empty()
+            });
             samples[2].push(disk_rate(replicas, &buffer));
         }
         let [written, read, disk] = samples.map(|samples| Figure::of(RATE, samples));
         let options = format!("io --sync -Ddfs.checksum.type=CRC32 --replication {replicas}");
-        let printed = peer("hdfs-bench").arg(hdfs.url()).args(options.split(' ')).ok();
-        let work = format!("Write 1 GiB, synced, {}", sengi_base::text::count(replicas, "replica"));
-        compare(&work, written, "HDFS", Figure::printed(RATE, &printed, "write_MiB_per_s"));
+        let printed = peer("hdfs-bench")
+            .arg(hdfs.url())
+            .args(options.split(' '))
+            .ok();
+        let work = format!(
+            "Write 1 GiB, synced, {}",
+            sengi_base::text::count(replicas, "replica")
+        );
+        compare(
+            &work,
+            written,
+            "HDFS",
+            Figure::printed(RATE, &printed, "write_MiB_per_s"),
+        );
         compare(&work, written, "Limit: plain files", disk);
         if replicas == 1 {
-            compare("Read 1 GiB, verified", read, "HDFS", Figure::printed(RATE, &printed, "read_MiB_per_s"));
+            compare(
+                "Read 1 GiB, verified",
+                read,
+                "HDFS",
+                Figure::printed(RATE, &printed, "read_MiB_per_s"),
+            );
             compare(
                 "Read 1 GiB, verified",
                 read,
@@ -70,17 +103,35 @@ pub fn transfer() {
 }
 
 pub fn metadata() {
-    let measure = |url: String| peer("hdfs-bench").args([&url, "meta", "--threads", "16", "--runs", "9"]).ok();
+    let measure = |url: String| {
+        peer("hdfs-bench")
+            .args([&url, "meta", "--threads", "16", "--runs", "9"])
+            .ok()
+    };
     let ours = measure(Cluster::start("").url());
     let theirs = measure(Hdfs::start(3).url());
     let pairs = ["create", "mkdir", "stat", "list100", "rename", "delete"].map(|operation| {
-        let pair =
-            [&ours, &theirs].map(|printed| Figure::printed("/s", printed, &format!("{operation}_per_s threads=16")));
+        let pair = [&ours, &theirs].map(|printed| {
+            Figure::printed("/s", printed, &format!("{operation}_per_s threads=16"))
+        });
         compare(&format!("Metadata: {operation}"), pair[0], "HDFS", pair[1]);
         pair
     });
-    let mean =
-        |side: usize| Figure::of("/s", [pairs.iter().map(|pair| pair[side].median).product::<f64>().powf(1.0 / 6.0)]);
+    let mean = |side: usize| {
+        Figure::of(
+            "/s",
+            [pairs
+                .iter()
+                .map(|pair| pair[side].median)
+                .product::<f64>()
+                .powf(1.0 / 6.0)],
+        )
+    };
     compare("Metadata: geometric mean", mean(0), "HDFS", mean(1));
-    compare("Metadata: rename", pairs[4][0], "Limit: the disk's syncs", limits::synced_changes());
+    compare(
+        "Metadata: rename",
+        pairs[4][0],
+        "Limit: the disk's syncs",
+        limits::synced_changes(),
+    );
 }

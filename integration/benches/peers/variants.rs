@@ -13,22 +13,40 @@ pub fn streaming() {
         command.args(["-Dmapreduce.job.reduces=2", "-Ddfs.replication=1"]);
         (time_job(&cluster, 3, command), cluster.parts("/out"))
     };
-    let (streamed, lines) = time(cluster.sengi("run streaming -input /in -output /out -mapper cat -reducer cat"));
-    let (native, same_lines) = time(cluster.sengi(&format!("run {} /in /out", program("sort-lines").display())));
+    let (streamed, lines) =
+        time(cluster.sengi("run streaming -input /in -output /out -mapper cat -reducer cat"));
+    let (native, same_lines) =
+        time(cluster.sengi(&format!("run {} /in /out", program("sort-lines").display())));
     assert!(lines == same_lines);
-    compare("Streaming with `cat`, 1 GB", streamed, "The job in Rust", native);
+    compare(
+        "Streaming with `cat`, 1 GB",
+        streamed,
+        "The job in Rust",
+        native,
+    );
 }
 
 pub fn small_files() {
-    let (cluster, text) = (cluster_with(&corpus("100")), std::fs::read(corpus("100")).unwrap());
+    let (cluster, text) = (
+        cluster_with(&corpus("100")),
+        std::fs::read(corpus("100")).unwrap(),
+    );
     let lines: Vec<&[u8]> = text.split_inclusive(|&byte| byte == b'\n').collect();
     sengi_base::parallel::map((0..10_000).collect(), 16, |file: usize| {
         let part = &lines[lines.len() * file / 10_000..lines.len() * (file + 1) / 10_000];
-        cluster.fs.write(&format!("/small/{file}"), &part.concat()).unwrap();
+        cluster
+            .fs
+            .write(&format!("/small/{file}"), &part.concat())
+            .unwrap();
     });
     let [many, one] = ["/small", "/in"].map(|input| {
-        let time =
-            time_job(&cluster, 5, cluster.sengi(&format!("run wordcount -Dsengi.input.combine=true {input} /out")));
+        let time = time_job(
+            &cluster,
+            5,
+            cluster.sengi(&format!(
+                "run wordcount -Dsengi.input.combine=true {input} /out"
+            )),
+        );
         assert!(cluster.parts("/out") == [data::word_counts(&text)]);
         time
     });
@@ -36,9 +54,15 @@ pub fn small_files() {
 }
 
 pub fn kmeans() {
-    let (cluster, kmeans, mut random) = (Cluster::start(""), example("kmeans"), fastrand::Rng::with_seed(1));
+    let (cluster, kmeans, mut random) = (
+        Cluster::start(""),
+        example("kmeans"),
+        fastrand::Rng::with_seed(1),
+    );
     let mut points = std::io::BufWriter::new(cluster.fs.create("/points").unwrap());
-    (0..10_000_000).for_each(|_| writeln!(points, "{},{},{}", random.f64(), random.f64(), random.f64()).unwrap());
+    (0..10_000_000).for_each(|_| {
+        writeln!(points, "{},{},{}", random.f64(), random.f64(), random.f64()).unwrap()
+    });
     points.into_inner().ok().unwrap().close().unwrap();
     let mut results = std::collections::BTreeSet::new();
     let [looped, separate] = [false, true].map(|separately| {
@@ -54,5 +78,10 @@ pub fn kmeans() {
         Figure::repeat(" s", 3, |_| (run(11) - run(1)) / 10.0)
     });
     assert_eq!(results.len(), 2, "both ways must agree");
-    compare("k-means, a later round over 10 million points", looped, "A separate job", separate);
+    compare(
+        "k-means, a later round over 10 million points",
+        looped,
+        "A separate job",
+        separate,
+    );
 }

@@ -16,7 +16,12 @@ impl Job for SortLines {
         out.emit(key, value)
     }
 
-    fn reduce(&mut self, key: &[u8], values: &mut Values<[u8]>, out: &mut TextOutput) -> Result<()> {
+    fn reduce(
+        &mut self,
+        key: &[u8],
+        values: &mut Values<[u8]>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
         while let Some(value) = values.next_ref() {
             out.write(key, value)?;
         }

@@ -18,11 +18,24 @@ impl Troubled {
         if std::mem::replace(&mut self.has_started, true) {
             return Ok(());
         }
-        let (kind, id) = (if task.is_map() { "map" } else { "reduce" }, task.attempt_id());
-        let (index, attempt) = (task.index().to_string(), id.rsplit('_').next().unwrap_or_default());
-        let names = [(index.as_str(), attempt), (&index, "*"), ("*", attempt), ("*", "*")];
-        let action =
-            names.iter().find_map(|(index, attempt)| task.settings().text(&format!("test.{kind}.{index}.{attempt}")));
+        let (kind, id) = (
+            if task.is_map() { "map" } else { "reduce" },
+            task.attempt_id(),
+        );
+        let (index, attempt) = (
+            task.index().to_string(),
+            id.rsplit('_').next().unwrap_or_default(),
+        );
+        let names = [
+            (index.as_str(), attempt),
+            (&index, "*"),
+            ("*", attempt),
+            ("*", "*"),
+        ];
+        let action = names.iter().find_map(|(index, attempt)| {
+            task.settings()
+                .text(&format!("test.{kind}.{index}.{attempt}"))
+        });
         task.counter("test", &format!("{kind}s")).add(1);
         match action.map(|action| action.split_once(':').unwrap_or((action, ""))) {
             None | Some(("behave", _)) => {}
@@ -36,7 +49,9 @@ impl Troubled {
                 return Err("a bad node".into());
             }
             Some(("fail-on", _)) => {}
-            Some(("sleep", milliseconds)) => std::thread::sleep(Duration::from_millis(milliseconds.parse()?)),
+            Some(("sleep", milliseconds)) => {
+                std::thread::sleep(Duration::from_millis(milliseconds.parse()?))
+            }
             Some(("wait-for", file)) => {
                 while !Path::new(file).exists() {
                     task.keep_alive();
@@ -53,7 +68,12 @@ impl Troubled {
                     eprintln!("{number}");
                 }
             }
-            Some(("allocate", mebibytes)) => drop(std::hint::black_box(vec![1u8; mebibytes.parse::<usize>()? << 20])),
+            Some(("allocate", mebibytes)) => {
+                drop(std::hint::black_box(vec![
+                    1u8;
+                    mebibytes.parse::<usize>()? << 20
+                ]))
+            }
             Some((unknown, _)) => return Err(format!("unknown action {unknown}").into()),
         }
         Ok(())
@@ -76,10 +96,19 @@ impl Job for Troubled {
     }
 
     fn partition(&self, word: &[u8], reduces: u32) -> u32 {
-        if word == b"out-of-range" { reduces } else { word.hash_code() % reduces }
+        if word == b"out-of-range" {
+            reduces
+        } else {
+            word.hash_code() % reduces
+        }
     }
 
-    fn reduce(&mut self, word: &[u8], counts: &mut Values<u64>, out: &mut TextOutput) -> Result<()> {
+    fn reduce(
+        &mut self,
+        word: &[u8],
+        counts: &mut Values<u64>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
         self.misbehave(counts.task())?;
         out.write(word, &counts.sum::<u64>())
     }
@@ -89,10 +118,19 @@ impl Job for Troubled {
 fn run_graph(driver: &mut Driver, inputs: &[String], output: &str, shape: &str) -> Result<()> {
     let [left, right] = ["left", "right"].map(|name| driver.temporary(name));
     let stage = |name: &str, inputs: &[String], output: &str| {
-        let action = driver.settings().text(&format!("test.{name}")).unwrap_or("behave");
-        Request::new(Troubled::default(), inputs, output).set("mapreduce.job.name", name)?.set("test.map.*.*", action)
+        let action = driver
+            .settings()
+            .text(&format!("test.{name}"))
+            .unwrap_or("behave");
+        Request::new(Troubled::default(), inputs, output)
+            .set("mapreduce.job.name", name)?
+            .set("test.map.*.*", action)
     };
-    let right_inputs = if shape == "cycle" { &[output.to_owned()] } else { inputs };
+    let right_inputs = if shape == "cycle" {
+        &[output.to_owned()]
+    } else {
+        inputs
+    };
     let stages = [
         stage("both", &[left.clone(), right.clone()], output)?,
         stage("left", inputs, &left)?,
@@ -104,9 +142,18 @@ fn run_graph(driver: &mut Driver, inputs: &[String], output: &str, shape: &str) 
 fn main() -> std::process::ExitCode {
     sengi_mapreduce::main(Registry::new().with::<Troubled>(), |driver| {
         let (inputs, output) = driver.inputs_and_output()?;
-        match driver.settings().text("test.graph").map(str::to_owned).as_deref() {
-            None => driver.run(Request::new(Troubled::default(), inputs, output)).map(drop),
-            Some("unwatched") => driver.submit(Request::new(Troubled::default(), inputs, output)).map(drop),
+        match driver
+            .settings()
+            .text("test.graph")
+            .map(str::to_owned)
+            .as_deref()
+        {
+            None => driver
+                .run(Request::new(Troubled::default(), inputs, output))
+                .map(drop),
+            Some("unwatched") => driver
+                .submit(Request::new(Troubled::default(), inputs, output))
+                .map(drop),
             Some(shape) => run_graph(driver, &inputs, &output, shape),
         }
     })

@@ -53,11 +53,20 @@ impl Injector<'_> {
         let daemon = daemons_of(host)[self.random.usize(..2)];
         match kind {
             Kind::PowerCut => {
-                let victims: Vec<usize> = if self.random.bool() { (0..SERVERS).collect() } else { vec![host] };
-                sengi_base::parallel::map(victims.iter().map(|&host| &rack.disks[host]).collect(), SERVERS, |disk| {
-                    disk.cut()
-                });
-                victims.iter().flat_map(|&host| daemons_of(host)).for_each(|daemon| rack.kill(daemon));
+                let victims: Vec<usize> = if self.random.bool() {
+                    (0..SERVERS).collect()
+                } else {
+                    vec![host]
+                };
+                sengi_base::parallel::map(
+                    victims.iter().map(|&host| &rack.disks[host]).collect(),
+                    SERVERS,
+                    |disk| disk.cut(),
+                );
+                victims
+                    .iter()
+                    .flat_map(|&host| daemons_of(host))
+                    .for_each(|daemon| rack.kill(daemon));
                 return Undo::Restore(victims);
             }
             Kind::Kill => rack.kill(daemon),
@@ -71,12 +80,16 @@ impl Injector<'_> {
                 let spared = self.random.usize(..2 * SERVERS);
                 self.hosts.drop_from(
                     host,
-                    &(0..=CLIENT).filter(|&other| other != host && other != spared).collect::<Vec<_>>(),
+                    &(0..=CLIENT)
+                        .filter(|&other| other != host && other != spared)
+                        .collect::<Vec<_>>(),
                 );
                 return Undo::Reconnect;
             }
             Kind::LateStart => {
-                (0..SERVERS).flat_map(daemons_of).for_each(|daemon| rack.kill(daemon));
+                (0..SERVERS)
+                    .flat_map(daemons_of)
+                    .for_each(|daemon| rack.kill(daemon));
                 return Undo::StartInTurn;
             }
             Kind::SecondJobTracker => {
@@ -94,9 +107,12 @@ impl Injector<'_> {
                 return Undo::Dismiss(second);
             }
             Kind::Crowd => {
-                let address = format!("{}:{}", Hosts::ip(host), port_of(daemon)).parse().unwrap();
-                let crowd = (0..DESCRIPTORS + 50)
-                    .map_while(|_| TcpStream::connect_timeout(&address, Duration::from_secs(2)).ok());
+                let address = format!("{}:{}", Hosts::ip(host), port_of(daemon))
+                    .parse()
+                    .unwrap();
+                let crowd = (0..DESCRIPTORS + 50).map_while(|_| {
+                    TcpStream::connect_timeout(&address, Duration::from_secs(2)).ok()
+                });
                 return Undo::HangUp(crowd.collect());
             }
             Kind::FlippedBit => {
@@ -118,7 +134,9 @@ impl Injector<'_> {
     pub fn undo(&mut self, rack: &mut Rack, undo: Undo) {
         match undo {
             Undo::Nothing => {}
-            Undo::Restore(victims) => victims.into_iter().for_each(|host| rack.disks[host].restore()),
+            Undo::Restore(victims) => victims
+                .into_iter()
+                .for_each(|host| rack.disks[host].restore()),
             // Unless its removal is synced, the next power cut brings it back.
             Undo::Delete(filler) => {
                 std::fs::remove_file(&filler).unwrap();
@@ -130,7 +148,9 @@ impl Injector<'_> {
                 for daemon in daemons {
                     rack.start_one(self.hosts, daemon);
                     // Some gaps are longer than a node's timeout.
-                    std::thread::sleep(Duration::from_millis([0, 0, 0, 100, 1900][self.random.usize(..5)]));
+                    std::thread::sleep(Duration::from_millis(
+                        [0, 0, 0, 100, 1900][self.random.usize(..5)],
+                    ));
                 }
             }
             Undo::Dismiss(daemon) => rack.kill(daemon),

@@ -36,8 +36,11 @@ const HARSH_ROUND: [&[Kind]; 10] = {
     ]
 };
 /// The last rounds leave the daemons alive, so that growth would show.
-const GENTLE_ROUND: [&[Kind]; 3] =
-    [&[Kind::Pause, Kind::Partition], &[Kind::FlippedBit, Kind::Pause], &[Kind::Partition]];
+const GENTLE_ROUND: [&[Kind]; 3] = [
+    &[Kind::Pause, Kind::Partition],
+    &[Kind::FlippedBit, Kind::Pause],
+    &[Kind::Partition],
+];
 const GENTLE_ROUNDS: u64 = 4;
 /// For memory in MiB, descriptors, threads and disk in MiB.
 const USAGE_LIMITS: [u64; 4] = [150, 150, 100, 150];
@@ -46,7 +49,9 @@ fn connect(wait: &str) -> FileSystem {
     let (mut settings, mut fs) = (Settings::default(), None);
     settings.set("sengi.client.wait", wait).unwrap();
     wait_until("the NameNode answers", || {
-        FileSystem::connect(&Hosts::ip(0), &settings).map(|it| fs = Some(it)).is_ok()
+        FileSystem::connect(&Hosts::ip(0), &settings)
+            .map(|it| fs = Some(it))
+            .is_ok()
     });
     fs.unwrap()
 }
@@ -59,15 +64,28 @@ fn job(hosts: &Hosts, output: &str) -> std::process::Command {
 }
 
 fn output_of(fs: &FileSystem, folder: &str) -> Vec<(String, Vec<u8>)> {
-    fs.list(folder).unwrap().iter().map(|file| (file.name().to_owned(), fs.read(&file.path).unwrap())).collect()
+    fs.list(folder)
+        .unwrap()
+        .iter()
+        .map(|file| (file.name().to_owned(), fs.read(&file.path).unwrap()))
+        .collect()
 }
 
 fn keep_reading(input: &[u8], progress: &Progress) {
     let fs = connect("1s");
     while !progress.must_stop.load(Ordering::Relaxed) {
         let mut read = Vec::new();
-        let is_whole = fs.open("/in").is_ok_and(|mut file| file.read_to_end(&mut read).is_ok());
-        assert!(if is_whole { read == input } else { input.starts_with(&read) }, "a read has given wrong bytes");
+        let is_whole = fs
+            .open("/in")
+            .is_ok_and(|mut file| file.read_to_end(&mut read).is_ok());
+        assert!(
+            if is_whole {
+                read == input
+            } else {
+                input.starts_with(&read)
+            },
+            "a read has given wrong bytes"
+        );
         std::thread::sleep(Duration::from_millis(100));
     }
 }
@@ -89,26 +107,45 @@ fn keep_submitting(hosts: &Hosts, progress: &Progress, succeeded: &Mutex<Vec<Str
 #[test]
 fn nothing_is_lost_and_every_job_is_exact() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (hosts, mut rack, input) = (Hosts::new(CLIENT + 1), Rack::new(), &data::text(1, 1 << 20)[..1 << 20]);
+    let (hosts, mut rack, input) = (
+        Hosts::new(CLIENT + 1),
+        Rack::new(),
+        &data::text(1, 1 << 20)[..1 << 20],
+    );
     hosts.enter(CLIENT);
     rack.start(&hosts);
     let fs = connect("60s");
     let report = || {
-        serde_json::from_slice::<serde_json::Value>(&hosts.sengi(CLIENT, "admin report --json").outcome().stdout)
-            .unwrap_or_default()
+        serde_json::from_slice::<serde_json::Value>(
+            &hosts.sengi(CLIENT, "admin report --json").outcome().stdout,
+        )
+        .unwrap_or_default()
     };
     let is_whole = |report: serde_json::Value| {
         (0..SERVERS - 1).all(|node| report["nodes"][node]["state"] == "live")
             && report["under_replicated"] == 0
             && report["missing"] == 0
     };
-    wait_until("the cluster is up", || is_whole(report()) && Jobs::of(&fs).is_ok());
+    wait_until("the cluster is up", || {
+        is_whole(report()) && Jobs::of(&fs).is_ok()
+    });
     fs.write("/in", input).unwrap();
     job(&hosts, "/quiet").ok();
-    let (quiet, blocks) =
-        (output_of(&fs, "/quiet"), fs.list_with_blocks("/in").unwrap()[0].blocks.iter().map(|it| it.id).collect());
-    let mut injector =
-        Injector { hosts: &hosts, random: fastrand::Rng::with_seed(number("SEED", 1)), blocks, flips: 0, takeovers: 0 };
+    let (quiet, blocks) = (
+        output_of(&fs, "/quiet"),
+        fs.list_with_blocks("/in").unwrap()[0]
+            .blocks
+            .iter()
+            .map(|it| it.id)
+            .collect(),
+    );
+    let mut injector = Injector {
+        hosts: &hosts,
+        random: fastrand::Rng::with_seed(number("SEED", 1)),
+        blocks,
+        flips: 0,
+        takeovers: 0,
+    };
     let mut writers = [1, 2].map(Writer::new);
     let mut faults = BTreeMap::<Kind, u32>::new();
     let mut checked_jobs = BTreeSet::new();
@@ -116,8 +153,14 @@ fn nothing_is_lost_and_every_job_is_exact() {
 
     let (rounds, mut acknowledged) = (number("ROUNDS", 25), 0);
     for round in 0..rounds + GENTLE_ROUNDS {
-        let (mut steps, mut spans) =
-            (if round < rounds { HARSH_ROUND.to_vec() } else { GENTLE_ROUND.to_vec() }, Vec::new());
+        let (mut steps, mut spans) = (
+            if round < rounds {
+                HARSH_ROUND.to_vec()
+            } else {
+                GENTLE_ROUND.to_vec()
+            },
+            Vec::new(),
+        );
         let succeeded = Mutex::default();
         injector.random.shuffle(&mut steps);
         while_writing(
@@ -127,20 +170,29 @@ fn nothing_is_lost_and_every_job_is_exact() {
                 std::thread::scope(|scope| {
                     let _stop = progress.stop_on_drop();
                     scope.spawn(|| keep_reading(input, progress));
-                    (0..2).for_each(|_| drop(scope.spawn(|| keep_submitting(&hosts, progress, &succeeded))));
+                    (0..2).for_each(|_| {
+                        drop(scope.spawn(|| keep_submitting(&hosts, progress, &succeeded)))
+                    });
                     for kinds in steps {
                         progress.wait_for_more(injector.random.u64(1..12));
                         let (first, started) = (injector.random.usize(..SERVERS), wall_ms());
-                        let victims = [first, (first + injector.random.usize(1..SERVERS)) % SERVERS];
+                        let victims =
+                            [first, (first + injector.random.usize(1..SERVERS)) % SERVERS];
                         let undos: Vec<_> = kinds
                             .iter()
                             .zip(victims)
                             .map(|(&kind, host)| injector.inject(&mut rack, kind, host))
                             .collect();
-                        kinds.iter().for_each(|&kind| *faults.entry(kind).or_default() += 1);
+                        kinds
+                            .iter()
+                            .for_each(|&kind| *faults.entry(kind).or_default() += 1);
                         // A quarter of them last longer than a node's timeout.
-                        std::thread::sleep(Duration::from_millis([0, 100, 400, 1900][injector.random.usize(..4)]));
-                        undos.into_iter().for_each(|undo| injector.undo(&mut rack, undo));
+                        std::thread::sleep(Duration::from_millis(
+                            [0, 100, 400, 1900][injector.random.usize(..4)],
+                        ));
+                        undos
+                            .into_iter()
+                            .for_each(|undo| injector.undo(&mut rack, undo));
                         rack.start(&hosts);
                         spans.push(started..=wall_ms());
                     }
@@ -149,20 +201,43 @@ fn nothing_is_lost_and_every_job_is_exact() {
             },
         );
         wait_until("the cluster is whole again", || {
-            (rack.start(&hosts), is_whole(report()) && Jobs::of(&fs).is_ok_and(|it| it.list().is_ok())).1
+            (
+                rack.start(&hosts),
+                is_whole(report()) && Jobs::of(&fs).is_ok_and(|it| it.list().is_ok()),
+            )
+                .1
         });
         let bytes: usize = writers.iter_mut().map(|writer| writer.check(&fs)).sum();
         let jobs = Jobs::of(&fs).unwrap();
-        for listed in jobs.list().unwrap().into_iter().filter(|listed| checked_jobs.insert(listed.id.clone())) {
-            let status = jobs.get(&listed.id).unwrap().wait_at_most(Duration::from_secs(120)).unwrap();
-            assert!(status.state == JobState::Succeeded && output_of(&fs, &status.output) == quiet, "{status:?}");
-
-            disturbed_jobs += u32::from(
-                spans.iter().any(|span| *span.start() <= status.finish_ms.unwrap() && status.start_ms <= *span.end()),
+        for listed in jobs
+            .list()
+            .unwrap()
+            .into_iter()
+            .filter(|listed| checked_jobs.insert(listed.id.clone()))
+        {
+            let status = jobs
+                .get(&listed.id)
+                .unwrap()
+                .wait_at_most(Duration::from_secs(120))
+                .unwrap();
+            assert!(
+                status.state == JobState::Succeeded && output_of(&fs, &status.output) == quiet,
+                "{status:?}"
             );
+
+            disturbed_jobs += u32::from(spans.iter().any(|span| {
+                *span.start() <= status.finish_ms.unwrap() && status.start_ms <= *span.end()
+            }));
         }
-        let outputs = fs.glob("/out/*").unwrap().into_iter().map(|folder| folder.path);
-        for output in outputs.chain(succeeded.into_inner().unwrap()).collect::<BTreeSet<_>>() {
+        let outputs = fs
+            .glob("/out/*")
+            .unwrap()
+            .into_iter()
+            .map(|folder| folder.path);
+        for output in outputs
+            .chain(succeeded.into_inner().unwrap())
+            .collect::<BTreeSet<_>>()
+        {
             assert!(output_of(&fs, &output) == quiet, "{output}");
             fs.remove_all(&output).unwrap();
         }
@@ -171,9 +246,19 @@ fn nothing_is_lost_and_every_job_is_exact() {
             "round {round}: {bytes} bytes checked, {disturbed_jobs} jobs so far; memory, descriptors, threads, disk: \
              {usage:?}"
         );
-        assert!(usage.iter().zip(USAGE_LIMITS).all(|(used, limit)| *used <= limit), "something grows");
+        assert!(
+            usage
+                .iter()
+                .zip(USAGE_LIMITS)
+                .all(|(used, limit)| *used <= limit),
+            "something grows"
+        );
     }
-    println!("{} faults, with {} takeovers: {faults:?}", faults.values().sum::<u32>(), injector.takeovers);
+    println!(
+        "{} faults, with {} takeovers: {faults:?}",
+        faults.values().sum::<u32>(),
+        injector.takeovers
+    );
     println!(
         "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet \
          run's output"

@@ -20,14 +20,22 @@ const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.cl
 pub type Daemon = (usize, &'static str);
 
 pub fn daemons_of(host: usize) -> [Daemon; 2] {
-    if host == 0 { ["namenode", "jobtracker"] } else { ["datanode", "tasktracker"] }.map(|role| (host, role))
+    if host == 0 {
+        ["namenode", "jobtracker"]
+    } else {
+        ["datanode", "tasktracker"]
+    }
+    .map(|role| (host, role))
 }
 
 /// Every daemon's hard limit, which a crowd of connections can reach.
 pub const DESCRIPTORS: usize = 256;
 
 pub fn port_of((host, role): Daemon) -> usize {
-    8020 + daemons_of(host).iter().position(|daemon| daemon.1 == role).unwrap_or(2)
+    8020 + daemons_of(host)
+        .iter()
+        .position(|daemon| daemon.1 == role)
+        .unwrap_or(2)
 }
 
 pub struct Rack {
@@ -37,7 +45,10 @@ pub struct Rack {
 
 impl Rack {
     pub fn new() -> Self {
-        Self { running: BTreeMap::new(), disks: (0..SERVERS).map(|_| Disk::make("1G")).collect() }
+        Self {
+            running: BTreeMap::new(),
+            disks: (0..SERVERS).map(|_| Disk::make("1G")).collect(),
+        }
     }
 
     /// Starts whichever daemons are down.
@@ -54,27 +65,61 @@ impl Rack {
                 return;
             }
             let log = running.stderr_so_far();
-            assert!(log.contains("No space left"), "{daemon:?} has ended: {}", log.lines().last().unwrap_or_default());
+            assert!(
+                log.contains("No space left"),
+                "{daemon:?} has ended: {}",
+                log.lines().last().unwrap_or_default()
+            );
             self.kill(daemon);
         }
         let (host, role) = daemon;
         let mut command = hosts.command(host, "prlimit");
-        command.arg(format!("--nofile={DESCRIPTORS}")).arg(program("sengi-under-test")).arg(role);
-        command.args(["--cluster", &Hosts::ip(0), "--insecure", "--bind", &Hosts::ip(host)]);
-        command.arg(format!("--port={}", port_of(daemon))).args(SETTINGS.split_whitespace());
+        command
+            .arg(format!("--nofile={DESCRIPTORS}"))
+            .arg(program("sengi-under-test"))
+            .arg(role);
+        command.args([
+            "--cluster",
+            &Hosts::ip(0),
+            "--insecure",
+            "--bind",
+            &Hosts::ip(host),
+        ]);
+        command
+            .arg(format!("--port={}", port_of(daemon)))
+            .args(SETTINGS.split_whitespace());
         if matches!(role, "datanode" | "tasktracker") {
-            command.args([format!("--node=node-{host}"), format!("--rack=/rack-{}", Hosts::rack(host))]);
+            command.args([
+                format!("--node=node-{host}"),
+                format!("--rack=/rack-{}", Hosts::rack(host)),
+            ]);
         }
-        self.running.insert(daemon, command.arg("--dir").arg(self.disks[host].mount.join(role)).start());
+        self.running.insert(
+            daemon,
+            command
+                .arg("--dir")
+                .arg(self.disks[host].mount.join(role))
+                .start(),
+        );
     }
 
     pub fn has_logged(&self, daemon: Daemon, words: &str) -> bool {
-        self.running.get(&daemon).is_some_and(|running| running.stderr_so_far().contains(words))
+        self.running
+            .get(&daemon)
+            .is_some_and(|running| running.stderr_so_far().contains(words))
     }
 
     pub fn kill(&mut self, daemon: Daemon) {
-        let log = self.running.remove(&daemon).map(|running| running.stderr_so_far()).unwrap_or_default();
-        assert!(!log.contains("panicked"), "{daemon:?}: {}", &log[log.find("panicked").unwrap_or(0)..]);
+        let log = self
+            .running
+            .remove(&daemon)
+            .map(|running| running.stderr_so_far())
+            .unwrap_or_default();
+        assert!(
+            !log.contains("panicked"),
+            "{daemon:?}: {}",
+            &log[log.find("panicked").unwrap_or(0)..]
+        );
     }
 
     pub fn signal(&mut self, daemon: Daemon, signal: Signal) {
@@ -86,14 +131,28 @@ impl Rack {
     }
 
     pub fn replica_file(&self, host: usize, block: u64) -> Option<PathBuf> {
-        let shelves = std::fs::read_dir(self.disks[host].mount.join("datanode/data")).ok()?.flatten();
-        shelves.map(|shelf| shelf.path().join(format!("blk_{block}"))).find(|file| file.exists())
+        let shelves = std::fs::read_dir(self.disks[host].mount.join("datanode/data"))
+            .ok()?
+            .flatten();
+        shelves
+            .map(|shelf| shelf.path().join(format!("blk_{block}")))
+            .find(|file| file.exists())
     }
 
     /// The most that any daemon has of memory in MiB, descriptors and threads, and any disk of MiB.
     pub fn usage(&self) -> [u64; 4] {
-        let most = |of: fn(u32) -> u64| self.running.values().map(|it| of(it.child.id())).max().unwrap();
-        let threads = |pid| std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().count() as u64;
+        let most = |of: fn(u32) -> u64| {
+            self.running
+                .values()
+                .map(|it| of(it.child.id()))
+                .max()
+                .unwrap()
+        };
+        let threads = |pid| {
+            std::fs::read_dir(format!("/proc/{pid}/task"))
+                .unwrap()
+                .count() as u64
+        };
         [
             most(linux::resident_memory) >> 20,
             most(linux::open_descriptors),
@@ -106,7 +165,12 @@ impl Rack {
 impl Drop for Rack {
     fn drop(&mut self) {
         for (daemon, running) in self.running.iter().filter(|_| std::thread::panicking()) {
-            running.stderr_so_far().lines().rev().take(4).for_each(|line| eprintln!("{daemon:?}: {line}"));
+            running
+                .stderr_so_far()
+                .lines()
+                .rev()
+                .take(4)
+                .for_each(|line| eprintln!("{daemon:?}: {line}"));
         }
     }
 }

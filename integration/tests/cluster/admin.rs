@@ -6,23 +6,39 @@ use sengi_integration::{Cluster, Run, wait_until};
 
 #[test]
 fn a_decommissioned_node_can_go_without_loss() {
-    let (cluster, content) = (Cluster::start("-Ddfs.replication=1 -Ddfs.blocksize=4k"), random_bytes(1, 120 << 10));
+    let (cluster, content) = (
+        Cluster::start("-Ddfs.replication=1 -Ddfs.blocksize=4k"),
+        random_bytes(1, 120 << 10),
+    );
     cluster.fs.write("/f", &content).unwrap();
-    assert!(cluster.sengi("admin decommission node-2").ok().contains("can be stopped"));
+    assert!(
+        cluster
+            .sengi("admin decommission node-2")
+            .ok()
+            .contains("can be stopped")
+    );
     cluster.kill("node-2");
     assert!(cluster.fs.read("/f").unwrap() == content);
-    cluster.sengi("admin decommission node-9").refused(&["node-9"]);
+    cluster
+        .sengi("admin decommission node-9")
+        .refused(&["node-9"]);
 }
 
 #[test]
 fn balancing_gives_new_nodes_their_share() {
-    let (cluster, content) =
-        (Cluster::start("--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=4k"), random_bytes(2, 240 << 10));
+    let (cluster, content) = (
+        Cluster::start("--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=4k"),
+        random_bytes(2, 240 << 10),
+    );
     cluster.fs.write("/f", &content).unwrap();
     cluster.manage("start --nodes 3").ok();
     assert!(cluster.sengi("admin balance").ok().contains("is balanced"));
     for node in ["node-1", "node-2", "node-3"] {
-        let held = cluster.blocks("/f").iter().filter(|block| block.replicas.iter().any(|it| it.node == node)).count();
+        let held = cluster
+            .blocks("/f")
+            .iter()
+            .filter(|block| block.replicas.iter().any(|it| it.node == node))
+            .count();
         assert!((18..=22).contains(&held), "{node} has {held} of 60");
     }
     assert!(cluster.fs.read("/f").unwrap() == content);
@@ -35,7 +51,9 @@ fn a_restore_brings_back_the_namespace_and_keeps_later_blocks_until_told() {
     cluster.sengi("admin backup saved").ok();
     cluster.fs.write("/later", b"later").unwrap();
     let later = &cluster.blocks("/later")[0];
-    cluster.sengi("admin restore saved --dir cluster").refused(&["in use"]);
+    cluster
+        .sengi("admin restore saved --dir cluster")
+        .refused(&["in use"]);
     cluster.kill("namenode");
     std::fs::remove_dir_all(cluster.folder.join("namenode")).unwrap();
     cluster.sengi("admin restore saved --dir cluster").ok();
@@ -43,9 +61,17 @@ fn a_restore_brings_back_the_namespace_and_keeps_later_blocks_until_told() {
 
     cluster.fs.write("/new", b"new").unwrap();
     assert_eq!(cluster.sengi("fs -cat /*").ok(), "keptnew");
-    assert_eq!((cluster.report()["orphans"].as_u64(), cluster.replica_files(later).len()), (Some(1), 1));
+    assert_eq!(
+        (
+            cluster.report()["orphans"].as_u64(),
+            cluster.replica_files(later).len()
+        ),
+        (Some(1), 1)
+    );
     cluster.sengi("admin delete-orphans").ok();
-    wait_until("the orphan is deleted", || cluster.replica_files(later).is_empty());
+    wait_until("the orphan is deleted", || {
+        cluster.replica_files(later).is_empty()
+    });
 }
 
 #[test]
@@ -54,10 +80,19 @@ fn status_and_start_follow_daemons_that_are_down() {
     let before = cluster.daemons();
     cluster.manage("stop node-2").ok();
     cluster.kill("jobtracker");
-    let down: Vec<_> =
-        cluster.daemons().into_iter().filter(|it| it["alive"] == false).map(|it| it["name"].clone()).collect();
+    let down: Vec<_> = cluster
+        .daemons()
+        .into_iter()
+        .filter(|it| it["alive"] == false)
+        .map(|it| it["name"].clone())
+        .collect();
     assert_eq!(down, ["jobtracker", "datanode-2", "tasktracker-2"]);
-    assert!(cluster.manage("start").ok().starts_with("started 3 daemons"));
+    assert!(
+        cluster
+            .manage("start")
+            .ok()
+            .starts_with("started 3 daemons")
+    );
     assert!(
         cluster
             .daemons()
@@ -65,29 +100,50 @@ fn status_and_start_follow_daemons_that_are_down() {
             .zip(&before)
             .all(|(now, then)| now["alive"] == true && now["address"] == then["address"])
     );
-    assert!(cluster.manage("env").ok().contains(&format!("export SENGI_CLUSTER='{}'", cluster.address)));
+    assert!(
+        cluster
+            .manage("env")
+            .ok()
+            .contains(&format!("export SENGI_CLUSTER='{}'", cluster.address))
+    );
 }
 
 #[test]
 fn the_bind_address_may_be_a_setting() {
-    let (home, address) = (tempfile::tempdir().unwrap(), sengi_integration::own_loopback_address());
+    let (home, address) = (
+        tempfile::tempdir().unwrap(),
+        sengi_integration::own_loopback_address(),
+    );
     let manage = |words: &str| {
         let mut command = sengi_integration::sengi(words.split(' '));
         command.arg("--dir").arg(home.path()).outcome()
     };
-    let started = manage(&format!("cluster start --nodes 1 --port 0 -Dsengi.bind={address}"));
+    let started = manage(&format!(
+        "cluster start --nodes 1 --port 0 -Dsengi.bind={address}"
+    ));
     manage("cluster stop");
-    assert!(started.succeeded().text().contains(&format!("hdfs://{address}:")));
+    assert!(
+        started
+            .succeeded()
+            .text()
+            .contains(&format!("hdfs://{address}:"))
+    );
 }
 
 #[test]
 fn a_node_that_is_named_like_another_nodes_daemon_is_the_one_decommissioned() {
     let cluster = Cluster::start("--nodes 1");
-    let _extra = cluster.sengi("datanode --dir extra --node datanode-1").start();
+    let _extra = cluster
+        .sengi("datanode --dir extra --node datanode-1")
+        .start();
     let nodes = || cluster.report()["nodes"].as_array().unwrap().clone();
     wait_until("it has joined", || nodes().len() == 2);
     cluster.sengi("admin decommission datanode-1").ok();
-    let leaving: Vec<_> = nodes().into_iter().filter(|it| it["state"] != "live").map(|it| it["node"].clone()).collect();
+    let leaving: Vec<_> = nodes()
+        .into_iter()
+        .filter(|it| it["state"] != "live")
+        .map(|it| it["node"].clone())
+        .collect();
     assert_eq!(leaving, ["datanode-1"]);
 }
 
@@ -110,8 +166,16 @@ fn start_replaces_a_daemon_that_ends_while_it_waits() {
     cluster.signal("namenode", Signal::STOP);
     cluster.kill("tasktracker-1");
     let start = cluster.manage("start").start();
-    wait_until("it has started what it found to be down", || !cluster.pids("tasktracker-1").is_empty());
+    wait_until("it has started what it found to be down", || {
+        !cluster.pids("tasktracker-1").is_empty()
+    });
     cluster.signal("namenode", Signal::KILL);
-    assert!(start.finish().succeeded().text().starts_with("started 2 daemons"));
+    assert!(
+        start
+            .finish()
+            .succeeded()
+            .text()
+            .starts_with("started 2 daemons")
+    );
     cluster.fs.write("/f", b"served").unwrap();
 }

@@ -27,18 +27,33 @@ const OPENINGS: [&[u8]; 7] = [
 /// Lets this process have more than the usual 1,024 descriptors.
 pub fn allow_many_connections() {
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .unwrap();
 }
 
 pub fn restart_with_few_descriptors(cluster: &Cluster, daemons: &str) {
     cluster.manage(&format!("stop {daemons}")).ok();
-    cluster.script(&format!("ulimit -n {FEW_DESCRIPTORS}; sengi cluster start --dir \"$0\"")).ok();
+    cluster
+        .script(&format!(
+            "ulimit -n {FEW_DESCRIPTORS}; sengi cluster start --dir \"$0\""
+        ))
+        .ok();
 }
 
 pub fn open_replicas(datanode: u32) -> usize {
-    let descriptors = std::fs::read_dir(format!("/proc/{datanode}/fd")).unwrap().flatten();
+    let descriptors = std::fs::read_dir(format!("/proc/{datanode}/fd"))
+        .unwrap()
+        .flatten();
     let files = descriptors.filter_map(|descriptor| descriptor.path().read_link().ok());
-    files.filter(|file| file.extension().is_some_and(|it| it == "meta")).count()
+    files
+        .filter(|file| file.extension().is_some_and(|it| it == "meta"))
+        .count()
 }
 
 fn connect(address: &str, opening: &[u8]) -> TcpStream {
@@ -49,25 +64,42 @@ fn connect(address: &str, opening: &[u8]) -> TcpStream {
 
 pub fn has_been_closed(mut stream: &TcpStream) -> bool {
     stream.set_nonblocking(true).unwrap();
-    !stream.read_to_end(&mut Vec::new()).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    !stream
+        .read_to_end(&mut Vec::new())
+        .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
 fn addresses(cluster: &Cluster) -> Vec<String> {
-    cluster.daemons().iter().map(|daemon| daemon["address"].as_str().unwrap().to_owned()).collect()
+    cluster
+        .daemons()
+        .iter()
+        .map(|daemon| daemon["address"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn a_crowd_of_idle_connections_stops_no_daemon_and_shuts_out_nobody() {
     allow_many_connections();
-    let cluster = Cluster::start("--nodes 1 -Ddfs.namenode.checkpoint.txns=20 -Dsengi.server.silence-limit=1h");
+    let cluster = Cluster::start(
+        "--nodes 1 -Ddfs.namenode.checkpoint.txns=20 -Dsengi.server.silence-limit=1h",
+    );
     restart_with_few_descriptors(&cluster, "");
     let pids = cluster.pids("*");
     let mut paused_writer = cluster.fs.create("/paused").unwrap();
-    paused_writer.write_all(b"before").and_then(|()| paused_writer.flush()).unwrap();
+    paused_writer
+        .write_all(b"before")
+        .and_then(|()| paused_writer.flush())
+        .unwrap();
 
     let mut crowd = Vec::new();
     for address in addresses(&cluster) {
-        crowd.extend(OPENINGS.iter().cycle().take(400).map(|opening| connect(&address, opening)));
+        crowd.extend(
+            OPENINGS
+                .iter()
+                .cycle()
+                .take(400)
+                .map(|opening| connect(&address, opening)),
+        );
     }
     let newcomer = cluster.connect("");
     for number in 0..60 {
@@ -79,10 +111,15 @@ fn a_crowd_of_idle_connections_stops_no_daemon_and_shuts_out_nobody() {
     paused_writer.write_all(b" and after").unwrap();
     paused_writer.close().unwrap();
 
-    wait_until("there is a checkpoint", || cluster.log("namenode").contains("wrote a checkpoint"));
+    wait_until("there is a checkpoint", || {
+        cluster.log("namenode").contains("wrote a checkpoint")
+    });
     assert_eq!(cluster.pids("*"), pids);
     for daemon in ["namenode", "jobtracker", "datanode-1", "tasktracker-1"] {
-        assert!(!cluster.log(daemon).contains("Too many open files"), "{daemon}");
+        assert!(
+            !cluster.log(daemon).contains("Too many open files"),
+            "{daemon}"
+        );
     }
     cluster.kill("datanode-1");
     cluster.restart();
@@ -94,15 +131,23 @@ fn a_resting_hadoop_client_keeps_its_connection_until_the_place_is_needed() {
     allow_many_connections();
     let cluster = Cluster::start("--nodes 1 -Dsengi.server.silence-limit=2s");
     restart_with_few_descriptors(&cluster, "namenode");
-    let mkdirs = MkdirsRequest { path: "/d".to_owned(), masked: Permission { mode: 0o755 }, create_parent: true };
+    let mkdirs = MkdirsRequest {
+        path: "/d".to_owned(),
+        masked: Permission { mode: 0o755 },
+        create_parent: true,
+    };
     let mut client = Client::connect(&cluster.address, &account_name(), 1);
     assert!(client.call::<Flag>(1, "mkdirs", &mkdirs).is_ok());
     let silent = connect(&cluster.address, b"");
     wait_until("the limit has passed", || has_been_closed(&silent));
     assert!(client.call::<Flag>(2, "mkdirs", &mkdirs).is_ok());
 
-    let _crowd: Vec<_> = (0..FEW_DESCRIPTORS).map(|_| Client::connect(&cluster.address, "other", 2)).collect();
-    wait_until("the longest idle is dropped", || has_been_closed(&client.stream));
+    let _crowd: Vec<_> = (0..FEW_DESCRIPTORS)
+        .map(|_| Client::connect(&cluster.address, "other", 2))
+        .collect();
+    wait_until("the longest idle is dropped", || {
+        has_been_closed(&client.stream)
+    });
     cluster.sengi("fs -ls /d").ok();
 }
 
@@ -123,7 +168,13 @@ fn silent_connections_of_every_protocol_are_closed_and_those_that_wait_for_the_d
     writer.close().unwrap();
     // This client's connection was idle, and it makes another.
     assert_eq!(cluster.fs.read("/open").unwrap(), b"content");
-    assert_eq!(cluster.log("datanode-1").matches("registered with the NameNode").count(), 1);
+    assert_eq!(
+        cluster
+            .log("datanode-1")
+            .matches("registered with the NameNode")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -132,10 +183,28 @@ fn the_journal_waits_out_a_lack_of_descriptors() {
     cluster.fs.create_dir("/first").unwrap();
     let namenode = cluster.pids("namenode")[0];
     let pid = Pid::from_raw(namenode as i32);
-    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) }).unwrap();
+    let usual = prlimit(
+        pid,
+        Resource::Nofile,
+        Rlimit {
+            current: Some(0),
+            ..getrlimit(Resource::Nofile)
+        },
+    )
+    .unwrap();
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..30).for_each(|number| cluster.fs.create_dir(&format!("/{number}")).map(drop).unwrap()));
-        wait_until("the journal cannot roll", || cluster.log("namenode").contains("Too many open files"));
+        scope.spawn(|| {
+            (0..30).for_each(|number| {
+                cluster
+                    .fs
+                    .create_dir(&format!("/{number}"))
+                    .map(drop)
+                    .unwrap()
+            })
+        });
+        wait_until("the journal cannot roll", || {
+            cluster.log("namenode").contains("Too many open files")
+        });
         prlimit(pid, Resource::Nofile, usual).unwrap();
     });
     assert_eq!(cluster.pids("namenode"), [namenode]);
@@ -151,16 +220,28 @@ fn clients_that_wait_for_a_job_leave_room_for_its_reducer() {
     restart_with_few_descriptors(&cluster, "jobtracker");
     store_input(&cluster, 1);
     let gate = cluster.local("gate");
-    let options = format!("/in /out -Dmapreduce.reduce.maxattempts=1 -Dtest.map.*.*=wait-for:{}", gate.display());
+    let options = format!(
+        "/in /out -Dmapreduce.reduce.maxattempts=1 -Dtest.map.*.*=wait-for:{}",
+        gate.display()
+    );
     let client = crate::troubled(&cluster, &options).start();
     let id = cluster.job(1).id();
     let jobtracker = cluster.pids("jobtracker")[0];
     let before = sengi_base::linux::open_descriptors(jobtracker);
     std::thread::scope(|scope| {
         for _ in 0..FEW_DESCRIPTORS / 2 {
-            scope.spawn(|| sengi_client::Jobs::of(&cluster.fs).unwrap().get(&id).unwrap().wait().unwrap());
+            scope.spawn(|| {
+                sengi_client::Jobs::of(&cluster.fs)
+                    .unwrap()
+                    .get(&id)
+                    .unwrap()
+                    .wait()
+                    .unwrap()
+            });
         }
-        wait_until("they have every place", || sengi_base::linux::open_descriptors(jobtracker) >= before + 90);
+        wait_until("they have every place", || {
+            sengi_base::linux::open_descriptors(jobtracker) >= before + 90
+        });
         std::fs::write(gate, "").unwrap();
     });
     client.finish().succeeded();

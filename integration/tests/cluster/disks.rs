@@ -10,16 +10,27 @@ use sengi_integration::{Cluster, Run, wait_until};
 
 #[test]
 fn a_lost_folder_costs_only_its_own_replicas() {
-    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.blocksize=4k -Ddfs.datanode.data.dir=a,b");
+    let cluster = Cluster::start(
+        "--nodes 2 -Ddfs.replication=2 -Ddfs.blocksize=4k -Ddfs.datanode.data.dir=a,b",
+    );
     let (content, node) = (random_bytes(1, 40 << 10), cluster.folder.join("datanode-1"));
     cluster.fs.write("/f", &content).unwrap();
     let held_in = |folder: &str| {
-        cluster.find_files(|name| name.ends_with(".meta")).iter().filter(|it| it.starts_with(node.join(folder))).count()
+        cluster
+            .find_files(|name| name.ends_with(".meta"))
+            .iter()
+            .filter(|it| it.starts_with(node.join(folder)))
+            .count()
     };
     assert_eq!([held_in("a"), held_in("b")], [5, 5]);
     std::fs::rename(node.join("a"), cluster.local("unplugged")).unwrap();
     wait_until("the other folder has them all", || held_in("b") == 10);
-    assert!(cluster.sengi("admin report").ok().contains("node-1 has a folder out of service"));
+    assert!(
+        cluster
+            .sengi("admin report")
+            .ok()
+            .contains("node-1 has a folder out of service")
+    );
     cluster.kill("datanode-2");
     assert!(cluster.fs.read("/f").unwrap() == content);
 }
@@ -42,7 +53,9 @@ fn check_outlasts_a_missing_folder(cluster: &Cluster, writer: Writer, content: &
     cluster.restart();
     drop(writer);
     let is_closed = || !cluster.fs.status("/f").unwrap().is_open;
-    wait_until("the NameNode has decided", || is_closed() || cluster.log("namenode").contains("stays open"));
+    wait_until("the NameNode has decided", || {
+        is_closed() || cluster.log("namenode").contains("stays open")
+    });
     plug_in(cluster, folder);
     wait_until("the file is closed", is_closed);
     assert!(cluster.fs.read("/f").unwrap() == content);
@@ -59,7 +72,11 @@ fn closed_bytes_outlast_a_dead_appender_while_their_folder_is_away() {
 fn synced_bytes_outlast_a_dead_writer_while_their_folder_is_away() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.data.dir=a,b");
     let mut writer = cluster.fs.create("/f").unwrap();
-    writer.write_all(b"synced").map(|()| writer.sync()).unwrap().unwrap();
+    writer
+        .write_all(b"synced")
+        .map(|()| writer.sync())
+        .unwrap()
+        .unwrap();
     check_outlasts_a_missing_folder(&cluster, writer, b"synced");
 }
 
@@ -67,9 +84,14 @@ fn synced_bytes_outlast_a_dead_writer_while_their_folder_is_away() {
 fn a_damaged_replica_is_not_settled_for_while_a_sound_one_may_be_away() {
     let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.datanode.data.dir=a,b");
     let (mut writer, content) = (cluster.fs.create("/f").unwrap(), random_bytes(1, 2048));
-    writer.write_all(&content).map(|()| writer.sync()).unwrap().unwrap();
+    writer
+        .write_all(&content)
+        .map(|()| writer.sync())
+        .unwrap()
+        .unwrap();
     cluster.kill("datanode-2");
-    let mut replicas = cluster.find_files(|name| name.starts_with("blk_") && !name.ends_with(".meta"));
+    let mut replicas =
+        cluster.find_files(|name| name.starts_with("blk_") && !name.ends_with(".meta"));
     replicas.retain(|it| it.starts_with(cluster.folder.join("datanode-2")));
     std::fs::write(&replicas[0], &content[..100]).unwrap();
     check_outlasts_a_missing_folder(&cluster, writer, &content);
@@ -97,20 +119,35 @@ fn a_node_that_once_started_without_its_disk_is_taken_back() {
     let identity = || std::fs::read(folder.join("identity")).unwrap();
     let before = identity();
     cluster.fs.write("/f", b"kept").unwrap();
-    wait_until("the node has stored a later edit's number", || identity() != before);
+    wait_until("the node has stored a later edit's number", || {
+        identity() != before
+    });
     unplug(&cluster, &folder);
     plug_in(&cluster, &folder);
-    assert_eq!(cluster.sengi("admin safemode get").ok(), "Safe mode is OFF\n");
+    assert_eq!(
+        cluster.sengi("admin safemode get").ok(),
+        "Safe mode is OFF\n"
+    );
     assert_eq!(cluster.fs.read("/f").unwrap(), b"kept");
 }
 
 #[test]
 fn a_replica_that_is_lost_before_its_block_ends_is_replaced() {
-    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.blocksize=1k -Ddfs.datanode.data.dir=a,b");
-    let (mut writer, replicas) = (cluster.fs.create("/f").unwrap(), || cluster.find_files(|it| it.ends_with(".meta")));
+    let cluster = Cluster::start(
+        "--nodes 2 -Ddfs.replication=2 -Ddfs.blocksize=1k -Ddfs.datanode.data.dir=a,b",
+    );
+    let (mut writer, replicas) = (cluster.fs.create("/f").unwrap(), || {
+        cluster.find_files(|it| it.ends_with(".meta"))
+    });
     writer.write_all(&random_bytes(1, 1024)).unwrap();
-    std::fs::rename(replicas()[0].ancestors().nth(2).unwrap(), cluster.local("unplugged")).unwrap();
-    wait_until("the NameNode knows", || cluster.report()["nodes"][0]["replicas"] == 0);
+    std::fs::rename(
+        replicas()[0].ancestors().nth(2).unwrap(),
+        cluster.local("unplugged"),
+    )
+    .unwrap();
+    wait_until("the NameNode knows", || {
+        cluster.report()["nodes"][0]["replicas"] == 0
+    });
     writer.close().unwrap();
     wait_until("there are two again", || replicas().len() == 2);
 }
@@ -119,19 +156,35 @@ fn a_replica_that_is_lost_before_its_block_ends_is_replaced() {
 fn a_lack_of_descriptors_is_not_taken_for_damage() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.datanode.scan.period.hours=50ms");
     cluster.fs.write("/f", b"sound").unwrap();
-    let (pid, address) =
-        (Pid::from_raw(cluster.pids("datanode-1")[0] as i32), &cluster.report()["nodes"][0]["address"]);
-    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) }).unwrap();
+    let (pid, address) = (
+        Pid::from_raw(cluster.pids("datanode-1")[0] as i32),
+        &cluster.report()["nodes"][0]["address"],
+    );
+    let usual = prlimit(
+        pid,
+        Resource::Nofile,
+        Rlimit {
+            current: Some(0),
+            ..getrlimit(Resource::Nofile)
+        },
+    )
+    .unwrap();
     let _waiting = std::net::TcpStream::connect(address.as_str().unwrap()).unwrap();
     // It tries ten times a second, so the scrubber has had many turns by then.
-    wait_until("the node has long been short", || cluster.log("datanode-1").matches("cannot accept").count() >= 10);
+    wait_until("the node has long been short", || {
+        cluster.log("datanode-1").matches("cannot accept").count() >= 10
+    });
     prlimit(pid, Resource::Nofile, usual).unwrap();
     assert_eq!(cluster.fs.read("/f").unwrap(), b"sound");
     assert_eq!(cluster.blocks("/f")[0].damaged, []);
 }
 
 fn replicas_in(cluster: &Cluster, folder: &Path) -> usize {
-    cluster.find_files(|name| name.ends_with(".meta")).iter().filter(|file| file.starts_with(folder)).count()
+    cluster
+        .find_files(|name| name.ends_with(".meta"))
+        .iter()
+        .filter(|file| file.starts_with(folder))
+        .count()
 }
 
 #[test]
@@ -142,7 +195,10 @@ fn a_missing_disk_stays_missing_until_it_is_marked_as_new() {
     unplug(&cluster, &mount_point);
     for start in ["first", "second"] {
         let report = cluster.sengi("admin report").ok();
-        assert!(report.contains("counts as missing") && report.contains("a/new-disk"), "{start}: {report}");
+        assert!(
+            report.contains("counts as missing") && report.contains("a/new-disk"),
+            "{start}: {report}"
+        );
         cluster.fs.write(&format!("/{start}"), &content).unwrap();
         assert_eq!(std::fs::read_dir(&mount_point).unwrap().count(), 0);
         cluster.kill("datanode-1");
@@ -154,7 +210,12 @@ fn a_missing_disk_stays_missing_until_it_is_marked_as_new() {
     cluster.restart();
     cluster.fs.write("/third", &content).unwrap();
     assert_eq!(replicas_in(&cluster, &mount_point), 2);
-    assert!(!cluster.sengi("admin report").ok().contains("out of service"));
+    assert!(
+        !cluster
+            .sengi("admin report")
+            .ok()
+            .contains("out of service")
+    );
 }
 
 #[test]
@@ -168,7 +229,12 @@ fn a_folder_that_is_added_to_the_setting_is_a_new_disk() {
 
     cluster.fs.remove("/f").unwrap();
     unplug(&cluster, &added);
-    assert!(cluster.sengi("admin report").ok().contains("counts as missing"));
+    assert!(
+        cluster
+            .sengi("admin report")
+            .ok()
+            .contains("counts as missing")
+    );
 }
 
 #[test]
@@ -178,7 +244,12 @@ fn a_disk_is_missed_on_a_node_that_has_no_list_of_its_disks_yet() {
     unplug(&cluster, &cluster.folder.join("datanode-1/a"));
     cluster.kill("datanode-1");
     cluster.restart();
-    assert!(cluster.sengi("admin report").ok().contains("counts as missing"));
+    assert!(
+        cluster
+            .sengi("admin report")
+            .ok()
+            .contains("counts as missing")
+    );
 }
 
 #[test]
@@ -197,12 +268,22 @@ fn a_data_folder_in_hadoops_syntax_is_used_and_replicas_under_its_literal_name_a
     std::fs::rename(node.join("data"), &literal).unwrap();
     std::fs::remove_file(node.join("disks")).unwrap();
 
-    cluster.manage(&format!("start -Ddfs.datanode.data.dir={entry}")).ok();
+    cluster
+        .manage(&format!("start -Ddfs.datanode.data.dir={entry}"))
+        .ok();
     cluster.fs.write("/new", &content).unwrap();
     assert!(cluster.fs.read("/old").unwrap() == content);
-    assert_eq!([replicas_in(&cluster, &disk), replicas_in(&cluster, &literal)], [4, 4]);
+    assert_eq!(
+        [
+            replicas_in(&cluster, &disk),
+            replicas_in(&cluster, &literal)
+        ],
+        [4, 4]
+    );
 
-    cluster.sengi("datanode --dir other -Ddfs.datanode.data.dir=hdfs://host/d").refused(&["not a local folder"]);
+    cluster
+        .sengi("datanode --dir other -Ddfs.datanode.data.dir=hdfs://host/d")
+        .refused(&["not a local folder"]);
 }
 
 #[test]
@@ -215,6 +296,12 @@ fn a_flipped_version_in_a_replicas_header_is_called_damage() {
     let sound = std::fs::read(meta).unwrap();
     flip_a_bit(meta, VERSION_OFFSET);
     cluster.restart();
-    assert!(cluster.log("datanode-1").contains("is damaged: the header fails its checksum"));
-    wait_until("a sound copy has replaced it", || std::fs::read(meta).is_ok_and(|now| now == sound));
+    assert!(
+        cluster
+            .log("datanode-1")
+            .contains("is damaged: the header fails its checksum")
+    );
+    wait_until("a sound copy has replaced it", || {
+        std::fs::read(meta).is_ok_and(|now| now == sound)
+    });
 }

@@ -13,9 +13,13 @@ const TEXT: &[u8] = b"to be or not to be\n";
 #[test]
 #[ignore = "writes the fixture of the current formats"]
 fn write_fixture() {
-    let cluster = Cluster::start("--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=1k -Ddfs.permissions.enabled=false");
+    let cluster = Cluster::start(
+        "--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=1k -Ddfs.permissions.enabled=false",
+    );
     let fs = FileSystem::connect_as(&cluster.address, "fixture", &Settings::default()).unwrap();
-    fs.write("/blocks", &data::text(1, 2500)).and_then(|()| fs.set_mode("/blocks", 0o640)).unwrap();
+    fs.write("/blocks", &data::text(1, 2500))
+        .and_then(|()| fs.set_mode("/blocks", 0o640))
+        .unwrap();
     // Too large to be freed in one step, so that the journal holds several.
     (0..1100).for_each(|number| drop(fs.create_dir_all(&format!("/deleted/{number}")).unwrap()));
     cluster.sengi("admin backup unused").ok();
@@ -25,16 +29,25 @@ fn write_fixture() {
         .write("/moved", TEXT)
         .and_then(|()| fs.rename("/moved", "/text"))
         .unwrap();
-    cluster.sengi("run wordcount /text /finished").env("HADOOP_USER_NAME", "fixture").ok();
+    cluster
+        .sengi("run wordcount /text /finished")
+        .env("HADOOP_USER_NAME", "fixture")
+        .ok();
     cluster.manage("stop tasktracker-1").ok();
-    let _client = cluster.sengi("run wordcount /text /staged").env("HADOOP_USER_NAME", "fixture").start();
+    let _client = cluster
+        .sengi("run wordcount /text /staged")
+        .env("HADOOP_USER_NAME", "fixture")
+        .start();
     cluster.job(2);
     let mut open = fs.create("/open").unwrap();
     open.write_all(TEXT).map(|()| open.sync()).unwrap().unwrap();
     cluster.manage("stop").ok();
     let mut tar = Command::new("tar");
-    tar.arg("czf").arg(repository().join("integration/fixtures/version-2.tar.gz")).current_dir(&cluster.folder);
-    tar.args(["cluster.json", "namenode", "datanode-1", "jobtracker"]).ok();
+    tar.arg("czf")
+        .arg(repository().join("integration/fixtures/version-2.tar.gz"))
+        .current_dir(&cluster.folder);
+    tar.args(["cluster.json", "namenode", "datanode-1", "jobtracker"])
+        .ok();
 }
 
 #[test]
@@ -49,7 +62,11 @@ fn version_2_opens_whole() {
 
 fn check_fixture(name: &str) {
     let home = tempfile::tempdir().unwrap();
-    Command::new("tar").arg("xzf").arg(repository().join("integration/fixtures").join(name)).current_dir(&home).ok();
+    Command::new("tar")
+        .arg("xzf")
+        .arg(repository().join("integration/fixtures").join(name))
+        .current_dir(&home)
+        .ok();
     let cluster = Cluster::start_in(home.path().to_owned(), home, "");
     cluster.job(2).wait().unwrap();
     // What today's daemons have added to the old files must open too.
@@ -60,11 +77,17 @@ fn check_fixture(name: &str) {
         format!("fixture:640:{}:1024\n", data::text(1, 2500).len())
     );
     assert_eq!(cluster.fs.read("/blocks").unwrap(), data::text(1, 2500));
-    assert_eq!(["/text", "/open"].map(|path| cluster.fs.read(path).unwrap()), [TEXT; 2]);
+    assert_eq!(
+        ["/text", "/open"].map(|path| cluster.fs.read(path).unwrap()),
+        [TEXT; 2]
+    );
     for (number, output) in [(1, "/finished"), (2, "/staged")] {
         let status = cluster.job(number).wait().unwrap();
         assert_eq!(
-            (status.state, status.counter("Map-Reduce Framework", "Map output records")),
+            (
+                status.state,
+                status.counter("Map-Reduce Framework", "Map output records")
+            ),
             (JobState::Succeeded, 6)
         );
         assert_eq!(cluster.job(number).attempts().unwrap().len(), 4);

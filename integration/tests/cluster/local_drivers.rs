@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use sengi_mapreduce::{Driver, Emit, Job, Line, Request, Result, Settings, TextInput, TextOutput, Values};
+use sengi_mapreduce::{
+    Driver, Emit, Job, Line, Request, Result, Settings, TextInput, TextOutput, Values,
+};
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 struct Sorted;
@@ -34,8 +36,14 @@ impl HalfDone {
     fn new(input: &Path) -> Self {
         let mut driver = Driver::local(&Settings::default()).unwrap();
         let temporary = driver.temporary("sorted");
-        let status = driver.run(Request::new(Sorted, [input.to_str().unwrap()], &temporary)).unwrap();
-        Self { driver, temporary, job: status.id }
+        let status = driver
+            .run(Request::new(Sorted, [input.to_str().unwrap()], &temporary))
+            .unwrap();
+        Self {
+            driver,
+            temporary,
+            job: status.id,
+        }
     }
 
     fn result(&self) -> Vec<u8> {
@@ -49,8 +57,13 @@ fn drivers_on_unnamed_threads_are_independent() {
     let input = folder.path().join("in");
     std::fs::write(&input, "b\na\n").unwrap();
     let drivers: Vec<HalfDone> = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..4).map(|_| scope.spawn(|| HalfDone::new(&input))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        let threads: Vec<_> = (0..4)
+            .map(|_| scope.spawn(|| HalfDone::new(&input)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     });
     // Each is dropped, and deletes its temporary, before the next reads.
     for driver in drivers {
@@ -67,7 +80,14 @@ fn a_later_driver_resumes_one_that_failed_beside_another() {
     let mut failing = HalfDone::new(&input);
     assert_ne!(first.job, failing.job);
     let output = folder.path().join("out");
-    failing.driver.run(Request::new(Sorted, ["/no/such/input"], output.to_str().unwrap())).unwrap_err();
+    failing
+        .driver
+        .run(Request::new(
+            Sorted,
+            ["/no/such/input"],
+            output.to_str().unwrap(),
+        ))
+        .unwrap_err();
     let finished_job = failing.job.clone();
     drop(failing);
     drop(first);

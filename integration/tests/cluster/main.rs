@@ -40,13 +40,18 @@ use sengi_integration::{Cluster, data, program};
 /// Stores text that makes this many splits of 4 KiB as `/in`, and returns its word counts.
 fn store_input(cluster: &Cluster, splits: usize) -> Vec<u8> {
     let text = data::text(1, splits * 4096 - 100);
-    cluster.connect("dfs.blocksize=4k").write("/in", &text).unwrap();
+    cluster
+        .connect("dfs.blocksize=4k")
+        .write("/in", &text)
+        .unwrap();
     data::word_counts(&text)
 }
 
 /// Runs the word count whose attempts misbehave as the settings say.
 fn troubled(cluster: &Cluster, words: &str) -> Command {
     let mut command = cluster.sengi("run");
-    command.arg(program("troubled-job")).args(words.split_whitespace());
+    command
+        .arg(program("troubled-job"))
+        .args(words.split_whitespace());
     command
 }

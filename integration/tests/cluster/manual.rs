@@ -11,20 +11,35 @@ fn the_settings_page_lists_what_the_code_reads() {
         Names that are not listed here are passed on to tasks, unless they start with `sengi.`.\n\n\
         | Name, and older names | Default | Meaning |\n|---|---|---|\n".to_owned();
     for setting in sengi_base::settings::ALL {
-        let names: Vec<String> =
-            [&[setting.name], setting.old_names].concat().iter().map(|name| format!("`{name}`")).collect();
-        page +=
-            &format!("| {} | {} | {} |\n", names.join("<br>"), setting.default.escape_debug(), setting.about.trim());
+        let names: Vec<String> = [&[setting.name], setting.old_names]
+            .concat()
+            .iter()
+            .map(|name| format!("`{name}`"))
+            .collect();
+        page += &format!(
+            "| {} | {} | {} |\n",
+            names.join("<br>"),
+            setting.default.escape_debug(),
+            setting.about.trim()
+        );
     }
     let path = repository().join("docs/settings.md");
     if std::env::var_os("WRITE_DOCS").is_some() {
         std::fs::write(&path, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == page, "run this test with WRITE_DOCS=1");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "run this test with WRITE_DOCS=1"
+    );
 }
 
 #[test]
 fn the_demo_runs_many_maps() {
-    let printed = Command::new(repository().join("scripts/demo")).env("SENGI", program("sengi-under-test")).ok();
-    assert!(printed.contains("of 24 maps node-local") && printed.contains("The commonest words"), "{printed}");
+    let printed = Command::new(repository().join("scripts/demo"))
+        .env("SENGI", program("sengi-under-test"))
+        .ok();
+    assert!(
+        printed.contains("of 24 maps node-local") && printed.contains("The commonest words"),
+        "{printed}"
+    );
 }

@@ -8,7 +8,8 @@ use sengi_integration::{Cluster, Run, wait_until};
 
 use crate::{store_input, troubled};
 
-const ONE_SLOT: &str = "--nodes 1 -Dmapred.tasktracker.map.tasks.maximum=1 -Dmapreduce.map.speculative=false";
+const ONE_SLOT: &str =
+    "--nodes 1 -Dmapred.tasktracker.map.tasks.maximum=1 -Dmapreduce.map.speculative=false";
 
 fn map_starts(job: &JobHandle) -> Vec<u64> {
     job.wait()
@@ -26,11 +27,19 @@ fn jobs_run_by_priority_and_then_in_order() {
     let gate = cluster.local("gate");
     store_input(&cluster, 2);
     let jobs = [1, 2, 3].map(|number| {
-        let client = troubled(&cluster, &format!("/in /{number} -Dtest.map.*.*=wait-for:{}", gate.display())).start();
-        wait_until("it is set up", || cluster.job(number).status().unwrap().state == JobState::Running);
+        let client = troubled(
+            &cluster,
+            &format!("/in /{number} -Dtest.map.*.*=wait-for:{}", gate.display()),
+        )
+        .start();
+        wait_until("it is set up", || {
+            cluster.job(number).status().unwrap().state == JobState::Running
+        });
         (cluster.job(number), client)
     });
-    cluster.sengi(&format!("job priority {} HIGH", jobs[2].0.id())).ok();
+    cluster
+        .sengi(&format!("job priority {} HIGH", jobs[2].0.id()))
+        .ok();
     std::fs::write(gate, "").unwrap();
     let [first, second, urgent] = jobs.map(|(job, _client)| map_starts(&job));
     assert!([first[0], urgent[0], urgent[1], first[1], second[0]].is_sorted());
@@ -38,15 +47,31 @@ fn jobs_run_by_priority_and_then_in_order() {
 
 #[test]
 fn under_fair_sharing_a_late_user_gets_the_next_slot() {
-    let cluster = Cluster::start(&format!("{} -Dsengi.scheduler.policy=fair", ONE_SLOT.replace("=1", "=2")));
+    let cluster = Cluster::start(&format!(
+        "{} -Dsengi.scheduler.policy=fair",
+        ONE_SLOT.replace("=1", "=2")
+    ));
     store_input(&cluster, 4);
     let gate = |name: &str| format!("wait-for:{}", cluster.local(name).display());
-    let _early =
-        troubled(&cluster, &format!("/in out -Dtest.map.0.*={} -Dtest.map.*.*={}", gate("first"), gate("rest")))
-            .start();
-    wait_until("it holds both slots", || cluster.job(1).attempts().unwrap().len() == 3);
-    let late = cluster.sengi("run wordcount /in out").env("HADOOP_USER_NAME", "late").start();
-    wait_until("the second job is set up", || cluster.job(2).status().unwrap().state == JobState::Running);
+    let _early = troubled(
+        &cluster,
+        &format!(
+            "/in out -Dtest.map.0.*={} -Dtest.map.*.*={}",
+            gate("first"),
+            gate("rest")
+        ),
+    )
+    .start();
+    wait_until("it holds both slots", || {
+        cluster.job(1).attempts().unwrap().len() == 3
+    });
+    let late = cluster
+        .sengi("run wordcount /in out")
+        .env("HADOOP_USER_NAME", "late")
+        .start();
+    wait_until("the second job is set up", || {
+        cluster.job(2).status().unwrap().state == JobState::Running
+    });
     std::fs::write(cluster.local("first"), "").unwrap();
     late.finish().succeeded();
     assert_eq!(cluster.job(1).status().unwrap().state, JobState::Running);
@@ -54,9 +79,18 @@ fn under_fair_sharing_a_late_user_gets_the_next_slot() {
 
 #[test]
 fn a_busy_simulated_cluster_keeps_its_locality_at_no_cost_in_time() {
-    let run =
-        |settings: &str| simulate(1, 0.9, Duration::from_secs(300), &format!("sengi.scheduler.policy=fair {settings}"));
+    let run = |settings: &str| {
+        simulate(
+            1,
+            0.9,
+            Duration::from_secs(300),
+            &format!("sengi.scheduler.policy=fair {settings}"),
+        )
+    };
     let (delayed, eager) = (run(""), run("sengi.scheduler.delay=0"));
     assert!(delayed.node_local_percent >= 98.0, "{delayed:?}");
-    assert!(delayed.mean_job_seconds <= eager.mean_job_seconds, "{delayed:?} {eager:?}");
+    assert!(
+        delayed.mean_job_seconds <= eager.mean_job_seconds,
+        "{delayed:?} {eager:?}"
+    );
 }

@@ -18,15 +18,27 @@ fn a_hadoop_script_runs_with_only_its_path_changed() {
         mapred job -counter $id 'Map-Reduce Framework' 'Map output records'
         hdfs fsck -D dfs.replication=1 / | tail -1"#;
     let outcome = cluster.script(script).outcome().succeeded();
-    let expected =
-        "Hadoop 3.3.6\na\t1\nb\t2\nx & y\t\nJob state: SUCCEEDED\n3\nThe filesystem under path '/' is HEALTHY\n";
+    let expected = "Hadoop 3.3.6\na\t1\nb\t2\nx & y\t\nJob state: SUCCEEDED\n3\nThe filesystem under path '/' is HEALTHY\n";
     assert_eq!(outcome.text(), expected);
-    for record in
-        ["INFO mapreduce.Job: Running job: job_", " map 100% reduce 100%", "Counters: ", "Output directory: hdfs://"]
-    {
-        assert!(outcome.stderr.contains(record), "{record:?} is not in {}", outcome.stderr);
+    for record in [
+        "INFO mapreduce.Job: Running job: job_",
+        " map 100% reduce 100%",
+        "Counters: ",
+        "Output directory: hdfs://",
+    ] {
+        assert!(
+            outcome.stderr.contains(record),
+            "{record:?} is not in {}",
+            outcome.stderr
+        );
     }
-    cluster.script("hadoop jar own.jar Main").refused(&["own.jar", "no Java jars", "wordcount"]);
-    cluster.script("hadoop jar hadoop-examples.jar pi 1 1").refused(&["pi is not provided"]);
-    cluster.script("hadoop fs -ls /missing").refused(&["ls: ", "No such file"]);
+    cluster
+        .script("hadoop jar own.jar Main")
+        .refused(&["own.jar", "no Java jars", "wordcount"]);
+    cluster
+        .script("hadoop jar hadoop-examples.jar pi 1 1")
+        .refused(&["pi is not provided"]);
+    cluster
+        .script("hadoop fs -ls /missing")
+        .refused(&["ls: ", "No such file"]);
 }

@@ -13,11 +13,16 @@ fn assert_head_and_tail(cluster: &Cluster, job: usize, limit: usize) {
     let tail = &written[written.len() - limit / 2..];
     let printed = cluster.sengi(&format!("job logs {id}")).ok();
     assert!(printed.len() < limit + 1000, "{} bytes", printed.len());
-    assert!(printed.contains(&format!("{head}\n[sengi: {} bytes were dropped here", written.len() - limit)));
+    assert!(printed.contains(&format!(
+        "{head}\n[sengi: {} bytes were dropped here",
+        written.len() - limit
+    )));
     assert!(printed.contains(&format!("mapreduce.task.userlog.limit.kb]\n{tail}")));
 
     let files = cluster.find_files(|name| name.starts_with(&id.replace("job", "attempt")));
-    let logs = files.iter().filter(|file| file.iter().any(|part| part == "logs"));
+    let logs = files
+        .iter()
+        .filter(|file| file.iter().any(|part| part == "logs"));
     let on_disk: u64 = logs.map(|file| file.metadata().unwrap().len()).sum();
     assert!(on_disk < limit as u64 + 1000, "{on_disk} bytes");
 }
@@ -34,11 +39,20 @@ fn a_long_log_keeps_its_head_and_tail() {
 
     let streaming = |options: &str, script: &str| {
         let mut command = cluster.sengi(&format!("run streaming -input /in {options}"));
-        command.args(["-mapper", &format!("sh -c '{script}'")]).outcome()
+        command
+            .args(["-mapper", &format!("sh -c '{script}'")])
+            .outcome()
     };
-    streaming("-output /raised -Dmapreduce.task.userlog.limit.kb=0", "seq 100000 >&2").succeeded();
+    streaming(
+        "-output /raised -Dmapreduce.task.userlog.limit.kb=0",
+        "seq 100000 >&2",
+    )
+    .succeeded();
     assert_head_and_tail(&cluster, 2, 100 << 10);
-    streaming("-output /lowered -Dmapreduce.task.userlog.limit.kb=10", "seq 100000 >&2; exit 1")
-        .failed_with(&["99999"]);
+    streaming(
+        "-output /lowered -Dmapreduce.task.userlog.limit.kb=10",
+        "seq 100000 >&2; exit 1",
+    )
+    .failed_with(&["99999"]);
     assert_head_and_tail(&cluster, 3, 10 << 10);
 }

@@ -14,7 +14,9 @@ fn a_new_client_waits_for_a_paused_master() {
     store_input(&cluster, 1);
     cluster.signal("namenode", Signal::STOP);
     let client = cluster.sengi("run wordcount /in /out").start();
-    wait_until("it says why it waits", || client.stderr_so_far().contains("cannot reach the NameNode"));
+    wait_until("it says why it waits", || {
+        client.stderr_so_far().contains("cannot reach the NameNode")
+    });
     cluster.signal("namenode", Signal::CONT);
     client.finish().succeeded();
 }
@@ -24,9 +26,15 @@ fn a_new_client_waits_for_a_jobtracker_that_the_namenode_has_named() {
     let cluster = Cluster::start("--nodes 1");
     store_input(&cluster, 1);
     cluster.kill("jobtracker");
-    cluster.sengi("job list -Dsengi.client.wait=200ms").refused(&["JobTracker", "sengi.client.wait"]);
+    cluster
+        .sengi("job list -Dsengi.client.wait=200ms")
+        .refused(&["JobTracker", "sengi.client.wait"]);
     let client = cluster.sengi("run wordcount /in /out").start();
-    wait_until("it says why it waits", || client.stderr_so_far().contains("cannot reach the JobTracker"));
+    wait_until("it says why it waits", || {
+        client
+            .stderr_so_far()
+            .contains("cannot reach the JobTracker")
+    });
     cluster.restart();
     client.finish().succeeded();
 }
@@ -36,10 +44,17 @@ fn a_job_handle_follows_the_jobtracker_to_another_address() {
     let cluster = Cluster::start("--nodes 1");
     store_input(&cluster, 1);
     let gate = cluster.local("gate");
-    let client = troubled(&cluster, &format!("/in /out -Dtest.map.*.*=wait-for:{}", gate.display())).start();
+    let client = troubled(
+        &cluster,
+        &format!("/in /out -Dtest.map.*.*=wait-for:{}", gate.display()),
+    )
+    .start();
     let job = cluster.job(1);
     cluster.kill("jobtracker");
-    let _moved = cluster.sengi("jobtracker --dir").arg(cluster.folder.join("jobtracker")).start();
+    let _moved = cluster
+        .sengi("jobtracker --dir")
+        .arg(cluster.folder.join("jobtracker"))
+        .start();
     std::fs::write(gate, "").unwrap();
     assert_eq!(job.wait().unwrap().state, JobState::Succeeded);
     client.finish().succeeded();
@@ -54,9 +69,20 @@ fn an_open_file_whose_datanodes_are_away_is_not_read_short() {
         writer.sync().unwrap();
     }
     cluster.kill("datanode-1");
-    wait_until("the node is dead", || cluster.report()["nodes"][0]["state"] == "dead");
-    let error = cluster.fs.open("/open").err().expect("its length cannot be known");
-    assert!(error.to_string().contains("/open: it is still open, and no live DataNode"), "{error}");
+    wait_until("the node is dead", || {
+        cluster.report()["nodes"][0]["state"] == "dead"
+    });
+    let error = cluster
+        .fs
+        .open("/open")
+        .err()
+        .expect("its length cannot be known");
+    assert!(
+        error
+            .to_string()
+            .contains("/open: it is still open, and no live DataNode"),
+        "{error}"
+    );
     cluster.restart();
     assert_eq!(cluster.fs.read("/open").unwrap(), b"first second");
 }

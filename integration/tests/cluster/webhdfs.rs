@@ -9,10 +9,15 @@ use sengi_base::linux::account_name;
 use sengi_integration::http::{self, Reply};
 use sengi_integration::{Cluster, Run, data, wait_until};
 
-use crate::connections::{allow_many_connections, has_been_closed, open_replicas, restart_with_few_descriptors};
+use crate::connections::{
+    allow_many_connections, has_been_closed, open_replicas, restart_with_few_descriptors,
+};
 
 fn line(user: &str, words: &str) -> String {
-    format!("{}&user.name={user}", words.replacen(' ', " /webhdfs/v1", 1))
+    format!(
+        "{}&user.name={user}",
+        words.replacen(' ', " /webhdfs/v1", 1)
+    )
 }
 
 fn ask(cluster: &Cluster, words: &str, body: &[u8]) -> Reply {
@@ -21,21 +26,61 @@ fn ask(cluster: &Cluster, words: &str, body: &[u8]) -> Reply {
 
 #[test]
 fn a_file_goes_in_and_out_through_the_address_that_the_client_used() {
-    let (cluster, content) = (Cluster::start("-Ddfs.blocksize=1m"), data::random_bytes(1, 3 << 20));
-    let first = line(&account_name(), "PUT /a+b/%C3%A9%20%25?op=create&Overwrite=True&permission=600&tempdir=x");
+    let (cluster, content) = (
+        Cluster::start("-Ddfs.blocksize=1m"),
+        data::random_bytes(1, 3 << 20),
+    );
+    let first = line(
+        &account_name(),
+        "PUT /a+b/%C3%A9%20%25?op=create&Overwrite=True&permission=600&tempdir=x",
+    );
     let redirect = http::request(&cluster.address, &first, &["Host: localhost:9"], b"");
-    let target = redirect.header("location").unwrap().strip_prefix("http://localhost:9").unwrap();
+    let target = redirect
+        .header("location")
+        .unwrap()
+        .strip_prefix("http://localhost:9")
+        .unwrap();
     assert_eq!(
-        (redirect.status, http::request(&cluster.address, &format!("PUT {target}"), &[], &content).status),
+        (
+            redirect.status,
+            http::request(&cluster.address, &format!("PUT {target}"), &[], &content).status
+        ),
         (307, 201)
     );
     assert_eq!(cluster.fs.status("/a+b/é %").unwrap().mode, 0o600);
-    assert_eq!(ask(&cluster, "PUT /a+b/%C3%A9%20%25?op=RENAME&destination=/x+y", b"").json()["boolean"], true);
-    assert_eq!(ask(&cluster, "POST /x%20y?op=APPEND&data=true", b"end").status, 200);
-    assert!(ask(&cluster, "GET /x%20y?op=OPEN&offset=5", b"").body == [&content[5..], b"end"].concat());
-    assert_eq!(ask(&cluster, "GET /x%20y?op=OPEN&offset=1048575&length=2", b"").body, content[1_048_575..][..2]);
-    let blocks = ask(&cluster, "GET /x%20y?op=GETFILEBLOCKLOCATIONS&offset=1048576&length=1048577", b"").json();
-    assert_eq!(blocks["BlockLocations"]["BlockLocation"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        ask(
+            &cluster,
+            "PUT /a+b/%C3%A9%20%25?op=RENAME&destination=/x+y",
+            b""
+        )
+        .json()["boolean"],
+        true
+    );
+    assert_eq!(
+        ask(&cluster, "POST /x%20y?op=APPEND&data=true", b"end").status,
+        200
+    );
+    assert!(
+        ask(&cluster, "GET /x%20y?op=OPEN&offset=5", b"").body == [&content[5..], b"end"].concat()
+    );
+    assert_eq!(
+        ask(&cluster, "GET /x%20y?op=OPEN&offset=1048575&length=2", b"").body,
+        content[1_048_575..][..2]
+    );
+    let blocks = ask(
+        &cluster,
+        "GET /x%20y?op=GETFILEBLOCKLOCATIONS&offset=1048576&length=1048577",
+        b"",
+    )
+    .json();
+    assert_eq!(
+        blocks["BlockLocations"]["BlockLocation"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
     assert_eq!(
         ask(&cluster, "GET /x%20y?op=GET_BLOCK_LOCATIONS", b"").json()["LocatedBlocks"]["fileLength"],
         content.len() + 3
@@ -56,7 +101,8 @@ fn a_long_listing_is_whole() {
         .map(|it| it["pathSuffix"].as_str().unwrap().parse().unwrap());
     assert_eq!(names.collect::<Vec<u32>>(), Vec::from_iter(0..2100));
     assert_eq!(
-        ask(&cluster, "GET /d?op=LISTSTATUS_BATCH&startAfter=0099", b"").json()["DirectoryListing"]["remainingEntries"],
+        ask(&cluster, "GET /d?op=LISTSTATUS_BATCH&startAfter=0099", b"").json()["DirectoryListing"]
+            ["remainingEntries"],
         1000
     );
 }
@@ -64,18 +110,30 @@ fn a_long_listing_is_whole() {
 #[test]
 fn refusals_have_hadoops_status_and_class() {
     let cluster = Cluster::start("--nodes 1");
-    cluster.fs.write("/f", b"secret").and_then(|()| cluster.fs.set_mode("/f", 0o600)).unwrap();
+    cluster
+        .fs
+        .write("/f", b"secret")
+        .and_then(|()| cluster.fs.set_mode("/f", 0o600))
+        .unwrap();
     for (words, status, class) in [
         ("GET /none?op=OPEN", 404, "FileNotFound"),
         ("GET /?op=OPEN", 404, "FileNotFound"),
         ("GET /f?op=OPEN", 403, "AccessControl"),
         ("POST /f?op=APPEND", 403, "AccessControl"),
-        ("PUT /f?op=CREATE&overwrite=true&data=true", 403, "AccessControl"),
+        (
+            "PUT /f?op=CREATE&overwrite=true&data=true",
+            403,
+            "AccessControl",
+        ),
         ("DELETE /f?op=DELETE", 403, "AccessControl"),
         ("PUT /f?op=CREATE", 403, "FileAlreadyExists"),
         ("GET /f?op=DELETE", 400, "IllegalArgument"),
         ("GET /f?op=OPEN&offset=-1", 400, "IllegalArgument"),
-        ("GET /%2e%2e/%2e%2e/etc/passwd?op=OPEN", 400, "IllegalArgument"),
+        (
+            "GET /%2e%2e/%2e%2e/etc/passwd?op=OPEN",
+            400,
+            "IllegalArgument",
+        ),
         ("GET /%ff?op=OPEN", 400, "IllegalArgument"),
         ("GET /a%00?op=OPEN", 400, "IllegalArgument"),
     ] {
@@ -86,9 +144,19 @@ fn refusals_have_hadoops_status_and_class() {
             "{words}"
         );
     }
-    for header in ["Host: rebound.example", "Origin: http://other.example", "Origin: null"] {
+    for header in [
+        "Host: rebound.example",
+        "Origin: http://other.example",
+        "Origin: null",
+    ] {
         assert_eq!(
-            http::request(&cluster.address, &line(&account_name(), "GET /f?op=OPEN"), &[header], b"").status,
+            http::request(
+                &cluster.address,
+                &line(&account_name(), "GET /f?op=OPEN"),
+                &[header],
+                b""
+            )
+            .status,
             403
         );
     }
@@ -99,10 +167,17 @@ fn a_broken_upload_leaves_the_old_file_and_nothing_else() {
     let cluster = Cluster::start("--nodes 1");
     cluster.fs.write("/old", b"kept").unwrap();
     for name in ["old", "new"] {
-        let words = line(&account_name(), &format!("PUT /{name}?op=CREATE&overwrite=true&data=true"));
+        let words = line(
+            &account_name(),
+            &format!("PUT /{name}?op=CREATE&overwrite=true&data=true"),
+        );
         let mut stream = TcpStream::connect(&cluster.address).unwrap();
-        stream.write_all(&http::encode(&cluster.address, &words, &[], &[0; 1 << 20])[..700_000]).unwrap();
-        wait_until("the upload has begun", || cluster.fs.list("/").unwrap().len() == 2);
+        stream
+            .write_all(&http::encode(&cluster.address, &words, &[], &[0; 1 << 20])[..700_000])
+            .unwrap();
+        wait_until("the upload has begun", || {
+            cluster.fs.list("/").unwrap().len() == 2
+        });
         drop(stream);
         wait_until("it is undone", || cluster.fs.list("/").unwrap().len() == 1);
     }
@@ -112,10 +187,14 @@ fn a_broken_upload_leaves_the_old_file_and_nothing_else() {
 /// Sends a request, and leaves its answer unread.
 fn begin(cluster: &Cluster, line: &str) -> TcpStream {
     let mut stream = TcpStream::connect(&cluster.address).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(120)))
+        .unwrap();
     // The kernel would otherwise take much of a file on the client's behalf.
     rustix::net::sockopt::set_socket_recv_buffer_size(&stream, 64 << 10).unwrap();
-    stream.write_all(&http::encode(&cluster.address, line, &[], b"")).unwrap();
+    stream
+        .write_all(&http::encode(&cluster.address, line, &[], b""))
+        .unwrap();
     stream
 }
 
@@ -126,25 +205,48 @@ const LARGE: usize = 48 << 20;
 fn readers_and_uploaders_that_go_silent_are_cut_off() {
     let cluster = Cluster::start("--nodes 1 -Dsengi.server.silence-limit=2s");
     cluster.fs.write("/f", &vec![7; LARGE]).unwrap();
-    for target in [line(&account_name(), "GET /f?op=OPEN"), "GET /download?path=f".to_owned()] {
+    for target in [
+        line(&account_name(), "GET /f?op=OPEN"),
+        "GET /download?path=f".to_owned(),
+    ] {
         let mut reader = begin(&cluster, &target);
         reader.read_exact(&mut [0; 1000]).unwrap();
         // A read would end the silence. A write fails once the other end is closed.
-        wait_until("the NameNode has let go of the reader", || reader.write(b"\n").is_err());
+        wait_until("the NameNode has let go of the reader", || {
+            reader.write(b"\n").is_err()
+        });
     }
 
     let words = line(&account_name(), "PUT /upload?op=CREATE&data=true");
     let mut uploader = TcpStream::connect(&cluster.address).unwrap();
-    uploader.write_all(&http::encode(&cluster.address, &words, &[], &[0; 1 << 20])[..700_000]).unwrap();
-    wait_until("the upload has begun", || cluster.fs.find("/upload").unwrap().is_some());
-    wait_until("it is undone", || cluster.fs.find("/upload").unwrap().is_none());
-    wait_until("the NameNode has let go of the uploader", || has_been_closed(&uploader));
+    uploader
+        .write_all(&http::encode(&cluster.address, &words, &[], &[0; 1 << 20])[..700_000])
+        .unwrap();
+    wait_until("the upload has begun", || {
+        cluster.fs.find("/upload").unwrap().is_some()
+    });
+    wait_until("it is undone", || {
+        cluster.fs.find("/upload").unwrap().is_none()
+    });
+    wait_until("the NameNode has let go of the uploader", || {
+        has_been_closed(&uploader)
+    });
 }
 
 /// Writes a frame of HTTP/2.
 fn send_frame(mut stream: &TcpStream, kind: u8, flags: u8, stream_id: u32, payload: &[u8]) {
     let length = (payload.len() as u32).to_be_bytes();
-    stream.write_all(&[&length[1..], &[kind, flags], &stream_id.to_be_bytes(), payload].concat()).unwrap();
+    stream
+        .write_all(
+            &[
+                &length[1..],
+                &[kind, flags],
+                &stream_id.to_be_bytes(),
+                payload,
+            ]
+            .concat(),
+        )
+        .unwrap();
 }
 
 /// Reads one, and returns its kind and flags.
@@ -171,7 +273,9 @@ fn a_download_that_is_not_read_is_cut_off_though_its_connection_lives() {
     // Returns the kind of the frame that ends the download.
     let download = |pauses: usize| {
         let mut browser = TcpStream::connect(&cluster.address).unwrap();
-        browser.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").unwrap();
+        browser
+            .write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+            .unwrap();
         send_frame(&browser, SETTINGS, 0, 0, b"");
         // GET, http, an authority and a path, as HPACK has them.
         send_frame(
@@ -192,7 +296,13 @@ fn a_download_that_is_not_read_is_cut_off_though_its_connection_lives() {
             });
         }
         for stream_id in [0, 1] {
-            send_frame(&browser, WINDOW_UPDATE, 0, stream_id, &(1_u32 << 30).to_be_bytes());
+            send_frame(
+                &browser,
+                WINDOW_UPDATE,
+                0,
+                stream_id,
+                &(1_u32 << 30).to_be_bytes(),
+            );
         }
         loop {
             if let (kind @ RESET, _) | (kind @ DATA, END_STREAM) = receive_frame(&browser) {
@@ -219,7 +329,9 @@ fn stalled_readers_are_bounded_and_give_way_to_one_that_reads() {
     }
     assert!(ask(&cluster, "GET /f?op=OPEN", b"").body == content);
     let datanode = cluster.pids("datanode-1")[0];
-    wait_until("the DataNode serves no more than the bound", || open_replicas(datanode) <= 48);
+    wait_until("the DataNode serves no more than the bound", || {
+        open_replicas(datanode) <= 48
+    });
 }
 
 #[test]
@@ -232,8 +344,14 @@ fn a_burst_of_web_requests_leaves_a_connection_for_their_own_calls() {
     let status = line(&account_name(), "GET /?op=GETFILESTATUS");
     let burst: Vec<_> = (0..150).map(|_| begin(&cluster, &status)).collect();
     cluster.signal("namenode", Signal::CONT);
-    let statuses: Vec<u16> = burst.into_iter().map(|stream| Reply::read_from(stream).status).collect();
-    assert!(statuses.contains(&200) && statuses.iter().all(|status| [200, 503].contains(status)), "{statuses:?}");
+    let statuses: Vec<u16> = burst
+        .into_iter()
+        .map(|stream| Reply::read_from(stream).status)
+        .collect();
+    assert!(
+        statuses.contains(&200) && statuses.iter().all(|status| [200, 503].contains(status)),
+        "{statuses:?}"
+    );
 }
 
 #[test]
@@ -242,7 +360,11 @@ fn web_requests_that_wait_leave_the_namenode_threads_of_its_own() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.client.socket-timeout=1h");
     cluster.fs.write("/f", b"content").unwrap();
     let namenode = cluster.pids("namenode")[0];
-    let threads = || std::fs::read_dir(format!("/proc/{namenode}/task")).unwrap().count();
+    let threads = || {
+        std::fs::read_dir(format!("/proc/{namenode}/task"))
+            .unwrap()
+            .count()
+    };
     // Each takes a thread until the DataNode answers. The runtime has 512.
     cluster.signal("datanode-1", Signal::STOP);
     let checksum = line(&account_name(), "GET /f?op=GETFILECHECKSUM");
@@ -250,7 +372,10 @@ fn web_requests_that_wait_leave_the_namenode_threads_of_its_own() {
     wait_until("they have taken their share", || threads() >= 256);
     // The groups of a new user are looked up on such a thread.
     for user in ["first", "second", "third"] {
-        cluster.sengi("fs -Dsengi.client.wait=1s -ls /").env("HADOOP_USER_NAME", user).ok();
+        cluster
+            .sengi("fs -Dsengi.client.wait=1s -ls /")
+            .env("HADOOP_USER_NAME", user)
+            .ok();
     }
     assert!(threads() < 512);
 }

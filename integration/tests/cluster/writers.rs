@@ -11,8 +11,13 @@ use sengi_integration::{Cluster, Run, wait_until};
 #[test]
 fn appends_truncations_and_seeks_at_any_offset_agree_with_a_vector() {
     let cluster = Cluster::start("-Ddfs.blocksize=2k");
-    let (clients, mut random) =
-        ([cluster.connect(""), cluster.connect("dfs.checksum.type=CRC32")], fastrand::Rng::with_seed(1));
+    let (clients, mut random) = (
+        [
+            cluster.connect(""),
+            cluster.connect("dfs.checksum.type=CRC32"),
+        ],
+        fastrand::Rng::with_seed(1),
+    );
     let mut model = Vec::new();
     cluster.fs.write("/f", b"").unwrap();
     for step in 0..60 {
@@ -21,14 +26,30 @@ fn appends_truncations_and_seeks_at_any_offset_agree_with_a_vector() {
             model.truncate(random.usize(..=model.len()));
             fs.truncate("/f", model.len() as u64).unwrap();
         } else {
-            let (mut writer, bytes) = (fs.append("/f").unwrap(), random_bytes(step, random.usize(..3000)));
-            writer.write_all(&bytes).and_then(|()| writer.flush()).unwrap();
+            let (mut writer, bytes) = (
+                fs.append("/f").unwrap(),
+                random_bytes(step, random.usize(..3000)),
+            );
+            writer
+                .write_all(&bytes)
+                .and_then(|()| writer.flush())
+                .unwrap();
             model.extend(bytes);
-            assert!(cluster.fs.read("/f").unwrap() == model, "flushed bytes at step {step}");
+            assert!(
+                cluster.fs.read("/f").unwrap() == model,
+                "flushed bytes at step {step}"
+            );
             writer.close().unwrap();
         }
-        let (mut reader, start, mut rest) = (fs.open("/f").unwrap(), random.usize(..=model.len()), Vec::new());
-        reader.seek(SeekFrom::Start(start as u64)).and_then(|_| reader.read_to_end(&mut rest)).unwrap();
+        let (mut reader, start, mut rest) = (
+            fs.open("/f").unwrap(),
+            random.usize(..=model.len()),
+            Vec::new(),
+        );
+        reader
+            .seek(SeekFrom::Start(start as u64))
+            .and_then(|_| reader.read_to_end(&mut rest))
+            .unwrap();
         assert!(rest == model[start..], "step {step}");
     }
 }
@@ -36,13 +57,32 @@ fn appends_truncations_and_seeks_at_any_offset_agree_with_a_vector() {
 #[test]
 fn a_file_has_one_writer_until_that_one_dies() {
     let (cluster, content) = (Cluster::start(""), random_bytes(2, 3 << 20));
-    let mut first = cluster.sengi("fs -appendToFile - /f").stdin(Stdio::piped()).start();
-    first.child.stdin.as_ref().unwrap().write_all(&content).unwrap();
-    wait_until("its bytes can be read", || cluster.fs.read("/f").is_ok_and(|read| read.len() == content.len()));
-    assert_eq!(cluster.fs.append("/f").err().unwrap().kind(), ErrorKind::Busy);
+    let mut first = cluster
+        .sengi("fs -appendToFile - /f")
+        .stdin(Stdio::piped())
+        .start();
+    first
+        .child
+        .stdin
+        .as_ref()
+        .unwrap()
+        .write_all(&content)
+        .unwrap();
+    wait_until("its bytes can be read", || {
+        cluster
+            .fs
+            .read("/f")
+            .is_ok_and(|read| read.len() == content.len())
+    });
+    assert_eq!(
+        cluster.fs.append("/f").err().unwrap().kind(),
+        ErrorKind::Busy
+    );
 
     first.child.kill().unwrap();
-    wait_until("the file is closed for it", || !cluster.fs.status("/f").unwrap().is_open);
+    wait_until("the file is closed for it", || {
+        !cluster.fs.status("/f").unwrap().is_open
+    });
     let mut second = cluster.fs.append("/f").unwrap();
     second.write_all(b"end").unwrap();
     second.close().unwrap();
@@ -63,16 +103,22 @@ fn writes_work_with_too_few_nodes_and_are_topped_up() {
 
 #[test]
 fn a_sync_at_the_end_of_a_block_outlasts_the_writer_and_every_holder() {
-    let (cluster, content) =
-        (Cluster::start("--nodes 1 -Ddfs.blocksize=1k -Dsengi.node.timeout=1s"), random_bytes(3, 1024));
+    let (cluster, content) = (
+        Cluster::start("--nodes 1 -Ddfs.blocksize=1k -Dsengi.node.timeout=1s"),
+        random_bytes(3, 1024),
+    );
     let mut writer = cluster.fs.create("/f").unwrap();
     writer.write_all(&content).unwrap();
     writer.sync().unwrap();
     cluster.kill("datanode-1");
-    wait_until("the node counts as dead", || cluster.report()["nodes"][0]["state"] == "dead");
+    wait_until("the node counts as dead", || {
+        cluster.report()["nodes"][0]["state"] == "dead"
+    });
     drop(writer);
     cluster.restart();
-    wait_until("the file is closed", || !cluster.fs.status("/f").unwrap().is_open);
+    wait_until("the file is closed", || {
+        !cluster.fs.status("/f").unwrap().is_open
+    });
     assert!(cluster.fs.read("/f").unwrap() == content);
 }
 
@@ -86,7 +132,10 @@ fn a_write_ends_when_every_node_has_failed_however_long_each_took() {
     // By the time that the third node has timed out, the first has been excluded for as long as it is between blocks.
     let refusal = impatient.write("/f", b"content").unwrap_err().to_string();
     for node in ["node-1", "node-2", "node-3"] {
-        assert!(refusal.contains(&format!("{node}: no answer in time")), "{refusal}");
+        assert!(
+            refusal.contains(&format!("{node}: no answer in time")),
+            "{refusal}"
+        );
     }
 }
 
@@ -94,9 +143,14 @@ fn a_write_ends_when_every_node_has_failed_however_long_each_took() {
 fn a_writer_goes_on_after_a_pause_in_which_its_datanode_hung_up() {
     let cluster = Cluster::start("--nodes 1 -Dsengi.server.silence-limit=2s");
     let mut writer = cluster.fs.create("/f").unwrap();
-    writer.write_all(b"before").and_then(|()| writer.flush()).unwrap();
+    writer
+        .write_all(b"before")
+        .and_then(|()| writer.flush())
+        .unwrap();
     let datanode = cluster.pids("datanode-1")[0];
-    wait_until("the DataNode has hung up", || crate::connections::open_replicas(datanode) == 0);
+    wait_until("the DataNode has hung up", || {
+        crate::connections::open_replicas(datanode) == 0
+    });
     writer.write_all(b" and after").unwrap();
     writer.close().unwrap();
     assert_eq!(cluster.fs.read("/f").unwrap(), b"before and after");

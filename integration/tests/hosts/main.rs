@@ -20,21 +20,42 @@ impl Drop for Group {
 
 #[test]
 fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
-    let (hosts, folder, text) = (Hosts::new(5), tempfile::tempdir().unwrap(), data::text(1, 3 << 20));
+    let (hosts, folder, text) = (
+        Hosts::new(5),
+        tempfile::tempdir().unwrap(),
+        data::text(1, 3 << 20),
+    );
     std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
     std::os::unix::fs::symlink(program("sengi-under-test"), folder.path().join("sengi")).unwrap();
     std::fs::write(folder.path().join("book.txt"), &text).unwrap();
     let on = |host: usize, script: &str| -> Command {
         let mut command = hosts.command(host, "sh");
-        command.args(["-ec", &format!("PATH=$PWD:$PATH\n{script}")]).current_dir(&folder);
-        command.env("HOST", Hosts::ip(host)).env("NODE", format!("worker{host}"));
+        command
+            .args(["-ec", &format!("PATH=$PWD:$PATH\n{script}")])
+            .current_dir(&folder);
+        command
+            .env("HOST", Hosts::ip(host))
+            .env("NODE", format!("worker{host}"));
         command
     };
-    let [keys, masters, workers, token, client] = manual::blocks("docs/hosts.md", "sh").try_into().unwrap();
-    on(0, &format!("{keys}echo 'security.trusted-networks = [\"10.88.0.0/24\"]' >>sengi.toml")).ok();
-    let start = |host, script: &str| Group(on(host, &format!("{script}wait")).process_group(0).start());
+    let [keys, masters, workers, token, client] =
+        manual::blocks("docs/hosts.md", "sh").try_into().unwrap();
+    on(
+        0,
+        &format!("{keys}echo 'security.trusted-networks = [\"10.88.0.0/24\"]' >>sengi.toml"),
+    )
+    .ok();
+    let start =
+        |host, script: &str| Group(on(host, &format!("{script}wait")).process_group(0).start());
     let is_up = |group: &Group| {
-        wait_until("the node has joined", || group.0.stderr_so_far().matches("registered with the").count() >= 2)
+        wait_until("the node has joined", || {
+            group
+                .0
+                .stderr_so_far()
+                .matches("registered with the")
+                .count()
+                >= 2
+        })
     };
     let early = [start(1, &workers), start(2, &workers)];
     let _masters = start(0, &masters);
@@ -43,9 +64,13 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
     is_up(&late);
     on(0, &token).ok();
     on(4, &client).ok();
-    assert!(std::fs::read(folder.path().join("counts/part-r-00000")).unwrap() == data::word_counts(&text));
+    assert!(
+        std::fs::read(folder.path().join("counts/part-r-00000")).unwrap()
+            == data::word_counts(&text)
+    );
 
-    let as_user = |script: &str| on(4, &format!("{}\n{script}", client.lines().next().unwrap())).ok();
+    let as_user =
+        |script: &str| on(4, &format!("{}\n{script}", client.lines().next().unwrap())).ok();
     assert!(as_user("sengi fsck book.txt --blocks").contains("/rack-2/worker2"));
     let probe = format!(
         "id -un; cd {}; cat keys/cluster.key keys/server.key 2>&1; ls worker1/data/data 2>&1; true",
@@ -56,7 +81,10 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
         "sengi run streaming -input book.txt -output seen -file probe -mapper probe -reducer NONE -Dmapred.map.tasks=1",
     );
     let seen = as_user("sengi fs -cat seen/part-00000");
-    assert!(seen.starts_with("nobody") && seen.matches("Permission denied").count() == 3, "{seen}");
+    assert!(
+        seen.starts_with("nobody") && seen.matches("Permission denied").count() == 3,
+        "{seen}"
+    );
 
     let hadoop = |host: usize, user: &str, words: &str| {
         let mut command = hosts.command(host, peer("hadoop-fs").get_program());
@@ -76,14 +104,26 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
 #[test]
 fn a_fixture_serves_clients_outside_its_namespace() {
     let (hosts, folder) = (Hosts::new(2), tempfile::tempdir().unwrap());
-    let mut start = hosts.sengi(0, "cluster start --foreground --insecure --bind 0.0.0.0 --advertise 10.88.0.1 --dir");
+    let mut start = hosts.sengi(
+        0,
+        "cluster start --foreground --insecure --bind 0.0.0.0 --advertise 10.88.0.1 --dir",
+    );
     let cluster = start.arg(folder.path()).start();
-    wait_until("it takes writes", || hosts.sengi(1, "fs -put Cargo.toml /f").outcome().code == Some(0));
+    wait_until("it takes writes", || {
+        hosts.sengi(1, "fs -put Cargo.toml /f").outcome().code == Some(0)
+    });
     let read = hosts
         .command(1, peer("hadoop-fs").get_program())
-        .args(["-cat", "hdfs://10.88.0.1:8020/f", "webhdfs://10.88.0.1:8020/f"])
+        .args([
+            "-cat",
+            "hdfs://10.88.0.1:8020/f",
+            "webhdfs://10.88.0.1:8020/f",
+        ])
         .ok();
-    assert_eq!(read, std::fs::read_to_string("Cargo.toml").unwrap().repeat(2));
+    assert_eq!(
+        read,
+        std::fs::read_to_string("Cargo.toml").unwrap().repeat(2)
+    );
     cluster.signal(Signal::TERM);
     cluster.finish().succeeded();
 }

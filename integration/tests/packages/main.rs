@@ -27,17 +27,28 @@ const INSTALL_DEB: &str = r#"
     ls /usr/share/man/man1/sengi.1.gz && bash -c '. /usr/share/bash-completion/completions/sengi'"#;
 
 fn run_jobs(shell: &mut Command, preparation: &str) {
-    let (home, readme) = (tempfile::tempdir().unwrap(), std::fs::read(repository().join("README.md")).unwrap());
+    let (home, readme) = (
+        tempfile::tempdir().unwrap(),
+        std::fs::read(repository().join("README.md")).unwrap(),
+    );
     std::fs::write(home.path().join("README.md"), &readme).unwrap();
-    std::fs::copy(repository().join("integration/tests/peers/mrjob_jobs.py"), home.path().join("mrjob_jobs.py"))
-        .unwrap();
+    std::fs::copy(
+        repository().join("integration/tests/peers/mrjob_jobs.py"),
+        home.path().join("mrjob_jobs.py"),
+    )
+    .unwrap();
     shell
         .args(["-ec", &format!("{preparation}{JOBS}")])
         .env("PYTHON", peer("python").get_program())
         .current_dir(&home)
         .ok();
-    assert!(std::fs::read(home.path().join("out/part-r-00000")).unwrap() == data::word_counts(&readme));
-    assert_eq!(std::fs::read_to_string(home.path().join("sizes")).unwrap(), format!("\"REA\"\t{}\n", readme.len()));
+    assert!(
+        std::fs::read(home.path().join("out/part-r-00000")).unwrap() == data::word_counts(&readme)
+    );
+    assert_eq!(
+        std::fs::read_to_string(home.path().join("sizes")).unwrap(),
+        format!("\"REA\"\t{}\n", readme.len())
+    );
 }
 
 #[test]
@@ -45,13 +56,26 @@ fn cargo_install_and_the_debian_package_run_jobs() {
     let folder = tempfile::tempdir().unwrap();
     let url = publish_source(&folder.path().join("source"));
     let mut install = Command::new(env!("CARGO"));
-    install.args(["install", "--locked", "--git", &url, "sengi", "--root"]).arg(folder.path());
-    install.arg("--target-dir").arg(repository().join("target/installed")).ok();
-    run_jobs(Command::new("sh").env("ROOT", folder.path()), "PATH=$ROOT/bin:$PATH");
+    install
+        .args(["install", "--locked", "--git", &url, "sengi", "--root"])
+        .arg(folder.path());
+    install
+        .arg("--target-dir")
+        .arg(repository().join("target/installed"))
+        .ok();
+    run_jobs(
+        Command::new("sh").env("ROOT", folder.path()),
+        "PATH=$ROOT/bin:$PATH",
+    );
 
     let package = Command::new(repository().join("scripts/make-deb"))
         .arg(folder.path())
         .env("SENGI", folder.path().join("bin/sengi"))
         .ok();
-    run_jobs(Command::new("unshare").args(["--mount", "sh"]).env("PACKAGE", package.trim()), INSTALL_DEB);
+    run_jobs(
+        Command::new("unshare")
+            .args(["--mount", "sh"])
+            .env("PACKAGE", package.trim()),
+        INSTALL_DEB,
+    );
 }

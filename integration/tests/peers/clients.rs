@@ -14,13 +14,22 @@ fn run_script(cluster: &Cluster, name: &str) {
 
 #[test]
 fn python_clients_use_files_and_read_each_others_and_ours() {
-    let (cluster, content) = (Cluster::start("-Ddfs.blocksize=1m"), data::random_bytes(1, 2_500_123));
+    let (cluster, content) = (
+        Cluster::start("-Ddfs.blocksize=1m"),
+        data::random_bytes(1, 2_500_123),
+    );
     cluster.fs.write("/ours", &content).unwrap();
     std::fs::write(cluster.local("expected"), &content).unwrap();
     run_script(&cluster, "python_clients.py");
     let written = cluster.fs.glob("/*/kept é+%20 =").unwrap();
     assert_eq!(written.len(), 3);
-    written.iter().for_each(|file| assert!(cluster.fs.read(&file.path).unwrap() == content, "{}", file.path));
+    written.iter().for_each(|file| {
+        assert!(
+            cluster.fs.read(&file.path).unwrap() == content,
+            "{}",
+            file.path
+        )
+    });
     assert_eq!(cluster.report()["open_files"], 0);
 }
 
@@ -28,6 +37,12 @@ fn python_clients_use_files_and_read_each_others_and_ours() {
 fn spark_writes_overwrites_and_reads_a_partitioned_table() {
     let cluster = Cluster::start("");
     run_script(&cluster, "spark_table.py");
-    let names: Vec<String> = cluster.fs.list("/table").unwrap().iter().map(|entry| entry.name().to_owned()).collect();
+    let names: Vec<String> = cluster
+        .fs
+        .list("/table")
+        .unwrap()
+        .iter()
+        .map(|entry| entry.name().to_owned())
+        .collect();
     assert_eq!(names, ["_SUCCESS", "part=0", "part=1", "part=2"]);
 }

@@ -15,9 +15,15 @@ struct Java {
 impl Java {
     fn start(cluster: &Cluster) -> Self {
         let mut command = peer("hadoop-class");
-        command.args(["HflushWriter", &(cluster.url() + "/f")]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["HflushWriter", &(cluster.url() + "/f")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut process = command.spawn().unwrap();
-        Self { answers: BufReader::new(process.stdout.take().unwrap()), process }
+        Self {
+            answers: BufReader::new(process.stdout.take().unwrap()),
+            process,
+        }
     }
 
     /// Takes commands between commas, and returns the answer to the last.
@@ -27,7 +33,10 @@ impl Java {
         for command in commands.split(", ") {
             writeln!(self.process.stdin.as_ref().unwrap(), "{command}").unwrap();
             answer.clear();
-            assert!(self.answers.read_line(&mut answer).unwrap() > 0, "Java failed at {command}");
+            assert!(
+                self.answers.read_line(&mut answer).unwrap() > 0,
+                "Java failed at {command}"
+            );
         }
         answer.trim().to_owned()
     }
@@ -49,11 +58,17 @@ fn a_writer_survives_a_datanodes_death_and_its_flushed_bytes_are_seen() {
     for nodes in [3, 4] {
         let cluster = Cluster::start(&format!("--nodes {nodes}"));
         let mut java = Java::start(&cluster);
-        assert_eq!(java.tell("create, write 700, hflush, write 1000000, hflush, read"), "1000700");
+        assert_eq!(
+            java.tell("create, write 700, hflush, write 1000000, hflush, read"),
+            "1000700"
+        );
         assert!(cluster.fs.read("/f").unwrap() == pattern(0..1_000_700));
         cluster.kill(&format!("data{}", cluster.blocks("/f")[0].replicas[0].node));
         assert_eq!(java.tell("write 1000001, hsync, read"), "2000701");
-        assert_eq!(java.tell("write 99, close, append, write 200, close, read"), "2001000");
+        assert_eq!(
+            java.tell("write 99, close, append, write 200, close, read"),
+            "2001000"
+        );
         assert!(cluster.fs.read("/f").unwrap() == pattern(0..2_001_000));
         assert_eq!(cluster.blocks("/f")[0].replicas.len(), nodes - 1);
     }
@@ -67,8 +82,14 @@ fn a_writer_appends_on_one_node_concatenates_and_outlives_the_namenode() {
     java.tell("create, write 1000, close, append, write 50, hflush");
     cluster.kill("namenode");
     cluster.restart();
-    assert_eq!(java.tell("write 50, close, concat /more, append, write 1, close, read"), "5001");
+    assert_eq!(
+        java.tell("write 50, close, concat /more, append, write 1, close, read"),
+        "5001"
+    );
     cluster.kill("*");
     cluster.restart();
-    assert!(cluster.fs.read("/f").unwrap() == pattern(0..5001) && cluster.fs.find("/more").unwrap().is_none());
+    assert!(
+        cluster.fs.read("/f").unwrap() == pattern(0..5001)
+            && cluster.fs.find("/more").unwrap().is_none()
+    );
 }

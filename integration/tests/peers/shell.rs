@@ -10,12 +10,21 @@ use tempfile::TempDir;
 /// The script's local files, and the script itself.
 fn prepare() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    let script = std::fs::read_to_string(repository().join("integration/compat/shell-commands.txt")).unwrap();
-    let lines: String = script.lines().filter(|line| !line.starts_with('#')).map(|line| format!("{line}\n")).collect();
     let script =
-        lines.replace("PWD", folder.path().to_str().unwrap()).replace("USER", &sengi_base::linux::account_name());
+        std::fs::read_to_string(repository().join("integration/compat/shell-commands.txt"))
+            .unwrap();
+    let lines: String = script
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| format!("{line}\n"))
+        .collect();
+    let script = lines
+        .replace("PWD", folder.path().to_str().unwrap())
+        .replace("USER", &sengi_base::linux::account_name());
     std::fs::create_dir_all(folder.path().join("tree/sub")).unwrap();
-    let big = String::from_utf8(data::text(1, 3_000_000)).unwrap().replace(|c: char| !c.is_ascii(), "_");
+    let big = String::from_utf8(data::text(1, 3_000_000))
+        .unwrap()
+        .replace(|c: char| !c.is_ascii(), "_");
     for (name, content) in [
         ("script", &*script),
         ("small", "some text\n"),
@@ -26,39 +35,70 @@ fn prepare() -> TempDir {
     ] {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
-    Command::new("gzip").args(["-kn", "small"]).current_dir(&folder).ok();
+    Command::new("gzip")
+        .args(["-kn", "small"])
+        .current_dir(&folder)
+        .ok();
     folder
 }
 
 /// Each command with its output. Today's times and the folder's name differ from run to run.
 fn comparable(transcript: &str, folder: &TempDir) -> Vec<String> {
     let today = regex::Regex::new(r"20(2[5-9]|[3-9]\d)-\d\d-\d\d \d\d:\d\d(:\d\d)?").unwrap();
-    let text = today.replace_all(transcript, "TODAY").replace(folder.path().to_str().unwrap(), "PWD");
-    let text = regex::Regex::new(r" \.\.\.+ done").unwrap().replace_all(&text, " ... done");
+    let text = today
+        .replace_all(transcript, "TODAY")
+        .replace(folder.path().to_str().unwrap(), "PWD");
+    let text = regex::Regex::new(r" \.\.\.+ done")
+        .unwrap()
+        .replace_all(&text, " ... done");
     text.split("$ ").map(str::to_owned).collect()
 }
 
 fn through_hadoops_shell(url: &str) -> Vec<String> {
     let folder = prepare();
-    comparable(&peer("hadoop-class").args(["ShellScript", url, "script"]).current_dir(&folder).ok(), &folder)
+    comparable(
+        &peer("hadoop-class")
+            .args(["ShellScript", url, "script"])
+            .current_dir(&folder)
+            .ok(),
+        &folder,
+    )
 }
 
-static ON_HDFS: LazyLock<Vec<String>> = LazyLock::new(|| through_hadoops_shell(&Hdfs::start(3).url()));
+static ON_HDFS: LazyLock<Vec<String>> =
+    LazyLock::new(|| through_hadoops_shell(&Hdfs::start(3).url()));
 
 #[track_caller]
 fn assert_same(ours: &[String], hadoops: &[String]) {
-    let differing = ours.iter().zip(hadoops).filter(|(ours, hadoops)| ours != hadoops);
-    let differences: String =
-        differing.map(|(ours, hadoops)| format!("--- sengi: {ours}--- HDFS: {hadoops}")).collect();
-    assert!(differences.is_empty() && ours.len() == hadoops.len() && ours.len() > 100, "{differences}");
+    let differing = ours
+        .iter()
+        .zip(hadoops)
+        .filter(|(ours, hadoops)| ours != hadoops);
+    let differences: String = differing
+        .map(|(ours, hadoops)| format!("--- sengi: {ours}--- HDFS: {hadoops}"))
+        .collect();
+    assert!(
+        differences.is_empty() && ours.len() == hadoops.len() && ours.len() > 100,
+        "{differences}"
+    );
 }
 
 #[test]
 fn our_shell_prints_what_hadoops_does() {
     let (cluster, folder, mut transcript) = (Cluster::start(""), prepare(), String::new());
-    for line in std::fs::read_to_string(folder.path().join("script")).unwrap().lines() {
-        let outcome = cluster.sengi(&format!("fs {line}")).current_dir(&folder).outcome();
-        transcript += &format!("$ {line}\n{}[exit {}]\n", outcome.text(), outcome.code.unwrap());
+    for line in std::fs::read_to_string(folder.path().join("script"))
+        .unwrap()
+        .lines()
+    {
+        let outcome = cluster
+            .sengi(&format!("fs {line}"))
+            .current_dir(&folder)
+            .outcome();
+        transcript += &format!(
+            "$ {line}\n{}[exit {}]\n",
+            outcome.text(),
+            outcome.code.unwrap()
+        );
     }
     assert_same(&comparable(&transcript, &folder), &ON_HDFS);
 }
@@ -74,24 +114,43 @@ fn hadoops_shell_prints_the_same_on_sengi_as_on_hdfs() {
 fn hadoops_shell_works_over_webhdfs() {
     let essence = |transcript: &[String]| -> Vec<String> {
         let is_exact = |entry: &str| {
-            ["-cat", "-text", "-head", "-tail", "-du", "-stat", "-find"].iter().any(|it| entry.starts_with(it))
+            ["-cat", "-text", "-head", "-tail", "-du", "-stat", "-find"]
+                .iter()
+                .any(|it| entry.starts_with(it))
         };
         let ends = |entry: &str| format!("{:?} {:?}\n", entry.lines().next(), entry.lines().last());
         // The client's own code fails on the path `.`, on HDFS too.
         transcript
             .iter()
             .filter(|entry| !entry.starts_with("-put small\n"))
-            .map(|entry| if is_exact(entry) { entry.clone() } else { ends(entry) })
+            .map(|entry| {
+                if is_exact(entry) {
+                    entry.clone()
+                } else {
+                    ends(entry)
+                }
+            })
             .collect()
     };
     let cluster = Cluster::start("");
-    assert_same(&essence(&through_hadoops_shell(&format!("webhdfs://{}", cluster.address))), &essence(&ON_HDFS));
+    assert_same(
+        &essence(&through_hadoops_shell(&format!(
+            "webhdfs://{}",
+            cluster.address
+        ))),
+        &essence(&ON_HDFS),
+    );
 }
 
 #[test]
 fn hadoops_shell_learns_of_the_trash_from_the_server_and_shares_it() {
     let cluster = Cluster::start("--nodes 1 -Dfs.trash.interval=1440");
-    let hadoop = |words: &str| peer("hadoop-fs").args(["-fs", &cluster.url()]).args(words.split(' ')).ok();
+    let hadoop = |words: &str| {
+        peer("hadoop-fs")
+            .args(["-fs", &cluster.url()])
+            .args(words.split(' '))
+            .ok()
+    };
     cluster.fs.write("/data/first", b"1").unwrap();
     assert_eq!(hadoop("-rm -r /data"), "");
     assert_eq!(cluster.fs.read(".Trash/Current/data/first").unwrap(), b"1");

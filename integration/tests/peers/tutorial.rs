@@ -9,15 +9,30 @@ const PAGE: &str = "docs/writing-jobs.md";
 fn a_crate_of_ones_own_gives_the_same_locally_and_on_a_cluster() {
     let (cluster, text) = (Cluster::start(""), data::text(1, 100_000));
     let (commands, source) = (blocks(PAGE, "sh"), &blocks(PAGE, "rust")[0]);
-    assert_eq!(*source, std::fs::read_to_string(repository().join("examples/rust/wordcount.rs")).unwrap());
+    assert_eq!(
+        *source,
+        std::fs::read_to_string(repository().join("examples/rust/wordcount.rs")).unwrap()
+    );
     assert!(source.lines().count() <= 25);
 
-    let (url, target) = (publish_source(&cluster.local("published")), repository().join("target/tutorial"));
-    let run = |script: &str| cluster.script(script).env("SENGI_GIT_URL", &url).env("CARGO_TARGET_DIR", &target).ok();
+    let (url, target) = (
+        publish_source(&cluster.local("published")),
+        repository().join("target/tutorial"),
+    );
+    let run = |script: &str| {
+        cluster
+            .script(script)
+            .env("SENGI_GIT_URL", &url)
+            .env("CARGO_TARGET_DIR", &target)
+            .ok()
+    };
     run(&commands[0]);
     std::fs::write(cluster.local("counter/src/main.rs"), source).unwrap();
     std::fs::write(cluster.local("counter/book.txt"), &text).unwrap();
     run(&format!("cd counter\n{}", commands[1]));
-    assert!(std::fs::read(cluster.local("counter/counts/part-r-00000")).unwrap() == data::word_counts(&text));
+    assert!(
+        std::fs::read(cluster.local("counter/counts/part-r-00000")).unwrap()
+            == data::word_counts(&text)
+    );
     assert!(cluster.parts("counts") == [data::word_counts(&text)]);
 }

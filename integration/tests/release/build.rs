@@ -20,7 +20,10 @@ pub static RELEASE: LazyLock<Release> = LazyLock::new(build);
 fn build() -> Release {
     let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("release-{COMMIT}"));
     let target = folder.join("target");
-    let release = Release { sengi: target.join("debug/sengi"), wordcount: target.join("debug/examples/wordcount") };
+    let release = Release {
+        sengi: target.join("debug/sengi"),
+        wordcount: target.join("debug/examples/wordcount"),
+    };
     // A commit never changes, so what has been built from it once will do for ever.
     let is_built = folder.join("built");
     if is_built.exists() {
@@ -30,11 +33,28 @@ fn build() -> Release {
     let source = folder.join("source");
     let archive = folder.join("source.tar");
     std::fs::create_dir_all(&source).unwrap();
-    Command::new("git").args(["archive", COMMIT, "--output"]).arg(&archive).current_dir(repository()).ok();
-    Command::new("tar").args(["--extract", "--touch", "--file"]).arg(&archive).current_dir(&source).ok();
+    Command::new("git")
+        .args(["archive", COMMIT, "--output"])
+        .arg(&archive)
+        .current_dir(repository())
+        .ok();
+    Command::new("tar")
+        .args(["--extract", "--touch", "--file"])
+        .arg(&archive)
+        .current_dir(&source)
+        .ok();
 
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--locked", "--workspace", "--bin", "sengi", "--example", "wordcount", "--target-dir"]);
+    cargo.args([
+        "build",
+        "--locked",
+        "--workspace",
+        "--bin",
+        "sengi",
+        "--example",
+        "wordcount",
+        "--target-dir",
+    ]);
     // Cargo describes this test's package in the environment, which some build scripts would take for a change.
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();

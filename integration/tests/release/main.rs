@@ -26,31 +26,59 @@ struct Site {
 
 impl Site {
     fn start(sengi: &Path, options: &str) -> Self {
-        let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
-        let site = Self { home, text: data::text(1, 300_000) };
+        let home = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o755))
+            .tempdir()
+            .unwrap();
+        let site = Self {
+            home,
+            text: data::text(1, 300_000),
+        };
         std::fs::write(site.home.path().join("text"), &site.text).unwrap();
         let address = own_loopback_address();
-        site.manage(sengi, &format!("start --nodes 2 --port 0 --bind {address} -Ddfs.blocksize=64k {options}")).ok();
+        site.manage(
+            sengi,
+            &format!("start --nodes 2 --port 0 --bind {address} -Ddfs.blocksize=64k {options}"),
+        )
+        .ok();
         site
     }
 
     fn manage(&self, sengi: &Path, words: &str) -> Command {
         let mut command = Command::new(sengi);
-        command.arg("cluster").args(words.split_whitespace()).args(["--dir", "cluster"]).current_dir(&self.home);
+        command
+            .arg("cluster")
+            .args(words.split_whitespace())
+            .args(["--dir", "cluster"])
+            .current_dir(&self.home);
         command
     }
 
     /// Runs a program as the cluster's owner, in the environment that `cluster env` of this `sengi` gives.
     fn run(&self, sengi: &Path, program: &Path, words: &str) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-ec", r#"eval "$("$0" cluster env --dir cluster)"; exec "$@""#]).arg(sengi).arg(program);
-        command.args(words.split_whitespace()).current_dir(&self.home).env_remove("HADOOP_USER_NAME");
+        command
+            .args([
+                "-ec",
+                r#"eval "$("$0" cluster env --dir cluster)"; exec "$@""#,
+            ])
+            .arg(sengi)
+            .arg(program);
+        command
+            .args(words.split_whitespace())
+            .current_dir(&self.home)
+            .env_remove("HADOOP_USER_NAME");
         command
     }
 
     fn check_counts(&self, reader: &Path, output: &str) {
-        let counts = self.run(&today(), reader, &format!("fs -cat {output}/part-*")).ok();
-        assert!(counts.as_bytes() == data::word_counts(&self.text), "{output}");
+        let counts = self
+            .run(&today(), reader, &format!("fs -cat {output}/part-*"))
+            .ok();
+        assert!(
+            counts.as_bytes() == data::word_counts(&self.text),
+            "{output}"
+        );
     }
 }
 
@@ -72,13 +100,22 @@ fn check_the_releases_programs_work(options: &str) {
 
     run(old, "run wordcount text built-in");
     site.check_counts(old, "built-in");
-    run(old, "run streaming -input text -output streamed -mapper cat -reducer NONE");
-    assert_eq!(run(old, "fs -cat streamed/part-*").lines().count(), site.text.split(|&it| it == b'\n').count() - 1);
+    run(
+        old,
+        "run streaming -input text -output streamed -mapper cat -reducer NONE",
+    );
+    assert_eq!(
+        run(old, "fs -cat streamed/part-*").lines().count(),
+        site.text.split(|&it| it == b'\n').count() - 1
+    );
 
     // The program is both the job's client and its tasks.
     run(&RELEASE.wordcount, "text compiled");
     site.check_counts(old, "compiled");
-    run(&today(), &format!("run {} text launched", RELEASE.wordcount.display()));
+    run(
+        &today(),
+        &format!("run {} text launched", RELEASE.wordcount.display()),
+    );
     site.check_counts(&today(), "launched");
 }
 
@@ -104,20 +141,33 @@ fn a_secure_cluster_of_the_release_starts_and_finishes_its_jobs() {
         site.run(old, &RELEASE.wordcount, "text compiled").start(),
     ];
     let jobs = |sengi: &Path| site.run(sengi, sengi, "job list").ok();
-    wait_until("both jobs are accepted", || jobs(old).matches("job_").count() == 2);
+    wait_until("both jobs are accepted", || {
+        jobs(old).matches("job_").count() == 2
+    });
     drop(clients);
     site.manage(old, "stop").ok();
 
     site.manage(&today(), "start").ok();
     wait_until("both jobs have ended", || {
         let listing = jobs(&today());
-        assert!(!listing.contains("FAILED") && !listing.contains("KILLED"), "{listing}");
+        assert!(
+            !listing.contains("FAILED") && !listing.contains("KILLED"),
+            "{listing}"
+        );
         listing.matches("SUCCEEDED").count() == 2
     });
     site.check_counts(&today(), "built-in");
     site.check_counts(&today(), "compiled");
     for private in ["cluster.json", "logs", "datanode-1"] {
-        let mode = site.home.path().join("cluster").join(private).metadata().unwrap().permissions().mode();
+        let mode = site
+            .home
+            .path()
+            .join("cluster")
+            .join(private)
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode();
         assert_eq!(mode & 0o077, 0, "{private}");
     }
 }

@@ -11,12 +11,18 @@ use sengi_net::security::{self, Token};
 /// A command of the user whose token this is.
 fn as_holder(cluster: &Cluster, token: &str, words: &str) -> Command {
     let mut command = cluster.sengi(words);
-    command.env("SENGI_CA", cluster.folder.join("keys/ca.pem")).env("SENGI_TOKEN", token);
+    command
+        .env("SENGI_CA", cluster.folder.join("keys/ca.pem"))
+        .env("SENGI_TOKEN", token);
     command
 }
 
 fn issue(cluster: &Cluster, words: &str) -> String {
-    cluster.script(&format!("sengi admin token issue {words}")).ok().trim().to_owned()
+    cluster
+        .script(&format!("sengi admin token issue {words}"))
+        .ok()
+        .trim()
+        .to_owned()
 }
 
 #[test]
@@ -35,7 +41,9 @@ fn a_secure_cluster() {
 }
 
 fn files_and_jobs_work_through_failures(cluster: &Cluster, token: &str) {
-    let (text, run) = (data::text(1, 2_500_000), |words: &str| as_holder(cluster, token, words).ok());
+    let (text, run) = (data::text(1, 2_500_000), |words: &str| {
+        as_holder(cluster, token, words).ok()
+    });
     std::fs::write(cluster.local("half"), &text).unwrap();
     run("fs -put half private");
     cluster.kill("datanode-1");
@@ -44,11 +52,18 @@ fn files_and_jobs_work_through_failures(cluster: &Cluster, token: &str) {
     cluster.wait_for_replicas("/user/owner/private", 3);
     assert_eq!(run("fs -stat %a ."), "700\n");
     run("fs -checksum private");
-    run(&format!("run {} private counts", program("troubled-job").display()));
+    run(&format!(
+        "run {} private counts",
+        program("troubled-job").display()
+    ));
     assert!(run("fs -cat counts/part-*").as_bytes() == data::word_counts(&text.repeat(2)));
 }
 
-fn a_task_has_its_submitters_rights_until_its_job_ends(cluster: &Cluster, owner: &str, other: &str) {
+fn a_task_has_its_submitters_rights_until_its_job_ends(
+    cluster: &Cluster,
+    owner: &str,
+    other: &str,
+) {
     let mut job = as_holder(
         cluster,
         other,
@@ -62,13 +77,21 @@ fn a_task_has_its_submitters_rights_until_its_job_ends(cluster: &Cluster, owner:
     .unwrap();
     job.args(["-file", "probe", "-mapper", "probe"]).ok();
     let printed = as_holder(cluster, other, "fs -cat out/part-00000").ok();
-    assert!(printed.contains("Permission denied: user=other"), "{printed}");
+    assert!(
+        printed.contains("Permission denied: user=other"),
+        "{printed}"
+    );
     let kept = printed.lines().next().unwrap();
     let folder = format!("/tmp/sengi-staging/{}", cluster.job(2).id());
-    as_holder(cluster, owner, "fs -mkdir").arg(&folder).refused(&["Permission denied"]);
+    as_holder(cluster, owner, "fs -mkdir")
+        .arg(&folder)
+        .refused(&["Permission denied"]);
     cluster.fs.create_dir(&folder).unwrap();
     as_holder(cluster, kept, "fs -ls /").refused(&["job has ended"]);
-    assert_eq!([owner, other].map(|token| as_holder(cluster, token, "job list").ok().lines().count()), [2, 2]);
+    assert_eq!(
+        [owner, other].map(|token| as_holder(cluster, token, "job list").ok().lines().count()),
+        [2, 2]
+    );
 }
 
 fn clients_without_credentials_are_told_why(cluster: &Cluster) {
@@ -76,22 +99,31 @@ fn clients_without_credentials_are_told_why(cluster: &Cluster) {
     as_holder(cluster, "", "fs -ls /").refused(&["SENGI_TOKEN"]);
     as_holder(cluster, "cut-short", "fs -ls /").refused(&["malformed"]);
     cluster.sengi("admin keys foreign --host localhost").ok();
-    as_holder(cluster, "", "fs -ls /").env("SENGI_CA", "foreign/ca.pem").refused(&["certificate"]);
-    cluster.sengi("namenode --dir unused --bind 0.0.0.0").refused(&["secure mode", "--insecure"]);
+    as_holder(cluster, "", "fs -ls /")
+        .env("SENGI_CA", "foreign/ca.pem")
+        .refused(&["certificate"]);
+    cluster
+        .sengi("namenode --dir unused --bind 0.0.0.0")
+        .refused(&["secure mode", "--insecure"]);
 }
 
 fn a_revoked_users_job_is_killed_and_its_token_ends(cluster: &Cluster) {
     let token = issue(cluster, "leaver");
     as_holder(cluster, &token, "fs -touchz in").ok();
-    let mut command =
-        as_holder(cluster, &token, "run streaming -input in -output out -reducer NONE -Dmapred.map.tasks=1");
+    let mut command = as_holder(
+        cluster,
+        &token,
+        "run streaming -input in -output out -reducer NONE -Dmapred.map.tasks=1",
+    );
     let _client = command.args(["-mapper", "sleep 3600"]).start();
     let job = cluster.job(3);
     wait_until("its map runs", || job.attempts().unwrap().len() == 2);
     let minted = || security::job_token("leaver", job.id().parse().unwrap()).unwrap();
     as_holder(cluster, minted().reveal(), "fs -ls out").ok();
 
-    cluster.script("sengi admin token revoke --user leaver").ok();
+    cluster
+        .script("sengi admin token revoke --user leaver")
+        .ok();
     as_holder(cluster, minted().reveal(), "fs -ls /").refused(&["token"]);
     let status = job.wait().unwrap();
     assert!(status.state == JobState::Killed && status.failure.unwrap().contains("revoked"));
@@ -116,15 +148,32 @@ fn revoked_tokens_stay_revoked(cluster: &Cluster, owner: &str, other: &str) {
 fn logs_hold_changes_and_refusals_and_no_secret(cluster: &Cluster, tokens: [&str; 2]) {
     cluster.manage("stop").ok();
     let audit = cluster.audit_log("namenode");
-    let messages: Vec<serde_json::Value> = audit.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let messages: Vec<serde_json::Value> = audit
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let has = |words: [&str; 2]| {
-        messages.iter().any(|it| words.iter().all(|word| it["message"].as_str().unwrap().contains(word)))
+        messages.iter().any(|it| {
+            words
+                .iter()
+                .all(|word| it["message"].as_str().unwrap().contains(word))
+        })
     };
-    assert!(has(["done user=\"owner\"", "AppendRequest"]) && has(["refused user=\"other\"", "/user/owner/private"]));
+    assert!(
+        has(["done user=\"owner\"", "AppendRequest"])
+            && has(["refused user=\"other\"", "/user/owner/private"])
+    );
     let logs = cluster.find_files(|name| name.ends_with(".log"));
-    let all: String = logs.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();
+    let all: String = logs
+        .iter()
+        .map(|file| std::fs::read_to_string(file).unwrap())
+        .collect();
     let key = std::fs::read_to_string(cluster.folder.join("keys/cluster.key")).unwrap();
     assert!(
-        all.contains("the NameNode is up") && tokens.iter().chain([&key.trim()]).all(|secret| !all.contains(secret))
+        all.contains("the NameNode is up")
+            && tokens
+                .iter()
+                .chain([&key.trim()])
+                .all(|secret| !all.contains(secret))
     );
 }

@@ -12,7 +12,8 @@ use sengi_net::rpc::{Connection, block_on};
 use sengi_net::security::{self, Claims, Scope, Token};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
 use sengi_proto::{
-    AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, read_message, write_message,
+    AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, read_message,
+    write_message,
 };
 
 const FILE: &str = "/user/owner/private";
@@ -30,8 +31,12 @@ type Try = Box<dyn Fn(&str, Option<&Token>) -> bool>;
 type Route = (&'static str, Access, Try);
 
 fn connect(address: &str, token: Option<&Token>) -> Connection {
-    let user = token.map(|token| token.claims().user.as_str()).filter(|user| !user.is_empty());
-    Connection::new("daemon", address, user.unwrap_or("owner")).unwrap().with_token(token.cloned())
+    let user = token
+        .map(|token| token.claims().user.as_str())
+        .filter(|user| !user.is_empty());
+    Connection::new("daemon", address, user.unwrap_or("owner"))
+        .unwrap()
+        .with_token(token.cloned())
 }
 
 fn is_refusal<T>(outcome: sengi_base::Result<T>) -> bool {
@@ -39,13 +44,16 @@ fn is_refusal<T>(outcome: sengi_base::Result<T>) -> bool {
 }
 
 fn call<C: Call>(access: Access, request: C) -> Route {
-    let attempt = move |address: &str, token: Option<&Token>| is_refusal(connect(address, token).call(request.clone()));
+    let attempt = move |address: &str, token: Option<&Token>| {
+        is_refusal(connect(address, token).call(request.clone()))
+    };
     (C::PATH, access, Box::new(attempt))
 }
 
 fn duplex<D: Duplex>() -> Route {
-    let attempt =
-        |address: &str, token: Option<&Token>| is_refusal(block_on(connect(address, token).open(D::default())));
+    let attempt = |address: &str, token: Option<&Token>| {
+        is_refusal(block_on(connect(address, token).open(D::default())))
+    };
     (D::PATH, Access::Owner, Box::new(attempt))
 }
 
@@ -55,29 +63,54 @@ fn https(address: &str, line: &str, token: Option<&Token>) -> http::Reply {
 }
 
 fn page(route: &'static str, access: Access, line: String) -> Route {
-    (route, access, Box::new(move |address, token| https(address, &line, token).status == 403))
+    (
+        route,
+        access,
+        Box::new(move |address, token| https(address, &line, token).status == 403),
+    )
 }
 
 fn stream(address: &str) -> Stream {
     Stream::connect(address, Duration::from_secs(60)).unwrap()
 }
 
-fn block_operation<O: Operation>(name: &'static str, make: impl Fn(Option<&str>) -> O + 'static) -> Route {
+fn block_operation<O: Operation>(
+    name: &'static str,
+    make: impl Fn(Option<&str>) -> O + 'static,
+) -> Route {
     let attempt = move |address: &str, token: Option<&Token>| {
         let mut stream = stream(address);
         make(token.map(Token::reveal)).send(&mut stream).unwrap();
-        read_message::<BlockOpResponse>(&mut stream, 1 << 16).unwrap().status() == transfer::Status::ErrorAccessToken
+        read_message::<BlockOpResponse>(&mut stream, 1 << 16)
+            .unwrap()
+            .status()
+            == transfer::Status::ErrorAccessToken
     };
     (name, Access::Owner, Box::new(attempt))
 }
 
 fn shuffle(map: AttemptId) -> Route {
     let attempt = move |address: &str, token: Option<&Token>| {
-        let (mut stream, token) = (stream(address), token.map(|token| token.reveal().to_owned()));
+        let (mut stream, token) = (
+            stream(address),
+            token.map(|token| token.reveal().to_owned()),
+        );
         stream.write_all(&sengi_spec::SHUFFLE_OPENING).unwrap();
-        write_message(&mut stream, &jobs::ShuffleRequest { partition: 0, maps: vec![map], token, takes_paths: None })
-            .unwrap();
-        read_message::<jobs::ShuffleHeader>(&mut stream, 1 << 16).unwrap().error().to_lowercase().contains("token")
+        write_message(
+            &mut stream,
+            &jobs::ShuffleRequest {
+                partition: 0,
+                maps: vec![map],
+                token,
+                takes_paths: None,
+            },
+        )
+        .unwrap();
+        read_message::<jobs::ShuffleHeader>(&mut stream, 1 << 16)
+            .unwrap()
+            .error()
+            .to_lowercase()
+            .contains("token")
     };
     ("shuffle", Access::Owner, Box::new(attempt))
 }
@@ -85,7 +118,11 @@ fn shuffle(map: AttemptId) -> Route {
 /// It takes no token, and is refused to this address.
 fn hadoop_rpc() -> Route {
     let attempt = |address: &str, _: Option<&Token>| {
-        let outcome = Client::connect(address, "owner", 1).call::<fs::Done>(1, "getServerDefaults", &fs::Done {});
+        let outcome = Client::connect(address, "owner", 1).call::<fs::Done>(
+            1,
+            "getServerDefaults",
+            &fs::Done {},
+        );
         outcome.is_err_and(|class| class.ends_with("AccessControlException"))
     };
     ("hadoop-rpc", Access::Owner, Box::new(attempt))
@@ -180,30 +217,71 @@ fn table(job: JobId, lease: fs::Lease, block: fs::Block) -> Vec<Route> {
 }
 
 pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &str) {
-    let ([owner, other], keys) = ([owner, other].map(|text| Token::parse(text).unwrap()), security::keys().unwrap());
-    let (job, block) = (cluster.job(1).id().parse().unwrap(), BlockId(cluster.blocks(FILE)[0].id));
-    let request = fs::AppendRequest { path: FILE.to_owned(), holder: "writer".to_owned(), new_block: false };
-    let file = connect(&cluster.address, Some(&owner)).call(request).unwrap().id;
-    let table =
-        table(job, fs::Lease { file, holder: "writer".to_owned() }, fs::Block { id: block, ..Default::default() });
+    let ([owner, other], keys) = (
+        [owner, other].map(|text| Token::parse(text).unwrap()),
+        security::keys().unwrap(),
+    );
+    let (job, block) = (
+        cluster.job(1).id().parse().unwrap(),
+        BlockId(cluster.blocks(FILE)[0].id),
+    );
+    let request = fs::AppendRequest {
+        path: FILE.to_owned(),
+        holder: "writer".to_owned(),
+        new_block: false,
+    };
+    let file = connect(&cluster.address, Some(&owner))
+        .call(request)
+        .unwrap()
+        .id;
+    let table = table(
+        job,
+        fs::Lease {
+            file,
+            holder: "writer".to_owned(),
+        },
+        fs::Block {
+            id: block,
+            ..Default::default()
+        },
+    );
 
     // These would open every route, but for their date or their signature.
     let expired = keys.sign(&Claims::new("owner", Scope::Daemon, 0, 1));
-    let text = keys.sign(&Claims::new("owner", Scope::Daemon, 0, u64::MAX)).reveal().to_owned();
-    let altered = Token::parse(&format!("{}AAAAAAAA{}", &text[..text.len() - 12], &text[text.len() - 4..])).unwrap();
-    let other_block = Token::parse(&security::block_token(BlockId(block.0 + 1), true).unwrap()).unwrap();
+    let text = keys
+        .sign(&Claims::new("owner", Scope::Daemon, 0, u64::MAX))
+        .reveal()
+        .to_owned();
+    let altered = Token::parse(&format!(
+        "{}AAAAAAAA{}",
+        &text[..text.len() - 12],
+        &text[text.len() - 4..]
+    ))
+    .unwrap();
+    let other_block =
+        Token::parse(&security::block_token(BlockId(block.0 + 1), true).unwrap()).unwrap();
     let other_job = security::job_token("other", JobId { number: 999, ..job }).unwrap();
 
     let mut served = BTreeSet::new();
     for daemon in cluster.daemons().iter().take(4) {
         let address = daemon["address"].as_str().unwrap();
         let metrics = https(address, "GET /metrics", Some(&owner)).text();
-        for name in
-            metrics.lines().filter_map(|line| line.strip_prefix("sengi_requests_total{route=\"")?.split('"').next())
-        {
-            let (name, access, is_refused) =
-                table.iter().find(|it| it.0 == name).unwrap_or_else(|| panic!("classify {name}"));
-            for token in [None, Some(&expired), Some(&altered), Some(&other_block), Some(&other_job)] {
+        for name in metrics.lines().filter_map(|line| {
+            line.strip_prefix("sengi_requests_total{route=\"")?
+                .split('"')
+                .next()
+        }) {
+            let (name, access, is_refused) = table
+                .iter()
+                .find(|it| it.0 == name)
+                .unwrap_or_else(|| panic!("classify {name}"));
+            for token in [
+                None,
+                Some(&expired),
+                Some(&altered),
+                Some(&other_block),
+                Some(&other_job),
+            ] {
                 assert_eq!(
                     is_refused(address, token),
                     *access != Access::Public,
@@ -211,23 +289,54 @@ pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &st
                     token.map(Token::claims)
                 );
             }
-            assert_eq!(is_refused(address, Some(&other)), *access == Access::Owner, "{name} for another user");
+            assert_eq!(
+                is_refused(address, Some(&other)),
+                *access == Access::Owner,
+                "{name} for another user"
+            );
             served.insert(*name);
         }
         assert_eq!(http::request(address, "GET /healthz", &[], b"").status, 403);
     }
     assert_eq!(served, table.iter().map(|route| route.0).collect());
-    assert!(is_refusal(connect(&cluster.address, Some(&other)).as_user("owner").call(fs::DescribeRequest {})));
-    let oversized = fs::StatRequest { path: "/".repeat(2 << 20) };
-    let refusal = |token| connect(&cluster.address, token).call(oversized.clone()).unwrap_err();
-    assert_eq!(refusal(None).kind(), ErrorKind::PermissionDenied, "the token is checked first");
+    assert!(is_refusal(
+        connect(&cluster.address, Some(&other))
+            .as_user("owner")
+            .call(fs::DescribeRequest {})
+    ));
+    let oversized = fs::StatRequest {
+        path: "/".repeat(2 << 20),
+    };
+    let refusal = |token| {
+        connect(&cluster.address, token)
+            .call(oversized.clone())
+            .unwrap_err()
+    };
+    assert_eq!(
+        refusal(None).kind(),
+        ErrorKind::PermissionDenied,
+        "the token is checked first"
+    );
     assert!(refusal(Some(&owner)).to_string().contains("1048576"));
     let both = [&owner, &other].map(|token| {
-        connect(&cluster.address, Some(token))
-            .call(fs::LocateManyRequest { paths: vec![FILE.to_owned()], reader_node: None })
+        connect(&cluster.address, Some(token)).call(fs::LocateManyRequest {
+            paths: vec![FILE.to_owned()],
+            reader_node: None,
+        })
     });
     assert_eq!(both.map(|found| found.unwrap().entries.len()), [1, 0]);
-    let download =
-        https(&cluster.address, &format!("GET /webhdfs/v1{FILE}?op=OPEN&delegation={}", owner.reveal()), None);
-    assert!(download.body == crate::as_holder(cluster, owner.reveal(), "fs -cat private").ok().as_bytes());
+    let download = https(
+        &cluster.address,
+        &format!(
+            "GET /webhdfs/v1{FILE}?op=OPEN&delegation={}",
+            owner.reveal()
+        ),
+        None,
+    );
+    assert!(
+        download.body
+            == crate::as_holder(cluster, owner.reveal(), "fs -cat private")
+                .ok()
+                .as_bytes()
+    );
 }

@@ -17,10 +17,20 @@ struct SecureCluster {
 
 impl SecureCluster {
     fn start() -> Self {
-        let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
-        let cluster = Self { folder: home.path().join("cluster"), home };
+        let home = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o755))
+            .tempdir()
+            .unwrap();
+        let cluster = Self {
+            folder: home.path().join("cluster"),
+            home,
+        };
         let address = own_loopback_address();
-        cluster.manage(&format!("cluster start --secure --nodes 1 --port 0 --bind {address}")).ok();
+        cluster
+            .manage(&format!(
+                "cluster start --secure --nodes 1 --port 0 --bind {address}"
+            ))
+            .ok();
         cluster
     }
 
@@ -31,20 +41,28 @@ impl SecureCluster {
 
     /// Runs a command as the cluster's owner.
     fn sengi(&self, words: &str) -> Command {
-        self.shell(&format!(r#"eval "$("$0" cluster env --dir "$1")"; "$0" {words}"#))
+        self.shell(&format!(
+            r#"eval "$("$0" cluster env --dir "$1")"; "$0" {words}"#
+        ))
     }
 
     fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-ec", script]).arg(program("sengi-under-test")).arg(&self.folder);
-        command.current_dir(&self.home).env_remove("HADOOP_USER_NAME");
+        command
+            .args(["-ec", script])
+            .arg(program("sengi-under-test"))
+            .arg(&self.folder);
+        command
+            .current_dir(&self.home)
+            .env_remove("HADOOP_USER_NAME");
         command
     }
 
     /// Leaves out of `cluster.json` what sengi 0.1.0 did not write.
     fn forget_whose_keys_they_are(&self) {
         let file = self.folder.join("cluster.json");
-        let mut layout: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        let mut layout: serde_json::Value =
+            serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         layout.as_object_mut().unwrap().remove("has_own_keys");
         fs::write(file, layout.to_string()).unwrap();
     }
@@ -52,7 +70,9 @@ impl SecureCluster {
 
 impl Drop for SecureCluster {
     fn drop(&mut self) {
-        sengi(["cluster", "stop", "--dir"]).arg(&self.folder).outcome();
+        sengi(["cluster", "stop", "--dir"])
+            .arg(&self.folder)
+            .outcome();
     }
 }
 
@@ -83,7 +103,9 @@ fn check_is_closed(cluster: &SecureCluster) {
     assert!(open.contains(&cluster.folder.join("hadoop/bin/hadoop")));
     open.retain(|file| !file.starts_with(cluster.folder.join("hadoop")));
     // Tasks work in the TaskTracker's folder, but its audit log is not for them.
-    open.retain(|file| !file.starts_with(&tasktracker) || file.to_string_lossy().contains("audit."));
+    open.retain(|file| {
+        !file.starts_with(&tasktracker) || file.to_string_lossy().contains("audit.")
+    });
     assert_eq!(open, [cluster.folder.join("keys/ca.pem")]);
     assert_eq!(mode_of(&cluster.folder) & 0o777, 0o711);
     assert_ne!(mode_of(&tasktracker) & 0o001, 0);
@@ -98,14 +120,26 @@ fn only_the_shims_and_the_authority_are_open_even_in_a_folder_that_was_made_open
 
     cluster.manage("cluster stop").ok();
     let mut open_up = Command::new("chmod");
-    open_up.args(["go+rX", ".", "lock", "cluster.json", "keys", "logs", "datanode-1"]);
+    open_up.args([
+        "go+rX",
+        ".",
+        "lock",
+        "cluster.json",
+        "keys",
+        "logs",
+        "datanode-1",
+    ]);
     open_up.current_dir(&cluster.folder).ok();
-    let old_audit_log = cluster.folder.join("tasktracker-1/logs/audit.2026-01-01.log");
+    let old_audit_log = cluster
+        .folder
+        .join("tasktracker-1/logs/audit.2026-01-01.log");
     fs::write(&old_audit_log, "").unwrap();
     fs::set_permissions(&old_audit_log, Permissions::from_mode(0o644)).unwrap();
     cluster.manage("cluster start").ok();
     check_is_closed(&cluster);
-    cluster.sengi("run streaming -input in -output out -mapper cat").ok();
+    cluster
+        .sengi("run streaming -input in -output out -mapper cat")
+        .ok();
 }
 
 #[test]
@@ -129,9 +163,15 @@ fn it_starts_after_its_folder_is_moved() {
 fn keys_from_elsewhere_that_are_away_are_not_replaced_by_the_folders_old_ones() {
     let cluster = SecureCluster::start();
     cluster.manage("cluster stop").ok();
-    cluster.shell(r#"mkdir shared; cp -a "$1/keys" shared"#).ok();
-    cluster.manage("cluster start -Dsengi.security.keys=shared/keys").ok();
+    cluster
+        .shell(r#"mkdir shared; cp -a "$1/keys" shared"#)
+        .ok();
+    cluster
+        .manage("cluster start -Dsengi.security.keys=shared/keys")
+        .ok();
     cluster.manage("cluster stop").ok();
     fs::remove_dir_all(cluster.home.path().join("shared")).unwrap();
-    cluster.manage("cluster start").refused(&["shared/keys/cluster.key"]);
+    cluster
+        .manage("cluster start")
+        .refused(&["shared/keys/cluster.key"]);
 }

@@ -9,17 +9,26 @@ mod world;
 use world::World;
 
 fn check(simulate: fn(&World)) {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().unwrap())
+    };
     let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(500), |seed| seed..seed + 1);
     let run = |seed| {
         let world = World::new(seed, number("SEED").is_some());
         simulate(&world);
         world.end()
     };
-    let failed: Vec<u64> =
-        seeds.clone().filter(|&seed| std::panic::catch_unwind(|| run(seed)).is_err()).take(5).collect();
+    let failed: Vec<u64> = seeds
+        .clone()
+        .filter(|&seed| std::panic::catch_unwind(|| run(seed)).is_err())
+        .take(5)
+        .collect();
     assert!(failed.is_empty(), "replay with SEED= and one of {failed:?}");
-    seeds.take(10).for_each(|seed| assert_eq!(run(seed), run(seed), "seed {seed} does not replay"));
+    seeds
+        .take(10)
+        .for_each(|seed| assert_eq!(run(seed), run(seed), "seed {seed} does not replay"));
 }
 
 #[test]

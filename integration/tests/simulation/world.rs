@@ -66,7 +66,10 @@ impl World {
     }
 
     pub fn clock_since(&self, start_ms: u64) -> Now {
-        Now { wall_ms: 1000 + self.now(), uptime: Duration::from_millis(self.now() - start_ms) }
+        Now {
+            wall_ms: 1000 + self.now(),
+            uptime: Duration::from_millis(self.now() - start_ms),
+        }
     }
 
     pub fn random(&self) -> RefMut<'_, fastrand::Rng> {
@@ -89,12 +92,21 @@ impl World {
     }
 
     fn schedule(&self, time: u64, actor: Actor) {
-        self.0.actors.borrow_mut().insert((time, self.0.turns.replace(self.0.turns.get() + 1)), actor);
+        self.0
+            .actors
+            .borrow_mut()
+            .insert((time, self.0.turns.replace(self.0.turns.get() + 1)), actor);
     }
 
     /// An actor on a host pauses and dies with it.
     pub fn spawn(&self, host: Option<usize>, future: impl Future<Output = ()> + 'static) {
-        self.schedule(self.now(), Actor { owner: host.map(|host| (host, self.life(host))), future: Box::pin(future) });
+        self.schedule(
+            self.now(),
+            Actor {
+                owner: host.map(|host| (host, self.life(host))),
+                future: Box::pin(future),
+            },
+        );
     }
 
     /// A worker opens a new stream to its master shortly after the last one has ended.
@@ -111,8 +123,14 @@ impl World {
     pub async fn sleep(&self, milliseconds: u64) {
         let mut has_slept = false;
         self.0.wanted_sleep.set(milliseconds);
-        std::future::poll_fn(|_| if std::mem::replace(&mut has_slept, true) { Poll::Ready(()) } else { Poll::Pending })
-            .await;
+        std::future::poll_fn(|_| {
+            if std::mem::replace(&mut has_slept, true) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
     }
 
     /// A short while, and now and then a long one.
@@ -127,13 +145,17 @@ impl World {
 
     pub fn can_reach(&self, from: usize, to: usize) -> bool {
         let hosts = self.0.hosts.borrow();
-        [from, to].iter().all(|&host| !hosts[host].is_down && hosts[host].cut_until <= self.now())
+        [from, to]
+            .iter()
+            .all(|&host| !hosts[host].is_down && hosts[host].cut_until <= self.now())
     }
 
     /// Takes a message's time, and returns whether it has arrived.
     pub async fn travel(&self, from: usize, to: usize) -> bool {
         self.delay().await;
-        let paused_for = self.0.hosts.borrow()[to].paused_until.saturating_sub(self.now());
+        let paused_for = self.0.hosts.borrow()[to]
+            .paused_until
+            .saturating_sub(self.now());
         self.sleep(paused_for).await;
         self.can_reach(from, to) && !self.mishap(150)
     }
@@ -142,13 +164,24 @@ impl World {
     pub fn crash(&self, host: usize, downtime: u64, boot: impl FnOnce() + 'static) {
         self.note(|| format!("host {host} is down for {downtime}"));
         let state = &mut self.0.hosts.borrow_mut()[host];
-        *state = Host { life: state.life + 1, is_down: true, paused_until: 0, ..*state };
+        *state = Host {
+            life: state.life + 1,
+            is_down: true,
+            paused_until: 0,
+            ..*state
+        };
         let world = self.clone();
         let future = Box::pin(async move {
             world.0.hosts.borrow_mut()[host].is_down = false;
             boot();
         });
-        self.schedule(self.now() + downtime, Actor { owner: Some((host, state.life)), future });
+        self.schedule(
+            self.now() + downtime,
+            Actor {
+                owner: Some((host, state.life)),
+                future,
+            },
+        );
     }
 
     /// Boots every host, and then pauses, cuts off and crashes them until faults end.
@@ -159,8 +192,10 @@ impl World {
             let calm = 300 + world.below(4000);
             while world.now() < FAULTS_END_MS {
                 let longest = [300, 3000, 12_000][world.below(3) as usize];
-                let (host, span) =
-                    (world.below(CLIENTS.end as u64 + 2) as usize % CLIENTS.end, 1 + world.below(longest));
+                let (host, span) = (
+                    world.below(CLIENTS.end as u64 + 2) as usize % CLIENTS.end,
+                    1 + world.below(longest),
+                );
                 let crash = |host| {
                     let boot = boot.clone();
                     world.crash(host, 1 + world.below(longest), move || boot(host));
@@ -179,15 +214,31 @@ impl World {
 
     fn run_until(&self, end: u64) {
         loop {
-            let next =
-                self.0.actors.borrow_mut().first_entry().filter(|it| it.key().0 <= end).map(|it| it.remove_entry());
-            let Some(((time, _), mut actor)) = next else { return };
+            let next = self
+                .0
+                .actors
+                .borrow_mut()
+                .first_entry()
+                .filter(|it| it.key().0 <= end)
+                .map(|it| it.remove_entry());
+            let Some(((time, _), mut actor)) = next else {
+                return;
+            };
             self.0.now.set(time);
             (time, actor.owner).hash(&mut *self.0.history.borrow_mut());
-            match actor.owner.map(|(host, life)| (self.0.hosts.borrow()[host], life)) {
+            match actor
+                .owner
+                .map(|(host, life)| (self.0.hosts.borrow()[host], life))
+            {
                 Some((host, life)) if host.life != life => {}
-                Some((host, _)) if host.paused_until > time => self.schedule(host.paused_until, actor),
-                _ if actor.future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() => {}
+                Some((host, _)) if host.paused_until > time => {
+                    self.schedule(host.paused_until, actor)
+                }
+                _ if actor
+                    .future
+                    .as_mut()
+                    .poll(&mut Context::from_waker(Waker::noop()))
+                    .is_ready() => {}
                 _ => self.schedule(time + self.0.wanted_sleep.get(), actor),
             }
         }

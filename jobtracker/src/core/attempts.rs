@@ -27,7 +27,8 @@ impl Job {
 
     fn settle(&mut self, attempt: AttemptId) {
         self.tasks_mut(attempt.kind()).settled += 1;
-        self.settled_maps.extend((attempt.kind() == TaskKind::Map).then_some(attempt.index));
+        self.settled_maps
+            .extend((attempt.kind() == TaskKind::Map).then_some(attempt.index));
     }
 
     pub(super) fn blame(&mut self, index: AttemptIndex) {
@@ -40,8 +41,12 @@ impl Job {
 impl Core {
     pub(super) fn note_report(&mut self, node: Place, report: AttemptReport) {
         let (id, state) = (report.attempt.job, report.state());
-        let running = self.jobs.get_mut(&id).and_then(|job| Some((job.running_attempt(report.attempt)?, job)));
-        let Some((index, job)) = running.filter(|(index, job)| job.attempts[*index].node == node) else {
+        let running = self
+            .jobs
+            .get_mut(&id)
+            .and_then(|job| Some((job.running_attempt(report.attempt)?, job)));
+        let Some((index, job)) = running.filter(|(index, job)| job.attempts[*index].node == node)
+        else {
             // It was given up while its tracker was out of reach, or an earlier JobTracker started it.
             if state == AttemptState::Running {
                 self.trackers.order(node, Order::Kill(report.attempt));
@@ -65,7 +70,11 @@ impl Core {
             AttemptState::Failed | AttemptState::Killed => {
                 let started = record.started;
                 let is_excused = !report.fatal && self.has_had_outage_since(started);
-                let state = if is_excused { AttemptState::Killed } else { state };
+                let state = if is_excused {
+                    AttemptState::Killed
+                } else {
+                    state
+                };
                 self.end_attempt(id, index, state);
                 self.retry(id, index, report.fatal);
             }
@@ -74,21 +83,29 @@ impl Core {
 
     /// Frees a running attempt's slot, and saves it.
     fn end_attempt(&mut self, id: JobId, index: AttemptIndex, state: AttemptState) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else {
+            return;
+        };
         let record = &mut job.attempts[index];
         (record.state, record.finish_ms) = (state, Some(self.now.wall_ms));
         let (attempt, node) = (record.id, record.node);
         self.running_backups -= usize::from(record.speculative);
-        job.task_mut(attempt).running.retain(|running| *running != index);
+        job.task_mut(attempt)
+            .running
+            .retain(|running| *running != index);
         job.tasks_mut(attempt.kind()).running.remove(&index);
         job.totals.count_attempt(&job.attempts[index]);
-        Slot::of(attempt.kind()).into_iter().for_each(|slot| self.queues.count_running(job.share, slot, -1));
+        Slot::of(attempt.kind())
+            .into_iter()
+            .for_each(|slot| self.queues.count_running(job.share, slot, -1));
         self.trackers.release(node, attempt);
         self.save_attempt(id, index, state == AttemptState::Succeeded);
     }
 
     pub(super) fn kill_attempt(&mut self, id: JobId, index: AttemptIndex, reason: &str) {
-        let Some(record) = self.jobs.get_mut(&id).map(|job| &mut job.attempts[index]) else { return };
+        let Some(record) = self.jobs.get_mut(&id).map(|job| &mut job.attempts[index]) else {
+            return;
+        };
         reason.clone_into(&mut record.message);
         self.trackers.order(record.node, Order::Kill(record.id));
         self.end_attempt(id, index, AttemptState::Killed);
@@ -97,7 +114,11 @@ impl Core {
 
     /// Gives up a running attempt through no fault of its own, and has its task run again.
     pub(super) fn abandon_attempt(&mut self, attempt: AttemptId, reason: &str) {
-        if let Some(index) = self.jobs.get(&attempt.job).and_then(|job| job.running_attempt(attempt)) {
+        if let Some(index) = self
+            .jobs
+            .get(&attempt.job)
+            .and_then(|job| job.running_attempt(attempt))
+        {
             self.kill_attempt(attempt.job, index, reason);
             self.retry(attempt.job, index, false);
         }
@@ -106,7 +127,9 @@ impl Core {
     fn succeed(&mut self, id: JobId, index: AttemptIndex) {
         self.learn_from(id, index);
         self.end_attempt(id, index, AttemptState::Succeeded);
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else {
+            return;
+        };
         let attempt = job.attempts[index].id;
         job.crown(index);
         for loser in job.task_mut(attempt).running.clone() {
@@ -117,17 +140,23 @@ impl Core {
 
     /// Follows up an attempt that has failed or been killed.
     fn retry(&mut self, id: JobId, index: AttemptIndex, is_fatal: bool) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else {
+            return;
+        };
         let attempt = job.attempts[index].id;
         if job.attempts[index].state == AttemptState::Failed {
             job.blame(index);
             job.task_mut(attempt).wanted_since = Some(self.now.uptime);
         }
-        let (tasks, task) = (job.tasks(attempt.kind()), &job.tasks(attempt.kind()).all[attempt.index as usize]);
+        let (tasks, task) = (
+            job.tasks(attempt.kind()),
+            &job.tasks(attempt.kind()).all[attempt.index as usize],
+        );
         if !task.running.is_empty() {
             return;
         }
-        let is_exhausted = task.failed_on.len() as u32 >= tasks.max_attempts || task.launched + 2 >= ATTEMPTS_PER_RUN;
+        let is_exhausted = task.failed_on.len() as u32 >= tasks.max_attempts
+            || task.launched + 2 >= ATTEMPTS_PER_RUN;
         if is_fatal || is_exhausted {
             return self.exhaust(id, index);
         }
@@ -137,7 +166,9 @@ impl Core {
 
     /// The task of this attempt gets no more.
     pub(super) fn exhaust(&mut self, id: JobId, index: AttemptIndex) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else {
+            return;
+        };
         let record = &job.attempts[index];
         let (attempt, tasks) = (record.id, job.tasks(record.id.kind()));
         if tasks.tolerates(tasks.given_up + 1) {
@@ -150,33 +181,48 @@ impl Core {
             TaskKind::Map | TaskKind::Reduce => {
                 let times = text::count(tasks.all[attempt.index as usize].failed_on.len(), "time");
                 let node = &self.trackers.all[&record.node].info.node;
-                format!("{} failed {times}, last on {node}: {}", attempt.task_name(), record.message)
+                format!(
+                    "{} failed {times}, last on {node}: {}",
+                    attempt.task_name(),
+                    record.message
+                )
             }
         };
         self.decide(id, JobState::Failed, Some(cause));
     }
 
     pub(super) fn enqueue(&mut self, id: JobId, kind: TaskKind, index: u32) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else {
+            return;
+        };
         if Slot::of(kind).is_none() {
             job.tasks_mut(kind).all[0].state = TaskState::Waiting;
             self.unserved.insert(id);
             return;
         }
         let is_starting = self.now.uptime < RECONNECT_LIMIT;
-        let has_tracker =
-            |node: &Place| self.trackers.all.get(node).map_or(is_starting, |it| it.presence != Presence::Lost);
+        let has_tracker = |node: &Place| {
+            self.trackers
+                .all
+                .get(node)
+                .map_or(is_starting, |it| it.presence != Presence::Lost)
+        };
         job.enqueue(kind, index, |split| split.nodes.iter().any(has_tracker));
         self.has_new_work = true;
     }
 
     /// Has a finished map run again, unless it already has.
     pub(super) fn lose_output(&mut self, map: AttemptId, state: AttemptState, reason: &str) {
-        let Some(job) = self.jobs.get_mut(&map.job).filter(|job| job.phase == Phase::Running && job.spec.reduces > 0)
+        let Some(job) = self
+            .jobs
+            .get_mut(&map.job)
+            .filter(|job| job.phase == Phase::Running && job.spec.reduces > 0)
         else {
             return;
         };
-        let Some(TaskState::Done(index)) = job.task(map).map(|task| task.state) else { return };
+        let Some(TaskState::Done(index)) = job.task(map).map(|task| task.state) else {
+            return;
+        };
         let record = &mut job.attempts[index];
         if record.id == map && map.kind() == TaskKind::Map {
             (record.state, record.message) = (state, format!("its output was lost: {reason}"));
@@ -189,15 +235,35 @@ impl Core {
 
     /// It counts against the map only if its node is there and yet cannot serve it.
     pub fn report_fetch_failure(&mut self, user: &str, request: FetchFailureRequest) -> Result<()> {
-        let FetchFailureRequest { reduce, maps, cause } = request;
+        let FetchFailureRequest {
+            reduce,
+            maps,
+            cause,
+        } = request;
         self.check_owner(user, reduce.job)?;
         for map in maps.into_iter().filter(|map| map.job == reduce.job) {
-            let job = self.jobs.get(&reduce.job).filter(|job| job.running_attempt(reduce).is_some());
-            let Some(winner) = job.and_then(|job| job.winner(job.task(map)?)) else { continue };
+            let job = self
+                .jobs
+                .get(&reduce.job)
+                .filter(|job| job.running_attempt(reduce).is_some());
+            let Some(winner) = job.and_then(|job| job.winner(job.task(map)?)) else {
+                continue;
+            };
             let is_there = self.trackers.still_has(winner.node, winner.incarnation)
                 && self.liveness().holds_for(&self.trackers.all[&winner.node]);
-            let state = if is_there { AttemptState::Failed } else { AttemptState::Killed };
-            self.lose_output(map, state, &format!("{reduce} could not fetch it: {}", text::abridge(&cause, 1000)));
+            let state = if is_there {
+                AttemptState::Failed
+            } else {
+                AttemptState::Killed
+            };
+            self.lose_output(
+                map,
+                state,
+                &format!(
+                    "{reduce} could not fetch it: {}",
+                    text::abridge(&cause, 1000)
+                ),
+            );
         }
         self.dispatch();
         Ok(())

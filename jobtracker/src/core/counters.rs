@@ -33,10 +33,17 @@ impl Totals {
     fn place(&mut self, group: String, name: String) -> u32 {
         let mut key = (group, name);
         if self.counters.len() >= COUNTER_LIMIT && !self.places.contains_key(&key) {
-            key = ("sengi".to_owned(), format!("Counters past the first {COUNTER_LIMIT}"));
+            key = (
+                "sengi".to_owned(),
+                format!("Counters past the first {COUNTER_LIMIT}"),
+            );
         }
         *self.places.entry(key).or_insert_with_key(|(group, name)| {
-            self.counters.push(Counter { group: group.clone(), name: name.clone(), value: 0 });
+            self.counters.push(Counter {
+                group: group.clone(),
+                name: name.clone(),
+                value: 0,
+            });
             self.counters.len() as u32 - 1
         })
     }
@@ -49,7 +56,13 @@ impl Totals {
     }
 
     pub fn spell_out(&self, values: &TaskCounters) -> Vec<Counter> {
-        values.iter().map(|&(place, value)| Counter { value, ..self.counters[place as usize].clone() }).collect()
+        values
+            .iter()
+            .map(|&(place, value)| Counter {
+                value,
+                ..self.counters[place as usize].clone()
+            })
+            .collect()
     }
 
     pub fn count_attempt(&mut self, ended: &Record) {
@@ -71,11 +84,24 @@ impl Totals {
 }
 
 impl Job {
-    pub fn replace_counters(&mut self, attempt: AttemptId, counters: Vec<Counter>, locality: Option<Locality>) {
-        let located = locality.map(|locality| [NODE_LOCAL_MAPS, RACK_LOCAL_MAPS, OTHER_MAPS][locality as usize]);
-        let located = located.map(|(group, name)| Counter { group: group.to_owned(), name: name.to_owned(), value: 1 });
-        let new =
-            counters.into_iter().chain(located).map(|it| (self.totals.place(it.group, it.name), it.value)).collect();
+    pub fn replace_counters(
+        &mut self,
+        attempt: AttemptId,
+        counters: Vec<Counter>,
+        locality: Option<Locality>,
+    ) {
+        let located = locality
+            .map(|locality| [NODE_LOCAL_MAPS, RACK_LOCAL_MAPS, OTHER_MAPS][locality as usize]);
+        let located = located.map(|(group, name)| Counter {
+            group: group.to_owned(),
+            name: name.to_owned(),
+            value: 1,
+        });
+        let new = counters
+            .into_iter()
+            .chain(located)
+            .map(|it| (self.totals.place(it.group, it.name), it.value))
+            .collect();
         self.totals.add(&new, 1);
         let old = std::mem::replace(&mut self.task_mut(attempt).counters, new);
         self.totals.add(&old, -1);
@@ -84,18 +110,33 @@ impl Job {
     pub fn counters(&self) -> Vec<Counter> {
         let mut counters = self.totals.counters.clone();
         for (slot, noun) in [(Slot::Map, "map"), (Slot::Reduce, "reduce")] {
-            let Tally { ended, failed, killed, time_ms } = self.totals.tallies[slot as usize];
+            let Tally {
+                ended,
+                failed,
+                killed,
+                time_ms,
+            } = self.totals.tallies[slot as usize];
             let own = [
-                (format!("Launched {noun} tasks"), ended + self.tasks(slot.kind()).running.len() as i64),
+                (
+                    format!("Launched {noun} tasks"),
+                    ended + self.tasks(slot.kind()).running.len() as i64,
+                ),
                 (format!("Failed {noun} tasks"), failed),
                 (format!("Killed {noun} tasks"), killed),
-                (format!("Total time spent by all {noun} tasks (ms)"), time_ms),
+                (
+                    format!("Total time spent by all {noun} tasks (ms)"),
+                    time_ms,
+                ),
             ];
-            counters.extend(own.into_iter().filter(|it| it.1 > 0).map(|(name, value)| Counter {
-                group: JOB.to_owned(),
-                name,
-                value,
-            }));
+            counters.extend(
+                own.into_iter()
+                    .filter(|it| it.1 > 0)
+                    .map(|(name, value)| Counter {
+                        group: JOB.to_owned(),
+                        name,
+                        value,
+                    }),
+            );
         }
         counters
     }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use sengi_base::Settings;
 use sengi_base::settings::{self, Configure};
 use sengi_proto::jobs::verdict::Writer;
-use sengi_proto::jobs::{AttemptState, FileRange, JobSpec, JobState, Locality, Priority, SplitMeta, TaskKind};
+use sengi_proto::jobs::{
+    AttemptState, FileRange, JobSpec, JobState, Locality, Priority, SplitMeta, TaskKind,
+};
 use sengi_proto::{AttemptId, JobId};
 use smallvec::SmallVec;
 
@@ -119,7 +121,13 @@ pub struct Tasks {
 impl Tasks {
     fn new(count: u32, max_attempts: u32, tolerated_percent: u32, is_speculative: bool) -> Self {
         let all = (0..count).map(|_| Task::default()).collect();
-        Self { all, max_attempts, tolerated_percent, is_speculative, ..Self::default() }
+        Self {
+            all,
+            max_attempts,
+            tolerated_percent,
+            is_speculative,
+            ..Self::default()
+        }
     }
 
     pub fn are_settled(&self) -> bool {
@@ -224,7 +232,14 @@ impl Job {
     }
 
     pub fn tasks_and_splits(&mut self, kind: TaskKind) -> (&mut Tasks, &[SplitPlaces]) {
-        (&mut self.tasks[kind as usize], if kind == TaskKind::Map { &self.splits } else { &[] })
+        (
+            &mut self.tasks[kind as usize],
+            if kind == TaskKind::Map {
+                &self.splits
+            } else {
+                &[]
+            },
+        )
     }
 
     pub fn tasks_mut(&mut self, kind: TaskKind) -> &mut Tasks {
@@ -241,26 +256,44 @@ impl Job {
     }
 
     pub fn running_attempt(&self, attempt: AttemptId) -> Option<AttemptIndex> {
-        self.task(attempt)?.running.iter().copied().find(|&index| self.attempts[index].id == attempt)
+        self.task(attempt)?
+            .running
+            .iter()
+            .copied()
+            .find(|&index| self.attempts[index].id == attempt)
     }
 
     pub fn winner(&self, task: &Task) -> Option<&Record> {
-        if let TaskState::Done(index) = task.state { Some(&self.attempts[index]) } else { None }
+        if let TaskState::Done(index) = task.state {
+            Some(&self.attempts[index])
+        } else {
+            None
+        }
     }
 
     pub fn winners(&self, kind: TaskKind) -> impl Iterator<Item = &Record> {
-        self.tasks(kind).all.iter().filter_map(|task| self.winner(task))
+        self.tasks(kind)
+            .all
+            .iter()
+            .filter_map(|task| self.winner(task))
     }
 
     pub fn winning_writers(&self) -> Vec<Writer> {
-        let winners = Slot::BOTH.into_iter().flat_map(|slot| self.winners(slot.kind()));
-        let describe = |&Record { id, output_files, .. }: &Record| Writer {
+        let winners = Slot::BOTH
+            .into_iter()
+            .flat_map(|slot| self.winners(slot.kind()));
+        let describe = |&Record {
+                            id, output_files, ..
+                        }: &Record| Writer {
             kind: id.kind,
             index: id.index,
             number: id.number,
             output_files,
         };
-        winners.filter(|record| record.output_files > 0).map(describe).collect()
+        winners
+            .filter(|record| record.output_files > 0)
+            .map(describe)
+            .collect()
     }
 
     pub fn split_length(&self, attempt: AttemptId) -> u64 {
@@ -272,21 +305,26 @@ impl Job {
 
     pub fn wants(&self, slot: Slot) -> bool {
         let (maps, tasks) = (self.tasks(TaskKind::Map), self.tasks(slot.kind()));
-        let may_start = slot == Slot::Map || f64::from(maps.settled) >= self.slow_start * maps.all.len() as f64;
-        self.phase == Phase::Running && may_start && (tasks.waiting.count > 0 || !tasks.backups.is_empty())
+        let may_start =
+            slot == Slot::Map || f64::from(maps.settled) >= self.slow_start * maps.all.len() as f64;
+        self.phase == Phase::Running
+            && may_start
+            && (tasks.waiting.count > 0 || !tasks.backups.is_empty())
     }
 
     pub fn has_copying_left(&self) -> bool {
         let reduces = self.tasks(TaskKind::Reduce);
         let is_copying = |&index: &AttemptIndex| self.attempts[index].progress <= 1.0 / 3.0;
-        self.phase == Phase::Running && (reduces.waiting.count > 0 || reduces.running.iter().any(is_copying))
+        self.phase == Phase::Running
+            && (reduces.waiting.count > 0 || reduces.running.iter().any(is_copying))
     }
 
     /// Whether the tasks that write the output have all settled. A map that runs again after the reducers have
     /// fetched from it is one of those if it makes files of its own.
     pub fn is_complete(&self) -> bool {
         let owes_files = |record: &Record| {
-            let is_open = |task: &Task| matches!(task.state, TaskState::Waiting | TaskState::Running);
+            let is_open =
+                |task: &Task| matches!(task.state, TaskState::Waiting | TaskState::Running);
             record.output_files > 0 && self.task(record.id).is_some_and(is_open)
         };
         self.tasks(TaskKind::Reduce).are_settled()
@@ -295,11 +333,24 @@ impl Job {
     }
 
     /// Puts a task among the waiting. Unless `is_placed`, it will not hold out for a node with its input.
-    pub fn enqueue(&mut self, kind: TaskKind, index: u32, is_placed: impl Fn(&SplitPlaces) -> bool) {
+    pub fn enqueue(
+        &mut self,
+        kind: TaskKind,
+        index: u32,
+        is_placed: impl Fn(&SplitPlaces) -> bool,
+    ) {
         let tasks = &mut self.tasks[kind as usize];
         let task = &mut tasks.all[index as usize];
         task.state = TaskState::Waiting;
-        let split = self.splits.get(index as usize).filter(|_| kind == TaskKind::Map);
-        tasks.waiting.add(index, !task.failed_on.is_empty(), split, split.is_some_and(is_placed));
+        let split = self
+            .splits
+            .get(index as usize)
+            .filter(|_| kind == TaskKind::Map);
+        tasks.waiting.add(
+            index,
+            !task.failed_on.is_empty(),
+            split,
+            split.is_some_and(is_placed),
+        );
     }
 }

@@ -111,12 +111,21 @@ impl Core {
     /// A core with no job and no tracker, in which none of this one's sessions holds.
     pub fn emptied(&self) -> Self {
         let trackers = self.trackers.emptied();
-        Self { now: self.now, storage: self.storage, trackers, ..Self::with_rules(self.rules.clone()) }
+        Self {
+            now: self.now,
+            storage: self.storage,
+            trackers,
+            ..Self::with_rules(self.rules.clone())
+        }
     }
 
     /// Becomes a core that was filled elsewhere, and keeps what has been heard of the file system meanwhile.
     pub fn give_way_to(&mut self, filled: Self) {
-        *self = Self { now: self.now, storage: self.storage, ..filled };
+        *self = Self {
+            now: self.now,
+            storage: self.storage,
+            ..filled
+        };
     }
 
     pub fn storage(&self) -> Storage {

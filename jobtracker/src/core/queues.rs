@@ -50,13 +50,31 @@ pub struct Queues {
 
 impl Queues {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, share_ids: Map::default(), by_slot: Default::default() }
+        Self {
+            policy,
+            share_ids: Map::default(),
+            by_slot: Default::default(),
+        }
     }
 
     pub fn share_of(&mut self, user: &str) -> ShareId {
         let next = ShareId(self.share_ids.len());
-        let id = *self.share_ids.entry(if self.policy == Policy::Fair { user } else { "" }.to_owned()).or_insert(next);
-        self.by_slot.iter_mut().for_each(|queue| queue.shares.resize_with(self.share_ids.len(), Share::default));
+        let id = *self
+            .share_ids
+            .entry(
+                if self.policy == Policy::Fair {
+                    user
+                } else {
+                    ""
+                }
+                .to_owned(),
+            )
+            .or_insert(next);
+        self.by_slot.iter_mut().for_each(|queue| {
+            queue
+                .shares
+                .resize_with(self.share_ids.len(), Share::default)
+        });
         id
     }
 
@@ -65,7 +83,13 @@ impl Queues {
         let key = (job.priority, job.id);
         let listed = Slot::BOTH.map(|slot| {
             let wants = job.wants(slot);
-            let change = |share: &mut Share| if wants { share.ready.insert(key) } else { share.ready.remove(&key) };
+            let change = |share: &mut Share| {
+                if wants {
+                    share.ready.insert(key)
+                } else {
+                    share.ready.remove(&key)
+                }
+            };
             self.by_slot[slot as usize].update(job.share, change) && wants
         });
         listed.contains(&true)
@@ -73,16 +97,24 @@ impl Queues {
 
     pub fn withdraw(&mut self, job: &Job) {
         for queue in &mut self.by_slot {
-            queue.update(job.share, |share| share.ready.remove(&(job.priority, job.id)));
+            queue.update(job.share, |share| {
+                share.ready.remove(&(job.priority, job.id))
+            });
         }
     }
 
     pub fn count_running(&mut self, share: ShareId, slot: Slot, change: i32) {
-        self.by_slot[slot as usize].update(share, |share| share.running = share.running.saturating_add_signed(change));
+        self.by_slot[slot as usize].update(share, |share| {
+            share.running = share.running.saturating_add_signed(change)
+        });
     }
 
     pub fn in_order(&self, slot: Slot) -> impl Iterator<Item = JobId> {
         let queue = &self.by_slot[slot as usize];
-        queue.order.iter().flat_map(|(_, _, share)| &queue.shares[share.0].ready).map(|(_, job)| *job)
+        queue
+            .order
+            .iter()
+            .flat_map(|(_, _, share)| &queue.shares[share.0].ready)
+            .map(|(_, job)| *job)
     }
 }

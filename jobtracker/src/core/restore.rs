@@ -16,7 +16,8 @@ use super::{Core, Submission};
 
 impl Core {
     pub fn restore_history(&mut self, statuses: Vec<JobStatus>) {
-        self.history.extend(statuses.into_iter().map(|status| (status.job, status)));
+        self.history
+            .extend(statuses.into_iter().map(|status| (status.job, status)));
         self.trim_history();
     }
 
@@ -28,7 +29,9 @@ impl Core {
     }
 
     pub fn is_held(&self, id: JobId) -> bool {
-        self.jobs.get(&id).is_some_and(|job| job.phase == Phase::Held)
+        self.jobs
+            .get(&id)
+            .is_some_and(|job| job.phase == Phase::Held)
     }
 
     /// `attempts` are in the order in which they started. `recorded` is the verdict that the NameNode has.
@@ -45,10 +48,15 @@ impl Core {
         job.start_ms = stored.status.start_ms;
         let mut last_failures = BTreeMap::new();
         for attempt in attempts {
-            let (task, has_failed) = (attempt.attempt.id, attempt.attempt.state() == AttemptState::Failed);
+            let (task, has_failed) = (
+                attempt.attempt.id,
+                attempt.attempt.state() == AttemptState::Failed,
+            );
             if job.task(task).is_some() {
                 self.restore_attempt(&mut job, attempt);
-                last_failures.extend(has_failed.then(|| ((task.kind(), task.index), job.attempts.len() - 1)));
+                last_failures.extend(
+                    has_failed.then(|| ((task.kind(), task.index), job.attempts.len() - 1)),
+                );
             }
         }
         self.jobs.insert(id, job);
@@ -66,13 +74,17 @@ impl Core {
                 && task.failed_on.len() as u32 >= tasks.max_attempts
             {
                 if tasks.tolerates(tasks.given_up + 1) {
-                    self.jobs.entry(id).and_modify(|job| job.give_up(job.attempts[failure].id));
+                    self.jobs
+                        .entry(id)
+                        .and_modify(|job| job.give_up(job.attempts[failure].id));
                 } else {
                     self.exhaust(id, failure);
                 }
             }
         }
-        if self.jobs[&id].phase == Phase::Setup && !self.jobs[&id].tasks(TaskKind::Setup).are_settled() {
+        if self.jobs[&id].phase == Phase::Setup
+            && !self.jobs[&id].tasks(TaskKind::Setup).are_settled()
+        {
             self.enqueue(id, TaskKind::Setup, 0);
         }
         self.advance(id);
@@ -83,7 +95,9 @@ impl Core {
     fn lose_outputs_of_restarted_trackers(&mut self, id: JobId) {
         let job = &self.jobs[&id];
         if job.has_copying_left() {
-            let lost = job.winners(TaskKind::Map).filter(|map| !self.trackers.still_has(map.node, map.incarnation));
+            let lost = job
+                .winners(TaskKind::Map)
+                .filter(|map| !self.trackers.still_has(map.node, map.incarnation));
             for map in lost.map(|map| map.id).collect::<Vec<_>>() {
                 self.lose_output(map, AttemptState::Killed, "its TaskTracker restarted");
             }
@@ -100,9 +114,18 @@ impl Core {
     }
 
     fn restore_attempt(&mut self, job: &mut Job, stored: StoredAttempt) {
-        let StoredAttempt { attempt, sequence, incarnation, counters, output_files } = stored;
-        let (node, state, locality) =
-            (self.trackers.place(&attempt.node), attempt.state(), attempt.locality.map(|_| attempt.locality()));
+        let StoredAttempt {
+            attempt,
+            sequence,
+            incarnation,
+            counters,
+            output_files,
+        } = stored;
+        let (node, state, locality) = (
+            self.trackers.place(&attempt.node),
+            attempt.state(),
+            attempt.locality.map(|_| attempt.locality()),
+        );
         // A tracker that has not registered yet is expected back as it was when it ran its latest attempt.
         self.trackers.update(node, |tracker| {
             if !tracker.has_registered && attempt.start_ms >= tracker.latest_start_ms {
@@ -138,7 +161,12 @@ impl Core {
         let index = job.attempts.len() - 1;
         match state {
             AttemptState::Succeeded if job.task_mut(attempt.id).state == TaskState::Waiting => {
-                let took = Duration::from_millis(attempt.finish_ms.unwrap_or(0).saturating_sub(attempt.start_ms));
+                let took = Duration::from_millis(
+                    attempt
+                        .finish_ms
+                        .unwrap_or(0)
+                        .saturating_sub(attempt.start_ms),
+                );
                 job.gain_experience(attempt.id, took);
                 job.crown(index);
             }

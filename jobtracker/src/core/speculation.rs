@@ -32,7 +32,11 @@ impl Job {
     /// A reducer's time runs from the end of the maps, since it may have spent what came before waiting.
     fn age(&self, record: &Record, now: Duration) -> Duration {
         let is_reduce = record.id.kind() == TaskKind::Reduce;
-        now.saturating_sub(if is_reduce { record.started.max(self.maps_settled_at) } else { record.started })
+        now.saturating_sub(if is_reduce {
+            record.started.max(self.maps_settled_at)
+        } else {
+            record.started
+        })
     }
 
     /// The seconds that a fresh attempt would take, going by those that have finished.
@@ -45,7 +49,10 @@ impl Job {
     /// A hung attempt may have read all its input, so the time since it last moved counts too.
     fn time_left(&self, record: &Record, now: Duration) -> f32 {
         let age = self.age(record, now);
-        let stalled = now.saturating_sub(record.last_progress).min(age).as_secs_f32();
+        let stalled = now
+            .saturating_sub(record.last_progress)
+            .min(age)
+            .as_secs_f32();
         if record.progress > 0.0 {
             stalled.max(age.as_secs_f32() * (1.0 - record.progress) / record.progress)
         } else {
@@ -57,12 +64,17 @@ impl Job {
     fn stragglers(&self, slot: Slot, rule: Speculation, now: Duration) -> Vec<(f32, u32)> {
         let tasks = self.tasks(slot.kind());
         let maps_allow = slot == Slot::Map || self.tasks(TaskKind::Map).are_settled();
-        if self.phase != Phase::Running || !tasks.is_speculative || tasks.waiting.count > 0 || !maps_allow {
+        if self.phase != Phase::Running
+            || !tasks.is_speculative
+            || tasks.waiting.count > 0
+            || !maps_allow
+        {
             return Vec::new();
         }
         let running = || tasks.running.iter().map(|&index| &self.attempts[index]);
         let lone = running().filter(|it| {
-            self.task(it.id).is_some_and(|task| task.running.len() == 1 && task.launched + 2 < ATTEMPTS_PER_RUN)
+            self.task(it.id)
+                .is_some_and(|task| task.running.len() == 1 && task.launched + 2 < ATTEMPTS_PER_RUN)
         });
         let with_time_left = |record: &Record| (self.time_left(record, now), record.id.index);
         if rule == Speculation::ProgressGap {
@@ -72,12 +84,21 @@ impl Job {
                 .map(with_time_left)
                 .collect();
         }
-        let total_time = |record: &Record| self.age(record, now).as_secs_f32() + self.time_left(record, now);
-        let mut projections: Vec<f32> = running().filter(|record| record.progress > 0.0).map(total_time).collect();
+        let total_time =
+            |record: &Record| self.age(record, now).as_secs_f32() + self.time_left(record, now);
+        let mut projections: Vec<f32> = running()
+            .filter(|record| record.progress > 0.0)
+            .map(total_time)
+            .collect();
         projections.sort_by(f32::total_cmp);
-        let median = projections.get(projections.len().saturating_sub(1) / 2).copied();
+        let median = projections
+            .get(projections.len().saturating_sub(1) / 2)
+            .copied();
         let is_worth_it = |record: &&Record| {
-            let usual = self.usual_time(record.id).or(median).unwrap_or(f32::INFINITY);
+            let usual = self
+                .usual_time(record.id)
+                .or(median)
+                .unwrap_or(f32::INFINITY);
             self.age(record, now) >= LEAST_AGE
                 && self.time_left(record, now) > usual
                 && total_time(record) > SLOW * usual
@@ -89,16 +110,29 @@ impl Job {
 impl Core {
     /// Notes how long a task took, and how fast the nodes are that were running it.
     pub(super) fn learn_from(&mut self, id: JobId, winner: AttemptIndex) {
-        let (Some(job), now) = (self.jobs.get_mut(&id), self.now.uptime) else { return };
+        let (Some(job), now) = (self.jobs.get_mut(&id), self.now.uptime) else {
+            return;
+        };
         let attempt = job.attempts[winner].id;
-        if let Some((usual, task)) =
-            job.usual_time(attempt).zip(job.task(attempt)).filter(|_| attempt.kind() == TaskKind::Map)
+        if let Some((usual, task)) = job
+            .usual_time(attempt)
+            .zip(job.task(attempt))
+            .filter(|_| attempt.kind() == TaskKind::Map)
         {
             for record in task.running.iter().map(|&index| &job.attempts[index]) {
-                let left = if record.id == attempt { 0.0 } else { job.time_left(record, now) };
-                let slowness = ((job.age(record, now).as_secs_f32() + left) / usual.max(0.001)).min(10.0);
+                let left = if record.id == attempt {
+                    0.0
+                } else {
+                    job.time_left(record, now)
+                };
+                let slowness =
+                    ((job.age(record, now).as_secs_f32() + left) / usual.max(0.001)).min(10.0);
                 if let Some(tracker) = self.trackers.all.get_mut(&record.node) {
-                    let rate = if tracker.slowness == 0.0 { 1.0 } else { LEARNING_RATE };
+                    let rate = if tracker.slowness == 0.0 {
+                        1.0
+                    } else {
+                        LEARNING_RATE
+                    };
                     tracker.slowness += rate * (slowness - tracker.slowness);
                 }
             }
@@ -114,18 +148,32 @@ impl Core {
             for slot in Slot::BOTH {
                 job.tasks_mut(slot.kind()).backups.clear();
                 stragglers.extend(
-                    job.stragglers(slot, rule, now).into_iter().map(|(left, index)| (left, job.id, slot, index)),
+                    job.stragglers(slot, rule, now)
+                        .into_iter()
+                        .map(|(left, index)| (left, job.id, slot, index)),
                 );
             }
         }
         stragglers.sort_by(|a, b| b.0.total_cmp(&a.0));
         if rule == Speculation::Late && !stragglers.is_empty() {
-            let live = || self.trackers.all.values().filter(|tracker| self.liveness().holds_for(tracker));
-            let slots: u32 = live().map(|tracker| tracker.info.map_slots + tracker.info.reduce_slots).sum();
-            stragglers.truncate(((slots / SLOTS_PER_BACKUP).max(1) as usize).saturating_sub(self.running_backups));
+            let live = || {
+                self.trackers
+                    .all
+                    .values()
+                    .filter(|tracker| self.liveness().holds_for(tracker))
+            };
+            let slots: u32 = live()
+                .map(|tracker| tracker.info.map_slots + tracker.info.reduce_slots)
+                .sum();
+            stragglers.truncate(
+                ((slots / SLOTS_PER_BACKUP).max(1) as usize).saturating_sub(self.running_backups),
+            );
             let mut slownesses: Vec<f32> = live().map(|tracker| tracker.slowness).collect();
             slownesses.sort_by(f32::total_cmp);
-            self.slowness_limit = SLOW * slownesses.get(slownesses.len() / 2).map_or(1.0, |median| median.max(1.0));
+            self.slowness_limit = SLOW
+                * slownesses
+                    .get(slownesses.len() / 2)
+                    .map_or(1.0, |median| median.max(1.0));
         }
         for (_, id, slot, index) in stragglers.into_iter().rev() {
             if let Some(tasks) = self.jobs.get_mut(&id).map(|job| job.tasks_mut(slot.kind())) {

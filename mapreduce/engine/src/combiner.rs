@@ -46,17 +46,19 @@ where
 
     fn for_runs(&self, task: &Task) -> Option<RunCombiner> {
         let (fold, task, mut scratch) = (self.0.clone(), task.clone(), Vec::new());
-        Some(RunCombiner::new(move |merge: &mut Merge, run: &mut RunWriter| {
-            for_each_group(
-                merge,
-                &task,
-                |_| None,
-                |key, values: &mut Values<V>| match values.reduce(&fold) {
-                    Some(folded) => Ok(run.write(key, folded.encode(&mut scratch)?)?),
-                    None => Ok(()),
-                },
-            )
-        }))
+        Some(RunCombiner::new(
+            move |merge: &mut Merge, run: &mut RunWriter| {
+                for_each_group(
+                    merge,
+                    &task,
+                    |_| None,
+                    |key, values: &mut Values<V>| match values.reduce(&fold) {
+                        Some(folded) => Ok(run.write(key, folded.encode(&mut scratch)?)?),
+                        None => Ok(()),
+                    },
+                )
+            },
+        ))
     }
 }
 
@@ -84,16 +86,27 @@ where
 {
     fn for_runs(&self, task: &Task) -> Option<RunCombiner> {
         let (mut combine, task, mut scratch) = (self.0.clone(), task.clone(), Vec::new());
-        Some(RunCombiner::new(move |merge: &mut Merge, run: &mut RunWriter| {
-            for_each_group(
-                merge,
-                &task,
-                |_| None,
-                |key, values| {
-                    combine(&*K::decode(key)?, values, &mut SameKey { key, run, task: &task, scratch: &mut scratch })
-                },
-            )
-        }))
+        Some(RunCombiner::new(
+            move |merge: &mut Merge, run: &mut RunWriter| {
+                for_each_group(
+                    merge,
+                    &task,
+                    |_| None,
+                    |key, values| {
+                        combine(
+                            &*K::decode(key)?,
+                            values,
+                            &mut SameKey {
+                                key,
+                                run,
+                                task: &task,
+                                scratch: &mut scratch,
+                            },
+                        )
+                    },
+                )
+            },
+        ))
     }
 }
 

@@ -29,7 +29,12 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
     ) -> Result<()>;
 
     /// Turns one key's values into output. In a job without reducers, each pair comes here as it is emitted.
-    fn reduce(&mut self, key: &Self::Key, values: &mut Values<Self::Value>, out: &mut Self::Output) -> Result<()>;
+    fn reduce(
+        &mut self,
+        key: &Self::Key,
+        values: &mut Values<Self::Value>,
+        out: &mut Self::Output,
+    ) -> Result<()>;
 
     /// Shrinks map output before it is shuffled: a [`Fold`](crate::Fold) or a [`Combine`](crate::Combine). It may
     /// run on a key's values any number of times, or not at all.
@@ -41,7 +46,11 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
     /// With the setting `sengi.partition.hash=even`, the default scrambles the hash first.
     #[inline]
     fn partition(&self, key: &Self::Key, reduces: u32) -> u32 {
-        if reduces == 1 { 0 } else { reducer_of(key.hash_code(), reduces) }
+        if reduces == 1 {
+            0
+        } else {
+            reducer_of(key.hash_code(), reduces)
+        }
     }
 
     /// Runs in each task before its first record.

@@ -26,7 +26,8 @@ use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use rustix::process::{Pid, Signal, WaitOptions};
 use sengi_base::{linux, process};
@@ -56,7 +57,11 @@ impl Keeper {
     /// A command for [`Self::start`]. Its further arguments, environment, folder, stdout and stderr are the program's.
     pub fn command(program: &OsStr, options: &KeeperOptions) -> io::Result<Command> {
         let mut command = Command::new(linux::own_executable());
-        command.arg0("sengi-keeper").arg(KEEPER_ARGUMENT).arg(serde_json::to_string(options)?).arg(program);
+        command
+            .arg0("sengi-keeper")
+            .arg(KEEPER_ARGUMENT)
+            .arg(serde_json::to_string(options)?)
+            .arg(program);
         Ok(command)
     }
 
@@ -80,7 +85,9 @@ impl Keeper {
 
     fn read_number(&self) -> io::Result<i32> {
         let mut bytes = [0; 4];
-        (&self.control).read_exact(&mut bytes).map_err(|_| io::Error::other("the task's keeper was killed"))?;
+        (&self.control)
+            .read_exact(&mut bytes)
+            .map_err(|_| io::Error::other("the task's keeper was killed"))?;
         Ok(i32::from_le_bytes(bytes))
     }
 
@@ -103,14 +110,24 @@ fn send_descriptor(socket: &UnixStream, descriptor: OwnedFd) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::empty())?;
+    rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(&[0])],
+        &mut ancillary,
+        SendFlags::empty(),
+    )?;
     Ok(())
 }
 
 fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
+    rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut ancillary,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
     if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = ancillary.drain().next()
         && let Some(descriptor) = descriptors.next()
     {
@@ -123,8 +140,12 @@ fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
 pub fn run_keeper(arguments: &[OsString]) -> ExitCode {
     let outcome = keep(arguments);
     process::kill_descendants(&[]);
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    process::note(&format!("{KEEPER_ARGUMENT} is for sengi's own use: {error}"));
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    process::note(&format!(
+        "{KEEPER_ARGUMENT} is for sengi's own use: {error}"
+    ));
     ExitCode::FAILURE
 }
 
@@ -142,7 +163,10 @@ fn keep(arguments: &[OsString]) -> io::Result<()> {
     let program = match start_program(arguments, stdin) {
         Ok(program) => Pid::from_child(&program),
         Err(error) => {
-            tell_owner(&control, error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error()));
+            tell_owner(
+                &control,
+                error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error()),
+            );
             return Ok(());
         }
     };
@@ -182,7 +206,9 @@ fn keep(arguments: &[OsString]) -> io::Result<()> {
 }
 
 fn start_program(arguments: &[OsString], stdin: OwnedFd) -> io::Result<Child> {
-    let [options, program, program_arguments @ ..] = arguments else { return Err(Errno::INVAL.into()) };
+    let [options, program, program_arguments @ ..] = arguments else {
+        return Err(Errno::INVAL.into());
+    };
     let options: KeeperOptions = serde_json::from_slice(options.as_encoded_bytes())?;
     let mut command = Command::new(program);
     command.args(program_arguments).stdin(stdin);

@@ -31,7 +31,10 @@ pub trait Key: ToOwned + 'static {
         thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let mut scratch = SCRATCH.take();
         let bytes = self.encode(&mut scratch);
-        let hash = hadoop_hash(1, &bytes[..Self::group_length(bytes).unwrap_or(bytes.len())]);
+        let hash = hadoop_hash(
+            1,
+            &bytes[..Self::group_length(bytes).unwrap_or(bytes.len())],
+        );
         SCRATCH.set(scratch);
         (hash & i32::MAX) as u32
     }
@@ -39,7 +42,9 @@ pub trait Key: ToOwned + 'static {
 
 #[inline]
 pub fn hadoop_hash(start: i32, bytes: &[u8]) -> i32 {
-    bytes.iter().fold(start, |hash, &byte| hash.wrapping_mul(31).wrapping_add(i32::from(byte as i8)))
+    bytes.iter().fold(start, |hash, &byte| {
+        hash.wrapping_mul(31).wrapping_add(i32::from(byte as i8))
+    })
 }
 
 /// A key for secondary sort. One call of `reduce` gets all the values of one `group`, sorted by `order`, and sees
@@ -265,7 +270,10 @@ mod tests {
     use super::*;
 
     fn assert_rising<K: Key + Clone + PartialEq + std::fmt::Debug>(keys: &[K]) {
-        let encoded: Vec<Vec<u8>> = keys.iter().map(|key| key.encode(&mut Vec::new()).to_vec()).collect();
+        let encoded: Vec<Vec<u8>> = keys
+            .iter()
+            .map(|key| key.encode(&mut Vec::new()).to_vec())
+            .collect();
         assert!(encoded.is_sorted_by(|a, b| a < b), "{keys:?}");
         for (key, bytes) in keys.iter().zip(&encoded) {
             assert_eq!(&*K::decode(bytes).unwrap(), key);
@@ -275,14 +283,32 @@ mod tests {
     #[test]
     fn encoded_keys_sort_as_the_keys_do() {
         assert_rising(&[i64::MIN, -1, 0, 1, i64::MAX]);
-        assert_rising(&[f64::NEG_INFINITY, -2.5, -1e-9, 0.0, 1e-9, 3.0, f64::INFINITY]);
+        assert_rising(&[
+            f64::NEG_INFINITY,
+            -2.5,
+            -1e-9,
+            0.0,
+            1e-9,
+            3.0,
+            f64::INFINITY,
+        ]);
         let pair = |text: &str, number: u8| (text.to_owned(), number);
-        assert_rising(&[pair("", 9), pair("a", 9), pair("a\0", 0), pair("a\x01", 0), pair("b", 0), pair("b", 1)]);
+        assert_rising(&[
+            pair("", 9),
+            pair("a", 9),
+            pair("a\0", 0),
+            pair("a\x01", 0),
+            pair("b", 0),
+            pair("b", 1),
+        ]);
         assert_rising(&["b", "ab", "a", ""].map(|text| (Reverse(text.to_owned()), 0u8)));
     }
 
     #[test]
     fn the_hash_is_hadoops() {
-        assert_eq!(["", "a", "hello", "é"].map(Key::hash_code), [1, 128, 127_791_473, (-1017 & i32::MAX) as u32]);
+        assert_eq!(
+            ["", "a", "hello", "é"].map(Key::hash_code),
+            [1, 128, 127_791_473, (-1017 & i32::MAX) as u32]
+        );
     }
 }

@@ -22,12 +22,14 @@ mod worker;
 
 pub use combiner::{Combine, Combiner, Fold};
 pub use driver::{Driver, main, run};
-pub use driver::{Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json};
+pub use driver::{
+    Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json,
+};
 pub use engine::{Merge, locate_partition};
 pub use formats::Codec;
 pub use formats::{
-    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput, Output, Parse, Planner,
-    RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
+    Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput,
+    Output, Parse, Planner, RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
 };
 pub use job::{Emit, Job};
 pub use keeper::{KEEPER_ARGUMENT, Keeper, KeeperOptions, run_keeper};
@@ -35,7 +37,8 @@ pub use key::{Grouped, Key, KeyPart};
 pub use local::{Tested, test};
 pub use request::Request;
 pub use sengi_dfs::{
-    FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings, Writer,
+    FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings,
+    Writer,
 };
 pub use side_files::{SideFile, download, make_work_folder, unpack};
 pub use stage::Registry;

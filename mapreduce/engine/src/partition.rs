@@ -20,7 +20,9 @@ pub struct HashChoice {
 
 impl HashChoice {
     pub fn enter(choice: PartitionHash) -> Self {
-        Self { previous: CURRENT.replace(choice) }
+        Self {
+            previous: CURRENT.replace(choice),
+        }
     }
 }
 

@@ -26,15 +26,26 @@ pub struct Request {
 
 impl Request {
     /// Inputs are files, folders or patterns. The output is a folder that does not exist yet.
-    pub fn new(job: impl Job, inputs: impl IntoIterator<Item = impl Into<String>>, output: impl Into<String>) -> Self {
+    pub fn new(
+        job: impl Job,
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+        output: impl Into<String>,
+    ) -> Self {
         let (inputs_so_far, settings, side_files) = Default::default();
-        Self { stage: Box::new(job), inputs: inputs_so_far, output: output.into(), settings, side_files }
-            .and_inputs(inputs)
+        Self {
+            stage: Box::new(job),
+            inputs: inputs_so_far,
+            output: output.into(),
+            settings,
+            side_files,
+        }
+        .and_inputs(inputs)
     }
 
     /// Adds the inputs for the next format of a [`Both`](crate::Both).
     pub fn and_inputs(mut self, inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.inputs.push(inputs.into_iter().map(Into::into).collect());
+        self.inputs
+            .push(inputs.into_iter().map(Into::into).collect());
         self
     }
 

@@ -23,8 +23,18 @@ pub trait Stage: Send {
     fn parameters(&self) -> Result<Vec<u8>>;
     fn loader(&self) -> Loader;
     fn splits(&self, planner: &Planner) -> Result<Vec<Split<RawSplit>>>;
-    fn run_map(self: Box<Self>, split: &[u8], task: &Task, store: Arc<dyn MapStore>) -> Result<Option<Arc<File>>>;
-    fn run_reduce(self: Box<Self>, task: &Task, shuffle: &mut dyn Shuffle, scratch: &Path) -> Result<()>;
+    fn run_map(
+        self: Box<Self>,
+        split: &[u8],
+        task: &Task,
+        store: Arc<dyn MapStore>,
+    ) -> Result<Option<Arc<File>>>;
+    fn run_reduce(
+        self: Box<Self>,
+        task: &Task,
+        shuffle: &mut dyn Shuffle,
+        scratch: &Path,
+    ) -> Result<()>;
 }
 
 impl<J: Job> Stage for J {
@@ -33,7 +43,8 @@ impl<J: Job> Stage for J {
     }
 
     fn parameters(&self) -> Result<Vec<u8>> {
-        Ok(serialise(self).map_err(|error| format!("the job {} cannot be serialised: {error}", J::NAME))?)
+        Ok(serialise(self)
+            .map_err(|error| format!("the job {} cannot be serialised: {error}", J::NAME))?)
     }
 
     fn loader(&self) -> Loader {
@@ -43,25 +54,52 @@ impl<J: Job> Stage for J {
     fn splits(&self, planner: &Planner) -> Result<Vec<Split<RawSplit>>> {
         let (splits, settings) = (J::Input::splits(planner)?, planner.settings);
         let packs = match settings.get(&COMBINE_INPUT) {
-            true => formats::pack(splits, settings.get(&SPLIT_MAX).unwrap_or(settings.get(&BLOCK_SIZE))),
+            true => formats::pack(
+                splits,
+                settings
+                    .get(&SPLIT_MAX)
+                    .unwrap_or(settings.get(&BLOCK_SIZE)),
+            ),
             false => splits.into_iter().map(formats::alone).collect(),
         };
         let erase = |pack: Split<Pack<_>>| {
             let bytes = serialise(&pack.raw)?;
             Ok(pack.map(|parts| {
-                let more = if parts.len() > 1 { format!(" and {} more", parts.len() - 1) } else { String::new() };
-                RawSplit { bytes, description: format!("{:?}{more}", parts[0].1) }
+                let more = if parts.len() > 1 {
+                    format!(" and {} more", parts.len() - 1)
+                } else {
+                    String::new()
+                };
+                RawSplit {
+                    bytes,
+                    description: format!("{:?}{more}", parts[0].1),
+                }
             }))
         };
         packs.into_iter().map(erase).collect()
     }
 
-    fn run_map(self: Box<Self>, split: &[u8], task: &Task, store: Arc<dyn MapStore>) -> Result<Option<Arc<File>>> {
+    fn run_map(
+        self: Box<Self>,
+        split: &[u8],
+        task: &Task,
+        store: Arc<dyn MapStore>,
+    ) -> Result<Option<Arc<File>>> {
         task.count(sengi_spec::counters::INPUT_SPLIT_BYTES, split.len() as u64);
-        engine::run_map(*self, rmp_serde::from_slice::<Pack<<J::Input as Input>::Split>>(split)?, task, store)
+        engine::run_map(
+            *self,
+            rmp_serde::from_slice::<Pack<<J::Input as Input>::Split>>(split)?,
+            task,
+            store,
+        )
     }
 
-    fn run_reduce(self: Box<Self>, task: &Task, shuffle: &mut dyn Shuffle, scratch: &Path) -> Result<()> {
+    fn run_reduce(
+        self: Box<Self>,
+        task: &Task,
+        shuffle: &mut dyn Shuffle,
+        scratch: &Path,
+    ) -> Result<()> {
         engine::run_reduce(*self, task, shuffle, scratch)
     }
 }
@@ -99,7 +137,9 @@ impl Registry {
     }
 
     pub(crate) fn load(&self, name: &str, parameters: &[u8]) -> Result<Box<dyn Stage>> {
-        let missing = || format!("the job {name} is not in the program's registry; add it with `Registry::with`");
+        let missing = || {
+            format!("the job {name} is not in the program's registry; add it with `Registry::with`")
+        };
         self.0.get(name).ok_or_else(missing)?(parameters)
     }
 }

@@ -35,15 +35,27 @@ impl Request {
         check_output_is_free(fs, &output)?;
         output_codec(&settings)?;
         side_files::check_all(&self.side_files, fs)?;
-        let mut splits = make_splits(&*self.stage, &Planner { fs, settings: &settings, paths: &self.inputs })?;
+        let mut splits = make_splits(
+            &*self.stage,
+            &Planner {
+                fs,
+                settings: &settings,
+                paths: &self.inputs,
+            },
+        )?;
         if splits.len() > MAP_LIMIT {
-            return Err(
-                error!(InvalidInput, "the input makes {} splits, and the limit is {MAP_LIMIT}", splits.len()).into()
-            );
+            return Err(error!(
+                InvalidInput,
+                "the input makes {} splits, and the limit is {MAP_LIMIT}",
+                splits.len()
+            )
+            .into());
         }
         splits.sort_by_key(|split| std::cmp::Reverse(split.length));
         let spec = JobSpec {
-            name: settings.get(&settings::JOB_NAME).unwrap_or_else(|| self.stage.name().to_owned()),
+            name: settings
+                .get(&settings::JOB_NAME)
+                .unwrap_or_else(|| self.stage.name().to_owned()),
             stage: self.stage.name().to_owned(),
             parameters: self.stage.parameters()?,
             settings: settings.values().clone(),
@@ -61,7 +73,14 @@ impl Request {
         }
         let (meta, descriptions) = Default::default();
         let (loader, side_files) = (self.stage.loader(), self.side_files);
-        let mut plan = Plan { spec, meta, raw: Staging::raw_header(), descriptions, loader, side_files };
+        let mut plan = Plan {
+            spec,
+            meta,
+            raw: Staging::raw_header(),
+            descriptions,
+            loader,
+            side_files,
+        };
         splits.into_iter().for_each(|split| plan.add(split));
         Ok(plan)
     }
@@ -69,9 +88,11 @@ impl Request {
 
 pub(crate) fn check_output_is_free(fs: &FileSystem, output: &str) -> Result<()> {
     match fs.find(output)? {
-        Some(_) => {
-            Err(error!(AlreadyExists, "Output directory {output} already exists; remove it or choose another").into())
-        }
+        Some(_) => Err(error!(
+            AlreadyExists,
+            "Output directory {output} already exists; remove it or choose another"
+        )
+        .into()),
         None => Ok(()),
     }
 }
@@ -87,16 +108,34 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    fn add(&mut self, Split { raw, length, places }: Split<RawSplit>) {
+    fn add(
+        &mut self,
+        Split {
+            raw,
+            length,
+            places,
+        }: Split<RawSplit>,
+    ) {
         let (hosts, racks) = places.into_iter().unzip();
         let (raw_offset, raw_length) = (self.raw.len() as u64, raw.bytes.len() as u64);
-        self.meta.splits.push(SplitMeta { length, hosts, racks, raw_offset, raw_length, identity: None });
+        self.meta.splits.push(SplitMeta {
+            length,
+            hosts,
+            racks,
+            raw_offset,
+            raw_length,
+            identity: None,
+        });
         self.raw.extend(raw.bytes);
         self.descriptions.push(raw.description);
     }
 
     pub fn raw_split(&self, index: usize) -> &[u8] {
-        let SplitMeta { raw_offset, raw_length, .. } = self.meta.splits[index];
+        let SplitMeta {
+            raw_offset,
+            raw_length,
+            ..
+        } = self.meta.splits[index];
         &self.raw[raw_offset as usize..][..raw_length as usize]
     }
 
@@ -114,7 +153,13 @@ impl Plan {
         let staged = self.stage(&for_staging(fs)?, &staging, ships_program);
         let staged = staged.and_then(|()| announce(new.job, self.spec.output_inode));
         // That deletes the staging folder.
-        staged.inspect_err(|_| drop(jobtracker.connection().call(KillJobRequest { job: new.job })))?;
+        staged.inspect_err(|_| {
+            drop(
+                jobtracker
+                    .connection()
+                    .call(KillJobRequest { job: new.job }),
+            )
+        })?;
         jobtracker.call(SubmitJobRequest { job: new.job })?;
         Ok(sengi_dfs::job_handle(Arc::new(jobtracker), new.job))
     }
@@ -122,20 +167,29 @@ impl Plan {
     fn stage(&mut self, fs: &FileSystem, staging: &Staging, ships_program: bool) -> Result<()> {
         self.spec.output_inode = InodeId(fs.create_dir(&staging.output())?.id);
         if ships_program {
-            self.spec.files.push(upload_program(fs, join(&staging.path, "program"))?);
+            self.spec
+                .files
+                .push(upload_program(fs, join(&staging.path, "program"))?);
         }
-        let shipped = parallel::map(self.side_files.iter().enumerate().collect(), 4, |(number, file)| {
-            ship(fs, file, &join(&staging.path, &format!("file-{number}-")))
-        });
-        self.spec.files.extend(shipped.into_iter().collect::<Result<Vec<_>>>()?);
+        let shipped = parallel::map(
+            self.side_files.iter().enumerate().collect(),
+            4,
+            |(number, file)| ship(fs, file, &join(&staging.path, &format!("file-{number}-"))),
+        );
+        self.spec
+            .files
+            .extend(shipped.into_iter().collect::<Result<Vec<_>>>()?);
         let (spec, meta, raw) = (
             || staging.write_spec(fs, &self.spec),
             || staging.write_meta(fs, &self.meta),
             || staging.write_raw(fs, &self.raw),
         );
         let temporary = || fs.create_dir(&join(&staging.output(), TEMPORARY)).map(drop);
-        let steps: Vec<&(dyn Fn() -> sengi_base::Result<()> + Sync)> = vec![&spec, &meta, &raw, &temporary];
-        Ok(parallel::map(steps, 4, |step| step()).into_iter().collect::<sengi_base::Result<()>>()?)
+        let steps: Vec<&(dyn Fn() -> sengi_base::Result<()> + Sync)> =
+            vec![&spec, &meta, &raw, &temporary];
+        Ok(parallel::map(steps, 4, |step| step())
+            .into_iter()
+            .collect::<sengi_base::Result<()>>()?)
     }
 }
 
@@ -143,13 +197,21 @@ impl Plan {
 pub(crate) fn for_staging(fs: &FileSystem) -> Result<FileSystem> {
     let (cluster, mut settings) = (fs.cluster()?, Settings::default());
     settings.set(settings::BLOCK_SIZE.name, "128m")?;
-    settings.set(settings::REPLICATION.name, cluster.settings().get(&settings::REPLICATION).max(3))?;
+    settings.set(
+        settings::REPLICATION.name,
+        cluster.settings().get(&settings::REPLICATION).max(3),
+    )?;
     Ok(cluster.with_settings(&settings).into())
 }
 
 pub(crate) fn upload_program(fs: &FileSystem, path: String) -> Result<ShippedFile> {
     let fingerprint = upload(fs, linux::own_executable(), &path)?;
-    Ok(ShippedFile { role: Role::Program.into(), path, link: "program".to_owned(), fingerprint })
+    Ok(ShippedFile {
+        role: Role::Program.into(),
+        path,
+        link: "program".to_owned(),
+        fingerprint,
+    })
 }
 
 /// A file that is on the cluster already is used where it lies.
@@ -160,11 +222,20 @@ fn ship(fs: &FileSystem, file: &SideFile, prefix: &str) -> Result<ShippedFile> {
     if holder.cluster().is_ok() {
         path = source.path;
     } else if source.is_directory {
-        Copier { direct: true, ..Copier::new(&holder, fs) }.copy(source, &path)?;
+        Copier {
+            direct: true,
+            ..Copier::new(&holder, fs)
+        }
+        .copy(source, &path)?;
     } else {
         fingerprint = upload(fs, Path::new(&source.path), &path)?;
     }
-    Ok(ShippedFile { role: file.role.into(), path, link: file.link.clone(), fingerprint })
+    Ok(ShippedFile {
+        role: file.role.into(),
+        path,
+        link: file.link.clone(),
+        fingerprint,
+    })
 }
 
 /// Copies a local file, and returns the hash of its content.
@@ -176,8 +247,12 @@ fn upload(fs: &FileSystem, local: &Path, path: &str) -> Result<String> {
 }
 
 pub(crate) fn copy_and_hash(local: &Path, target: &mut dyn std::io::Write) -> Result<String> {
-    let mut source = std::io::BufReader::with_capacity(1 << 20, std::fs::File::open(local).context(local.display())?);
+    let mut source = std::io::BufReader::with_capacity(
+        1 << 20,
+        std::fs::File::open(local).context(local.display())?,
+    );
     let mut digest = blake3::Hasher::new();
-    sengi_dfs::pour(&mut source, target, |bytes| _ = digest.update(bytes)).context(local.display())?;
+    sengi_dfs::pour(&mut source, target, |bytes| _ = digest.update(bytes))
+        .context(local.display())?;
     Ok(digest.finalize().to_string())
 }

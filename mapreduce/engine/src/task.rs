@@ -86,8 +86,16 @@ pub struct Task(Arc<Shared>);
 
 impl Task {
     pub(crate) fn new(setup: TaskSetup) -> Self {
-        let (position, stored_position, is_stopped, is_output_shared, pulse, records_read, output_files, notes) =
-            Default::default();
+        let (
+            position,
+            stored_position,
+            is_stopped,
+            is_output_shared,
+            pulse,
+            records_read,
+            output_files,
+            notes,
+        ) = Default::default();
         Self(Arc::new(Shared {
             setup,
             position,
@@ -139,10 +147,16 @@ impl Task {
 
     /// The counter of this name, which starts at 0.
     pub fn counter(&self, group: &str, name: &str) -> Counter {
-        let mut key = (text::abridge(group, NAME_LIMIT).into_owned(), text::abridge(name, NAME_LIMIT).into_owned());
+        let mut key = (
+            text::abridge(group, NAME_LIMIT).into_owned(),
+            text::abridge(name, NAME_LIMIT).into_owned(),
+        );
         let counters = &mut self.0.notes.lock().counters;
         if counters.len() >= COUNTER_LIMIT && !counters.contains_key(&key) {
-            key = ("sengi".to_owned(), format!("Counters past the first {COUNTER_LIMIT}"));
+            key = (
+                "sengi".to_owned(),
+                format!("Counters past the first {COUNTER_LIMIT}"),
+            );
         }
         counters.entry(key).or_default().clone()
     }
@@ -165,7 +179,11 @@ impl Task {
         self.reach(start);
         self.reach_stored(0);
         if notes.first_input.is_none() {
-            notes.first_input = Some(FileRange { path: path.to_owned(), start, length });
+            notes.first_input = Some(FileRange {
+                path: path.to_owned(),
+                start,
+                length,
+            });
             drop(notes);
             (self.0.setup.on_first_input)(self.report());
         }
@@ -180,24 +198,36 @@ impl Task {
     /// For an output format: the name that Hadoop gives this task's file, such as `part-r-00003`.
     pub fn part_name(&self) -> String {
         let kind = if self.is_map() { "m-" } else { "r-" };
-        format!("part-{}{:05}", if self.setting(&NEW_API) { kind } else { "" }, self.index())
+        format!(
+            "part-{}{:05}",
+            if self.setting(&NEW_API) { kind } else { "" },
+            self.index()
+        )
     }
 
     /// For an output format: makes a file that appears in the job's output if this attempt is the one that counts.
     pub fn create_output(&self, name: &str) -> Result<Writer> {
-        let TaskSetup { fs, output_folder, .. } = &self.0.setup;
+        let TaskSetup {
+            fs, output_folder, ..
+        } = &self.0.setup;
         if name.contains('/') || matches!(name, "" | "." | "..") {
             return Err(format!("{name:?} is not a name for an output file").into());
         }
-        if self.0.output_files.fetch_add(1, Relaxed) == 0 && !self.0.is_output_shared.load(Relaxed) {
+        if self.0.output_files.fetch_add(1, Relaxed) == 0 && !self.0.is_output_shared.load(Relaxed)
+        {
             fs.create_dir(output_folder)?;
         }
-        Ok(fs.create_with(&join(output_folder, name), &CreateOptions::default().parents(false))?)
+        Ok(fs.create_with(
+            &join(output_folder, name),
+            &CreateOptions::default().parents(false),
+        )?)
     }
 
     /// Makes the attempt's output folder, and returns a URI under which other programs can write there.
     pub(crate) fn share_output_folder(&self) -> Result<String> {
-        let TaskSetup { fs, output_folder, .. } = &self.0.setup;
+        let TaskSetup {
+            fs, output_folder, ..
+        } = &self.0.setup;
         if !self.0.is_output_shared.swap(true, Relaxed) && self.0.output_files.load(Relaxed) == 0 {
             fs.create_dir(output_folder)?;
         }
@@ -206,7 +236,10 @@ impl Task {
 
     pub(crate) fn recount_outputs(&self) -> Result<()> {
         if self.0.is_output_shared.load(Relaxed) {
-            self.0.output_files.store(self.fs().list(&self.0.setup.output_folder)?.len() as u32, Relaxed);
+            self.0.output_files.store(
+                self.fs().list(&self.0.setup.output_folder)?.len() as u32,
+                Relaxed,
+            );
         }
         Ok(())
     }
@@ -227,7 +260,11 @@ impl Task {
     }
 
     pub(crate) fn check_not_stopped(&self) -> Result<()> {
-        if self.0.is_stopped.load(Relaxed) { Err("its job had ended".into()) } else { Ok(()) }
+        if self.0.is_stopped.load(Relaxed) {
+            Err("its job had ended".into())
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn attempt(&self) -> AttemptId {
@@ -265,21 +302,40 @@ impl Task {
 
     /// Changes whenever the task does anything.
     pub(crate) fn activity(&self) -> impl PartialEq + use<> {
-        let counted = self.0.notes.lock().counters.values().fold(0i64, |sum, it| sum.wrapping_add(it.0.load(Relaxed)));
-        let Shared { position, stored_position, pulse, records_read, .. } = &*self.0;
-        ([position, stored_position, pulse, records_read].map(|it| it.load(Relaxed)), counted)
+        let counted = self
+            .0
+            .notes
+            .lock()
+            .counters
+            .values()
+            .fold(0i64, |sum, it| sum.wrapping_add(it.0.load(Relaxed)));
+        let Shared {
+            position,
+            stored_position,
+            pulse,
+            records_read,
+            ..
+        } = &*self.0;
+        (
+            [position, stored_position, pulse, records_read].map(|it| it.load(Relaxed)),
+            counted,
+        )
     }
 
     pub(crate) fn report(&self) -> AttemptReport {
         let (notes, position) = (self.0.notes.lock(), self.0.position.load(Relaxed));
         let stored = Some(self.0.stored_position.load(Relaxed)).filter(|&bytes| bytes > 0);
-        let within_step = stored.unwrap_or(position.saturating_sub(notes.span.0)) as f32 / notes.span.1.max(1) as f32;
+        let within_step = stored.unwrap_or(position.saturating_sub(notes.span.0)) as f32
+            / notes.span.1.max(1) as f32;
         AttemptReport {
             attempt: self.0.setup.attempt,
             progress: notes.step.0 + notes.step.1 * within_step.min(1.0),
             message: notes.status.clone(),
             split: notes.first_input.clone(),
-            position: notes.current_file.as_ref().map(|file| format!("{file} at offset {position}")),
+            position: notes
+                .current_file
+                .as_ref()
+                .map(|file| format!("{file} at offset {position}")),
             output_files: self.0.output_files.load(Relaxed),
             ..AttemptReport::default()
         }
@@ -287,8 +343,12 @@ impl Task {
 
     pub(crate) fn counters(&self) -> Vec<jobs::Counter> {
         let notes = self.0.notes.lock();
-        let counters =
-            notes.counters.iter().map(|((group, name), it)| (group.clone(), name.clone(), it.0.load(Relaxed)));
-        counters.map(|(group, name, value)| jobs::Counter { group, name, value }).collect()
+        let counters = notes
+            .counters
+            .iter()
+            .map(|((group, name), it)| (group.clone(), name.clone(), it.0.load(Relaxed)));
+        counters
+            .map(|(group, name, value)| jobs::Counter { group, name, value })
+            .collect()
     }
 }

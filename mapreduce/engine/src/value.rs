@@ -61,7 +61,11 @@ pub struct Values<'a, V: ?Sized> {
 
 impl<'a, V: ?Sized> Values<'a, V> {
     pub(crate) fn new(group: Group<'a>, task: &'a Task) -> Self {
-        Self { group, task, value: PhantomData }
+        Self {
+            group,
+            task,
+            value: PhantomData,
+        }
     }
 
     /// The running task, for counters, settings and status.
@@ -76,7 +80,12 @@ impl<V: DeserializeOwned> Iterator for Values<'_, V> {
     #[inline]
     fn next(&mut self) -> Option<V> {
         let decoded = rmp_serde::from_slice(self.group.next_value()?);
-        decoded.map_err(|error| self.group.fail(format!("a value cannot be deserialised: {error}").into())).ok()
+        decoded
+            .map_err(|error| {
+                self.group
+                    .fail(format!("a value cannot be deserialised: {error}").into())
+            })
+            .ok()
     }
 }
 

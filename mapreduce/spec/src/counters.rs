@@ -23,7 +23,8 @@ pub const CPU_TIME: Name = (FRAMEWORK, "CPU time spent (ms)");
 pub const BYTES_READ: Name = ("File Input Format Counters ", "Bytes Read");
 pub const BYTES_WRITTEN: Name = ("File Output Format Counters ", "Bytes Written");
 pub const FILE_SYSTEM_BYTES_READ: Name = ("File System Counters", "HDFS: Number of bytes read");
-pub const FILE_SYSTEM_BYTES_WRITTEN: Name = ("File System Counters", "HDFS: Number of bytes written");
+pub const FILE_SYSTEM_BYTES_WRITTEN: Name =
+    ("File System Counters", "HDFS: Number of bytes written");
 
 pub const CACHED_SPLITS: Name = ("sengi", "Splits read from memory");
 pub const EMPTY_REDUCERS: Name = ("sengi", "Reducers without input");

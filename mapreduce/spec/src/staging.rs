@@ -26,9 +26,30 @@ const META_FILE_LIMIT: u64 = 256 << 20;
 /// The most hosts and racks that a job's splits may name, all together.
 const PLACE_LIMIT: usize = 10 * MAP_LIMIT;
 
-const SPEC: (&str, Format) = ("job.spec", Format { name: "staged job", magic: *b"SENGIJOB", version: 1 });
-const META: (&str, Format) = ("job.splitmetainfo", Format { name: "split list", magic: *b"SENGISPM", version: 1 });
-const RAW: (&str, Format) = ("job.split", Format { name: "raw split file", magic: *b"SENGISPR", version: 1 });
+const SPEC: (&str, Format) = (
+    "job.spec",
+    Format {
+        name: "staged job",
+        magic: *b"SENGIJOB",
+        version: 1,
+    },
+);
+const META: (&str, Format) = (
+    "job.splitmetainfo",
+    Format {
+        name: "split list",
+        magic: *b"SENGISPM",
+        version: 1,
+    },
+);
+const RAW: (&str, Format) = (
+    "job.split",
+    Format {
+        name: "raw split file",
+        magic: *b"SENGISPR",
+        version: 1,
+    },
+);
 
 pub struct Staging {
     pub path: String,
@@ -36,7 +57,9 @@ pub struct Staging {
 
 impl Staging {
     pub fn of(job: JobId) -> Self {
-        Self { path: join(STAGING_ROOT, &job.to_string()) }
+        Self {
+            path: join(STAGING_ROOT, &job.to_string()),
+        }
     }
 
     /// The folder that the setup task moves to the job's output path.
@@ -45,11 +68,17 @@ impl Staging {
     }
 
     pub fn write_spec(&self, fs: &FileSystem, spec: &JobSpec) -> Result<()> {
-        fs.write(&join(&self.path, SPEC.0), &SPEC.1.wrap(&spec.encode_to_vec()))
+        fs.write(
+            &join(&self.path, SPEC.0),
+            &SPEC.1.wrap(&spec.encode_to_vec()),
+        )
     }
 
     pub fn write_meta(&self, fs: &FileSystem, splits: &SplitMetaList) -> Result<()> {
-        fs.write(&join(&self.path, META.0), &META.1.wrap(&splits.encode_to_vec()))
+        fs.write(
+            &join(&self.path, META.0),
+            &META.1.wrap(&splits.encode_to_vec()),
+        )
     }
 
     /// The start of the raw split file. Each split's bytes follow where its meta info says.
@@ -63,7 +92,9 @@ impl Staging {
 
     pub fn read_spec(&self, fs: &FileSystem) -> Result<JobSpec> {
         let body = self.read(fs, SPEC, SPEC_FILE_LIMIT)?;
-        JobSpec::decode(&body[..]).map_err(stored::undecodable).context(join(&self.path, SPEC.0))
+        JobSpec::decode(&body[..])
+            .map_err(stored::undecodable)
+            .context(join(&self.path, SPEC.0))
     }
 
     /// The file is the user's, so it is not taken to hold what the spec says.
@@ -111,14 +142,20 @@ fn decode_splits(mut body: &[u8], maps: usize) -> Result<Vec<SplitMeta>> {
         splits.push(split);
     }
     if splits.len() != maps || !body.is_empty() {
-        fail!(InvalidInput, "it does not have one split for each of {maps} maps");
+        fail!(
+            InvalidInput,
+            "it does not have one split for each of {maps} maps"
+        );
     }
     Ok(splits)
 }
 
 pub fn check_link(link: &str) -> Result<()> {
     if link.contains(['/', '\0']) || matches!(link, "" | "." | "..") {
-        fail!(InvalidInput, "{link:?} is not a name for a file in a task's folder; give one after #");
+        fail!(
+            InvalidInput,
+            "{link:?} is not a name for a file in a task's folder; give one after #"
+        );
     }
     Ok(())
 }

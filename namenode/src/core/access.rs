@@ -29,12 +29,18 @@ impl User {
 
 impl Core {
     pub(super) fn is_superuser(&self, user: &User) -> bool {
-        !self.rules.check_permissions || user.name == self.rules.superuser || user.is_in(&self.rules.supergroup)
+        !self.rules.check_permissions
+            || user.name == self.rules.superuser
+            || user.is_in(&self.rules.supergroup)
     }
 
     pub fn check_superuser(&self, user: &User) -> Result<()> {
         if !self.is_superuser(user) {
-            fail!(PermissionDenied, "Permission denied: only the superuser, {}, may do this", self.rules.superuser);
+            fail!(
+                PermissionDenied,
+                "Permission denied: only the superuser, {}, may do this",
+                self.rules.superuser
+            );
         }
         Ok(())
     }
@@ -46,11 +52,24 @@ impl Core {
         let tree = self.namespace.tree();
         let inode = tree.get(id)?;
         let ownership = tree.ownership(inode);
-        let shift = if ownership.owner == user.name { 6 } else { 3 * u16::from(user.is_in(&ownership.group)) };
+        let shift = if ownership.owner == user.name {
+            6
+        } else {
+            3 * u16::from(user.is_in(&ownership.group))
+        };
         if (inode.mode >> shift) & wanted == wanted {
             return Ok(());
         }
-        let access = ["NONE", "EXECUTE", "WRITE", "WRITE_EXECUTE", "READ", "READ_EXECUTE", "READ_WRITE", "ALL"];
+        let access = [
+            "NONE",
+            "EXECUTE",
+            "WRITE",
+            "WRITE_EXECUTE",
+            "READ",
+            "READ_EXECUTE",
+            "READ_WRITE",
+            "ALL",
+        ];
         fail!(
             PermissionDenied,
             "Permission denied: user={}, access={}, inode=\"{}\":{}:{}:{}",
@@ -66,7 +85,12 @@ impl Core {
     pub(super) fn check_owner(&self, user: &User, id: InodeId) -> Result<()> {
         let tree = self.namespace.tree();
         if !self.is_superuser(user) && tree.ownership(tree.get(id)?).owner != user.name {
-            fail!(PermissionDenied, "Permission denied: user={} is not the owner of {}", user.name, tree.path(id));
+            fail!(
+                PermissionDenied,
+                "Permission denied: user={} is not the owner of {}",
+                user.name,
+                tree.path(id)
+            );
         }
         Ok(())
     }
@@ -77,7 +101,9 @@ impl Core {
             fail!(InvalidInput, "/: the root cannot be removed or renamed");
         };
         self.check_access(user, parent, WRITE)?;
-        if self.namespace.tree().get(parent)?.mode & STICKY != 0 && self.check_owner(user, parent).is_err() {
+        if self.namespace.tree().get(parent)?.mode & STICKY != 0
+            && self.check_owner(user, parent).is_err()
+        {
             self.check_owner(user, id)?;
         }
         Ok(())

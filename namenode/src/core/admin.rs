@@ -15,7 +15,12 @@ impl Core {
         Ok(fs::Cluster {
             id: self.cluster_id().to_owned(),
             settings: self.settings.values().clone(),
-            jobtracker: self.namespace.live_jobs().lease.as_ref().map(|lease| lease.address.clone()),
+            jobtracker: self
+                .namespace
+                .live_jobs()
+                .lease
+                .as_ref()
+                .map(|lease| lease.address.clone()),
             safe_mode: self.safe_mode(),
             safe_mode_is_passing: self.safe_mode_is_passing(),
             connected_nodes: connected.map(|node| node.info.name.clone()).collect(),
@@ -23,7 +28,9 @@ impl Core {
     }
 
     pub(super) fn staying_nodes(&self) -> impl Iterator<Item = &DataNode> + Clone {
-        self.nodes.iter().filter(|node| self.is_responsive(node) && !self.is_draining(node))
+        self.nodes
+            .iter()
+            .filter(|node| self.is_responsive(node) && !self.is_draining(node))
     }
 
     pub fn set_safe_mode(&mut self, user: &User, request: fs::SetSafeModeRequest) -> Result<Done> {
@@ -49,12 +56,21 @@ impl Core {
         let name = request.node.as_str();
         let is_registered = self.nodes.iter().any(|node| node.info.name == name);
         if !is_registered && !self.namespace.header().draining.contains(name) {
-            fail!(NotFound, "no DataNode is called {name}; `sengi admin report` lists them");
+            fail!(
+                NotFound,
+                "no DataNode is called {name}; `sengi admin report` lists them"
+            );
         }
         if !request.cancel && self.staying_nodes().all(|node| node.info.name == name) {
-            fail!(InvalidInput, "{name} cannot be decommissioned: no other DataNode could take its blocks");
+            fail!(
+                InvalidInput,
+                "{name} cannot be decommissioned: no other DataNode could take its blocks"
+            );
         }
-        self.commit(Edit::SetDraining { node: name.into(), draining: !request.cancel });
+        self.commit(Edit::SetDraining {
+            node: name.into(),
+            draining: !request.cancel,
+        });
         self.review_all();
         self.repair();
         Ok(())
@@ -67,7 +83,9 @@ impl Core {
         survey: &mut Survey,
     ) -> Result<Option<fs::Count>> {
         self.check_superuser(user)?;
-        let Some(orphans) = self.count_orphans(survey) else { return Ok(None) };
+        let Some(orphans) = self.count_orphans(survey) else {
+            return Ok(None);
+        };
         self.at_most_once(user, |core| {
             let below = BlockId(core.next_serial());
             core.commit(Edit::DisownOrphans { below });

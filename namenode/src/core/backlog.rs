@@ -30,7 +30,13 @@ pub struct Backlog {
 
 impl Core {
     pub fn has_backlog(&self) -> bool {
-        let Backlog { unconfirmed, next_shard, unreviewed, stuck, .. } = &self.backlog;
+        let Backlog {
+            unconfirmed,
+            next_shard,
+            unreviewed,
+            stuck,
+            ..
+        } = &self.backlog;
         !unconfirmed.is_empty()
             || next_shard.is_some()
             || !unreviewed.is_empty()
@@ -39,8 +45,14 @@ impl Core {
     }
 
     fn can_delete_more(&self) -> bool {
-        let has_more = self.namespace.tree().detached().next().is_some() || !self.backlog.disowned.is_empty();
-        has_more && self.safe_mode().is_none() && self.nodes.iter().all(|node| node.orders.len() < ORDER_LIMIT)
+        let has_more =
+            self.namespace.tree().detached().next().is_some() || !self.backlog.disowned.is_empty();
+        has_more
+            && self.safe_mode().is_none()
+            && self
+                .nodes
+                .iter()
+                .all(|node| node.orders.len() < ORDER_LIMIT)
     }
 
     /// Does a slice of each kind of work.
@@ -86,10 +98,19 @@ impl Core {
     fn forget_unconfirmed_replicas(&mut self) {
         let mut budget = SLICE;
         while let Some((id, next)) = self.backlog.unconfirmed.pop_first() {
-            let registration = self.nodes.get(id).filter(|node| !node.dead).map(|node| node.registration);
+            let registration = self
+                .nodes
+                .get(id)
+                .filter(|node| !node.dead)
+                .map(|node| node.registration);
             let blocks: Vec<BlockId> = self.replicas.held_from(id, next).take(budget + 1).collect();
             for &block in blocks.iter().take(budget) {
-                if self.replicas.on(block, id).map(|replica| replica.registration) != registration {
+                if self
+                    .replicas
+                    .on(block, id)
+                    .map(|replica| replica.registration)
+                    != registration
+                {
                     self.forget_replica(block, id);
                 }
             }
@@ -110,7 +131,9 @@ impl Core {
 
     fn delete_some(&mut self) {
         if self.namespace.tree().detached().next().is_some() {
-            self.commit(Edit::Reclaim { budget: SLICE as u32 });
+            self.commit(Edit::Reclaim {
+                budget: SLICE as u32,
+            });
         }
         let mut budget = SLICE;
         while budget > 0

@@ -13,13 +13,20 @@ use crate::namespace::{Attributes, Edit, Ownership};
 
 pub fn check_replication(replication: u32) -> Result<u16> {
     if !(1..=MAX_REPLICATION).contains(&replication) {
-        fail!(InvalidInput, "replication must be from 1 to {MAX_REPLICATION}, not {replication}");
+        fail!(
+            InvalidInput,
+            "replication must be from 1 to {MAX_REPLICATION}, not {replication}"
+        );
     }
     Ok(replication as u16)
 }
 
 impl Core {
-    pub fn make_directory(&mut self, user: &User, request: fs::MakeDirectoryRequest) -> Result<fs::Entry> {
+    pub fn make_directory(
+        &mut self,
+        user: &User,
+        request: fs::MakeDirectoryRequest,
+    ) -> Result<fs::Entry> {
         let folder = self.once(user, |core| {
             let mode = check_mode(request.mode)?;
             let target = core.resolve(user, &request.path)?;
@@ -37,13 +44,26 @@ impl Core {
 
     pub fn rename(&mut self, user: &User, request: fs::RenameRequest) -> Result<Done> {
         self.once(user, |core| {
-            let fs::RenameRequest { from, to, overwrite, into_folder } = &request;
+            let fs::RenameRequest {
+                from,
+                to,
+                overwrite,
+                into_folder,
+            } = &request;
             let source = core.resolve(user, from)?;
             let inode = source.require()?;
             core.check_unlink(user, inode)?;
             let tree = core.namespace.tree();
-            let is_folder = *into_folder && core.resolve(user, to)?.existing().is_some_and(|id| tree.is_folder(id));
-            let to = &if is_folder { format!("{to}/{}", tree.get(inode)?.name) } else { to.clone() };
+            let is_folder = *into_folder
+                && core
+                    .resolve(user, to)?
+                    .existing()
+                    .is_some_and(|id| tree.is_folder(id));
+            let to = &if is_folder {
+                format!("{to}/{}", tree.get(inode)?.name)
+            } else {
+                to.clone()
+            };
             let target = core.resolve(user, to)?;
             if target.existing() == Some(inode) {
                 if *into_folder {
@@ -59,7 +79,10 @@ impl Core {
             let (parent, name) = match (target.existing(), target.missing.split_last()) {
                 (_, Some((name, above))) => {
                     core.check_creatable(user, &target, above.len(), false)?;
-                    (core.make_folders(user, &target, above.len(), 0o755)?, (*name).into())
+                    (
+                        core.make_folders(user, &target, above.len(), 0o755)?,
+                        (*name).into(),
+                    )
                 }
                 (Some(old), _) if *overwrite => {
                     core.check_replaceable(user, inode, old, to)?;
@@ -69,7 +92,12 @@ impl Core {
                 }
                 _ => fail!(AlreadyExists, "{to}: File exists"),
             };
-            core.commit(Edit::Rename { inode, parent, name, time_ms });
+            core.commit(Edit::Rename {
+                inode,
+                parent,
+                name,
+                time_ms,
+            });
             Ok(inode)
         })?;
         Ok(Done {})
@@ -80,7 +108,9 @@ impl Core {
         match (tree.get(new)?.children(), tree.get(old)?.children()) {
             (None, Some(_)) => fail!(IsADirectory, "{path}: Is a directory"),
             (Some(_), None) => fail!(NotADirectory, "{path}: Is not a directory"),
-            (_, Some(children)) if children.len() > 0 => fail!(DirectoryNotEmpty, "{path}: Directory is not empty"),
+            (_, Some(children)) if children.len() > 0 => {
+                fail!(DirectoryNotEmpty, "{path}: Directory is not empty")
+            }
             _ => self.check_unlink(user, old),
         }
     }
@@ -94,19 +124,32 @@ impl Core {
                 core.check_access(user, source, super::access::READ)?;
                 core.check_unlink(user, source)?;
                 let tree = core.namespace.tree();
-                if !seen.insert(source) || tree.file(source)?.block_size() > tree.file(to)?.block_size() {
-                    fail!(InvalidInput, "{path} is named twice, or has larger blocks than {}", request.target);
+                if !seen.insert(source)
+                    || tree.file(source)?.block_size() > tree.file(to)?.block_size()
+                {
+                    fail!(
+                        InvalidInput,
+                        "{path} is named twice, or has larger blocks than {}",
+                        request.target
+                    );
                 }
                 sources.push(source);
             }
             let blocks: usize = seen.iter().map(|&file| core.block_count(file)).sum();
             if blocks > FILE_BLOCK_LIMIT {
-                fail!(InvalidInput, "{}: a file has at most {FILE_BLOCK_LIMIT} blocks", request.target);
+                fail!(
+                    InvalidInput,
+                    "{}: a file has at most {FILE_BLOCK_LIMIT} blocks",
+                    request.target
+                );
             }
             let time_ms = core.now.wall_ms;
             for from in sources {
                 core.commit(Edit::MoveBlocks { from, to, time_ms });
-                core.commit(Edit::Delete { inode: from, time_ms });
+                core.commit(Edit::Delete {
+                    inode: from,
+                    time_ms,
+                });
             }
             core.review_many(core.namespace.tree().file(to)?.blocks.to_vec());
             Ok(to)
@@ -114,7 +157,11 @@ impl Core {
         Ok(Done {})
     }
 
-    pub fn set_attributes(&mut self, user: &User, request: fs::SetAttributesRequest) -> Result<Done> {
+    pub fn set_attributes(
+        &mut self,
+        user: &User,
+        request: fs::SetAttributesRequest,
+    ) -> Result<Done> {
         self.at_most_once(user, |core| core.change_attributes(user, &request))
     }
 
@@ -122,7 +169,12 @@ impl Core {
         let inode = self.find(user, &request.path)?;
         let attributes = Attributes {
             mode: request.mode.map(check_mode).transpose()?,
-            ownership: self.new_ownership(user, inode, request.owner.as_deref(), request.group.as_deref())?,
+            ownership: self.new_ownership(
+                user,
+                inode,
+                request.owner.as_deref(),
+                request.group.as_deref(),
+            )?,
             modified_ms: request.modified_ms,
             accessed_ms: request.accessed_ms,
             replication: request.replication.map(check_replication).transpose()?,
@@ -152,7 +204,10 @@ impl Core {
         if owner.is_none() && group.is_none() {
             return Ok(None);
         }
-        let old = self.namespace.tree().ownership(self.namespace.tree().get(inode)?);
+        let old = self
+            .namespace
+            .tree()
+            .ownership(self.namespace.tree().get(inode)?);
         let (owner, group) = (owner.unwrap_or(&old.owner), group.unwrap_or(&old.group));
         check_name("user", owner)?;
         check_name("group", group)?;
@@ -160,8 +215,15 @@ impl Core {
             self.check_superuser(user)?;
         }
         if group != old.group && !user.is_in(group) && !self.is_superuser(user) {
-            fail!(PermissionDenied, "Permission denied: user={} does not belong to {group}", user.name);
+            fail!(
+                PermissionDenied,
+                "Permission denied: user={} does not belong to {group}",
+                user.name
+            );
         }
-        Ok(Some(Ownership { owner: owner.into(), group: group.into() }))
+        Ok(Some(Ownership {
+            owner: owner.into(),
+            group: group.into(),
+        }))
     }
 }

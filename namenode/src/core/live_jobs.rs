@@ -44,7 +44,11 @@ pub struct Presence {
 
 impl Core {
     /// Only edits that lead to no deletion are made here, so safe mode need not have ended.
-    pub fn acquire_jobtracker_lease(&mut self, user: &User, request: wire::AcquireLeaseRequest) -> Result<wire::Lease> {
+    pub fn acquire_jobtracker_lease(
+        &mut self,
+        user: &User,
+        request: wire::AcquireLeaseRequest,
+    ) -> Result<wire::Lease> {
         self.check_superuser(user)?;
         if self.behind.is_some() {
             self.check_writable()?;
@@ -61,23 +65,49 @@ impl Core {
             self.claim_staging_root(user)?;
         }
         let epoch = self.last_edit() + 1;
-        tracing::info!(address = request.address, epoch, "a JobTracker has taken the lease");
-        let lease = JobTrackerLease { epoch, address: request.address, store: request.store, start_ms };
+        tracing::info!(
+            address = request.address,
+            epoch,
+            "a JobTracker has taken the lease"
+        );
+        let lease = JobTrackerLease {
+            epoch,
+            address: request.address,
+            store: request.store,
+            start_ms,
+        };
         self.commit(Edit::GrantJobTrackerLease(lease));
-        self.jobtracker = Presence { last_heard: self.now.uptime, is_connected: true };
-        let jobs = self.namespace.live_jobs().jobs.iter().map(|(&job, record)| wire::LiveJob {
-            job,
-            user: record.user.to_string(),
-            outline: record.outline.clone(),
-            earlier_runs: record.earlier_runs,
-            verdict: record.verdict.clone(),
-        });
-        Ok(wire::Lease { epoch, start_ms, jobs: jobs.collect(), news: self.jobtracker_news() })
+        self.jobtracker = Presence {
+            last_heard: self.now.uptime,
+            is_connected: true,
+        };
+        let jobs = self
+            .namespace
+            .live_jobs()
+            .jobs
+            .iter()
+            .map(|(&job, record)| wire::LiveJob {
+                job,
+                user: record.user.to_string(),
+                outline: record.outline.clone(),
+                earlier_runs: record.earlier_runs,
+                verdict: record.verdict.clone(),
+            });
+        Ok(wire::Lease {
+            epoch,
+            start_ms,
+            jobs: jobs.collect(),
+            news: self.jobtracker_news(),
+        })
     }
 
     /// The holder's own successor need not wait. Any other JobTracker lacks the job store, so it gives the holder as
     /// long to come back as a worker would get.
-    fn check_holder_is_gone(&self, lease: &JobTrackerLease, claim: &wire::AcquireLeaseRequest) -> Result<()> {
+    fn check_holder_is_gone(
+        &self,
+        lease: &JobTrackerLease,
+        claim: &wire::AcquireLeaseRequest,
+    ) -> Result<()> {
         let has_its_port = claim.address == lease.address;
         let silence = self.now.uptime.saturating_sub(self.jobtracker.last_heard);
         let is_answering = self.jobtracker.is_connected
@@ -92,20 +122,37 @@ impl Core {
 
     /// Makes records for the jobs that format version 1 has accepted. Only the superuser's marks count.
     fn adopt_marked_jobs(&mut self) -> Result<()> {
-        let Ok(root) = self.find(&self.superuser(), STAGING_ROOT) else { return Ok(()) };
+        let Ok(root) = self.find(&self.superuser(), STAGING_ROOT) else {
+            return Ok(());
+        };
         let tree = self.namespace.tree();
         let mut edits = Vec::new();
         for (id, folder) in tree.entries(root) {
-            let Ok(job) = folder.name.parse::<JobId>() else { continue };
-            let marks =
-                tree.entries(id).filter(|(mark, entry)| entry.name.starts_with(RUN_MARK) && self.is_superusers(*mark));
-            let Some(earlier_runs) = (marks.count() as u32).checked_sub(1) else { continue };
+            let Ok(job) = folder.name.parse::<JobId>() else {
+                continue;
+            };
+            let marks = tree.entries(id).filter(|(mark, entry)| {
+                entry.name.starts_with(RUN_MARK) && self.is_superusers(*mark)
+            });
+            let Some(earlier_runs) = (marks.count() as u32).checked_sub(1) else {
+                continue;
+            };
             let user = tree.ownership(folder).owner.clone();
-            let is_revoked =
-                self.namespace.guard().revoked_users.get(&user).is_some_and(|&until| until > folder.modified_ms);
+            let is_revoked = self
+                .namespace
+                .guard()
+                .revoked_users
+                .get(&user)
+                .is_some_and(|&until| until > folder.modified_ms);
             if !self.namespace.live_jobs().jobs.contains_key(&job) {
-                let record =
-                    LiveJob { user, outline: Vec::new(), token: None, earlier_runs, verdict: None, is_revoked };
+                let record = LiveJob {
+                    user,
+                    outline: Vec::new(),
+                    token: None,
+                    earlier_runs,
+                    verdict: None,
+                    is_revoked,
+                };
                 edits.push(Edit::AcceptJob { job, record });
             }
         }
@@ -116,19 +163,25 @@ impl Core {
     }
 
     fn superuser(&self) -> User {
-        User { name: self.rules.superuser.clone(), groups: Default::default(), call: None }
+        User {
+            name: self.rules.superuser.clone(),
+            groups: Default::default(),
+            call: None,
+        }
     }
 
     fn is_superusers(&self, id: InodeId) -> bool {
         let tree = self.namespace.tree();
-        tree.get(id).is_ok_and(|inode| tree.ownership(inode).owner == self.rules.superuser)
+        tree.get(id)
+            .is_ok_and(|inode| tree.ownership(inode).owner == self.rules.superuser)
     }
 
     /// Sees to it that the staging root is a folder that only the superuser can change, whoever has made it.
     fn claim_staging_root(&mut self, user: &User) -> Result<InodeId> {
         if let Ok(found) = self.find(user, STAGING_ROOT) {
             // A user who has made it may have put folders there under the ids of jobs to come.
-            let is_planted = !self.is_superusers(found) && self.namespace.live_jobs().jobs.is_empty();
+            let is_planted =
+                !self.is_superusers(found) && self.namespace.live_jobs().jobs.is_empty();
             if is_planted || !self.namespace.tree().is_folder(found) {
                 self.set_aside(found)?;
             }
@@ -136,13 +189,24 @@ impl Core {
         let superuser = self.superuser();
         let target = self.resolve(&superuser, STAGING_ROOT)?;
         self.check_creatable(&superuser, &target, target.missing.len(), true)?;
-        let root = self.make_folders(&superuser, &target, target.missing.len(), STAGING_ROOT_MODE)?;
+        let root =
+            self.make_folders(&superuser, &target, target.missing.len(), STAGING_ROOT_MODE)?;
         let inode = self.namespace.tree().get(root)?;
         let ownership = self.namespace.tree().ownership(inode);
         if ownership.owner != superuser.name || inode.mode != STAGING_ROOT_MODE {
-            let ownership = Some(Ownership { owner: superuser.name.into(), group: ownership.group.clone() });
-            let attributes = Attributes { ownership, mode: Some(STAGING_ROOT_MODE), ..Attributes::default() };
-            self.commit(Edit::SetAttributes { inode: root, attributes });
+            let ownership = Some(Ownership {
+                owner: superuser.name.into(),
+                group: ownership.group.clone(),
+            });
+            let attributes = Attributes {
+                ownership,
+                mode: Some(STAGING_ROOT_MODE),
+                ..Attributes::default()
+            };
+            self.commit(Edit::SetAttributes {
+                inode: root,
+                attributes,
+            });
         }
         Ok(root)
     }
@@ -151,20 +215,36 @@ impl Core {
         self.check_superuser(user)?;
         match &self.namespace.live_jobs().lease {
             Some(lease) if lease.epoch == epoch => Ok(()),
-            Some(lease) => fail!(LeaseLost, "the JobTracker at {} has taken the lease", lease.address),
-            None => fail!(LeaseLost, "the NameNode has no record of this JobTracker's lease"),
+            Some(lease) => fail!(
+                LeaseLost,
+                "the JobTracker at {} has taken the lease",
+                lease.address
+            ),
+            None => fail!(
+                LeaseLost,
+                "the NameNode has no record of this JobTracker's lease"
+            ),
         }
     }
 
     pub fn renew_jobtracker_lease(&mut self, user: &User, epoch: u64) -> Result<wire::News> {
         self.check_epoch(user, epoch)?;
-        self.jobtracker = Presence { last_heard: self.now.uptime, is_connected: true };
+        self.jobtracker = Presence {
+            last_heard: self.now.uptime,
+            is_connected: true,
+        };
         Ok(self.jobtracker_news())
     }
 
     /// The call that renews the lease is cut when the JobTracker's process dies.
     pub fn note_jobtracker_cut(&mut self, epoch: u64) {
-        if self.namespace.live_jobs().lease.as_ref().is_some_and(|lease| lease.epoch == epoch) {
+        if self
+            .namespace
+            .live_jobs()
+            .lease
+            .as_ref()
+            .is_some_and(|lease| lease.epoch == epoch)
+        {
             self.jobtracker.is_connected = false;
         }
     }
@@ -180,12 +260,24 @@ impl Core {
     }
 
     fn jobtracker_news(&self) -> wire::News {
-        let revoked = self.namespace.live_jobs().jobs.iter().filter(|(_, record)| record.is_revoked);
-        wire::News { storage: self.storage().into(), revoked: revoked.map(|(&job, _)| job).collect() }
+        let revoked = self
+            .namespace
+            .live_jobs()
+            .jobs
+            .iter()
+            .filter(|(_, record)| record.is_revoked);
+        wire::News {
+            storage: self.storage().into(),
+            revoked: revoked.map(|(&job, _)| job).collect(),
+        }
     }
 
     /// Makes a folder that only the job's user can enter.
-    pub fn make_staging_folder(&mut self, user: &User, request: wire::MakeStagingFolderRequest) -> Result<Done> {
+    pub fn make_staging_folder(
+        &mut self,
+        user: &User,
+        request: wire::MakeStagingFolderRequest,
+    ) -> Result<Done> {
         self.check_epoch(user, request.epoch)?;
         check_name("user", &request.user)?;
         self.at_most_once(user, |core| {
@@ -194,13 +286,24 @@ impl Core {
             if core.namespace.tree().child(root, &name).is_some() {
                 fail!(AlreadyExists, "{STAGING_ROOT}/{name}: File exists");
             }
-            core.commit(Edit::MakeDirectory(core.new_inode(root, &name, &request.user, 0o700)?));
+            core.commit(Edit::MakeDirectory(core.new_inode(
+                root,
+                &name,
+                &request.user,
+                0o700,
+            )?));
             Ok(())
         })
     }
 
     pub fn accept_job(&mut self, user: &User, request: wire::AcceptJobRequest) -> Result<Done> {
-        let wire::AcceptJobRequest { epoch, job, user: owner, outline, submitter } = request;
+        let wire::AcceptJobRequest {
+            epoch,
+            job,
+            user: owner,
+            outline,
+            submitter,
+        } = request;
         self.check_epoch(user, epoch)?;
         self.at_most_once(user, |core| {
             // The JobTracker has taken a while to read the job since it saw the token.
@@ -210,17 +313,31 @@ impl Core {
             // The folder goes when the job ends, so a job that has ended cannot be accepted again.
             core.find(user, &format!("{STAGING_ROOT}/{job}"))?;
             let LiveJobs { lease, jobs } = core.namespace.live_jobs();
-            let is_issued = lease.as_ref().is_some_and(|lease| job.start_ms <= lease.start_ms);
+            let is_issued = lease
+                .as_ref()
+                .is_some_and(|lease| job.start_ms <= lease.start_ms);
             if !is_issued || !core.is_superusers(core.find(user, STAGING_ROOT)?) {
-                fail!(PermissionDenied, "Permission denied: no JobTracker has made the staging folder of {job}");
+                fail!(
+                    PermissionDenied,
+                    "Permission denied: no JobTracker has made the staging folder of {job}"
+                );
             }
             if jobs.len() >= LIVE_JOB_LIMIT {
-                fail!(Busy, "the cluster has {LIVE_JOB_LIMIT} unfinished jobs, and takes no more");
+                fail!(
+                    Busy,
+                    "the cluster has {LIVE_JOB_LIMIT} unfinished jobs, and takes no more"
+                );
             }
             if !core.namespace.live_jobs().jobs.contains_key(&job) {
                 let token = submitter.map(|submitter| submitter.token);
-                let record =
-                    LiveJob { user: owner.into(), outline, token, earlier_runs: 0, verdict: None, is_revoked: false };
+                let record = LiveJob {
+                    user: owner.into(),
+                    outline,
+                    token,
+                    earlier_runs: 0,
+                    verdict: None,
+                    is_revoked: false,
+                };
                 core.commit(Edit::AcceptJob { job, record });
             }
             Ok(())
@@ -232,9 +349,18 @@ impl Core {
         user: &User,
         request: wire::RecordVerdictRequest,
     ) -> Result<wire::RecordedVerdict> {
-        let wire::RecordVerdictRequest { epoch, job, verdict } = request;
+        let wire::RecordVerdictRequest {
+            epoch,
+            job,
+            verdict,
+        } = request;
         self.check_epoch(user, epoch)?;
-        let record = self.namespace.live_jobs().jobs.get(&job).ok_or_else(|| error!(NotFound, "{job} has ended"))?;
+        let record = self
+            .namespace
+            .live_jobs()
+            .jobs
+            .get(&job)
+            .ok_or_else(|| error!(NotFound, "{job} has ended"))?;
         let is_revoked = record.is_revoked;
         if !is_revoked {
             self.at_most_once(user, |core| {
@@ -252,7 +378,11 @@ impl Core {
         request: &wire::EndJobRequest,
         check: &mut SubtreeCheck,
     ) -> Result<Option<Done>> {
-        let &wire::EndJobRequest { epoch, job, was_accepted } = request;
+        let &wire::EndJobRequest {
+            epoch,
+            job,
+            was_accepted,
+        } = request;
         self.check_epoch(user, epoch)?;
         self.check_writable()?;
         if self.namespace.live_jobs().jobs.contains_key(&job) {
@@ -261,7 +391,9 @@ impl Core {
             }
             self.commit(Edit::EndJob { job });
         }
-        let Ok(folder) = self.find(user, &format!("{STAGING_ROOT}/{job}")) else { return Ok(Some(Done {})) };
+        let Ok(folder) = self.find(user, &format!("{STAGING_ROOT}/{job}")) else {
+            return Ok(Some(Done {}));
+        };
 
         // A user may be able to move another's folder and not to empty it. The superuser must not do that for them.
         let tree = self.namespace.tree();
@@ -288,7 +420,12 @@ impl Core {
         let tree = self.namespace.tree();
         let parent = tree.parent(inode).unwrap_or(ROOT);
         let name = format!("{}.{:x}", tree.get(inode)?.name, self.random.u64(..)).into();
-        self.commit(Edit::Rename { inode, parent, name, time_ms: self.now.wall_ms });
+        self.commit(Edit::Rename {
+            inode,
+            parent,
+            name,
+            time_ms: self.now.wall_ms,
+        });
         Ok(())
     }
 }

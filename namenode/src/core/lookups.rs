@@ -8,17 +8,42 @@ use super::{Core, User};
 
 impl Core {
     /// Some clients name the file only by its path.
-    pub(crate) fn lease_on_file(&self, user: &User, path: &str, id: u64, holder: String) -> Result<Lease> {
-        Ok(Lease { file: if id == 0 { self.find(user, path)? } else { InodeId(id) }, holder })
+    pub(crate) fn lease_on_file(
+        &self,
+        user: &User,
+        path: &str,
+        id: u64,
+        holder: String,
+    ) -> Result<Lease> {
+        Ok(Lease {
+            file: if id == 0 {
+                self.find(user, path)?
+            } else {
+                InodeId(id)
+            },
+            holder,
+        })
     }
 
     pub(crate) fn lease_on_block(&self, block: BlockId, holder: String) -> Result<Lease> {
         let info = self.namespace.blocks().get(&block);
-        Ok(Lease { file: info.ok_or_else(|| error!(LeaseLost, "no file has {block} any more"))?.file, holder })
+        Ok(Lease {
+            file: info
+                .ok_or_else(|| error!(LeaseLost, "no file has {block} any more"))?
+                .file,
+            holder,
+        })
     }
 
     pub(crate) fn last_complete_block(&self, file: InodeId) -> Option<Block> {
-        self.namespace.tree().file(file).ok()?.blocks.iter().rev().find_map(|&block| self.settled(block))
+        self.namespace
+            .tree()
+            .file(file)
+            .ok()?
+            .blocks
+            .iter()
+            .rev()
+            .find_map(|&block| self.settled(block))
     }
 
     /// Whether a pipeline of this many nodes could replace one that fails.
@@ -38,9 +63,19 @@ impl Core {
     ) -> Result<LocatedBlock> {
         let file = self.check_lease(user, lease)?;
         self.block_being_written(file, Some(block.id))?;
-        let more = self.place(count, block.length, None, &nodes, |node| excluded.contains(&node).then(String::new));
+        let more = self.place(count, block.length, None, &nodes, |node| {
+            excluded.contains(&node).then(String::new)
+        });
         nodes.extend(more.unwrap_or_default());
-        let nodes = nodes.into_iter().filter_map(|id| Some(self.nodes.get(id)?.info.clone())).collect();
-        Ok(LocatedBlock { block, nodes, being_written: true, ..LocatedBlock::default() })
+        let nodes = nodes
+            .into_iter()
+            .filter_map(|id| Some(self.nodes.get(id)?.info.clone()))
+            .collect();
+        Ok(LocatedBlock {
+            block,
+            nodes,
+            being_written: true,
+            ..LocatedBlock::default()
+        })
     }
 }

@@ -125,10 +125,18 @@ impl Core {
             retry_cache_expiry: settings.get(&settings::RETRY_CACHE_EXPIRY),
             home_mode: settings.get(&settings::HOME_MODE).map(|mode| mode as u16),
         };
-        let uncovered = namespace.blocks().iter().filter(|(_, info)| info.length > 0).map(|(&id, _)| id).collect();
+        let uncovered = namespace
+            .blocks()
+            .iter()
+            .filter(|(_, info)| info.length > 0)
+            .map(|(&id, _)| id)
+            .collect();
         let loaded_edit = namespace.header().edit;
         let mut core = Self {
-            startup: (loaded_edit > 0).then_some(Startup { uncovered, last_report: Duration::ZERO }),
+            startup: (loaded_edit > 0).then_some(Startup {
+                uncovered,
+                last_report: Duration::ZERO,
+            }),
             loaded_edit,
             namespace,
             settings,
@@ -163,7 +171,11 @@ impl Core {
     /// Does what is due by now. Call it a few times a second.
     pub fn tick(&mut self) {
         self.expire_nodes();
-        if self.startup.take_if(|startup| startup.is_over(self.now.uptime, self.rules.node_timeout)).is_some() {
+        if self
+            .startup
+            .take_if(|startup| startup.is_over(self.now.uptime, self.rules.node_timeout))
+            .is_some()
+        {
             self.review_all();
         }
         if self.safe_mode().is_none() {
@@ -207,13 +219,21 @@ impl Core {
 
     /// Why the namespace is read-only, if it is.
     pub fn safe_mode(&self) -> Option<String> {
-        let uncovered = self.startup.as_ref().map_or(0, |startup| startup.uncovered.len());
+        let uncovered = self
+            .startup
+            .as_ref()
+            .map_or(0, |startup| startup.uncovered.len());
         if self.behind.is_some() {
             self.behind.clone()
         } else if self.manual_safe_mode {
             Some("an operator turned it on; `sengi admin safemode leave` ends it".to_owned())
         } else {
-            (uncovered > 0).then(|| format!("DataNodes have yet to report {}", text::count(uncovered, "block")))
+            (uncovered > 0).then(|| {
+                format!(
+                    "DataNodes have yet to report {}",
+                    text::count(uncovered, "block")
+                )
+            })
         }
     }
 
@@ -232,7 +252,9 @@ impl Core {
     /// Makes an edit that the caller has checked.
     fn commit(&mut self, edit: Edit) {
         match self.namespace.apply(&edit) {
-            Ok(freed) => freed.into_iter().for_each(|block| self.delete_replicas(block)),
+            Ok(freed) => freed
+                .into_iter()
+                .for_each(|block| self.delete_replicas(block)),
             Err(error) => unreachable!("{edit:?} passed its checks and does not apply: {error}"),
         }
         self.recent_changes.note(&edit);
@@ -240,7 +262,11 @@ impl Core {
     }
 
     /// Runs a change unless this very call has made it before. Either way, returns the inode that it was about.
-    fn once(&mut self, user: &User, change: impl FnOnce(&mut Self) -> Result<InodeId>) -> Result<InodeId> {
+    fn once(
+        &mut self,
+        user: &User,
+        change: impl FnOnce(&mut Self) -> Result<InodeId>,
+    ) -> Result<InodeId> {
         if let Some(inode) = self.earlier_outcome(user) {
             return Ok(inode);
         }
@@ -262,7 +288,11 @@ impl Core {
     }
 
     /// As [`Self::once`], for a change that is about no inode.
-    fn at_most_once(&mut self, user: &User, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<Done> {
+    fn at_most_once(
+        &mut self,
+        user: &User,
+        change: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Done> {
         self.once(user, |core| change(core).map(|()| ROOT))?;
         Ok(Done {})
     }
@@ -273,7 +303,11 @@ impl Core {
 
     fn remember_call(&mut self, user: &User, inode: InodeId) {
         if let Some(call) = user.call {
-            self.commit(Edit::RememberCall { user: user.name.as_str().into(), call, inode });
+            self.commit(Edit::RememberCall {
+                user: user.name.as_str().into(),
+                call,
+                inode,
+            });
         }
     }
 
@@ -289,7 +323,9 @@ impl Core {
     /// The serial number that the next block or stamp takes.
     fn next_serial(&mut self) -> u64 {
         if !std::mem::replace(&mut self.has_fresh_serials, true) {
-            self.commit(Edit::FreshSerials { first: serial_at(self.now.wall_ms).max(self.namespace.next_serial()) });
+            self.commit(Edit::FreshSerials {
+                first: serial_at(self.now.wall_ms).max(self.namespace.next_serial()),
+            });
         }
         self.namespace.next_serial()
     }

@@ -92,7 +92,10 @@ impl Nodes {
     pub fn connect(&mut self, info: fs::Node) -> (Session, &mut DataNode) {
         self.sessions += 1;
         self.refused.remove(&info.name);
-        let session = Session { node: info.id, serial: self.sessions };
+        let session = Session {
+            node: info.id,
+            serial: self.sessions,
+        };
         let node = self.by_id.entry(info.id).or_default();
         (node.info, node.session, node.dead) = (info, Some(session), false);
         node.registration = self.sessions as u32;
@@ -104,33 +107,48 @@ impl Nodes {
     }
 
     pub fn in_session(&mut self, session: Session) -> Result<&mut DataNode> {
-        let node = self.by_id.get_mut(&session.node).filter(|node| node.session == Some(session));
+        let node = self
+            .by_id
+            .get_mut(&session.node)
+            .filter(|node| node.session == Some(session));
         node.ok_or_else(|| error!(Unavailable, "the NameNode has ended this registration"))
     }
 
     /// An order for a node that is not connected is dropped. Its next full report brings the matter up again.
     pub fn order(&mut self, id: NodeId, order: Order) {
-        if let Some(node) = self.by_id.get_mut(&id).filter(|node| node.session.is_some()) {
+        if let Some(node) = self
+            .by_id
+            .get_mut(&id)
+            .filter(|node| node.session.is_some())
+        {
             if node.orders.is_empty() {
                 self.ordered.push(id);
             }
-            node.orders.push_back(datanode::Order { order: Some(order) });
+            node.orders
+                .push_back(datanode::Order { order: Some(order) });
         }
     }
 
     /// Any user can ask for this, so it is left out if it is already waiting or the node is far behind.
     pub fn order_verification(&mut self, id: NodeId, block: BlockId) {
-        let Some(node) = self.by_id.get(&id) else { return };
+        let Some(node) = self.by_id.get(&id) else {
+            return;
+        };
         let order = Order::Verify(block);
         if node.orders.len() < VERIFY_BACKLOG
-            && node.orders.iter().all(|waiting| waiting.order.as_ref() != Some(&order))
+            && node
+                .orders
+                .iter()
+                .all(|waiting| waiting.order.as_ref() != Some(&order))
         {
             self.order(id, order);
         }
     }
 
     pub fn take_orphans(&mut self) -> impl Iterator<Item = (NodeId, BTreeSet<BlockId>)> {
-        self.by_id.iter_mut().map(|(&id, node)| (id, std::mem::take(&mut node.orphans)))
+        self.by_id
+            .iter_mut()
+            .map(|(&id, node)| (id, std::mem::take(&mut node.orphans)))
     }
 
     pub fn take_ordered(&mut self) -> Vec<NodeId> {
@@ -142,8 +160,14 @@ impl Nodes {
     }
 
     fn count_racks(&mut self) {
-        let mut racks = self.by_id.values().filter(|node| !node.dead).map(|node| &node.info.rack);
-        self.spans_racks = racks.next().is_some_and(|first| racks.any(|rack| rack != first));
+        let mut racks = self
+            .by_id
+            .values()
+            .filter(|node| !node.dead)
+            .map(|node| &node.info.rack);
+        self.spans_racks = racks
+            .next()
+            .is_some_and(|first| racks.any(|rack| rack != first));
     }
 }
 
@@ -151,10 +175,15 @@ impl Core {
     /// Whether the node is connected, has reported its replicas, and has missed few heartbeats.
     pub(super) fn is_responsive(&self, node: &DataNode) -> bool {
         let patience = 4 * sengi_base::clock::heartbeat_interval(self.rules.node_timeout);
-        node.session.is_some() && node.report == BlockReport::Complete && self.now.uptime < node.last_heard + patience
+        node.session.is_some()
+            && node.report == BlockReport::Complete
+            && self.now.uptime < node.last_heard + patience
     }
 
     pub(super) fn is_draining(&self, node: &DataNode) -> bool {
-        self.namespace.header().draining.contains(node.info.name.as_str())
+        self.namespace
+            .header()
+            .draining
+            .contains(node.info.name.as_str())
     }
 }

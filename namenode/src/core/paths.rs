@@ -9,7 +9,10 @@ use crate::namespace::{Edit, NewInode, Ownership, ROOT, Reach};
 
 const NAME_LIMIT: usize = 1024;
 /// Nothing is made or moved beyond this. What format version 1 has let past it can still be reached.
-const PATH_LIMIT: Reach = Reach { levels: 1000, bytes: 32 << 10 };
+const PATH_LIMIT: Reach = Reach {
+    levels: 1000,
+    bytes: 32 << 10,
+};
 const LOOKUP_LIMIT: usize = 1 << 20;
 
 /// How far a path leads.
@@ -47,7 +50,11 @@ fn not_found(path: &str) -> Error {
 
 fn past_limit(path: &str) -> Error {
     let Reach { levels, bytes } = PATH_LIMIT;
-    error!(InvalidInput, "{}: a path has at most {levels} levels and {bytes} bytes", text::abridge(path, 200))
+    error!(
+        InvalidInput,
+        "{}: a path has at most {levels} levels and {bytes} bytes",
+        text::abridge(path, 200)
+    )
 }
 
 fn split(path: &str) -> Result<Vec<&str>> {
@@ -56,7 +63,10 @@ fn split(path: &str) -> Result<Vec<&str>> {
         return Err(past_limit(path));
     }
     let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
-    if !path.starts_with('/') || path.contains('\0') || names.iter().any(|name| matches!(*name, "." | "..")) {
+    if !path.starts_with('/')
+        || path.contains('\0')
+        || names.iter().any(|name| matches!(*name, "." | ".."))
+    {
         refuse("a path starts with / and holds no NUL, . or ..")
     } else if names.iter().any(|name| name.len() > NAME_LIMIT) {
         refuse(&format!("a name has at most {NAME_LIMIT} bytes"))
@@ -73,7 +83,11 @@ impl Core {
         let mut reach = Reach::default();
         let (mut deepest, mut followed) = match missing[..] {
             [".reserved", ".inodes", id, ..] => {
-                let id = id.parse().ok().map(InodeId).filter(|&id| tree.is_attached(id));
+                let id = id
+                    .parse()
+                    .ok()
+                    .map(InodeId)
+                    .filter(|&id| tree.is_attached(id));
                 let id = id.ok_or_else(|| not_found(path))?;
                 for (inode, folder) in tree.ancestry(id).zip(tree.ancestry(id).skip(1)) {
                     self.check_access(user, folder, EXECUTE)?;
@@ -81,7 +95,9 @@ impl Core {
                 }
                 (id, 3)
             }
-            [".reserved", ..] => fail!(InvalidInput, "{path}: the name /.reserved is not for files"),
+            [".reserved", ..] => {
+                fail!(InvalidInput, "{path}: the name /.reserved is not for files")
+            }
             _ => (ROOT, 0),
         };
         for name in &missing[followed..] {
@@ -89,19 +105,37 @@ impl Core {
         }
         while followed < missing.len() && tree.get(deepest)?.file().is_none() {
             self.check_access(user, deepest, EXECUTE)?;
-            let Some(child) = tree.child(deepest, missing[followed]) else { break };
+            let Some(child) = tree.child(deepest, missing[followed]) else {
+                break;
+            };
             (deepest, followed) = (child, followed + 1);
         }
         missing.drain(..followed);
         if !missing.is_empty() && !reach.is_within(PATH_LIMIT) {
             return Err(past_limit(path));
         }
-        Ok(Resolved { path, deepest, missing, reach })
+        Ok(Resolved {
+            path,
+            deepest,
+            missing,
+            reach,
+        })
     }
 
     /// Checks that a move takes no path below an inode past the limits, or further past them.
-    pub(super) fn check_move_fits(&self, inode: InodeId, from: &Resolved, to: &Resolved) -> Result<()> {
-        let room = |limit: u32, old: u32, new: u32| if new <= old { u32::MAX } else { limit.saturating_sub(new) };
+    pub(super) fn check_move_fits(
+        &self,
+        inode: InodeId,
+        from: &Resolved,
+        to: &Resolved,
+    ) -> Result<()> {
+        let room = |limit: u32, old: u32, new: u32| {
+            if new <= old {
+                u32::MAX
+            } else {
+                limit.saturating_sub(new)
+            }
+        };
         let room = Reach {
             levels: room(PATH_LIMIT.levels, from.reach.levels, to.reach.levels),
             bytes: room(PATH_LIMIT.bytes, from.reach.bytes, to.reach.bytes),
@@ -125,7 +159,10 @@ impl Core {
         } else {
             return None;
         };
-        match ([above, &target.missing].concat().as_slice(), above.len() + index) {
+        match (
+            [above, &target.missing].concat().as_slice(),
+            above.len() + index,
+        ) {
             (["tmp", ..], 0) => Some(Standard::Tmp),
             (["user", name, ..], 0) if *name == user.name => Some(Standard::Users),
             (["user", name, ..], 1) if *name == user.name => Some(Standard::Home),
@@ -135,16 +172,38 @@ impl Core {
 
     /// Checks that the first `folders` missing names can be made as folders, and the rest added in the last one.
     /// Of those above the end of the path, only standard folders are made unless `parents` is set.
-    pub(super) fn check_creatable(&self, user: &User, target: &Resolved, folders: usize, parents: bool) -> Result<()> {
+    pub(super) fn check_creatable(
+        &self,
+        user: &User,
+        target: &Resolved,
+        folders: usize,
+        parents: bool,
+    ) -> Result<()> {
         let tree = self.namespace.tree();
         if tree.get(target.deepest)?.file().is_some() {
-            fail!(NotADirectory, "{}: {} is not a directory", target.path, tree.path(target.deepest));
+            fail!(
+                NotADirectory,
+                "{}: {} is not a directory",
+                target.path,
+                tree.path(target.deepest)
+            );
         }
-        let is_standard = |index| index < folders && self.standard_folder(user, target, index).is_some();
+        let is_standard =
+            |index| index < folders && self.standard_folder(user, target, index).is_some();
         if !parents && !(0..target.missing.len().saturating_sub(1)).all(is_standard) {
-            return Err(not_found(target.path.trim_end_matches('/').rsplit_once('/').map_or("/", |parts| parts.0)));
+            return Err(not_found(
+                target
+                    .path
+                    .trim_end_matches('/')
+                    .rsplit_once('/')
+                    .map_or("/", |parts| parts.0),
+            ));
         }
-        if is_standard(0) { Ok(()) } else { self.check_access(user, target.deepest, WRITE) }
+        if is_standard(0) {
+            Ok(())
+        } else {
+            self.check_access(user, target.deepest, WRITE)
+        }
     }
 
     /// Makes the first `folders` missing names, and returns the last folder.
@@ -155,11 +214,17 @@ impl Core {
         folders: usize,
         mode: u16,
     ) -> Result<InodeId> {
-        let standard: Vec<_> = (0..folders).map(|index| self.standard_folder(user, target, index)).collect();
+        let standard: Vec<_> = (0..folders)
+            .map(|index| self.standard_folder(user, target, index))
+            .collect();
         let mut parent = target.deepest;
         for (index, standard) in standard.into_iter().enumerate() {
             // The owner must be able to go on below a folder that is only made on the way.
-            let own_mode = if index + 1 < target.missing.len() { mode | 0o300 } else { mode };
+            let own_mode = if index + 1 < target.missing.len() {
+                mode | 0o300
+            } else {
+                mode
+            };
             let (owner, mode) = match standard {
                 Some(Standard::Tmp) => (&self.rules.superuser, STICKY | 0o777),
                 Some(Standard::Users) => (&self.rules.superuser, 0o755),
@@ -176,14 +241,34 @@ impl Core {
     }
 
     fn widest_home_mode(&self) -> u16 {
-        let usual = if self.namespace.has_private_homes() { 0o700 } else { 0o777 };
+        let usual = if self.namespace.has_private_homes() {
+            0o700
+        } else {
+            0o777
+        };
         STICKY | self.rules.home_mode.unwrap_or(usual)
     }
 
-    pub(super) fn new_inode(&self, parent: InodeId, name: &str, owner: &str, mode: u16) -> Result<NewInode> {
+    pub(super) fn new_inode(
+        &self,
+        parent: InodeId,
+        name: &str,
+        owner: &str,
+        mode: u16,
+    ) -> Result<NewInode> {
         let tree = self.namespace.tree();
-        let ownership = Ownership { owner: owner.into(), group: tree.ownership(tree.get(parent)?).group.clone() };
-        Ok(NewInode { id: tree.next_id(), parent, name: name.into(), ownership, mode, time_ms: self.now.wall_ms })
+        let ownership = Ownership {
+            owner: owner.into(),
+            group: tree.ownership(tree.get(parent)?).group.clone(),
+        };
+        Ok(NewInode {
+            id: tree.next_id(),
+            parent,
+            name: name.into(),
+            ownership,
+            mode,
+            time_ms: self.now.wall_ms,
+        })
     }
 }
 

@@ -24,7 +24,8 @@ impl Core {
             Some(node.space.failed_folders.join(", "))
         } else {
             let free = node.space.free;
-            (free < size.min(LEAST_ROOM)).then(|| format!("its disks are full ({} free)", text::binary_size(free)))
+            (free < size.min(LEAST_ROOM))
+                .then(|| format!("its disks are full ({} free)", text::binary_size(free)))
         }
     }
 
@@ -38,23 +39,44 @@ impl Core {
         objection: impl Fn(NodeId) -> Option<String>,
     ) -> Result<Vec<NodeId>> {
         let (mut candidates, mut passed_over) = (Vec::new(), Vec::new());
-        for node in self.nodes.iter().filter(|node| !holders.contains(&node.info.id)) {
+        for node in self
+            .nodes
+            .iter()
+            .filter(|node| !holders.contains(&node.info.id))
+        {
             match objection(node.info.id).or_else(|| self.obstacle(node, size)) {
                 Some(reason) => passed_over.push((&node.info.name, reason)),
                 None => candidates.push(node),
             }
         }
         if candidates.is_empty() {
-            passed_over.extend(self.nodes.refused.iter().map(|(name, reason)| (name, reason.clone())));
+            passed_over.extend(
+                self.nodes
+                    .refused
+                    .iter()
+                    .map(|(name, reason)| (name, reason.clone())),
+            );
             if passed_over.is_empty() {
-                fail!(NoSpace, "no DataNode has registered with the NameNode; start one");
+                fail!(
+                    NoSpace,
+                    "no DataNode has registered with the NameNode; start one"
+                );
             }
             passed_over.sort();
-            let reasons = passed_over.iter().take(NAMED_NODES).map(|(name, reason)| format!("{name}: {reason}"));
-            fail!(NoSpace, "no DataNode can take the block ({})", reasons.collect::<Vec<_>>().join("; "));
+            let reasons = passed_over
+                .iter()
+                .take(NAMED_NODES)
+                .map(|(name, reason)| format!("{name}: {reason}"));
+            fail!(
+                NoSpace,
+                "no DataNode can take the block ({})",
+                reasons.collect::<Vec<_>>().join("; ")
+            );
         }
-        let mut racks: Vec<&str> =
-            holders.iter().filter_map(|&id| Some(self.nodes.get(id)?.info.rack.as_str())).collect();
+        let mut racks: Vec<&str> = holders
+            .iter()
+            .filter_map(|&id| Some(self.nodes.get(id)?.info.rack.as_str()))
+            .collect();
         let mut chosen = Vec::new();
         while chosen.len() < count && !candidates.is_empty() {
             let is_preferred = |node: &DataNode| match racks[..] {
@@ -65,8 +87,16 @@ impl Core {
             };
             let rank = |node: &DataNode| (node.space.free >= size, is_preferred(node));
             let best = candidates.iter().map(|node| rank(node)).max();
-            let weight = |node: &DataNode| if Some(rank(node)) == best { u128::from(node.space.free) + 1 } else { 0 };
-            let mut ticket = self.random.u128(..candidates.iter().map(|node| weight(node)).sum::<u128>());
+            let weight = |node: &DataNode| {
+                if Some(rank(node)) == best {
+                    u128::from(node.space.free) + 1
+                } else {
+                    0
+                }
+            };
+            let mut ticket = self
+                .random
+                .u128(..candidates.iter().map(|node| weight(node)).sum::<u128>());
             let drawn = candidates.iter().position(|node| {
                 let is_hit = ticket < weight(node);
                 ticket = ticket.saturating_sub(weight(node));

@@ -48,7 +48,12 @@ impl Core {
     }
 
     pub(super) fn block_count(&self, id: InodeId) -> usize {
-        let file = self.namespace.tree().get(id).ok().and_then(|inode| inode.file());
+        let file = self
+            .namespace
+            .tree()
+            .get(id)
+            .ok()
+            .and_then(|inode| inode.file());
         file.map_or(0, |file| file.blocks.len())
     }
 
@@ -57,11 +62,22 @@ impl Core {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             resolved => resolved?.existing(),
         };
-        Ok(fs::StatReply { entry: found.map(|id| self.entry(id)).transpose()? })
+        Ok(fs::StatReply {
+            entry: found.map(|id| self.entry(id)).transpose()?,
+        })
     }
 
-    pub fn test_access(&mut self, user: &User, request: fs::CheckAccessRequest) -> Result<fs::Done> {
-        self.check_access(user, self.find(user, &request.path)?, request.access as u16 & 7).map(|()| fs::Done {})
+    pub fn test_access(
+        &mut self,
+        user: &User,
+        request: fs::CheckAccessRequest,
+    ) -> Result<fs::Done> {
+        self.check_access(
+            user,
+            self.find(user, &request.path)?,
+            request.access as u16 & 7,
+        )
+        .map(|()| fs::Done {})
     }
 
     pub fn list(&mut self, user: &User, request: fs::ListRequest) -> Result<fs::Listing> {
@@ -93,7 +109,10 @@ impl Core {
                 break;
             }
         }
-        Ok(fs::Listing { remaining: (total - entries.len()) as u64, entries })
+        Ok(fs::Listing {
+            remaining: (total - entries.len()) as u64,
+            entries,
+        })
     }
 
     pub fn locate(&mut self, user: &User, request: fs::LocateRequest) -> Result<Entry> {
@@ -108,8 +127,15 @@ impl Core {
             && last.block.length > 0
             && last.nodes.is_empty()
         {
-            let cause = format!("{}: it is still open, and no live DataNode has its last block", request.path);
-            let kind = if self.startup.is_some() { ErrorKind::Unavailable } else { ErrorKind::Other };
+            let cause = format!(
+                "{}: it is still open, and no live DataNode has its last block",
+                request.path
+            );
+            let kind = if self.startup.is_some() {
+                ErrorKind::Unavailable
+            } else {
+                ErrorKind::Other
+            };
             return Err(Error::new(kind, cause));
         }
         Ok(entry)
@@ -122,11 +148,20 @@ impl Core {
     ) -> Vec<Entry> {
         let (mut entries, mut blocks) = (Vec::new(), 0);
         for path in paths.into_iter().take(PAGE_ENTRIES) {
-            let request =
-                fs::LocateRequest { path: path.clone(), offset: 0, length: u64::MAX, reader_node: reader_node.clone() };
-            let Ok(entry) = self.locate(user, request) else { continue };
+            let request = fs::LocateRequest {
+                path: path.clone(),
+                offset: 0,
+                length: u64::MAX,
+                reader_node: reader_node.clone(),
+            };
+            let Ok(entry) = self.locate(user, request) else {
+                continue;
+            };
             blocks += entry.blocks.len();
-            entries.push(Entry { name: path, ..entry });
+            entries.push(Entry {
+                name: path,
+                ..entry
+            });
             if blocks >= PAGE_BLOCKS {
                 break;
             }
@@ -135,13 +170,26 @@ impl Core {
     }
 
     /// Adds the blocks that overlap `range`. A block that is being written counts as reaching past every offset.
-    pub(super) fn add_blocks(&mut self, entry: &mut Entry, range: Range<u64>, reader: Option<&str>) -> Result<()> {
-        let is_truncating = self.namespace.open_files().get(&entry.id).is_some_and(|open| open.exact);
+    pub(super) fn add_blocks(
+        &mut self,
+        entry: &mut Entry,
+        range: Range<u64>,
+        reader: Option<&str>,
+    ) -> Result<()> {
+        let is_truncating = self
+            .namespace
+            .open_files()
+            .get(&entry.id)
+            .is_some_and(|open| open.exact);
         let mut next_offset = 0;
-        for block in self.namespace.blocks_of(self.namespace.tree().file(entry.id)?) {
+        for block in self
+            .namespace
+            .blocks_of(self.namespace.tree().file(entry.id)?)
+        {
             let offset = next_offset;
             next_offset += block.length;
-            let being_written = entry.is_open && !is_truncating && self.namespace.pipeline(block.id).is_some();
+            let being_written =
+                entry.is_open && !is_truncating && self.namespace.pipeline(block.id).is_some();
             if offset >= range.end {
                 break;
             }
@@ -152,31 +200,60 @@ impl Core {
                 entry.has_all_blocks = false;
                 break;
             }
-            entry.blocks.push(LocatedBlock { block, offset, being_written, ..LocatedBlock::default() });
+            entry.blocks.push(LocatedBlock {
+                block,
+                offset,
+                being_written,
+                ..LocatedBlock::default()
+            });
         }
-        entry.blocks.iter_mut().try_for_each(|located| self.add_locations(located, reader))
+        entry
+            .blocks
+            .iter_mut()
+            .try_for_each(|located| self.add_locations(located, reader))
     }
 
     fn add_locations(&mut self, located: &mut LocatedBlock, reader: Option<&str>) -> Result<()> {
         let block = located.block;
-        if self.startup.as_ref().is_some_and(|startup| startup.uncovered.contains(&block.id)) {
+        if self
+            .startup
+            .as_ref()
+            .is_some_and(|startup| startup.uncovered.contains(&block.id))
+        {
             self.check_writable()?;
         }
         let is_settled = self.namespace.pipeline(block.id).is_none();
         let mut holders = self.replicas.of(block.id).to_vec();
         holders.retain(|replica| {
-            !replica.doomed && if is_settled { replica.is(block) } else { replica.stamp >= block.stamp }
+            !replica.doomed
+                && if is_settled {
+                    replica.is(block)
+                } else {
+                    replica.stamp >= block.stamp
+                }
         });
         self.random.shuffle(&mut holders);
-        let reader_rack = reader.and_then(|name| self.nodes.iter().find(|node| node.info.name == name));
+        let reader_rack =
+            reader.and_then(|name| self.nodes.iter().find(|node| node.info.name == name));
         let reader_rack = reader_rack.map(|node| &node.info.rack);
-        let mut holders: Vec<_> =
-            holders.iter().filter_map(|replica| Some((self.nodes.get(replica.node)?, replica.damaged))).collect();
+        let mut holders: Vec<_> = holders
+            .iter()
+            .filter_map(|replica| Some((self.nodes.get(replica.node)?, replica.damaged)))
+            .collect();
         holders.sort_by_key(|(node, _)| {
-            (!self.is_responsive(node), Some(node.info.name.as_str()) != reader, Some(&node.info.rack) != reader_rack)
+            (
+                !self.is_responsive(node),
+                Some(node.info.name.as_str()) != reader,
+                Some(&node.info.rack) != reader_rack,
+            )
         });
         for (node, damaged) in holders {
-            if damaged { &mut located.damaged } else { &mut located.nodes }.push(node.info.clone());
+            if damaged {
+                &mut located.damaged
+            } else {
+                &mut located.nodes
+            }
+            .push(node.info.clone());
         }
         Ok(())
     }

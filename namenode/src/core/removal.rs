@@ -42,7 +42,10 @@ impl RecentChanges {
 
     /// Those after the first `seen`, unless some of them have been dropped.
     fn since(&self, seen: u64) -> Option<impl Iterator<Item = InodeId>> {
-        let first = self.inodes.len().checked_sub((self.count - seen) as usize)?;
+        let first = self
+            .inodes
+            .len()
+            .checked_sub((self.count - seen) as usize)?;
         Some(self.inodes.range(first..).copied())
     }
 }
@@ -85,19 +88,30 @@ impl Core {
             }
         }
         if check.setbacks > SETBACK_LIMIT {
-            fail!(Busy, "{}: it is being changed faster than its permissions can be checked", tree.path(top));
+            fail!(
+                Busy,
+                "{}: it is being changed faster than its permissions can be checked",
+                tree.path(top)
+            );
         }
         check.seen_changes = self.recent_changes.count;
-        check.walk.advance(tree, budget, |id, inode| match rule(id, inode) {
-            // It has left the subtree since the walk came across it.
-            Err(_) if tree.ancestry(id).all(|above| above != top) => Ok(()),
-            outcome => outcome,
-        })?;
+        check
+            .walk
+            .advance(tree, budget, |id, inode| match rule(id, inode) {
+                // It has left the subtree since the walk came across it.
+                Err(_) if tree.ancestry(id).all(|above| above != top) => Ok(()),
+                outcome => outcome,
+            })?;
         Ok(check.walk.is_finished())
     }
 
     /// Returns whether the user is by now known to have the right to empty every folder of a subtree.
-    fn check_unlink_all(&self, user: &User, top: InodeId, check: &mut SubtreeCheck) -> Result<bool> {
+    fn check_unlink_all(
+        &self,
+        user: &User,
+        top: InodeId,
+        check: &mut SubtreeCheck,
+    ) -> Result<bool> {
         self.check_unlink(user, top)?;
         if self.is_superuser(user) {
             return Ok(true);
@@ -123,7 +137,11 @@ impl Core {
         self.check_writable()?;
         let inode = self.find(user, &request.path)?;
         if !request.recursive && self.namespace.tree().get(inode)?.child_count() > 0 {
-            fail!(DirectoryNotEmpty, "{}: Directory is not empty", request.path);
+            fail!(
+                DirectoryNotEmpty,
+                "{}: Directory is not empty",
+                request.path
+            );
         }
         if !self.check_unlink_all(user, inode, check)? {
             return Ok(None);
@@ -154,7 +172,9 @@ impl Core {
             self.commit(Edit::Delete { inode, time_ms });
         } else {
             self.commit(Edit::Detach { inode, time_ms });
-            self.commit(Edit::Reclaim { budget: SLICE as u32 });
+            self.commit(Edit::Reclaim {
+                budget: SLICE as u32,
+            });
         }
         Ok(())
     }

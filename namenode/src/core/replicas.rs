@@ -71,20 +71,30 @@ impl Replicas {
     }
 
     pub fn good(&self, block: Block) -> impl Iterator<Item = &Replica> + Clone {
-        self.of(block.id).iter().filter(move |replica| replica.is_good(block))
+        self.of(block.id)
+            .iter()
+            .filter(move |replica| replica.is_good(block))
     }
 
     pub fn on(&self, block: BlockId, node: NodeId) -> Option<Replica> {
-        self.of(block).iter().find(|replica| replica.node == node).copied()
+        self.of(block)
+            .iter()
+            .find(|replica| replica.node == node)
+            .copied()
     }
 
     /// A node's blocks in the order of their ids, from `first` on.
     pub fn held_from(&self, node: NodeId, first: BlockId) -> impl Iterator<Item = BlockId> {
-        self.by_node.get(&node).into_iter().flat_map(move |holdings| holdings.blocks.range(first..).copied())
+        self.by_node
+            .get(&node)
+            .into_iter()
+            .flat_map(move |holdings| holdings.blocks.range(first..).copied())
     }
 
     pub fn count_on(&self, node: NodeId) -> usize {
-        self.by_node.get(&node).map_or(0, |holdings| holdings.blocks.len())
+        self.by_node
+            .get(&node)
+            .map_or(0, |holdings| holdings.blocks.len())
     }
 
     pub fn bytes_on(&self, node: NodeId) -> u64 {
@@ -95,7 +105,9 @@ impl Replicas {
         self.remove(block, replica.node);
         match self.by_block.get_mut(&block) {
             Some(replicas) => replicas.push(replica),
-            None => self.by_block.insert(block, SmallVec::from_slice(&[replica])),
+            None => self
+                .by_block
+                .insert(block, SmallVec::from_slice(&[replica])),
         }
         let holdings = self.by_node.entry(replica.node).or_default();
         holdings.blocks.insert(block);
@@ -103,11 +115,15 @@ impl Replicas {
     }
 
     pub fn remove(&mut self, block: BlockId, node: NodeId) {
-        let (Some(replicas), Some(holdings)) = (self.by_block.get_mut(&block), self.by_node.get_mut(&node)) else {
+        let (Some(replicas), Some(holdings)) =
+            (self.by_block.get_mut(&block), self.by_node.get_mut(&node))
+        else {
             return;
         };
         if let Some(index) = replicas.iter().position(|replica| replica.node == node) {
-            holdings.bytes = holdings.bytes.wrapping_sub(replicas.remove(index).kept_bytes());
+            holdings.bytes = holdings
+                .bytes
+                .wrapping_sub(replicas.remove(index).kept_bytes());
             holdings.blocks.remove(&block);
         }
         if replicas.is_empty() {

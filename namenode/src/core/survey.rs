@@ -61,7 +61,9 @@ impl Core {
             silent_ms: self.now.uptime.saturating_sub(node.last_heard).as_millis() as u64,
         });
         let mut nodes: Vec<fs::NodeReport> = nodes.collect();
-        nodes.sort_by(|a, b| (a.node.name.len(), &a.node.name).cmp(&(b.node.name.len(), &b.node.name)));
+        nodes.sort_by(|a, b| {
+            (a.node.name.len(), &a.node.name).cmp(&(b.node.name.len(), &b.node.name))
+        });
         Some(fs::ClusterReport {
             nodes,
             inodes: self.namespace.tree().len() as u64,
@@ -69,10 +71,19 @@ impl Core {
             under_replicated: survey.under_replicated,
             missing: survey.missing,
             orphans,
-            copies: self.nodes.iter().map(|node| u64::from(node.receiving)).sum(),
+            copies: self
+                .nodes
+                .iter()
+                .map(|node| u64::from(node.receiving))
+                .sum(),
             open_files: self.namespace.open_files().len() as u64,
             safe_mode: self.safe_mode(),
-            refusals: self.nodes.refused.iter().map(|(name, reason)| format!("{name}: {reason}")).collect(),
+            refusals: self
+                .nodes
+                .refused
+                .iter()
+                .map(|(name, reason)| format!("{name}: {reason}"))
+                .collect(),
         })
     }
 
@@ -81,13 +92,21 @@ impl Core {
         if let Lacking::NotBegun = survey.lacking {
             // No block is reviewed while DataNodes report in.
             let is_reviewed = self.startup.is_none() && self.backlog.next_shard.is_none();
-            survey.lacking = if is_reviewed { Lacking::Short(BlockId(0)) } else { Lacking::All(0) };
+            survey.lacking = if is_reviewed {
+                Lacking::Short(BlockId(0))
+            } else {
+                Lacking::All(0)
+            };
         }
         let mut blocks = Vec::new();
         match survey.lacking {
             Lacking::All(mut next_shard) => {
                 blocks = self.namespace.blocks().next_ids(&mut next_shard, SLICE);
-                survey.lacking = if next_shard < SHARDS { Lacking::All(next_shard) } else { Lacking::Counted };
+                survey.lacking = if next_shard < SHARDS {
+                    Lacking::All(next_shard)
+                } else {
+                    Lacking::Counted
+                };
             }
             Lacking::Short(next) => {
                 let mut short = self.repair.short.range(next..).copied();
@@ -111,9 +130,16 @@ impl Core {
     fn check_draining(&self, survey: &mut Survey) -> bool {
         let others = self.staying_nodes().count().max(1);
         let is_elsewhere = |id: BlockId| {
-            let Some(block) = self.settled(id) else { return false };
-            let safe = self.keepers(block).into_iter().filter(|keeper| self.is_responsive(keeper)).count();
-            safe >= self.wanted_replicas(id).min(others) || self.replicas.good(block).next().is_none()
+            let Some(block) = self.settled(id) else {
+                return false;
+            };
+            let safe = self
+                .keepers(block)
+                .into_iter()
+                .filter(|keeper| self.is_responsive(keeper))
+                .count();
+            safe >= self.wanted_replicas(id).min(others)
+                || self.replicas.good(block).next().is_none()
         };
         for node in self.nodes.iter().filter(|node| self.is_draining(node)) {
             let id = node.info.id;
@@ -122,7 +148,8 @@ impl Core {
             }
             let next = survey.next_held.entry(id).or_default();
             let mut held = self.replicas.held_from(id, *next);
-            let is_drained = node.report == BlockReport::Complete && held.by_ref().take(SLICE).all(is_elsewhere);
+            let is_drained =
+                node.report == BlockReport::Complete && held.by_ref().take(SLICE).all(is_elsewhere);
             if is_drained && let Some(unchecked) = held.next() {
                 *next = unchecked;
                 return false;

@@ -16,61 +16,120 @@ use crate::namespace::{Edit, Namespace, Ownership};
 const START_MS: u64 = 1_000_000_000;
 
 fn user(name: &str) -> User {
-    User { name: name.to_owned(), groups: Default::default(), call: None }
+    User {
+        name: name.to_owned(),
+        groups: Default::default(),
+        call: None,
+    }
 }
 
 fn calling(name: &str, number: u32) -> User {
-    User { call: Some(CallId::new(1 << 64, number)), ..user(name) }
+    User {
+        call: Some(CallId::new(1 << 64, number)),
+        ..user(name)
+    }
 }
 
 fn start(namespace: Namespace) -> Core {
     let mut core = Core::new(namespace, Settings::default(), "root".to_owned(), 1);
-    core.set_time(Now { wall_ms: START_MS, uptime: Duration::ZERO });
+    core.set_time(Now {
+        wall_ms: START_MS,
+        uptime: Duration::ZERO,
+    });
     core
 }
 
 fn new_core() -> Core {
-    let ownership = Ownership { owner: "root".into(), group: "supergroup".into() };
+    let ownership = Ownership {
+        owner: "root".into(),
+        group: "supergroup".into(),
+    };
     start(Namespace::new("cluster".to_owned(), &ownership, 0).unwrap())
 }
 
 /// Lets time pass, with a tick each second.
 fn pass(core: &mut Core, seconds: u64) {
     for _ in 0..seconds {
-        core.set_time(Now { wall_ms: core.now.wall_ms + 1000, uptime: core.now.uptime + Duration::from_secs(1) });
+        core.set_time(Now {
+            wall_ms: core.now.wall_ms + 1000,
+            uptime: core.now.uptime + Duration::from_secs(1),
+        });
         core.tick();
     }
 }
 
 fn mkdir(core: &mut Core, user: &User, path: &str) -> fs::Entry {
-    core.make_directory(user, fs::MakeDirectoryRequest { path: path.to_owned(), mode: 0o777, parents: true }).unwrap()
+    core.make_directory(
+        user,
+        fs::MakeDirectoryRequest {
+            path: path.to_owned(),
+            mode: 0o777,
+            parents: true,
+        },
+    )
+    .unwrap()
 }
 
 fn stat(core: &mut Core, path: &str) -> Option<fs::Entry> {
-    core.stat(&user("root"), fs::StatRequest { path: path.to_owned() }).unwrap().entry
+    core.stat(
+        &user("root"),
+        fs::StatRequest {
+            path: path.to_owned(),
+        },
+    )
+    .unwrap()
+    .entry
 }
 
 fn chmod(core: &mut Core, user: &User, path: &str, mode: u32) {
-    let request = fs::SetAttributesRequest { path: path.to_owned(), mode: Some(mode), ..Default::default() };
+    let request = fs::SetAttributesRequest {
+        path: path.to_owned(),
+        mode: Some(mode),
+        ..Default::default()
+    };
     core.set_attributes(user, request).unwrap();
 }
 
 /// Registers a DataNode that holds these blocks.
 fn register(core: &mut Core, number: u64, blocks: &[fs::Block]) -> Session {
     let name = format!("node-{number}");
-    let node = fs::Node { id: NodeId(number), name: name.clone(), rack: "/rack".to_owned(), address: name };
-    let registration = datanode::Registration { node, protocol: PROTOCOL_VERSION, ..Default::default() };
+    let node = fs::Node {
+        id: NodeId(number),
+        name: name.clone(),
+        rack: "/rack".to_owned(),
+        address: name,
+    };
+    let registration = datanode::Registration {
+        node,
+        protocol: PROTOCOL_VERSION,
+        ..Default::default()
+    };
     let session = core.register(&user("root"), registration).unwrap();
     report(core, session, blocks);
     session
 }
 
 fn report(core: &mut Core, session: Session, blocks: &[fs::Block]) {
-    let stored = |&block| Change::Stored(datanode::Replica { block, finalized: true, damaged: false });
+    let stored = |&block| {
+        Change::Stored(datanode::Replica {
+            block,
+            finalized: true,
+            damaged: false,
+        })
+    };
     let heartbeat = datanode::Heartbeat {
         registration: None,
-        space: fs::Space { capacity: 1 << 40, free: 1 << 40, failed_folders: Vec::new() },
-        changes: blocks.iter().map(|block| datanode::Change { change: Some(stored(block)) }).collect(),
+        space: fs::Space {
+            capacity: 1 << 40,
+            free: 1 << 40,
+            failed_folders: Vec::new(),
+        },
+        changes: blocks
+            .iter()
+            .map(|block| datanode::Change {
+                change: Some(stored(block)),
+            })
+            .collect(),
         ends_full_report: true,
     };
     core.heartbeat(session, heartbeat).unwrap();
@@ -86,20 +145,44 @@ fn create(core: &mut Core, path: &str, length: u64) -> (fs::Lease, fs::Block) {
         parents: true,
         ..Default::default()
     };
-    let lease = fs::Lease { file: core.create(&user("root"), request).unwrap().id, holder: "writer".to_owned() };
-    let added = core.add_block(&user("root"), fs::AddBlockRequest { lease: lease.clone(), ..Default::default() });
-    (lease, fs::Block { length, ..added.unwrap().block })
+    let lease = fs::Lease {
+        file: core.create(&user("root"), request).unwrap().id,
+        holder: "writer".to_owned(),
+    };
+    let added = core.add_block(
+        &user("root"),
+        fs::AddBlockRequest {
+            lease: lease.clone(),
+            ..Default::default()
+        },
+    );
+    (
+        lease,
+        fs::Block {
+            length,
+            ..added.unwrap().block
+        },
+    )
 }
 
 fn write(core: &mut Core, path: &str, length: u64) -> fs::Block {
     let (lease, block) = create(core, path, length);
-    core.complete(&user("root"), fs::CompleteRequest { lease, last: Some(block) }).unwrap();
+    core.complete(
+        &user("root"),
+        fs::CompleteRequest {
+            lease,
+            last: Some(block),
+        },
+    )
+    .unwrap();
     block
 }
 
 fn restart(core: Core) -> Core {
     let mut namespace = Namespace::default();
-    core.namespace.records().for_each(|record| namespace.load(record).unwrap());
+    core.namespace
+        .records()
+        .for_each(|record| namespace.load(record).unwrap());
     start(namespace)
 }
 
@@ -125,9 +208,23 @@ fn abandoning_an_appended_block_keeps_its_one_byte() {
     let mut core = new_core();
     register(&mut core, 1, &[]);
     let block = write(&mut core, "/f", 1);
-    let request = fs::AppendRequest { path: "/f".to_owned(), holder: "writer".to_owned(), new_block: false };
-    let lease = fs::Lease { file: core.append(&user("root"), request).unwrap().id, holder: "writer".to_owned() };
-    core.abandon_block(&user("root"), fs::AbandonBlockRequest { lease, block: block.id }).unwrap();
+    let request = fs::AppendRequest {
+        path: "/f".to_owned(),
+        holder: "writer".to_owned(),
+        new_block: false,
+    };
+    let lease = fs::Lease {
+        file: core.append(&user("root"), request).unwrap().id,
+        holder: "writer".to_owned(),
+    };
+    core.abandon_block(
+        &user("root"),
+        fs::AbandonBlockRequest {
+            lease,
+            block: block.id,
+        },
+    )
+    .unwrap();
     assert_eq!(stat(&mut core, "/f").unwrap().length, 1);
 }
 
@@ -137,7 +234,14 @@ fn many_reports_of_one_bad_replica_make_one_order() {
     let session = register(&mut core, 1, &[]);
     let block = write(&mut core, "/f", 10);
     for _ in 0..100 {
-        core.report_damage(&user("bob"), fs::ReportDamageRequest { block: block.id, node: session.node }).unwrap();
+        core.report_damage(
+            &user("bob"),
+            fs::ReportDamageRequest {
+                block: block.id,
+                node: session.node,
+            },
+        )
+        .unwrap();
     }
     assert_eq!(core.take_orders(session, 1000).unwrap().len(), 1);
 }
@@ -175,11 +279,16 @@ fn survey(core: &Core) -> fs::ClusterReport {
 
 /// Files of one block each, in two folders.
 fn write_many(core: &mut Core, count: usize) -> Vec<fs::Block> {
-    (0..count).map(|number| write(core, &format!("/top/{}/{number}", number % 2), 10)).collect()
+    (0..count)
+        .map(|number| write(core, &format!("/top/{}/{number}", number % 2), 10))
+        .collect()
 }
 
 fn delete_all(path: &str) -> fs::DeleteRequest {
-    fs::DeleteRequest { path: path.to_owned(), recursive: true }
+    fs::DeleteRequest {
+        path: path.to_owned(),
+        recursive: true,
+    }
 }
 
 #[test]
@@ -187,10 +296,19 @@ fn a_large_summary_takes_several_steps_and_is_exact() {
     let mut core = new_core();
     register(&mut core, 1, &[]);
     write_many(&mut core, 12 * SLICE);
-    let request = fs::SummarizeRequest { path: "/top".to_owned() };
-    assert_eq!(core.summarize(&user("root"), &request, &mut Summarizing::default()).unwrap(), None);
+    let request = fs::SummarizeRequest {
+        path: "/top".to_owned(),
+    };
+    assert_eq!(
+        core.summarize(&user("root"), &request, &mut Summarizing::default())
+            .unwrap(),
+        None
+    );
     let summary = to_the_end(|progress| core.summarize(&user("root"), &request, progress).unwrap());
-    assert_eq!((summary.directories, summary.files, summary.length), (3, 12_000, 120_000));
+    assert_eq!(
+        (summary.directories, summary.files, summary.length),
+        (3, 12_000, 120_000)
+    );
 }
 
 #[test]
@@ -199,10 +317,21 @@ fn a_large_subtree_vanishes_at_once_and_is_freed_in_slices_across_a_restart() {
     register(&mut core, 1, &[]);
     let (lease, _) = create(&mut core, "/top/0/-open", 0);
     let blocks = write_many(&mut core, 3 * SLICE);
-    core.delete(&user("root"), &delete_all("/top"), &mut SubtreeCheck::default()).unwrap().unwrap();
+    core.delete(
+        &user("root"),
+        &delete_all("/top"),
+        &mut SubtreeCheck::default(),
+    )
+    .unwrap()
+    .unwrap();
     assert!(core.namespace.blocks().len() > 2 * SLICE);
-    assert_eq!(stat(&mut core, &format!("/.reserved/.inodes/{}", lease.file)), None);
-    let refusal = core.new_stamp(&user("root"), fs::NewStampRequest { lease }).unwrap_err();
+    assert_eq!(
+        stat(&mut core, &format!("/.reserved/.inodes/{}", lease.file)),
+        None
+    );
+    let refusal = core
+        .new_stamp(&user("root"), fs::NewStampRequest { lease })
+        .unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::LeaseLost);
 
     let mut core = restart(core);
@@ -210,7 +339,10 @@ fn a_large_subtree_vanishes_at_once_and_is_freed_in_slices_across_a_restart() {
     finish_backlog(&mut core);
     let report = survey(&core);
     assert_eq!((report.inodes, report.blocks, report.open_files), (1, 0, 0));
-    assert_eq!(core.take_orders(session, usize::MAX).unwrap().len(), blocks.len());
+    assert_eq!(
+        core.take_orders(session, usize::MAX).unwrap().len(),
+        blocks.len()
+    );
 }
 
 #[test]
@@ -224,11 +356,21 @@ fn a_folder_that_is_slipped_in_behind_the_check_stops_the_deletion() {
     chmod(&mut core, &user("alice"), "/tmp/shared/hers", 0o700);
 
     let mut check = SubtreeCheck::default();
-    assert_eq!(core.delete(&user("bob"), &delete_all("/tmp/bob"), &mut check).unwrap(), None);
-    let request =
-        fs::RenameRequest { from: "/tmp/shared/hers".to_owned(), to: "/tmp/bob/-".to_owned(), ..Default::default() };
+    assert_eq!(
+        core.delete(&user("bob"), &delete_all("/tmp/bob"), &mut check)
+            .unwrap(),
+        None
+    );
+    let request = fs::RenameRequest {
+        from: "/tmp/shared/hers".to_owned(),
+        to: "/tmp/bob/-".to_owned(),
+        ..Default::default()
+    };
     core.rename(&user("bob"), request).unwrap();
-    let outcome = to_the_end(|(): &mut ()| core.delete(&user("bob"), &delete_all("/tmp/bob"), &mut check).transpose());
+    let outcome = to_the_end(|(): &mut ()| {
+        core.delete(&user("bob"), &delete_all("/tmp/bob"), &mut check)
+            .transpose()
+    });
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::PermissionDenied);
 }
 
@@ -251,26 +393,45 @@ fn a_node_counts_as_drained_only_when_its_very_last_block_is_elsewhere() {
     register(&mut core, 1, &[]);
     let blocks = write_many(&mut core, 3 * SLICE);
     let (last, others) = blocks.split_last().unwrap();
-    core.commit(Edit::SetDraining { node: "node-1".into(), draining: true });
+    core.commit(Edit::SetDraining {
+        node: "node-1".into(),
+        draining: true,
+    });
     register(&mut core, 2, others);
     finish_backlog(&mut core);
-    assert_eq!(survey(&core).nodes[0].state(), fs::NodeState::Decommissioning);
+    assert_eq!(
+        survey(&core).nodes[0].state(),
+        fs::NodeState::Decommissioning
+    );
     register(&mut core, 2, &[others, &[*last]].concat());
     finish_backlog(&mut core);
     assert_eq!(core.survey(&mut Default::default()), None);
-    assert_eq!(survey(&core).nodes[0].state(), fs::NodeState::Decommissioned);
+    assert_eq!(
+        survey(&core).nodes[0].state(),
+        fs::NodeState::Decommissioned
+    );
 }
 
 #[test]
 fn a_clock_that_is_set_back_undoes_no_revocation() {
     let mut core = new_core();
     let issue = |core: &mut Core| {
-        let request = fs::IssueTokenRequest { user: "bob".to_owned(), lifetime_ms: 1000 };
+        let request = fs::IssueTokenRequest {
+            user: "bob".to_owned(),
+            lifetime_ms: 1000,
+        };
         core.new_claims(&user("root"), &request).unwrap()
     };
     let revoke = |core: &mut Core| {
         core.now.wall_ms -= 3_600_000;
-        core.revoke_tokens(&user("root"), fs::RevokeTokensRequest { id: None, user: Some("bob".to_owned()) }).unwrap();
+        core.revoke_tokens(
+            &user("root"),
+            fs::RevokeTokensRequest {
+                id: None,
+                user: Some("bob".to_owned()),
+            },
+        )
+        .unwrap();
     };
     let first = issue(&mut core);
     let mut core = restart(core);
@@ -290,22 +451,39 @@ fn a_tree_that_is_already_too_deep_can_be_read_and_moved_up_but_not_down() {
     let parent = mkdir(&mut core, &root, &upper).id;
     mkdir(&mut core, &root, &"/b".repeat(1000));
     let inode = stat(&mut core, "/b").unwrap().id;
-    core.commit(Edit::Rename { inode, parent, name: "b".into(), time_ms: 0 });
+    core.commit(Edit::Rename {
+        inode,
+        parent,
+        name: "b".into(),
+        time_ms: 0,
+    });
 
     let mut core = restart(core);
     assert!(stat(&mut core, &(upper + &"/b".repeat(1000))).is_some());
     let mut rename = |from: &str, to: &str| {
-        core.rename(&root, fs::RenameRequest { from: from.to_owned(), to: to.to_owned(), ..Default::default() })
+        core.rename(
+            &root,
+            fs::RenameRequest {
+                from: from.to_owned(),
+                to: to.to_owned(),
+                ..Default::default()
+            },
+        )
     };
     rename("/a/a", "/c").unwrap();
-    assert_eq!(rename("/c", "/a/c").unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(
+        rename("/c", "/a/c").unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
 }
 
 #[test]
 fn homes_are_private_only_in_a_cluster_that_was_made_secure_unless_a_setting_says() {
     let home_mode = |namespace, assignments: &[&str]| {
         let mut settings = Settings::default();
-        assignments.iter().for_each(|assignment| settings.assign(assignment).unwrap());
+        assignments
+            .iter()
+            .for_each(|assignment| settings.assign(assignment).unwrap());
         let mut core = Core::new(namespace, settings, "root".to_owned(), 1);
         mkdir(&mut core, &user("alice"), "/user/alice/work");
         let mut core = restart(core);
@@ -314,18 +492,25 @@ fn homes_are_private_only_in_a_cluster_that_was_made_secure_unless_a_setting_say
     };
     let secure = "sengi.security.keys=/keys";
     assert_eq!(home_mode(new_core().namespace, &[secure]), [0o700, 0o700]);
-    assert_eq!(home_mode(new_core().namespace, &[secure, "sengi.home.mode=750"])[0], 0o750);
+    assert_eq!(
+        home_mode(new_core().namespace, &[secure, "sengi.home.mode=750"])[0],
+        0o750
+    );
     let mut older = new_core();
     mkdir(&mut older, &user("root"), "/data");
     assert_eq!(home_mode(older.namespace, &[secure]), [0o777, 0o777]);
 }
 
 fn acquire(core: &mut Core) -> live_jobs::Lease {
-    core.acquire_jobtracker_lease(&user("root"), live_jobs::AcquireLeaseRequest::default()).unwrap()
+    core.acquire_jobtracker_lease(&user("root"), live_jobs::AcquireLeaseRequest::default())
+        .unwrap()
 }
 
 fn staging_folder(number: u32) -> (JobId, String) {
-    let job = JobId { start_ms: 1, number };
+    let job = JobId {
+        start_ms: 1,
+        number,
+    };
     (job, format!("{STAGING_ROOT}/{job}"))
 }
 
@@ -335,15 +520,28 @@ fn the_first_lease_adopts_the_jobs_that_the_superuser_has_marked_and_takes_the_s
     let (real, real_folder) = staging_folder(1);
     let (_, forged_folder) = staging_folder(2);
     mkdir(&mut core, &user("bob"), &real_folder);
-    mkdir(&mut core, &user("root"), &format!("{real_folder}/accepted-0"));
-    mkdir(&mut core, &user("bob"), &format!("{forged_folder}/accepted-0"));
+    mkdir(
+        &mut core,
+        &user("root"),
+        &format!("{real_folder}/accepted-0"),
+    );
+    mkdir(
+        &mut core,
+        &user("bob"),
+        &format!("{forged_folder}/accepted-0"),
+    );
     let jobs = acquire(&mut core).jobs;
     assert_eq!(
-        jobs.iter().map(|job| (job.job, &job.user[..], job.earlier_runs)).collect::<Vec<_>>(),
+        jobs.iter()
+            .map(|job| (job.job, &job.user[..], job.earlier_runs))
+            .collect::<Vec<_>>(),
         [(real, "bob", 1)]
     );
     let root = stat(&mut core, STAGING_ROOT).unwrap();
-    assert_eq!((&root.owner[..], root.mode, root.children), ("root", 0o755, 2));
+    assert_eq!(
+        (&root.owner[..], root.mode, root.children),
+        ("root", 0o755, 2)
+    );
 }
 
 #[test]
@@ -352,11 +550,23 @@ fn a_job_in_a_staging_root_that_a_user_has_made_is_refused() {
     let epoch = acquire(&mut core).epoch;
     let (job, folder) = staging_folder(1);
     mkdir(&mut core, &user("bob"), &folder);
-    let request = live_jobs::AcceptJobRequest { epoch, job, user: "bob".to_owned(), ..Default::default() };
-    assert_eq!(core.accept_job(&user("root"), request).unwrap_err().kind(), ErrorKind::PermissionDenied);
+    let request = live_jobs::AcceptJobRequest {
+        epoch,
+        job,
+        user: "bob".to_owned(),
+        ..Default::default()
+    };
+    assert_eq!(
+        core.accept_job(&user("root"), request).unwrap_err().kind(),
+        ErrorKind::PermissionDenied
+    );
     core.make_staging_folder(
         &user("root"),
-        live_jobs::MakeStagingFolderRequest { epoch, job, user: "alice".to_owned() },
+        live_jobs::MakeStagingFolderRequest {
+            epoch,
+            job,
+            user: "alice".to_owned(),
+        },
     )
     .unwrap();
 }
@@ -369,10 +579,34 @@ fn a_jobs_token_ends_at_a_revocation_or_at_its_end_whatever_its_user_does() {
     let mut start = |number| {
         let (job, _) = staging_folder(number);
         let user = "bob".to_owned();
-        core.make_staging_folder(&root, live_jobs::MakeStagingFolderRequest { epoch, job, user: user.clone() })
-            .unwrap();
-        core.accept_job(&root, live_jobs::AcceptJobRequest { epoch, job, user, ..Default::default() }).unwrap();
-        core.record_verdict(&root, live_jobs::RecordVerdictRequest { epoch, job, verdict: Vec::new() }).unwrap();
+        core.make_staging_folder(
+            &root,
+            live_jobs::MakeStagingFolderRequest {
+                epoch,
+                job,
+                user: user.clone(),
+            },
+        )
+        .unwrap();
+        core.accept_job(
+            &root,
+            live_jobs::AcceptJobRequest {
+                epoch,
+                job,
+                user,
+                ..Default::default()
+            },
+        )
+        .unwrap();
+        core.record_verdict(
+            &root,
+            live_jobs::RecordVerdictRequest {
+                epoch,
+                job,
+                verdict: Vec::new(),
+            },
+        )
+        .unwrap();
         Claims::new("bob", Scope::job(job), u64::MAX, 1)
     };
     let [ended, revoked] = [start(1), start(2)];
@@ -382,7 +616,17 @@ fn a_jobs_token_ends_at_a_revocation_or_at_its_end_whatever_its_user_does() {
         mkdir(&mut core, &user("bob"), &format!("{folder}/{number}"));
     }
     to_the_end(|check| {
-        let done = core.end_job(&root, &live_jobs::EndJobRequest { epoch, job, was_accepted: true }, check).unwrap();
+        let done = core
+            .end_job(
+                &root,
+                &live_jobs::EndJobRequest {
+                    epoch,
+                    job,
+                    was_accepted: true,
+                },
+                check,
+            )
+            .unwrap();
         assert!(core.check_token(&ended).is_err());
         if done.is_none() {
             chmod(&mut core, &user("bob"), &folder, 0o700);
@@ -391,6 +635,13 @@ fn a_jobs_token_ends_at_a_revocation_or_at_its_end_whatever_its_user_does() {
     });
 
     assert!(core.check_token(&revoked).is_ok());
-    core.revoke_tokens(&root, fs::RevokeTokensRequest { id: None, user: Some("bob".to_owned()) }).unwrap();
+    core.revoke_tokens(
+        &root,
+        fs::RevokeTokensRequest {
+            id: None,
+            user: Some("bob".to_owned()),
+        },
+    )
+    .unwrap();
     assert!(core.check_token(&revoked).is_err());
 }

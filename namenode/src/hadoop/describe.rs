@@ -9,7 +9,12 @@ const DISK: i32 = 1;
 
 pub fn status(entry: fs::Entry) -> hadoop::FileStatus {
     hadoop::FileStatus {
-        file_type: if entry.is_directory { hadoop::FileType::Directory } else { hadoop::FileType::File }.into(),
+        file_type: if entry.is_directory {
+            hadoop::FileType::Directory
+        } else {
+            hadoop::FileType::File
+        }
+        .into(),
         name: entry.name,
         length: entry.length,
         permission: hadoop::Permission { mode: entry.mode },
@@ -27,7 +32,10 @@ pub fn status(entry: fs::Entry) -> hadoop::FileStatus {
 
 /// For a file that was asked for by its path, which Hadoop leaves without a name.
 pub fn nameless(entry: fs::Entry) -> hadoop::FileStatus {
-    hadoop::FileStatus { name: String::new(), ..status(entry) }
+    hadoop::FileStatus {
+        name: String::new(),
+        ..status(entry)
+    }
 }
 
 pub fn readable(core: &Core, located: &fs::LocatedBlock) -> hadoop::LocatedBlock {
@@ -40,13 +48,19 @@ pub fn writable(core: &Core, located: &fs::LocatedBlock) -> hadoop::LocatedBlock
 
 fn block(core: &Core, located: &fs::LocatedBlock, may_write: bool) -> hadoop::LocatedBlock {
     let corrupt = located.nodes.is_empty() && !located.damaged.is_empty();
-    let nodes = if corrupt { &located.damaged } else { &located.nodes };
+    let nodes = if corrupt {
+        &located.damaged
+    } else {
+        &located.nodes
+    };
     hadoop::LocatedBlock {
         block: ExtendedBlock::new(core.cluster_id(), located.block),
         offset: located.offset,
         locations: nodes.iter().map(Into::into).collect(),
         corrupt,
-        token: Token::new(&sengi_net::security::block_token(located.block.id, may_write).unwrap_or_default()),
+        token: Token::new(
+            &sengi_net::security::block_token(located.block.id, may_write).unwrap_or_default(),
+        ),
         is_cached: vec![false; nodes.len()],
         storage_types: vec![DISK; nodes.len()],
         storage_ids: nodes.iter().map(|node| node.id.to_string()).collect(),

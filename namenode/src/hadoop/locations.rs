@@ -45,19 +45,30 @@ fn gather(
         None => (path.to_owned(), range.start),
     };
     let locate = |core: &mut Core, offset: u64, end: u64| {
-        let request =
-            fs::LocateRequest { path: path.clone(), offset, length: end.saturating_sub(offset), reader_node: None };
+        let request = fs::LocateRequest {
+            path: path.clone(),
+            offset,
+            length: end.saturating_sub(offset),
+            reader_node: None,
+        };
         core.locate(user, request).map_err(wanting_a_file)
     };
     let entry = locate(core, start, range.end)?;
-    so_far.blocks.extend(entry.blocks.iter().map(|located| describe::readable(core, located)));
+    so_far.blocks.extend(
+        entry
+            .blocks
+            .iter()
+            .map(|located| describe::readable(core, located)),
+    );
     if !entry.has_all_blocks
         && let Some(last) = entry.blocks.last()
     {
         so_far.next = Some((entry.id, last.offset + last.block.length));
         return Ok(None);
     }
-    let last = locate(core, entry.length.saturating_sub(1), u64::MAX)?.blocks.pop();
+    let last = locate(core, entry.length.saturating_sub(1), u64::MAX)?
+        .blocks
+        .pop();
     let unfinished = last.as_ref().filter(|last| last.being_written);
     Ok(Some(hadoop::LocatedBlocks {
         file_length: unfinished.map_or(entry.length, |last| last.offset),
@@ -75,24 +86,36 @@ pub fn locations(
     so_far: &mut Gathering,
 ) -> Result<Option<hadoop::LocationsReply>> {
     let range = request.offset..request.offset.saturating_add(request.length);
-    Ok(gather(core, user, &request.path, range, so_far)?.map(|locations| hadoop::LocationsReply { locations }))
+    Ok(gather(core, user, &request.path, range, so_far)?
+        .map(|locations| hadoop::LocationsReply { locations }))
 }
 
 /// Gives the listing once each of its files has its blocks.
-fn add_locations(core: &mut Core, user: &User, progress: &mut Locating) -> Result<Option<hadoop::Listing>> {
-    let Locating { listing, located_entries, current } = progress;
+fn add_locations(
+    core: &mut Core,
+    user: &User,
+    progress: &mut Locating,
+) -> Result<Option<hadoop::Listing>> {
+    let Locating {
+        listing,
+        located_entries,
+        current,
+    } = progress;
     let entries = &mut listing.get_or_insert_default().entries;
     while let Some(status) = entries.get_mut(*located_entries) {
         if status.file_type() == hadoop::FileType::File {
-            status.locations = match gather(core, user, &by_inode(status.file_id), 0..u64::MAX, current) {
-                Ok(None) => return Ok(None),
-                Ok(whole) => whole,
-                Err(error) if matches!(error.kind(), ErrorKind::SafeMode | ErrorKind::Unavailable) => {
-                    return Err(error);
-                }
-                // A file that cannot be read, or has been deleted meanwhile, is listed all the same.
-                Err(_) => Some(hadoop::LocatedBlocks::default()),
-            };
+            status.locations =
+                match gather(core, user, &by_inode(status.file_id), 0..u64::MAX, current) {
+                    Ok(None) => return Ok(None),
+                    Ok(whole) => whole,
+                    Err(error)
+                        if matches!(error.kind(), ErrorKind::SafeMode | ErrorKind::Unavailable) =>
+                    {
+                        return Err(error);
+                    }
+                    // A file that cannot be read, or has been deleted meanwhile, is listed all the same.
+                    Err(_) => Some(hadoop::LocatedBlocks::default()),
+                };
             *current = Gathering::default();
         }
         *located_entries += 1;
@@ -108,9 +131,16 @@ pub fn located_status(
 ) -> Result<Option<hadoop::StatusReply>> {
     if progress.listing.is_none() {
         let entries = Vec::from_iter(queries::status(core, user, path.clone())?.status);
-        progress.listing = Some(hadoop::Listing { entries, remaining: 0 });
+        progress.listing = Some(hadoop::Listing {
+            entries,
+            remaining: 0,
+        });
     }
-    Ok(add_locations(core, user, progress)?.map(|mut listing| hadoop::StatusReply { status: listing.entries.pop() }))
+    Ok(
+        add_locations(core, user, progress)?.map(|mut listing| hadoop::StatusReply {
+            status: listing.entries.pop(),
+        }),
+    )
 }
 
 pub fn listing(
@@ -120,16 +150,36 @@ pub fn listing(
     progress: &mut Locating,
 ) -> Result<Option<hadoop::ListingReply>> {
     if progress.listing.is_some() {
-        return Ok(add_locations(core, user, progress)?.map(|listing| hadoop::ListingReply { listing: Some(listing) }));
+        return Ok(
+            add_locations(core, user, progress)?.map(|listing| hadoop::ListingReply {
+                listing: Some(listing),
+            }),
+        );
     }
-    let hadoop::ListingRequest { path, start_after, need_location } = request.clone();
+    let hadoop::ListingRequest {
+        path,
+        start_after,
+        need_location,
+    } = request.clone();
     // Asking for blocks keeps a page of large files short.
-    let page = match core.list(user, fs::ListRequest { path, start_after, with_blocks: need_location }) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(hadoop::ListingReply::default())),
+    let page = match core.list(
+        user,
+        fs::ListRequest {
+            path,
+            start_after,
+            with_blocks: need_location,
+        },
+    ) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return Ok(Some(hadoop::ListingReply::default()));
+        }
         page => page?,
     };
     let entries = page.entries.into_iter().map(describe::status).collect();
-    let listing = Some(hadoop::Listing { entries, remaining: page.remaining as u32 });
+    let listing = Some(hadoop::Listing {
+        entries,
+        remaining: page.remaining as u32,
+    });
     if need_location {
         progress.listing = listing;
         return Ok(None);

@@ -30,7 +30,9 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn reads_only(&self) -> bool {
-        ["get", "is", "check", "msync", "renewLease"].iter().any(|start| self.method.starts_with(start))
+        ["get", "is", "check", "msync", "renewLease"]
+            .iter()
+            .any(|start| self.method.starts_with(start))
             && self.method != "getAdditionalDatanode"
     }
 
@@ -62,12 +64,16 @@ impl Call<'_> {
         let mut backoff = Backoff::default();
         loop {
             let mut is_passing = false;
-            let mut entry = audit::Entry::new(&self.caller, &(self.method, &request), self.reads_only());
+            let mut entry =
+                audit::Entry::new(&self.caller, &(self.method, &request), self.reads_only());
             let slice = |core: &mut Core, user: &User, progress: &mut Progress| {
                 is_passing = core.safe_mode_is_passing();
                 handler(core, user, &request, progress)
             };
-            let outcome = self.namenode.serve_in_slices(self.caller.clone(), slice).await;
+            let outcome = self
+                .namenode
+                .serve_in_slices(self.caller.clone(), slice)
+                .await;
             entry.finish(outcome.as_ref().err());
             let passes = match outcome.as_ref().err().map(sengi_base::Error::kind) {
                 Some(ErrorKind::Unavailable | ErrorKind::Recovering) => true,
@@ -84,8 +90,18 @@ impl Call<'_> {
 impl Service for NameNode {
     const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 
-    async fn call(&self, caller: Caller, method: &str, request: &[u8]) -> Result<Vec<u8>, Exception> {
-        let call = Call { namenode: self, caller, method, request };
+    async fn call(
+        &self,
+        caller: Caller,
+        method: &str,
+        request: &[u8],
+    ) -> Result<Vec<u8>, Exception> {
+        let call = Call {
+            namenode: self,
+            caller,
+            method,
+            request,
+        };
         match method {
             "getFileInfo" | "getFileLinkInfo" => call.answer(queries::status).await,
             "getLocatedFileInfo" => call.answer_in_slices(locations::located_status).await,

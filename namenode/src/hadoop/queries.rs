@@ -16,8 +16,17 @@ pub fn nothing(_: &mut Core, _: &User, _: Empty) -> Result<Empty> {
     Ok(Empty {})
 }
 
-pub fn status(core: &mut Core, user: &User, Text { value: path }: Text) -> Result<hadoop::StatusReply> {
-    Ok(hadoop::StatusReply { status: core.stat(user, fs::StatRequest { path })?.entry.map(describe::nameless) })
+pub fn status(
+    core: &mut Core,
+    user: &User,
+    Text { value: path }: Text,
+) -> Result<hadoop::StatusReply> {
+    Ok(hadoop::StatusReply {
+        status: core
+            .stat(user, fs::StatRequest { path })?
+            .entry
+            .map(describe::nameless),
+    })
 }
 
 pub fn server_defaults(core: &mut Core, _: &User, _: Empty) -> Result<hadoop::ServerDefaultsReply> {
@@ -27,7 +36,11 @@ pub fn server_defaults(core: &mut Core, _: &User, _: Empty) -> Result<hadoop::Se
         write_packet_size: PACKET_SIZE as u32,
         replication: core.settings().get(&settings::REPLICATION),
         file_buffer_size: 4096,
-        trash_interval: core.settings().get(&settings::TRASH_INTERVAL).as_millis().div_ceil(60_000) as u64,
+        trash_interval: core
+            .settings()
+            .get(&settings::TRASH_INTERVAL)
+            .as_millis()
+            .div_ceil(60_000) as u64,
         checksum_type: core.settings().get(&settings::CHECKSUM).wire_type().into(),
     };
     Ok(hadoop::ServerDefaultsReply { defaults })
@@ -39,14 +52,24 @@ pub fn content_summary(
     path: &Text,
     progress: &mut Summarizing,
 ) -> Result<Option<hadoop::ContentSummaryReply>> {
-    let request = fs::SummarizeRequest { path: path.value.clone() };
-    let Some(fs::Summary { directories, files, length, replicated_length }) =
-        core.summarize(user, &request, progress)?
+    let request = fs::SummarizeRequest {
+        path: path.value.clone(),
+    };
+    let Some(fs::Summary {
+        directories,
+        files,
+        length,
+        replicated_length,
+    }) = core.summarize(user, &request, progress)?
     else {
         return Ok(None);
     };
     // HDFS's root has the largest quota that there is, and `fs -count -q` shows that.
-    let quota = if request.path == "/" { i64::MAX as u64 } else { NO_QUOTA };
+    let quota = if request.path == "/" {
+        i64::MAX as u64
+    } else {
+        NO_QUOTA
+    };
     let summary = hadoop::ContentSummary {
         length,
         file_count: files,
@@ -64,14 +87,35 @@ pub fn quota_usage(
     path: &Text,
     progress: &mut Summarizing,
 ) -> Result<Option<hadoop::QuotaUsageReply>> {
-    let Some(reply) = content_summary(core, user, path, progress)? else { return Ok(None) };
-    let hadoop::ContentSummary { file_count, directory_count, quota, space_consumed, space_quota, .. } = reply.summary;
-    let usage = hadoop::QuotaUsage { entry_count: file_count + directory_count, quota, space_consumed, space_quota };
+    let Some(reply) = content_summary(core, user, path, progress)? else {
+        return Ok(None);
+    };
+    let hadoop::ContentSummary {
+        file_count,
+        directory_count,
+        quota,
+        space_consumed,
+        space_quota,
+        ..
+    } = reply.summary;
+    let usage = hadoop::QuotaUsage {
+        entry_count: file_count + directory_count,
+        quota,
+        space_consumed,
+        space_quota,
+    };
     Ok(Some(hadoop::QuotaUsageReply { usage }))
 }
 
-pub fn stats(core: &mut Core, _: &User, _: &Empty, survey: &mut Survey) -> Result<Option<hadoop::FsStats>> {
-    let Some(report) = core.survey(survey) else { return Ok(None) };
+pub fn stats(
+    core: &mut Core,
+    _: &User,
+    _: &Empty,
+    survey: &mut Survey,
+) -> Result<Option<hadoop::FsStats>> {
+    let Some(report) = core.survey(survey) else {
+        return Ok(None);
+    };
     let (capacity, used, remaining) = report.totals();
     Ok(Some(hadoop::FsStats {
         capacity,
@@ -84,18 +128,35 @@ pub fn stats(core: &mut Core, _: &User, _: &Empty, survey: &mut Survey) -> Resul
 }
 
 fn file(core: &mut Core, user: &User, path: String) -> Result<fs::Entry> {
-    let entry = core.stat(user, fs::StatRequest { path: path.clone() })?.entry.filter(|entry| !entry.is_directory);
+    let entry = core
+        .stat(user, fs::StatRequest { path: path.clone() })?
+        .entry
+        .filter(|entry| !entry.is_directory);
     entry.ok_or_else(|| error!(NotFound, "File does not exist: {path}"))
 }
 
 pub fn block_size(core: &mut Core, user: &User, path: Text) -> Result<Number> {
-    Ok(Number { value: file(core, user, path.value)?.block_size })
+    Ok(Number {
+        value: file(core, user, path.value)?.block_size,
+    })
 }
 
 pub fn is_closed(core: &mut Core, user: &User, path: Text) -> Result<Flag> {
-    Ok(Flag { value: !file(core, user, path.value)?.is_open })
+    Ok(Flag {
+        value: !file(core, user, path.value)?.is_open,
+    })
 }
 
-pub fn check_access(core: &mut Core, user: &User, PathAndNumber { path, number }: PathAndNumber) -> Result<fs::Done> {
-    core.test_access(user, fs::CheckAccessRequest { path, access: number as u32 })
+pub fn check_access(
+    core: &mut Core,
+    user: &User,
+    PathAndNumber { path, number }: PathAndNumber,
+) -> Result<fs::Done> {
+    core.test_access(
+        user,
+        fs::CheckAccessRequest {
+            path,
+            access: number as u32,
+        },
+    )
 }

@@ -18,7 +18,10 @@ pub struct BlockMap<V> {
 
 impl<V> Default for BlockMap<V> {
     fn default() -> Self {
-        Self { shards: (0..SHARDS).map(|_| Map::default()).collect(), len: 0 }
+        Self {
+            shards: (0..SHARDS).map(|_| Map::default()).collect(),
+            len: 0,
+        }
     }
 }
 

@@ -27,17 +27,28 @@ impl Children {
     }
 
     /// Where `name` is, or else where it belongs.
-    pub fn search<'a>(&self, name: &str, name_of: impl Fn(u32) -> &'a str) -> Result<Position, Position> {
+    pub fn search<'a>(
+        &self,
+        name: &str,
+        name_of: impl Fn(u32) -> &'a str,
+    ) -> Result<Position, Position> {
         let Some(last) = self.chunks.last() else {
             return Err(Position { chunk: 0, index: 0 });
         };
         // Checkpoints and many writers add names in order.
         if name_of(last[last.len() - 1]) < name {
-            return Err(Position { chunk: self.chunks.len() - 1, index: last.len() });
+            return Err(Position {
+                chunk: self.chunks.len() - 1,
+                index: last.len(),
+            });
         }
-        let chunk = self.chunks.partition_point(|slots| name_of(slots[slots.len() - 1]) < name);
+        let chunk = self
+            .chunks
+            .partition_point(|slots| name_of(slots[slots.len() - 1]) < name);
         let found = self.chunks[chunk].binary_search_by(|&slot| name_of(slot).cmp(name));
-        found.map(|index| Position { chunk, index }).map_err(|index| Position { chunk, index })
+        found
+            .map(|index| Position { chunk, index })
+            .map_err(|index| Position { chunk, index })
     }
 
     pub fn at(&self, position: Position) -> u32 {
@@ -77,7 +88,10 @@ impl Children {
 
     pub fn remove_last(&mut self) {
         if let Some(slots) = self.chunks.last() {
-            self.remove(Position { chunk: self.chunks.len() - 1, index: slots.len() - 1 });
+            self.remove(Position {
+                chunk: self.chunks.len() - 1,
+                index: slots.len() - 1,
+            });
         }
     }
 
@@ -86,13 +100,20 @@ impl Children {
     }
 
     /// The entries whose names sort after `name`, and how many they are.
-    pub fn after<'a>(&self, name: &str, name_of: impl Fn(u32) -> &'a str) -> (impl Iterator<Item = u32>, usize) {
+    pub fn after<'a>(
+        &self,
+        name: &str,
+        name_of: impl Fn(u32) -> &'a str,
+    ) -> (impl Iterator<Item = u32>, usize) {
         let (chunk, skip) = match self.search(name, name_of) {
             Ok(found) => (found.chunk, found.index + 1),
             Err(next) => (next.chunk, next.index),
         };
         let chunks = &self.chunks[chunk..];
-        (chunks.iter().flatten().copied().skip(skip), chunks.iter().map(Vec::len).sum::<usize>() - skip)
+        (
+            chunks.iter().flatten().copied().skip(skip),
+            chunks.iter().map(Vec::len).sum::<usize>() - skip,
+        )
     }
 }
 
@@ -106,7 +127,11 @@ mod tests {
     fn a_large_folder_agrees_with_a_sorted_set() {
         let names: Vec<String> = (0..6000).map(|number| format!("{number:04}")).collect();
         let name_of = |slot: u32| names[slot as usize].as_str();
-        let (mut random, mut children, mut model) = (fastrand::Rng::with_seed(1), Children::default(), BTreeSet::new());
+        let (mut random, mut children, mut model) = (
+            fastrand::Rng::with_seed(1),
+            Children::default(),
+            BTreeSet::new(),
+        );
         for _ in 0..20_000 {
             let slot = random.u32(..6000);
             match children.search(name_of(slot), name_of) {

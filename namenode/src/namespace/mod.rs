@@ -85,9 +85,21 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn new(cluster_id: String, ownership: &Ownership, time_ms: u64) -> Result<Self> {
-        let mut namespace = Self { header: Header { cluster_id, ..Header::default() }, ..Self::default() };
-        let root =
-            NewInode { id: ROOT, parent: ROOT, name: "".into(), ownership: ownership.clone(), mode: 0o755, time_ms };
+        let mut namespace = Self {
+            header: Header {
+                cluster_id,
+                ..Header::default()
+            },
+            ..Self::default()
+        };
+        let root = NewInode {
+            id: ROOT,
+            parent: ROOT,
+            name: "".into(),
+            ownership: ownership.clone(),
+            mode: 0o755,
+            time_ms,
+        };
         namespace.add_inode(&root, Kind::Directory(Box::default()))?;
         Ok(namespace)
     }
@@ -134,11 +146,17 @@ impl Namespace {
 
     pub fn has_issued(&self, block: BlockId) -> bool {
         let issued = &self.header.issued;
-        issued.get(issued.partition_point(|range| range.end <= block.0)).is_some_and(|range| range.contains(&block.0))
+        issued
+            .get(issued.partition_point(|range| range.end <= block.0))
+            .is_some_and(|range| range.contains(&block.0))
     }
 
     pub fn block(&self, id: BlockId) -> Option<fs::Block> {
-        self.blocks.get(&id).map(|info| fs::Block { id, stamp: info.stamp, length: info.length })
+        self.blocks.get(&id).map(|info| fs::Block {
+            id,
+            stamp: info.stamp,
+            length: info.length,
+        })
     }
 
     pub fn blocks_of(&self, file: &File) -> impl Iterator<Item = fs::Block> {
@@ -157,13 +175,21 @@ impl Namespace {
     pub fn last_start(&self, file: InodeId) -> Result<u64> {
         let details = self.tree.file(file)?;
         let add_up = || self.length(details) - self.last_block(file).map_or(0, |last| last.length);
-        Ok(self.open.get(&file).and_then(|open| open.last_start).unwrap_or_else(add_up))
+        Ok(self
+            .open
+            .get(&file)
+            .and_then(|open| open.last_start)
+            .unwrap_or_else(add_up))
     }
 
     /// The nodes that a block is being written to, unless it is complete.
     pub fn pipeline(&self, block: BlockId) -> Option<&[NodeId]> {
         let file = self.blocks.get(&block)?.file;
-        self.open.get(&file)?.pipeline.as_deref().filter(|_| self.last_block(file).is_some_and(|last| last.id == block))
+        self.open
+            .get(&file)?
+            .pipeline
+            .as_deref()
+            .filter(|_| self.last_block(file).is_some_and(|last| last.id == block))
     }
 
     /// Makes a backup fit to go on from. Edit numbers continue from a higher one, and the JobTracker, which knows of
@@ -178,12 +204,32 @@ impl Namespace {
         let mut freed = Vec::new();
         match edit {
             Edit::MakeDirectory(inode) => self.add_inode(inode, Kind::Directory(Box::default()))?,
-            Edit::CreateFile { inode, replication, block_chunks, holder } => {
-                let file = File { blocks: Box::default(), block_chunks: *block_chunks, replication: *replication };
+            Edit::CreateFile {
+                inode,
+                replication,
+                block_chunks,
+                holder,
+            } => {
+                let file = File {
+                    blocks: Box::default(),
+                    block_chunks: *block_chunks,
+                    replication: *replication,
+                };
                 self.add_inode(inode, Kind::File(file))?;
-                self.open.insert(inode.id, OpenFile { holder: Some(holder.clone()), ..OpenFile::default() });
+                self.open.insert(
+                    inode.id,
+                    OpenFile {
+                        holder: Some(holder.clone()),
+                        ..OpenFile::default()
+                    },
+                );
             }
-            Edit::Rename { inode, parent, name, time_ms } => {
+            Edit::Rename {
+                inode,
+                parent,
+                name,
+                time_ms,
+            } => {
                 self.touch_parent(*inode, *time_ms)?;
                 self.tree.rename(*inode, *parent, name.clone())?;
                 self.touch_parent(*inode, *time_ms)?;
@@ -205,23 +251,52 @@ impl Namespace {
             }),
             Edit::SetAttributes { inode, attributes } => self.set_attributes(*inode, attributes)?,
             Edit::Reopen { file, holder } => {
-                self.open.insert(*file, OpenFile { holder: holder.clone(), ..OpenFile::default() });
+                self.open.insert(
+                    *file,
+                    OpenFile {
+                        holder: holder.clone(),
+                        ..OpenFile::default()
+                    },
+                );
             }
             Edit::AddBlock { file, pipeline } => {
-                let start = self.last_start(*file)? + self.last_block(*file).map_or(0, |last| last.length);
+                let start =
+                    self.last_start(*file)? + self.last_block(*file).map_or(0, |last| last.length);
                 let serial = self.take_serial();
                 let blocks = &mut self.tree.file_mut(*file)?.blocks;
                 let mut grown = std::mem::take(blocks).into_vec();
                 grown.reserve_exact(1);
                 grown.push(BlockId(serial));
                 *blocks = grown.into();
-                self.blocks.insert(BlockId(serial), BlockInfo { stamp: Stamp(serial), length: 0, file: *file });
+                self.blocks.insert(
+                    BlockId(serial),
+                    BlockInfo {
+                        stamp: Stamp(serial),
+                        length: 0,
+                        file: *file,
+                    },
+                );
                 let open = self.open_mut(*file)?;
-                (open.pipeline, open.was_complete, open.last_start) = (Some(pipeline.clone()), false, Some(start));
+                (open.pipeline, open.was_complete, open.last_start) =
+                    (Some(pipeline.clone()), false, Some(start));
             }
-            Edit::SetLastBlock { file, stamp, length, pipeline } => {
-                let last = self.last_block(*file).ok_or_else(|| error!(Damaged, "inode {file} has no block"))?;
-                self.blocks.insert(last.id, BlockInfo { stamp: *stamp, length: *length, file: *file });
+            Edit::SetLastBlock {
+                file,
+                stamp,
+                length,
+                pipeline,
+            } => {
+                let last = self
+                    .last_block(*file)
+                    .ok_or_else(|| error!(Damaged, "inode {file} has no block"))?;
+                self.blocks.insert(
+                    last.id,
+                    BlockInfo {
+                        stamp: *stamp,
+                        length: *length,
+                        file: *file,
+                    },
+                );
                 let open = self.open_mut(*file)?;
                 open.was_complete |= open.pipeline.is_none();
                 open.pipeline = pipeline.clone();
@@ -264,9 +339,15 @@ impl Namespace {
             }
             Edit::IssueToken { time_ms } => self.last_token_ms = self.last_token_ms.max(*time_ms),
             Edit::GrantJobTrackerLease(lease) => self.live_jobs.grant(lease.clone()),
-            Edit::AcceptJob { job, record } => drop(self.live_jobs.jobs.insert(*job, record.clone())),
+            Edit::AcceptJob { job, record } => {
+                drop(self.live_jobs.jobs.insert(*job, record.clone()))
+            }
             Edit::RecordVerdict { job, verdict } => {
-                let record = self.live_jobs.jobs.get_mut(job).ok_or_else(|| error!(Damaged, "{job} is not live"))?;
+                let record = self
+                    .live_jobs
+                    .jobs
+                    .get_mut(job)
+                    .ok_or_else(|| error!(Damaged, "{job} is not live"))?;
                 record.verdict = Some(verdict.clone());
             }
             Edit::EndJob { job } => drop(self.live_jobs.jobs.remove(job)),
@@ -274,11 +355,21 @@ impl Namespace {
             Edit::MakeHomesPrivate => self.has_private_homes = true,
             Edit::IssueStamp => drop(self.take_serial()),
             Edit::FreshSerials { first } => self.header.issued.push(*first..*first),
-            Edit::Remember { call, inode, .. } => self.retry_cache.remember(ANY_USER, *call, *inode),
-            Edit::RememberCall { user, call, inode } => self.retry_cache.remember(user, *call, *inode),
+            Edit::Remember { call, inode, .. } => {
+                self.retry_cache.remember(ANY_USER, *call, *inode)
+            }
+            Edit::RememberCall { user, call, inode } => {
+                self.retry_cache.remember(user, *call, *inode)
+            }
             Edit::AgeRetryCache => self.retry_cache.start_generation(),
-            Edit::SetDraining { node, draining: true } => drop(self.header.draining.insert(node.clone())),
-            Edit::SetDraining { node, draining: false } => drop(self.header.draining.remove(node)),
+            Edit::SetDraining {
+                node,
+                draining: true,
+            } => drop(self.header.draining.insert(node.clone())),
+            Edit::SetDraining {
+                node,
+                draining: false,
+            } => drop(self.header.draining.remove(node)),
             Edit::DisownOrphans { below } => {
                 self.header.issued = std::iter::once(0..below.0.max(self.next_serial())).collect();
             }
@@ -294,21 +385,36 @@ impl Namespace {
         if new.id != self.tree.next_id() {
             return Err(error!(Damaged, "inode {} is out of turn", new.id));
         }
-        let accessed_ms = if matches!(kind, Kind::File(_)) { new.time_ms } else { 0 };
+        let accessed_ms = if matches!(kind, Kind::File(_)) {
+            new.time_ms
+        } else {
+            0
+        };
         let ownership = self.tree.intern(&new.ownership);
-        let inode =
-            Inode { name: new.name.clone(), kind, modified_ms: new.time_ms, accessed_ms, ownership, mode: new.mode };
+        let inode = Inode {
+            name: new.name.clone(),
+            kind,
+            modified_ms: new.time_ms,
+            accessed_ms,
+            ownership,
+            mode: new.mode,
+        };
         self.tree.insert(new.id, new.parent, inode)?;
         self.touch_parent(new.id, new.time_ms)
     }
 
     fn touch_parent(&mut self, inode: InodeId, time_ms: u64) -> Result<()> {
-        self.tree.get_mut(self.tree.parent(inode).unwrap_or(ROOT))?.modified_ms = time_ms;
+        self.tree
+            .get_mut(self.tree.parent(inode).unwrap_or(ROOT))?
+            .modified_ms = time_ms;
         Ok(())
     }
 
     fn set_attributes(&mut self, id: InodeId, attributes: &Attributes) -> Result<()> {
-        let ownership = attributes.ownership.as_ref().map(|ownership| self.tree.intern(ownership));
+        let ownership = attributes
+            .ownership
+            .as_ref()
+            .map(|ownership| self.tree.intern(ownership));
         let inode = self.tree.get_mut(id)?;
         inode.ownership = ownership.unwrap_or(inode.ownership);
         inode.mode = attributes.mode.unwrap_or(inode.mode);
@@ -321,7 +427,9 @@ impl Namespace {
     }
 
     fn open_mut(&mut self, file: InodeId) -> Result<&mut OpenFile> {
-        self.open.get_mut(&file).ok_or_else(|| error!(Damaged, "inode {file} is not open"))
+        self.open
+            .get_mut(&file)
+            .ok_or_else(|| error!(Damaged, "inode {file} is not open"))
     }
 
     fn take_serial(&mut self) -> u64 {
@@ -340,25 +448,57 @@ mod tests {
 
     #[test]
     fn the_last_block_starts_where_the_others_end() {
-        let ownership = Ownership { owner: "owner".into(), group: "group".into() };
+        let ownership = Ownership {
+            owner: "owner".into(),
+            group: "group".into(),
+        };
         let mut namespace = Namespace::new("cluster".into(), &ownership, 0).unwrap();
         let (file, mut random) = (namespace.tree.next_id(), fastrand::Rng::with_seed(1));
-        let inode = NewInode { id: file, parent: ROOT, name: "f".into(), ownership, mode: 0o644, time_ms: 0 };
-        namespace.apply(&Edit::CreateFile { inode, replication: 1, block_chunks: 1, holder: "writer".into() }).unwrap();
+        let inode = NewInode {
+            id: file,
+            parent: ROOT,
+            name: "f".into(),
+            ownership,
+            mode: 0o644,
+            time_ms: 0,
+        };
+        namespace
+            .apply(&Edit::CreateFile {
+                inode,
+                replication: 1,
+                block_chunks: 1,
+                holder: "writer".into(),
+            })
+            .unwrap();
         for _ in 0..500 {
             let count = namespace.tree.file(file).unwrap().blocks.len() as u64;
             let edit = match random.u8(..8) {
                 0 => Edit::Reopen { file, holder: None },
-                1 => Edit::KeepBlocks { file, count: count.saturating_sub(2) },
-                2..5 if count > 0 => {
-                    Edit::SetLastBlock { file, stamp: Stamp(1), length: random.u64(..512), pipeline: None }
-                }
-                _ => Edit::AddBlock { file, pipeline: Vec::new() },
+                1 => Edit::KeepBlocks {
+                    file,
+                    count: count.saturating_sub(2),
+                },
+                2..5 if count > 0 => Edit::SetLastBlock {
+                    file,
+                    stamp: Stamp(1),
+                    length: random.u64(..512),
+                    pipeline: None,
+                },
+                _ => Edit::AddBlock {
+                    file,
+                    pipeline: Vec::new(),
+                },
             };
             namespace.apply(&edit).unwrap();
-            let blocks: Vec<_> = namespace.blocks_of(namespace.tree.file(file).unwrap()).collect();
+            let blocks: Vec<_> = namespace
+                .blocks_of(namespace.tree.file(file).unwrap())
+                .collect();
             let others: u64 = blocks.iter().rev().skip(1).map(|block| block.length).sum();
-            assert_eq!(namespace.last_start(file).unwrap(), others, "after {edit:?}");
+            assert_eq!(
+                namespace.last_start(file).unwrap(),
+                others,
+                "after {edit:?}"
+            );
         }
     }
 }

@@ -9,7 +9,10 @@ pub struct Reach {
 impl Reach {
     /// With one more name, and the slash before it.
     pub fn with(self, name: &str) -> Self {
-        Self { levels: self.levels.saturating_add(1), bytes: self.bytes.saturating_add(1 + name.len() as u32) }
+        Self {
+            levels: self.levels.saturating_add(1),
+            bytes: self.bytes.saturating_add(1 + name.len() as u32),
+        }
     }
 
     pub fn is_within(self, limit: Self) -> bool {
@@ -17,6 +20,9 @@ impl Reach {
     }
 
     pub fn max(self, other: Self) -> Self {
-        Self { levels: self.levels.max(other.levels), bytes: self.bytes.max(other.bytes) }
+        Self {
+            levels: self.levels.max(other.levels),
+            bytes: self.bytes.max(other.bytes),
+        }
     }
 }

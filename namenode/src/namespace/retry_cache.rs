@@ -64,12 +64,17 @@ pub struct RetryCache {
 
 impl RetryCache {
     pub fn is_empty(&self) -> bool {
-        self.generations.iter().all(|generation| generation.calls.is_empty())
+        self.generations
+            .iter()
+            .all(|generation| generation.calls.is_empty())
     }
 
     /// When it is, this user's changes have to wait until old calls expire. Users who have not filled it go on.
     pub fn is_full_for(&self, user: &str) -> bool {
-        let own = self.generations.iter().filter_map(|generation| generation.weights.get(user));
+        let own = self
+            .generations
+            .iter()
+            .filter_map(|generation| generation.weights.get(user));
         own.sum::<usize>() >= USER_WEIGHT_LIMIT
     }
 
@@ -77,8 +82,15 @@ impl RetryCache {
     pub fn outcome(&self, user: &str, call: CallId) -> Option<InodeId> {
         let (id, number) = call.split();
         for user in [user, ANY_USER] {
-            let client = Client { user: user.into(), id };
-            for calls in self.generations.iter().filter_map(|generation| generation.calls.get(&client)) {
+            let client = Client {
+                user: user.into(),
+                id,
+            };
+            for calls in self
+                .generations
+                .iter()
+                .filter_map(|generation| generation.calls.get(&client))
+            {
                 if let Ok(index) = calls.binary_search_by_key(&number, |call| call.number) {
                     return Some(calls[index].inode);
                 }
@@ -89,7 +101,14 @@ impl RetryCache {
 
     pub fn remember(&mut self, user: &str, call: CallId, inode: InodeId) {
         let (id, number) = call.split();
-        self.insert(0, Client { user: user.into(), id }, Call { number, inode });
+        self.insert(
+            0,
+            Client {
+                user: user.into(),
+                id,
+            },
+            Call { number, inode },
+        );
     }
 
     fn insert(&mut self, age: usize, client: Client, call: Call) {
@@ -110,19 +129,30 @@ impl RetryCache {
     }
 
     pub fn records(&self) -> impl Iterator<Item = CallsRecord> {
-        self.generations.iter().zip(0..).flat_map(|(generation, age)| {
-            generation.calls.iter().flat_map(move |(client, calls)| {
-                calls.chunks(RECORD_CALLS).map(move |calls| {
-                    let calls = calls.iter().map(|call| (call.number, call.inode)).collect();
-                    CallsRecord { age, client: client.clone(), calls }
+        self.generations
+            .iter()
+            .zip(0..)
+            .flat_map(|(generation, age)| {
+                generation.calls.iter().flat_map(move |(client, calls)| {
+                    calls.chunks(RECORD_CALLS).map(move |calls| {
+                        let calls = calls.iter().map(|call| (call.number, call.inode)).collect();
+                        CallsRecord {
+                            age,
+                            client: client.clone(),
+                            calls,
+                        }
+                    })
                 })
             })
-        })
     }
 
     pub fn load(&mut self, record: CallsRecord) {
         for (number, inode) in record.calls {
-            self.insert(record.age.into(), record.client.clone(), Call { number, inode });
+            self.insert(
+                record.age.into(),
+                record.client.clone(),
+                Call { number, inode },
+            );
         }
     }
 }

@@ -69,7 +69,8 @@ impl Inode {
     }
 
     fn reach(&self) -> Reach {
-        self.children().map_or(Reach::default(), |children| children.reach)
+        self.children()
+            .map_or(Reach::default(), |children| children.reach)
     }
 
     pub fn child_count(&self) -> usize {
@@ -105,17 +106,27 @@ impl Tree {
     }
 
     pub fn get(&self, id: InodeId) -> Result<&Inode> {
-        let slot = self.slots.get(slot_of(id) as usize).filter(|slot| u64::from(slot.generation) == id.0 >> 32);
-        slot.and_then(|slot| slot.inode.as_ref()).ok_or_else(|| no_inode(id))
+        let slot = self
+            .slots
+            .get(slot_of(id) as usize)
+            .filter(|slot| u64::from(slot.generation) == id.0 >> 32);
+        slot.and_then(|slot| slot.inode.as_ref())
+            .ok_or_else(|| no_inode(id))
     }
 
     pub fn get_mut(&mut self, id: InodeId) -> Result<&mut Inode> {
-        let slot = self.slots.get_mut(slot_of(id) as usize).filter(|slot| u64::from(slot.generation) == id.0 >> 32);
-        slot.and_then(|slot| slot.inode.as_mut()).ok_or_else(|| no_inode(id))
+        let slot = self
+            .slots
+            .get_mut(slot_of(id) as usize)
+            .filter(|slot| u64::from(slot.generation) == id.0 >> 32);
+        slot.and_then(|slot| slot.inode.as_mut())
+            .ok_or_else(|| no_inode(id))
     }
 
     pub fn file(&self, id: InodeId) -> Result<&File> {
-        self.get(id)?.file().ok_or_else(|| error!(IsADirectory, "{}: Is a directory", self.path(id)))
+        self.get(id)?
+            .file()
+            .ok_or_else(|| error!(IsADirectory, "{}: Is a directory", self.path(id)))
     }
 
     pub fn is_folder(&self, id: InodeId) -> bool {
@@ -134,13 +145,20 @@ impl Tree {
     }
 
     fn name_at(&self, slot: u32) -> &str {
-        self.slots[slot as usize].inode.as_ref().map_or("", |inode| &inode.name)
+        self.slots[slot as usize]
+            .inode
+            .as_ref()
+            .map_or("", |inode| &inode.name)
     }
 
     pub fn parent(&self, id: InodeId) -> Option<InodeId> {
         self.get(id).ok()?;
         let parent = self.slots[slot_of(id) as usize].parent;
-        if parent == slot_of(id) { None } else { Some(self.id_at(parent)) }
+        if parent == slot_of(id) {
+            None
+        } else {
+            Some(self.id_at(parent))
+        }
     }
 
     /// Whether the inode exists, and not merely waits to be reclaimed.
@@ -158,9 +176,16 @@ impl Tree {
     }
 
     pub fn path(&self, id: InodeId) -> String {
-        let mut names: Vec<&str> = self.ancestry(id).filter_map(|id| Some(self.get(id).ok()?.name.as_str())).collect();
+        let mut names: Vec<&str> = self
+            .ancestry(id)
+            .filter_map(|id| Some(self.get(id).ok()?.name.as_str()))
+            .collect();
         names.reverse();
-        if names.len() <= 1 { "/".to_owned() } else { names.join("/") }
+        if names.len() <= 1 {
+            "/".to_owned()
+        } else {
+            names.join("/")
+        }
     }
 
     pub fn child(&self, folder: InodeId, name: &str) -> Option<InodeId> {
@@ -171,7 +196,12 @@ impl Tree {
 
     /// A folder's entries in name order. A file has none.
     pub fn entries(&self, folder: InodeId) -> impl Iterator<Item = (InodeId, &Inode)> {
-        let slots = self.get(folder).ok().and_then(Inode::children).into_iter().flat_map(Children::iter);
+        let slots = self
+            .get(folder)
+            .ok()
+            .and_then(Inode::children)
+            .into_iter()
+            .flat_map(Children::iter);
         slots.filter_map(|slot| Some((self.id_at(slot), self.slots[slot as usize].inode.as_ref()?)))
     }
 
@@ -191,7 +221,12 @@ impl Tree {
         std::iter::from_fn(move || {
             let slot = pending.pop()?;
             let inode = self.slots[slot as usize].inode.as_ref()?;
-            pending.extend(inode.children().into_iter().flat_map(|children| children.iter().rev()));
+            pending.extend(
+                inode
+                    .children()
+                    .into_iter()
+                    .flat_map(|children| children.iter().rev()),
+            );
             Some((self.id_at(slot), inode))
         })
     }
@@ -225,7 +260,8 @@ impl Tree {
 
     fn claim(&mut self, id: InodeId) -> Result<&mut Slot> {
         let index = slot_of(id) as usize;
-        self.slots.resize_with(self.slots.len().max(index + 1), Slot::default);
+        self.slots
+            .resize_with(self.slots.len().max(index + 1), Slot::default);
         if self.slots[index].inode.is_some() {
             fail!(Damaged, "inode {id} is given twice");
         }
@@ -258,8 +294,13 @@ impl Tree {
 
     fn link(&mut self, id: InodeId, parent: InodeId) -> Result<()> {
         let name = &self.get(id)?.name;
-        let search = self.get(parent)?.children().map(|children| children.search(name, |slot| self.name_at(slot)));
-        let (Some(Err(position)), Kind::Directory(children)) = (search, &mut self.get_mut(parent)?.kind) else {
+        let search = self
+            .get(parent)?
+            .children()
+            .map(|children| children.search(name, |slot| self.name_at(slot)));
+        let (Some(Err(position)), Kind::Directory(children)) =
+            (search, &mut self.get_mut(parent)?.kind)
+        else {
             fail!(Damaged, "inode {parent} cannot take inode {id}");
         };
         children.insert(position, slot_of(id));
@@ -311,8 +352,13 @@ impl Tree {
 
     fn unlink(&mut self, id: InodeId) -> Result<()> {
         let (name, parent) = (&self.get(id)?.name, self.parent(id).unwrap_or(ROOT));
-        let search = self.get(parent)?.children().map(|children| children.search(name, |slot| self.name_at(slot)));
-        let (Some(Ok(position)), Kind::Directory(children)) = (search, &mut self.get_mut(parent)?.kind) else {
+        let search = self
+            .get(parent)?
+            .children()
+            .map(|children| children.search(name, |slot| self.name_at(slot)));
+        let (Some(Ok(position)), Kind::Directory(children)) =
+            (search, &mut self.get_mut(parent)?.kind)
+        else {
             fail!(Damaged, "inode {parent} does not hold inode {id}");
         };
         children.remove(position);
@@ -354,7 +400,8 @@ impl Tree {
                     }
                 }
                 Kind::File(file) => {
-                    let (kept, dropped) = file.blocks.split_at(file.blocks.len().saturating_sub(left));
+                    let (kept, dropped) =
+                        file.blocks.split_at(file.blocks.len().saturating_sub(left));
                     freed(id, dropped);
                     left -= dropped.len();
                     if !kept.is_empty() {
@@ -377,7 +424,11 @@ impl Tree {
     }
 
     fn kind_at(&mut self, slot: u32) -> &mut Kind {
-        &mut self.slots[slot as usize].inode.as_mut().expect("a slot that is linked to holds an inode").kind
+        &mut self.slots[slot as usize]
+            .inode
+            .as_mut()
+            .expect("a slot that is linked to holds an inode")
+            .kind
     }
 
     /// Removes a subtree, and shows each of its files to `removed`.
@@ -386,7 +437,11 @@ impl Tree {
         let mut pending = vec![slot_of(top)];
         while let Some(slot) = pending.pop() {
             self.vacant.insert(slot);
-            match self.slots[slot as usize].inode.take().map(|inode| inode.kind) {
+            match self.slots[slot as usize]
+                .inode
+                .take()
+                .map(|inode| inode.kind)
+            {
                 Some(Kind::File(file)) => removed(self.id_at(slot), file),
                 Some(Kind::Directory(children)) => pending.extend(children.iter()),
                 None => {}

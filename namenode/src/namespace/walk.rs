@@ -43,7 +43,9 @@ impl Walk {
             if after.is_none() {
                 visit(id, inode)?;
             }
-            let Some(children) = inode.children() else { continue };
+            let Some(children) = inode.children() else {
+                continue;
+            };
             let own_place = self.pending.len();
             let (entries, _) = tree.children_after(children, after.as_deref().unwrap_or(""));
             for entry_id in entries {
@@ -58,7 +60,13 @@ impl Walk {
                 }
                 if spent >= budget {
                     // Its folders go first, so that few are pending however many it has.
-                    self.pending.insert(own_place, Pending { inode: id, after: Some(entry.name.clone()) });
+                    self.pending.insert(
+                        own_place,
+                        Pending {
+                            inode: id,
+                            after: Some(entry.name.clone()),
+                        },
+                    );
                     break;
                 }
             }

@@ -9,7 +9,11 @@ use sengi_base::{Context, Result, durable, fail};
 
 use crate::namespace::{Namespace, Record};
 
-const FORMAT: Format = Format { name: "checkpoint", magic: *b"SENGICKP", version: 2 };
+const FORMAT: Format = Format {
+    name: "checkpoint",
+    magic: *b"SENGICKP",
+    version: 2,
+};
 const FRAME_TARGET: usize = 256 << 10;
 
 pub fn write(path: &Path, namespace: &Namespace) -> Result<()> {
@@ -31,12 +35,17 @@ pub fn write_to(file: &mut impl Write, namespace: &Namespace) -> Result<()> {
 
 pub fn read(path: &Path) -> Result<Namespace> {
     let read = |file: File| read_from(BufReader::new(&file), file.metadata()?.len());
-    File::open(path).map_err(Into::into).and_then(read).context(path.display())
+    File::open(path)
+        .map_err(Into::into)
+        .and_then(read)
+        .context(path.display())
 }
 
 pub fn read_from(mut file: impl Read, size: u64) -> Result<Namespace> {
     let mut frame = Vec::new();
-    FORMAT.read_start(&mut file, &mut frame).with_context(|| format!("offset {}", Format::HEADER_SIZE))?;
+    FORMAT
+        .read_start(&mut file, &mut frame)
+        .with_context(|| format!("offset {}", Format::HEADER_SIZE))?;
     let mut namespace = Namespace::default();
     let mut offset = Format::HEADER_SIZE;
     while !load_frame(&mut namespace, &frame, size).with_context(|| format!("offset {offset}"))? {
@@ -52,7 +61,9 @@ fn load_frame(namespace: &mut Namespace, mut frame: &[u8], file_size: u64) -> Re
         match stored::decode_next(&mut frame)? {
             Record::End => return Ok(true),
             // Every slot has a record, so a higher one would only make the table of inodes huge.
-            Record::Inode { id, .. } | Record::Retired(id) if u64::from(id.0 as u32) > file_size => {
+            Record::Inode { id, .. } | Record::Retired(id)
+                if u64::from(id.0 as u32) > file_size =>
+            {
                 fail!(Damaged, "inode {id} is out of range")
             }
             record => namespace.load(record)?,

@@ -39,7 +39,10 @@ impl Journal {
         segment_edits: u64,
     ) -> Arc<Self> {
         let journal = Arc::new(Self {
-            pending: Mutex::new(Pending { last_edit, ..Pending::default() }),
+            pending: Mutex::new(Pending {
+                last_edit,
+                ..Pending::default()
+            }),
             has_work: Condvar::new(),
             durable: watch::Sender::new(last_edit),
             sealed: watch::Sender::new(checkpointed),
@@ -73,7 +76,11 @@ impl Journal {
 
     pub async fn wait_until_durable(&self, edit: u64) -> Result<()> {
         if *self.durable.borrow() < edit {
-            self.durable.subscribe().wait_for(|&durable| durable >= edit).await.map_err(Error::other)?;
+            self.durable
+                .subscribe()
+                .wait_for(|&durable| durable >= edit)
+                .await
+                .map_err(Error::other)?;
         }
         Ok(())
     }
@@ -88,7 +95,9 @@ impl Journal {
         loop {
             let (last_edit, wants_seal) = {
                 let mut pending = self.pending.lock();
-                self.has_work.wait_while(&mut pending, |pending| pending.bytes.is_empty() && !pending.wants_seal);
+                self.has_work.wait_while(&mut pending, |pending| {
+                    pending.bytes.is_empty() && !pending.wants_seal
+                });
                 batch.clear();
                 std::mem::swap(&mut batch, &mut pending.bytes);
                 (pending.last_edit, std::mem::take(&mut pending.wants_seal))

@@ -11,7 +11,11 @@ use sengi_base::{Context, Result, durable, fail};
 
 use crate::namespace::Namespace;
 
-const FORMAT: Format = Format { name: "journal", magic: *b"SENGIJNL", version: 2 };
+const FORMAT: Format = Format {
+    name: "journal",
+    magic: *b"SENGIJNL",
+    version: 2,
+};
 /// The header's frame holds a random salt for the batches' checksums. Without it, a file name that spells out a
 /// batch could pass for one.
 const SALT_SIZE: usize = 4;
@@ -38,8 +42,18 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn encode(&self, salt: u32) -> Vec<u8> {
         let (length, body_checksum) = (self.body.len() as u32, checksum(salt, self.body));
-        let fields = [&length.to_le_bytes()[..], &body_checksum.to_le_bytes(), &self.first_edit.to_le_bytes()].concat();
-        [&checksum(salt, &fields).to_le_bytes()[..], &fields, self.body].concat()
+        let fields = [
+            &length.to_le_bytes()[..],
+            &body_checksum.to_le_bytes(),
+            &self.first_edit.to_le_bytes(),
+        ]
+        .concat();
+        [
+            &checksum(salt, &fields).to_le_bytes()[..],
+            &fields,
+            self.body,
+        ]
+        .concat()
     }
 
     fn decode(salt: u32, bytes: &'a [u8]) -> Option<Self> {
@@ -48,11 +62,18 @@ impl<'a> Batch<'a> {
         let (body_checksum, fields) = fields.split_first_chunk()?;
         let (first_edit, after) = fields.split_first_chunk()?;
         let length = u32::from_le_bytes(*length) as usize;
-        if length == 0 || u32::from_le_bytes(*header_checksum) != checksum(salt, &bytes[4..BATCH_HEADER_SIZE]) {
+        if length == 0
+            || u32::from_le_bytes(*header_checksum) != checksum(salt, &bytes[4..BATCH_HEADER_SIZE])
+        {
             return None;
         }
-        let body = after.get(..length).filter(|body| u32::from_le_bytes(*body_checksum) == checksum(salt, body))?;
-        Some(Self { first_edit: u64::from_le_bytes(*first_edit), body })
+        let body = after
+            .get(..length)
+            .filter(|body| u32::from_le_bytes(*body_checksum) == checksum(salt, body))?;
+        Some(Self {
+            first_edit: u64::from_le_bytes(*first_edit),
+            body,
+        })
     }
 }
 
@@ -70,21 +91,32 @@ pub struct Tail {
 /// Applies a segment's edits.
 pub fn replay(path: &Path, namespace: &mut Namespace) -> Result<Tail> {
     let bytes = std::fs::read(path).context(path.display())?;
-    Ok(Tail { path: path.to_owned(), ..replay_bytes(&bytes, namespace).context(path.display())? })
+    Ok(Tail {
+        path: path.to_owned(),
+        ..replay_bytes(&bytes, namespace).context(path.display())?
+    })
 }
 
 pub fn replay_bytes(bytes: &[u8], namespace: &mut Namespace) -> Result<Tail> {
     let mut salt = Vec::new();
-    let version = FORMAT.read_start(&mut &bytes[..], &mut salt).context("offset 0")?;
+    let version = FORMAT
+        .read_start(&mut &bytes[..], &mut salt)
+        .context("offset 0")?;
     let salt = u32::from_le_bytes(salt.try_into().unwrap_or_default());
     let mut offset = HEADER_SIZE.min(bytes.len());
     while let Some(batch) = Batch::decode(salt, &bytes[offset..]) {
         apply(&batch, namespace).with_context(|| format!("offset {offset}"))?;
         offset += BATCH_HEADER_SIZE + batch.body.len();
     }
-    let written_end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    let written_end = bytes
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |last| last + 1);
     if (offset..written_end).any(|later| Batch::decode(salt, &bytes[later..]).is_some()) {
-        fail!(Damaged, "offset {offset}: a batch of edits is damaged and later ones are not");
+        fail!(
+            Damaged,
+            "offset {offset}: a batch of edits is damaged and later ones are not"
+        );
     }
     Ok(Tail {
         path: PathBuf::new(),
@@ -98,7 +130,11 @@ pub fn replay_bytes(bytes: &[u8], namespace: &mut Namespace) -> Result<Tail> {
 fn apply(batch: &Batch, namespace: &mut Namespace) -> Result<()> {
     let expected = namespace.header().edit + 1;
     if batch.first_edit != expected {
-        fail!(Damaged, "edit {} stands where edit {expected} should", batch.first_edit);
+        fail!(
+            Damaged,
+            "edit {} stands where edit {expected} should",
+            batch.first_edit
+        );
     }
     let mut body = batch.body;
     while !body.is_empty() {
@@ -117,7 +153,13 @@ impl SegmentWriter {
     pub fn create(path: PathBuf) -> Result<Self> {
         let salt = fastrand::u32(..);
         durable::replace(&path, &header(salt))?;
-        Self::resume(Tail { path, offset: HEADER_SIZE as u64, is_torn: false, is_outdated: false, salt })
+        Self::resume(Tail {
+            path,
+            offset: HEADER_SIZE as u64,
+            is_torn: false,
+            is_outdated: false,
+            salt,
+        })
     }
 
     /// Drops a torn batch, and syncs the rest: after a kill, what was replayed may be only in the kernel's cache.
@@ -132,7 +174,11 @@ impl SegmentWriter {
             Ok((file, allocated))
         };
         let (file, allocated) = open().context(tail.path.display())?;
-        Ok(Self { file, tail, allocated })
+        Ok(Self {
+            file,
+            tail,
+            allocated,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -146,7 +192,10 @@ impl SegmentWriter {
             self.allocated = end.next_multiple_of(GROWTH.min(end.next_power_of_two() * 16));
             bytes.resize((self.allocated - self.tail.offset) as usize, 0);
         }
-        let written = self.file.write_all_at(&bytes, self.tail.offset).and_then(|()| self.file.sync_data());
+        let written = self
+            .file
+            .write_all_at(&bytes, self.tail.offset)
+            .and_then(|()| self.file.sync_data());
         self.tail.offset = end;
         written.context(self.tail.path.display())
     }

@@ -21,7 +21,11 @@ impl JobCopy {
     pub fn new(original: PathBuf, path: PathBuf) -> Result<Self> {
         // Whole seconds are exact on any disk, and one in the past differs from the time of any later write.
         let seconds = (sengi_base::clock::wall_ms() / 1000).saturating_sub(2);
-        let copy = Self { original, path, stamp: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) };
+        let copy = Self {
+            original,
+            path,
+            stamp: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
+        };
         copy.write(&copy.path).context(copy.path.display())?;
         Ok(copy)
     }
@@ -35,7 +39,10 @@ impl JobCopy {
 
     /// Attempts that have the changed file open keep it.
     pub fn restore_if_changed(&self, scratch: &Path) -> Result<()> {
-        let modified = self.path.symlink_metadata().and_then(|metadata| metadata.modified());
+        let modified = self
+            .path
+            .symlink_metadata()
+            .and_then(|metadata| metadata.modified());
         if modified.is_ok_and(|time| time == self.stamp) {
             return Ok(());
         }

@@ -15,7 +15,9 @@ use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Context, Error, ErrorKind, Result, Settings, error, fail, linux, process, stored, text};
+use sengi_base::{
+    Context, Error, ErrorKind, Result, Settings, error, fail, linux, process, stored, text,
+};
 use sengi_dfs::Cluster;
 use sengi_dfs::FileSystem;
 use sengi_engine::{download, unpack};
@@ -46,8 +48,16 @@ struct Session {
 
 #[derive(Serialize, Deserialize)]
 enum Request {
-    Fetch { source: String, folder: PathBuf },
-    Unpack { archive: PathBuf, name: String, folder: PathBuf, limit: u64 },
+    Fetch {
+        source: String,
+        folder: PathBuf,
+    },
+    Unpack {
+        archive: PathBuf,
+        name: String,
+        folder: PathBuf,
+        limit: u64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +88,9 @@ fn receive<M: DeserializeOwned>(mut socket: &UnixStream) -> Result<M> {
     socket.read_exact(&mut length)?;
     let length = u64::from(u32::from_le_bytes(length));
     let mut body = Vec::new();
-    socket.take(length.min(2 * MESSAGE_LIMIT as u64)).read_to_end(&mut body)?;
+    socket
+        .take(length.min(2 * MESSAGE_LIMIT as u64))
+        .read_to_end(&mut body)?;
     serde_json::from_slice(&body).map_err(stored::undecodable)
 }
 
@@ -92,25 +104,48 @@ pub struct Localizer<'a> {
 
 impl<'a> Localizer<'a> {
     pub fn new(tracker: &'a TaskTracker, job: &'a LocalJob, launch: &'a Launch) -> Self {
-        Self { tracker, job, launch, process: None }
+        Self {
+            tracker,
+            job,
+            launch,
+            process: None,
+        }
     }
 
     /// Gives the content of a file to `store`, or copies a folder to `folder`, which must not exist.
-    pub fn fetch(&mut self, source: &str, folder: &Path, store: impl FnMut(&[u8]) -> Result<()>) -> Result<Fetched> {
-        self.ask(&Request::Fetch { source: source.to_owned(), folder: folder.to_owned() }, store)
+    pub fn fetch(
+        &mut self,
+        source: &str,
+        folder: &Path,
+        store: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Fetched> {
+        self.ask(
+            &Request::Fetch {
+                source: source.to_owned(),
+                folder: folder.to_owned(),
+            },
+            store,
+        )
     }
 
     /// `name` gives the archive's kind. `folder` must not exist.
     pub fn unpack(&mut self, archive: &Path, name: &str, folder: &Path, limit: u64) -> Result<()> {
-        let request =
-            Request::Unpack { archive: archive.to_owned(), name: name.to_owned(), folder: folder.to_owned(), limit };
+        let request = Request::Unpack {
+            archive: archive.to_owned(),
+            name: name.to_owned(),
+            folder: folder.to_owned(),
+            limit,
+        };
         self.ask(&request, |_| Ok(())).map(drop)
     }
 
     fn start(&self) -> Result<(ProcessTree, UnixStream)> {
         let null = File::options().write(true).open("/dev/null")?;
-        let (tree, socket) =
-            self.tracker.start_unprivileged(linux::own_executable(), LOCALIZER_ARGUMENT, null.into())?;
+        let (tree, socket) = self.tracker.start_unprivileged(
+            linux::own_executable(),
+            LOCALIZER_ARGUMENT,
+            null.into(),
+        )?;
         *self.job.localizer.lock() = Some(tree.clone());
         if self.job.is_purged.load(Ordering::SeqCst) {
             fail!(Other, "the job has ended");
@@ -119,7 +154,9 @@ impl<'a> Localizer<'a> {
         // is not held against it.
         let timeout = self.job.settings.get(&settings::TASK_TIMEOUT);
         if !timeout.is_zero() {
-            socket.set_read_timeout(Some(timeout.max(Settings::default().get(&settings::TASK_TIMEOUT))))?;
+            socket.set_read_timeout(Some(
+                timeout.max(Settings::default().get(&settings::TASK_TIMEOUT)),
+            ))?;
         }
         let token = security::job_token(&self.launch.user, self.launch.attempt.job);
         let session = Session {
@@ -133,15 +170,26 @@ impl<'a> Localizer<'a> {
         Ok((tree, socket))
     }
 
-    fn ask(&mut self, request: &Request, mut store: impl FnMut(&[u8]) -> Result<()>) -> Result<Fetched> {
+    fn ask(
+        &mut self,
+        request: &Request,
+        mut store: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Fetched> {
         let process = match self.process.take() {
             Some(process) => process,
-            None => self.start().context("cannot start the process that localises the job's files")?,
+            None => self
+                .start()
+                .context("cannot start the process that localises the job's files")?,
         };
         let (tree, socket) = self.process.insert(process);
         let ended = || {
-            let ending = tree.finish().map_or("no result".to_owned(), |status| status.to_string());
-            error!(Other, "the process that localises the job's files ended with {ending}")
+            let ending = tree
+                .finish()
+                .map_or("no result".to_owned(), |status| status.to_string());
+            error!(
+                Other,
+                "the process that localises the job's files ended with {ending}"
+            )
         };
         send(socket, request).map_err(|_| ended())?;
         let mut chunk = Vec::new();
@@ -154,8 +202,14 @@ impl<'a> Localizer<'a> {
                     store(&chunk)?;
                 }
                 Reply::Done(fetched) => return Ok(fetched),
-                Reply::Failed { message, is_unsupported: true } => fail!(Unsupported, "{message}"),
-                Reply::Failed { message, is_unsupported: false } => fail!(Other, "{message}"),
+                Reply::Failed {
+                    message,
+                    is_unsupported: true,
+                } => fail!(Unsupported, "{message}"),
+                Reply::Failed {
+                    message,
+                    is_unsupported: false,
+                } => fail!(Other, "{message}"),
             }
         }
     }
@@ -170,7 +224,9 @@ impl Drop for Localizer<'_> {
 /// The whole `main` of a localizer.
 pub fn run_localizer() -> ExitCode {
     let Err(error) = serve();
-    process::note(&format!("{LOCALIZER_ARGUMENT} is for TaskTrackers: {error}"));
+    process::note(&format!(
+        "{LOCALIZER_ARGUMENT} is for TaskTrackers: {error}"
+    ));
     ExitCode::FAILURE
 }
 
@@ -185,9 +241,12 @@ fn serve() -> Result<std::convert::Infallible> {
             Request::Fetch { source, folder } => {
                 Result::clone(&connection).and_then(|fs| fetch(&fs, &source, &folder, &socket))
             }
-            Request::Unpack { archive, name, folder, limit } => {
-                unpack(&archive, &name, &folder, limit).map(|()| Fetched::Folder)
-            }
+            Request::Unpack {
+                archive,
+                name,
+                folder,
+                limit,
+            } => unpack(&archive, &name, &folder, limit).map(|()| Fetched::Folder),
         };
         let reply = match outcome {
             Ok(fetched) => Reply::Done(fetched),
@@ -204,15 +263,22 @@ fn connect(session: &Session) -> Result<FileSystem> {
     let mut settings = Settings::from_checked(session.settings.clone());
     settings.set(settings::CLIENT_NODE.name, &session.node)?;
     let token = session.token.as_deref().map(Token::parse).transpose()?;
-    let namenode = Connection::new("NameNode", &session.namenode, &session.user)?.with_token(token).known_to_exist();
-    let cluster = Cluster::over(namenode.with_patience(settings.get(&settings::CLIENT_WAIT)), &settings)?;
+    let namenode = Connection::new("NameNode", &session.namenode, &session.user)?
+        .with_token(token)
+        .known_to_exist();
+    let cluster = Cluster::over(
+        namenode.with_patience(settings.get(&settings::CLIENT_WAIT)),
+        &settings,
+    )?;
     Ok(cluster.into())
 }
 
 fn fetch(fs: &FileSystem, source: &str, folder: &Path, mut socket: &UnixStream) -> Result<Fetched> {
     let mut reader = match fs.open(source) {
         Ok(reader) => reader,
-        Err(_) if fs.status(source)?.is_directory => return download(fs, source, folder).map(|()| Fetched::Folder),
+        Err(_) if fs.status(source)?.is_directory => {
+            return download(fs, source, folder).map(|()| Fetched::Folder);
+        }
         Err(error) => return Err(error),
     };
     loop {

@@ -60,7 +60,9 @@ impl Default for Localized {
 impl Localized {
     /// Undoes what earlier attempts have done to the shipped files. `scratch` is a folder on the same disk.
     pub fn restore_changed_files(&self, scratch: &Path) -> Result<()> {
-        self.copies.iter().try_for_each(|copy| copy.restore_if_changed(scratch))
+        self.copies
+            .iter()
+            .try_for_each(|copy| copy.restore_if_changed(scratch))
     }
 }
 
@@ -70,13 +72,25 @@ fn check_files(files: &[ShippedFile]) -> Result<()> {
     let mut paths_by_link = HashMap::new();
     for file in files {
         let is_program = file.role() == Role::Program;
-        if (is_program || !file.fingerprint.is_empty()) && blake3::Hash::from_hex(&file.fingerprint).is_err() {
-            fail!(InvalidInput, "{}: {:?} is not a hash", file.path, text::abridge(&file.fingerprint, 100));
+        if (is_program || !file.fingerprint.is_empty())
+            && blake3::Hash::from_hex(&file.fingerprint).is_err()
+        {
+            fail!(
+                InvalidInput,
+                "{}: {:?} is not a hash",
+                file.path,
+                text::abridge(&file.fingerprint, 100)
+            );
         }
         check_link(&file.link)?;
         let link = if is_program { None } else { Some(&file.link) };
         if let Some(other) = paths_by_link.insert(link, &file.path) {
-            fail!(InvalidInput, "{other} and {} would both be called {}", file.path, file.link);
+            fail!(
+                InvalidInput,
+                "{other} and {} would both be called {}",
+                file.path,
+                file.link
+            );
         }
     }
     Ok(())
@@ -87,7 +101,8 @@ pub fn localize(tracker: &TaskTracker, job: &LocalJob, launch: &Launch) -> Resul
     if job.spec.files.is_empty() {
         return Ok(Localized::default());
     }
-    check_files(&job.spec.files).map_err(|error| Error::new(sengi_base::ErrorKind::Unsupported, error.to_string()))?;
+    check_files(&job.spec.files)
+        .map_err(|error| Error::new(sengi_base::ErrorKind::Unsupported, error.to_string()))?;
     let folder = tracker.folders.job(launch.attempt.job);
     let mut localization = Localization {
         tracker,
@@ -129,7 +144,11 @@ impl Localization<'_> {
     }
 
     fn add(&mut self, number: &str, file: &ShippedFile) -> Result<()> {
-        let original = if file.role() == Role::Program { self.program.clone() } else { self.originals.join(number) };
+        let original = if file.role() == Role::Program {
+            self.program.clone()
+        } else {
+            self.originals.join(number)
+        };
         let made_folder = self.unpacking.join(number);
         let target = self.side_files.join(&file.link);
         match (file.role(), self.fetch(file, &original, &made_folder)?) {
@@ -146,13 +165,22 @@ impl Localization<'_> {
                 move_to_new_name(&made_folder, &target)
             }
             (Role::Program | Role::Archive, Fetched::Folder) => {
-                fail!(Unsupported, "{} is a folder, and so neither a program nor an archive", file.path)
+                fail!(
+                    Unsupported,
+                    "{} is a folder, and so neither a program nor an archive",
+                    file.path
+                )
             }
         }
     }
 
     /// Puts a plain file at `original`, or has the localizer put a folder at `made_folder`.
-    fn fetch(&mut self, file: &ShippedFile, original: &Path, made_folder: &Path) -> Result<Fetched> {
+    fn fetch(
+        &mut self,
+        file: &ShippedFile,
+        original: &Path,
+        made_folder: &Path,
+    ) -> Result<Fetched> {
         let is_cacheable = !file.fingerprint.is_empty();
         let cached = self.tracker.folders.cache().join(&file.fingerprint);
         if is_cacheable && fs::hard_link(&cached, original).is_ok() {
@@ -166,11 +194,17 @@ impl Localization<'_> {
             digest.update(bytes);
             local.write_all(bytes).context(original.display())
         })?;
-        local.set_permissions(fs::Permissions::from_mode(READ_AND_RUN)).context(original.display())?;
+        local
+            .set_permissions(fs::Permissions::from_mode(READ_AND_RUN))
+            .context(original.display())?;
         if is_cacheable {
             // The hash is taken here, since other users' jobs will trust the cache.
             if digest.finalize().to_string() != file.fingerprint {
-                fail!(Damaged, "{} has changed since the job was submitted", file.path);
+                fail!(
+                    Damaged,
+                    "{} has changed since the job was submitted",
+                    file.path
+                );
             }
             // The cache only saves time, and another job may have filled it meanwhile.
             let _ = fs::hard_link(original, &cached);
@@ -191,8 +225,14 @@ impl Localization<'_> {
     fn unpack(&mut self, file: &ShippedFile, archive: &Path, folder: &Path) -> Result<()> {
         let allowed = self.tracker.settings.get(&ARCHIVE_LIMIT);
         let is_set = self.job.settings.text(ARCHIVE_LIMIT.name).is_some();
-        let wanted = if is_set { self.job.settings.get(&ARCHIVE_LIMIT) } else { allowed };
-        let outcome = self.localizer.unpack(archive, &file.path, folder, wanted.min(allowed));
+        let wanted = if is_set {
+            self.job.settings.get(&ARCHIVE_LIMIT)
+        } else {
+            allowed
+        };
+        let outcome = self
+            .localizer
+            .unpack(archive, &file.path, folder, wanted.min(allowed));
         if wanted <= allowed {
             return outcome;
         }
@@ -219,18 +259,36 @@ mod tests {
 
     fn shipped(role: Role, link: &str, fingerprint: &str) -> ShippedFile {
         let path = format!("/{}", role.as_str_name());
-        ShippedFile { role: role.into(), path, link: link.to_owned(), fingerprint: fingerprint.to_owned() }
+        ShippedFile {
+            role: role.into(),
+            path,
+            link: link.to_owned(),
+            fingerprint: fingerprint.to_owned(),
+        }
     }
 
     #[test]
     fn names_that_clash_or_lead_elsewhere_are_refused() {
         let hash = blake3::hash(b"").to_string();
         let program = shipped(Role::Program, "program", &hash);
-        check_files(&[program.clone(), shipped(Role::File, "program", ""), shipped(Role::Archive, "x", &hash)])
-            .unwrap();
+        check_files(&[
+            program.clone(),
+            shipped(Role::File, "program", ""),
+            shipped(Role::Archive, "x", &hash),
+        ])
+        .unwrap();
         for (files, cause) in [
-            (vec![shipped(Role::Archive, "x", ""), shipped(Role::File, "x", "")], "would both be called x"),
-            (vec![program.clone(), program], "would both be called program"),
+            (
+                vec![
+                    shipped(Role::Archive, "x", ""),
+                    shipped(Role::File, "x", ""),
+                ],
+                "would both be called x",
+            ),
+            (
+                vec![program.clone(), program],
+                "would both be called program",
+            ),
             (vec![shipped(Role::File, "../x", "")], "is not a name"),
             (vec![shipped(Role::File, "x", "../lock")], "is not a hash"),
             (vec![shipped(Role::Program, "program", "")], "is not a hash"),

@@ -78,7 +78,10 @@ pub struct LogCopier {
 impl LogCopier {
     pub fn start(output: OutputPipe, log: LogWriter) -> Self {
         let (stop, stopped) = oneshot::channel();
-        Self { stop, copying: tokio::spawn(copy(output, log, stopped)) }
+        Self {
+            stop,
+            copying: tokio::spawn(copy(output, log, stopped)),
+        }
     }
 
     /// Returns once the log holds all that was written before this call.
@@ -90,7 +93,11 @@ impl LogCopier {
     }
 }
 
-async fn copy(output: OutputPipe, mut log: LogWriter, mut stopped: oneshot::Receiver<()>) -> Result<()> {
+async fn copy(
+    output: OutputPipe,
+    mut log: LogWriter,
+    mut stopped: oneshot::Receiver<()>,
+) -> Result<()> {
     loop {
         let (bytes, is_last) = tokio::select! {
             biased;

@@ -13,11 +13,20 @@ use sengi_base::settings::TASK_LOG_LIMIT_KB;
 use sengi_base::stored::Format;
 use sengi_base::{Context, Result, fail};
 
-const RING_FORMAT: Format = Format { name: "log tail", magic: *b"SENGILOG", version: 1 };
+const RING_FORMAT: Format = Format {
+    name: "log tail",
+    magic: *b"SENGILOG",
+    version: 1,
+};
 const RING_HEADER_SIZE: u64 = Format::HEADER_SIZE as u64 + 16;
 
 fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
 }
 
 fn ring_path(log: &Path) -> PathBuf {
@@ -49,7 +58,11 @@ impl Ring {
         if capacity == 0 || capacity.min(written) > file.metadata()?.len() {
             fail!(Damaged, "its tail is damaged");
         }
-        Ok(Some(Self { file, capacity, written }))
+        Ok(Some(Self {
+            file,
+            capacity,
+            written,
+        }))
     }
 
     fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
@@ -118,13 +131,17 @@ impl LogWriter {
         if !self.has_failed
             && let Err(error) = self.try_append(bytes)
         {
-            tracing::warn!("cannot write {}, and drops the rest of it: {error}", self.path.display());
+            tracing::warn!(
+                "cannot write {}, and drops the rest of it: {error}",
+                self.path.display()
+            );
             self.has_failed = true;
         }
     }
 
     fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (for_head, for_ring) = bytes.split_at(self.room_in_head.min(bytes.len() as u64) as usize);
+        let (for_head, for_ring) =
+            bytes.split_at(self.room_in_head.min(bytes.len() as u64) as usize);
         self.head.write_all(for_head)?;
         self.room_in_head -= for_head.len() as u64;
         if for_ring.is_empty() {
@@ -132,7 +149,11 @@ impl LogWriter {
         }
         let ring = match self.ring.take() {
             Some(ring) => ring,
-            None => Ring { file: create_private(&ring_path(&self.path))?, capacity: self.ring_capacity, written: 0 },
+            None => Ring {
+                file: create_private(&ring_path(&self.path))?,
+                capacity: self.ring_capacity,
+                written: 0,
+            },
         };
         self.ring.insert(ring).append(for_ring)
     }
@@ -158,7 +179,12 @@ impl LogReader {
                 TASK_LOG_LIMIT_KB.name
             ),
         };
-        Ok(Self { head_length: head.metadata()?.len(), head, note, ring })
+        Ok(Self {
+            head_length: head.metadata()?.len(),
+            head,
+            note,
+            ring,
+        })
     }
 
     /// Up to `most` bytes. There are none only at the end.
@@ -178,7 +204,8 @@ impl LogReader {
 
     /// The last `most` bytes.
     pub fn read_end(&self, most: u64) -> io::Result<Vec<u8>> {
-        let length = self.head_length + self.note.len() as u64 + self.ring.as_ref().map_or(0, Ring::kept);
+        let length =
+            self.head_length + self.note.len() as u64 + self.ring.as_ref().map_or(0, Ring::kept);
         let start = length.saturating_sub(most);
         let mut bytes = Vec::new();
         loop {
@@ -203,7 +230,8 @@ mod tests {
                 let path = folder.path().join(format!("{length}-{piece_size}.log"));
                 let text: Vec<u8> = (0..length).map(|number| b'A' + number).collect();
                 let mut writer = LogWriter::create(&path, 20).unwrap();
-                text.chunks(piece_size).for_each(|piece| writer.append(piece));
+                text.chunks(piece_size)
+                    .for_each(|piece| writer.append(piece));
 
                 let reader = LogReader::open(&path).unwrap();
                 let whole = reader.read_end(1000).unwrap();
@@ -211,9 +239,20 @@ mod tests {
                     assert_eq!(whole, text);
                 } else {
                     assert!(reader.note.contains(&format!(" {} bytes", length - 20)));
-                    assert_eq!(whole, [&text[..10], reader.note.as_bytes(), &text[text.len() - 10..]].concat());
+                    assert_eq!(
+                        whole,
+                        [
+                            &text[..10],
+                            reader.note.as_bytes(),
+                            &text[text.len() - 10..]
+                        ]
+                        .concat()
+                    );
                 }
-                assert_eq!(reader.read_end(5).unwrap(), text[text.len().saturating_sub(5)..]);
+                assert_eq!(
+                    reader.read_end(5).unwrap(),
+                    text[text.len().saturating_sub(5)..]
+                );
                 assert_eq!(reader.read_at(u64::MAX, 5).unwrap(), b"");
             }
         }

@@ -43,15 +43,25 @@ fn card(name: &str, Node { storage, tracker }: &Node) -> Markup {
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let report = visit.cluster.namenode().call(ReportRequest {})?;
-    let trackers = sengi_dfs::JobTracker::of(&visit.fs).and_then(|it| it.connection().call(ListTrackersRequest {}));
+    let trackers = sengi_dfs::JobTracker::of(&visit.fs)
+        .and_then(|it| it.connection().call(ListTrackersRequest {}));
     // By length first, so that node-10 follows node-9.
     let mut racks = BTreeMap::<&str, BTreeMap<(usize, &str), Node>>::new();
     for it in &report.nodes {
-        racks.entry(&it.node.rack).or_default().entry((it.node.name.len(), &it.node.name)).or_default().storage =
-            Some(it);
+        racks
+            .entry(&it.node.rack)
+            .or_default()
+            .entry((it.node.name.len(), &it.node.name))
+            .or_default()
+            .storage = Some(it);
     }
     for it in trackers.iter().flat_map(|list| &list.trackers) {
-        racks.entry(&it.rack).or_default().entry((it.node.len(), &it.node)).or_default().tracker = Some(it);
+        racks
+            .entry(&it.rack)
+            .or_default()
+            .entry((it.node.len(), &it.node))
+            .or_default()
+            .tracker = Some(it);
     }
     let (capacity, used, free) = report.totals();
     let body = html! {
@@ -77,5 +87,10 @@ pub fn page(visit: &Visit) -> Result<Page> {
             div.cards { @for ((_, name), node) in nodes { (card(name, node)) } }
         }
     };
-    Ok(Page { section: Section::Cluster, title: "Cluster".to_owned(), is_live: true, body })
+    Ok(Page {
+        section: Section::Cluster,
+        title: "Cluster".to_owned(),
+        is_live: true,
+        body,
+    })
 }

@@ -20,9 +20,16 @@ pub fn link(path: &str) -> String {
 }
 
 fn folder(visit: &Visit, path: &str) -> Result<Markup> {
-    let start_after = visit.parameters.text("after").unwrap_or_default().to_owned();
-    let listing =
-        visit.cluster.namenode().call(ListRequest { path: path.to_owned(), start_after, with_blocks: false })?;
+    let start_after = visit
+        .parameters
+        .text("after")
+        .unwrap_or_default()
+        .to_owned();
+    let listing = visit.cluster.namenode().call(ListRequest {
+        path: path.to_owned(),
+        start_after,
+        with_blocks: false,
+    })?;
     Ok(html! {
         table {
             tr {
@@ -56,8 +63,12 @@ fn folder(visit: &Visit, path: &str) -> Result<Markup> {
 
 fn block_map(file: &FileStatus) -> Markup {
     let blocks = &file.blocks[..file.blocks.len().min(MAPPED_BLOCKS)];
-    let holders = blocks.iter().flat_map(|block| block.replicas.iter().chain(&block.damaged));
-    let nodes: BTreeSet<_> = holders.map(|it| (&it.rack, it.node.len(), &it.node)).collect();
+    let holders = blocks
+        .iter()
+        .flat_map(|block| block.replicas.iter().chain(&block.damaged));
+    let nodes: BTreeSet<_> = holders
+        .map(|it| (&it.rack, it.node.len(), &it.node))
+        .collect();
     html! {
         @if blocks.len() < file.blocks.len() {
             p.quiet { "The first " (blocks.len()) " are shown. sengi fsck --blocks lists all." }
@@ -111,7 +122,10 @@ fn file(visit: &Visit, file: &FileStatus) -> Markup {
 pub fn page(visit: &Visit) -> Result<Page> {
     let status = visit.fs.status(&visit.path())?;
     let path = &status.path;
-    let above = path.match_indices('/').map(|(at, _)| &path[..at.max(1)]).filter(|_| path != "/");
+    let above = path
+        .match_indices('/')
+        .map(|(at, _)| &path[..at.max(1)])
+        .filter(|_| path != "/");
     let body = html! {
         p.crumbs { @for folder in above { a href=(link(folder)) { (base_name(folder)) "/" } } }
         @if status.is_directory {

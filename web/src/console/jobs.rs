@@ -15,7 +15,11 @@ fn progress(share: f32, tasks: u32) -> Markup {
 }
 
 fn elapsed(job: &JobStatus) -> String {
-    layout::span(job.finish_ms.unwrap_or_else(clock::wall_ms).saturating_sub(job.start_ms))
+    layout::span(
+        job.finish_ms
+            .unwrap_or_else(clock::wall_ms)
+            .saturating_sub(job.start_ms),
+    )
 }
 
 pub fn log_link(job: &str, attempt: &str) -> String {
@@ -44,7 +48,12 @@ pub fn list(visit: &Visit) -> Result<Page> {
         }
         @if jobs.is_empty() { p.quiet { "No job has run yet. Try " code { "sengi run wordcount IN OUT" } "." } }
     };
-    Ok(Page { section: Section::Jobs, title: "Jobs".to_owned(), is_live: true, body })
+    Ok(Page {
+        section: Section::Jobs,
+        title: "Jobs".to_owned(),
+        is_live: true,
+        body,
+    })
 }
 
 pub fn one(visit: &Visit) -> Result<Page> {
@@ -80,12 +89,19 @@ pub fn one(visit: &Visit) -> Result<Page> {
             }
         }
     };
-    Ok(Page { section: Section::Jobs, is_live: !job.is_finished(), title: job.name, body })
+    Ok(Page {
+        section: Section::Jobs,
+        is_live: !job.is_finished(),
+        title: job.name,
+        body,
+    })
 }
 
 pub fn log(visit: &Visit) -> Result<Page> {
-    let (job, id) =
-        (Jobs::of(&visit.fs)?.get(visit.parameters.required("id")?)?, visit.parameters.required("attempt")?);
+    let (job, id) = (
+        Jobs::of(&visit.fs)?.get(visit.parameters.required("id")?)?,
+        visit.parameters.required("attempt")?,
+    );
     let attempt = job.attempts()?.into_iter().find(|attempt| attempt.id == id);
     let attempt = attempt.ok_or_else(|| error!(NotFound, "{} has no attempt {id}", job.id()))?;
     let mut start = std::io::Cursor::new(vec![0; LOG_LIMIT].into_boxed_slice());
@@ -109,5 +125,10 @@ pub fn log(visit: &Visit) -> Result<Page> {
         }
         @if !text.is_empty() { pre { (text) } }
     };
-    Ok(Page { section: Section::Jobs, is_live: attempt.state == AttemptState::Running, title: attempt.id, body })
+    Ok(Page {
+        section: Section::Jobs,
+        is_live: attempt.state == AttemptState::Running,
+        title: attempt.id,
+        body,
+    })
 }

@@ -27,15 +27,24 @@ pub struct Html(String);
 
 impl IntoResponse for Html {
     fn into_response(self) -> Response {
-        ([(header::CONTENT_SECURITY_POLICY, POLICY), (header::CACHE_CONTROL, "no-store")], axum::response::Html(self.0))
+        (
+            [
+                (header::CONTENT_SECURITY_POLICY, POLICY),
+                (header::CACHE_CONTROL, "no-store"),
+            ],
+            axum::response::Html(self.0),
+        )
             .into_response()
     }
 }
 
 impl Page {
     pub fn render(self, user: Option<&str>) -> Html {
-        let sections =
-            [(Section::Cluster, "/", "Cluster"), (Section::Files, "/files", "Files"), (Section::Jobs, "/jobs", "Jobs")];
+        let sections = [
+            (Section::Cluster, "/", "Cluster"),
+            (Section::Files, "/files", "Files"),
+            (Section::Jobs, "/jobs", "Jobs"),
+        ];
         let markup = html! {
             (DOCTYPE)
             html lang="en" {
@@ -74,14 +83,21 @@ pub fn size(bytes: u64) -> String {
 }
 
 pub fn time(epoch_ms: u64) -> String {
-    jiff::Timestamp::from_millisecond(epoch_ms as i64).unwrap_or(jiff::Timestamp::MAX).strftime("%F %T UTC").to_string()
+    jiff::Timestamp::from_millisecond(epoch_ms as i64)
+        .unwrap_or(jiff::Timestamp::MAX)
+        .strftime("%F %T UTC")
+        .to_string()
 }
 
 pub fn span(milliseconds: u64) -> String {
     match milliseconds {
         ..1000 => format!("{milliseconds} ms"),
         1000..120_000 => format!("{:.1} s", milliseconds as f64 / 1000.0),
-        _ => format!("{} min {} s", milliseconds / 60_000, milliseconds / 1000 % 60),
+        _ => format!(
+            "{} min {} s",
+            milliseconds / 60_000,
+            milliseconds / 1000 % 60
+        ),
     }
 }
 

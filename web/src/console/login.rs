@@ -18,9 +18,13 @@ const COOKIE: &str = "__Host-sengi=";
 const ATTRIBUTES: &str = "Path=/; Secure; HttpOnly; SameSite=Strict";
 
 pub fn cookie(headers: &HeaderMap) -> Option<&[u8]> {
-    let cookies =
-        headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    cookies.map(<[u8]>::trim_ascii).find_map(|cookie| cookie.strip_prefix(COOKIE.as_bytes()))
+    let cookies = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    cookies
+        .map(<[u8]>::trim_ascii)
+        .find_map(|cookie| cookie.strip_prefix(COOKIE.as_bytes()))
 }
 
 pub fn form(cause: Option<&Error>) -> Refusal {
@@ -33,21 +37,45 @@ pub fn form(cause: Option<&Error>) -> Refusal {
     };
     (
         StatusCode::FORBIDDEN,
-        Page { section: Section::None, title: "Sign in".to_owned(), is_live: false, body }.render(None),
+        Page {
+            section: Section::None,
+            title: "Sign in".to_owned(),
+            is_live: false,
+            body,
+        }
+        .render(None),
     )
 }
 
-pub async fn sign_in(State(web): State<Arc<Web>>, head: Parts, body: bytes::Bytes) -> Result<Response, Refusal> {
+pub async fn sign_in(
+    State(web): State<Arc<Web>>,
+    head: Parts,
+    body: bytes::Bytes,
+) -> Result<Response, Refusal> {
     let fields = Parameters::parse(&body);
-    let cluster = web.admit(&head, fields.text("token").map(str::as_bytes), &sengi_base::linux::account_name()).await;
+    let cluster = web
+        .admit(
+            &head,
+            fields.text("token").map(str::as_bytes),
+            &sengi_base::linux::account_name(),
+        )
+        .await;
     let cluster = cluster.map_err(|error| form(Some(&error)))?;
-    let cookie = cluster
-        .namenode()
-        .token()
-        .map(|token| [(header::SET_COOKIE, format!("{COOKIE}{}; {ATTRIBUTES}", token.reveal()))]);
+    let cookie = cluster.namenode().token().map(|token| {
+        [(
+            header::SET_COOKIE,
+            format!("{COOKIE}{}; {ATTRIBUTES}", token.reveal()),
+        )]
+    });
     Ok((cookie, Redirect::to("/")).into_response())
 }
 
 pub async fn sign_out() -> impl IntoResponse {
-    ([(header::SET_COOKIE, format!("{COOKIE}; Max-Age=0; {ATTRIBUTES}"))], Redirect::to("/"))
+    (
+        [(
+            header::SET_COOKIE,
+            format!("{COOKIE}; Max-Age=0; {ATTRIBUTES}"),
+        )],
+        Redirect::to("/"),
+    )
 }

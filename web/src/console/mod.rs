@@ -38,8 +38,19 @@ struct Visit {
 impl Visit {
     /// In open mode the visitor is whoever started the NameNode.
     async fn admit(web: &Web, head: &Parts) -> Result<Self, Refusal> {
-        match web.admit(head, login::cookie(&head.headers), &sengi_base::linux::account_name()).await {
-            Ok(cluster) => Ok(Self { fs: cluster.clone().into(), cluster, parameters: Parameters::of(&head.uri) }),
+        match web
+            .admit(
+                head,
+                login::cookie(&head.headers),
+                &sengi_base::linux::account_name(),
+            )
+            .await
+        {
+            Ok(cluster) => Ok(Self {
+                fs: cluster.clone().into(),
+                cluster,
+                parameters: Parameters::of(&head.uri),
+            }),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 Err(login::form(login::cookie(&head.headers).map(|_| &error)))
             }
@@ -64,8 +75,20 @@ fn failure(error: &Error, user: Option<&str>) -> Refusal {
         ErrorKind::InvalidInput | ErrorKind::IsADirectory => StatusCode::BAD_REQUEST,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
-    let (title, body) = (status.canonical_reason().unwrap_or_default().to_owned(), html! { p.alert { (error) } });
-    (status, Page { section: Section::None, title, is_live: false, body }.render(user))
+    let (title, body) = (
+        status.canonical_reason().unwrap_or_default().to_owned(),
+        html! { p.alert { (error) } },
+    );
+    (
+        status,
+        Page {
+            section: Section::None,
+            title,
+            is_live: false,
+            body,
+        }
+        .render(user),
+    )
 }
 
 fn page(render: fn(&Visit) -> Result<Page>) -> MethodRouter<Arc<Web>> {
@@ -73,16 +96,31 @@ fn page(render: fn(&Visit) -> Result<Page>) -> MethodRouter<Arc<Web>> {
         let visit = Visit::admit(&web, &head).await?;
         let user = visit.signed_in();
         let page = unblock(move || render(&visit)).await;
-        page.map(|page| page.render(user.as_deref())).map_err(|error| failure(&error, user.as_deref()))
+        page.map(|page| page.render(user.as_deref()))
+            .map_err(|error| failure(&error, user.as_deref()))
     })
 }
 
 async fn download(State(web): State<Arc<Web>>, head: Parts) -> Result<Response, Refusal> {
     let visit = Visit::admit(&web, &head).await?;
     let path = &visit.path();
-    let disposition = format!("attachment; filename*=UTF-8''{}", layout::encode(sengi_dfs::base_name(path)));
-    let body = bodies::download(&head, visit.fs.clone(), path.to_owned(), 0, None, web.silence_limit).await;
-    Ok(([(header::CONTENT_DISPOSITION, disposition)], body.map_err(|it| failure(&it, visit.signed_in().as_deref()))?)
+    let disposition = format!(
+        "attachment; filename*=UTF-8''{}",
+        layout::encode(sengi_dfs::base_name(path))
+    );
+    let body = bodies::download(
+        &head,
+        visit.fs.clone(),
+        path.to_owned(),
+        0,
+        None,
+        web.silence_limit,
+    )
+    .await;
+    Ok((
+        [(header::CONTENT_DISPOSITION, disposition)],
+        body.map_err(|it| failure(&it, visit.signed_in().as_deref()))?,
+    )
         .into_response())
 }
 
@@ -100,6 +138,12 @@ pub fn add_routes(routes: Routes<Web>) -> Routes<Web> {
         .page("/log", page(jobs::log))
         .page("/sign-in", post(login::sign_in))
         .page("/sign-out", post(login::sign_out))
-        .page("/console.css", asset("text/css", include_str!("console.css")))
-        .page("/console.js", asset("text/javascript", include_str!("console.js")))
+        .page(
+            "/console.css",
+            asset("text/css", include_str!("console.css")),
+        )
+        .page(
+            "/console.js",
+            asset("text/javascript", include_str!("console.js")),
+        )
 }

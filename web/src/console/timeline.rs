@@ -36,8 +36,14 @@ fn classes(attempt: &Attempt) -> String {
         (_, TaskKind::Reduce, _) => "reduce",
         _ => "service",
     };
-    let marks = [(attempt.state == AttemptState::Killed, " killed"), (attempt.speculative, " backup")];
-    marks.iter().filter(|mark| mark.0).fold(format!("bar {colour}"), |all, mark| all + mark.1)
+    let marks = [
+        (attempt.state == AttemptState::Killed, " killed"),
+        (attempt.speculative, " backup"),
+    ];
+    marks
+        .iter()
+        .filter(|mark| mark.0)
+        .fold(format!("bar {colour}"), |all, mark| all + mark.1)
 }
 
 /// The attempts of one node, each in the first lane that is free when it starts.
@@ -49,26 +55,42 @@ struct Band<'a> {
 
 pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
     let end = job.finish_ms.unwrap_or_else(clock::wall_ms);
-    let (total, finish) =
-        (end.saturating_sub(job.start_ms).max(1), |attempt: &Attempt| attempt.finish_ms.unwrap_or(end));
+    let (total, finish) = (
+        end.saturating_sub(job.start_ms).max(1),
+        |attempt: &Attempt| attempt.finish_ms.unwrap_or(end),
+    );
     let took = |attempt: &Attempt| finish(attempt).saturating_sub(attempt.start_ms);
-    let scale = |milliseconds: u64| (milliseconds as f64 / total as f64 * WIDTH * 10.0).round() / 10.0;
+    let scale =
+        |milliseconds: u64| (milliseconds as f64 / total as f64 * WIDTH * 10.0).round() / 10.0;
     let x = |time: u64| LEFT + scale(time.saturating_sub(job.start_ms));
 
     let mut shown: Vec<&Attempt> = attempts.iter().collect();
-    shown.sort_by_key(|it| (it.state == AttemptState::Succeeded && !it.speculative, std::cmp::Reverse(took(it))));
+    shown.sort_by_key(|it| {
+        (
+            it.state == AttemptState::Succeeded && !it.speculative,
+            std::cmp::Reverse(took(it)),
+        )
+    });
     shown.truncate(BAR_LIMIT);
     shown.sort_by_key(|attempt| attempt.start_ms);
     let mut bands = BTreeMap::<(usize, &str), Band>::new();
     for attempt in &shown {
-        let band = bands.entry((attempt.node.len(), &attempt.node)).or_default();
-        let lane = band.free_from.iter().position(|&time| time <= attempt.start_ms).unwrap_or(band.free_from.len());
+        let band = bands
+            .entry((attempt.node.len(), &attempt.node))
+            .or_default();
+        let lane = band
+            .free_from
+            .iter()
+            .position(|&time| time <= attempt.start_ms)
+            .unwrap_or(band.free_from.len());
         band.free_from.resize(band.free_from.len().max(lane + 1), 0);
         band.free_from[lane] = finish(attempt);
         band.bars.push((lane, attempt));
     }
     let mut tops = vec![AXIS_HEIGHT];
-    bands.values().for_each(|band| tops.push(tops[tops.len() - 1] + band.free_from.len() * LANE_HEIGHT + BAND_GAP));
+    bands.values().for_each(|band| {
+        tops.push(tops[tops.len() - 1] + band.free_from.len() * LANE_HEIGHT + BAND_GAP)
+    });
     let height = tops[tops.len() - 1];
     let mut steps = (0..12).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
     let step = steps.find(|step| total / step < 10).unwrap_or(total);

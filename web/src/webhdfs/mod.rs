@@ -59,14 +59,18 @@ fn refusal(error: Error) -> Response {
         _ => StatusCode::FORBIDDEN,
     };
     let Exception { class, message } = error.into();
-    let exception = json!({"exception": class.rsplit('.').next(), "javaClassName": class, "message": message});
+    let exception =
+        json!({"exception": class.rsplit('.').next(), "javaClassName": class, "message": message});
     (status, json_reply(json!({"RemoteException": exception}))).into_response()
 }
 
 pub async fn serve(State(web): State<Arc<Web>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let outcome = async {
-        let (path, parameters) = (parameters::path_after("/webhdfs/v1", &head.uri)?, Parameters::of(&head.uri));
+        let (path, parameters) = (
+            parameters::path_after("/webhdfs/v1", &head.uri)?,
+            Parameters::of(&head.uri),
+        );
         let cluster = web
             .admit(
                 &head,
@@ -78,13 +82,26 @@ pub async fn serve(State(web): State<Arc<Web>>, request: Request) -> Response {
         if path.split('/').any(|name| matches!(name, "." | "..")) {
             return Err(parameters::invalid("path", &path));
         }
-        dispatch(Operation { cluster, path, parameters, head, silence_limit: web.silence_limit }, body).await
+        dispatch(
+            Operation {
+                cluster,
+                path,
+                parameters,
+                head,
+                silence_limit: web.silence_limit,
+            },
+            body,
+        )
+        .await
     };
     outcome.await.unwrap_or_else(refusal)
 }
 
 async fn dispatch(operation: Operation, body: Body) -> Result<Response> {
-    let (name, it) = (operation.parameters.required("op")?.to_uppercase(), &operation);
+    let (name, it) = (
+        operation.parameters.required("op")?.to_uppercase(),
+        &operation,
+    );
     Ok(match (operation.head.method.as_str(), name.as_str()) {
         ("GET", "OPEN") => queries::open(it).await?,
         ("GET", "GETFILESTATUS") => json_reply(queries::status(it).await?),
@@ -113,6 +130,11 @@ async fn dispatch(operation: Operation, body: Body) -> Result<Response> {
         ("PUT", "SETPERMISSION") => changes::set_permission(it).await?.into_response(),
         ("PUT", "SETOWNER") => changes::set_owner(it).await?.into_response(),
         ("PUT", "SETTIMES") => changes::set_times(it).await?.into_response(),
-        (method, _) => return Err(parameters::invalid("op", &format!("sengi does not provide {method} {name}"))),
+        (method, _) => {
+            return Err(parameters::invalid(
+                "op",
+                &format!("sengi does not provide {method} {name}"),
+            ));
+        }
     })
 }

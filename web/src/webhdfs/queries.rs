@@ -16,11 +16,23 @@ use crate::bodies;
 use crate::threads::unblock;
 
 pub async fn open(it: &Operation) -> Result<Response> {
-    let (offset, length) = (it.parameters.number("offset")?.unwrap_or(0), it.parameters.number("length")?);
+    let (offset, length) = (
+        it.parameters.number("offset")?.unwrap_or(0),
+        it.parameters.number("length")?,
+    );
     if it.parameters.flag("noredirect")? == Some(true) {
         return super::uploads::redirect(it);
     }
-    bodies::download(&it.head, it.fs(), it.path.clone(), offset, length, it.silence_limit).await.map_err(wanting_a_file)
+    bodies::download(
+        &it.head,
+        it.fs(),
+        it.path.clone(),
+        offset,
+        length,
+        it.silence_limit,
+    )
+    .await
+    .map_err(wanting_a_file)
 }
 
 fn describe(entry: &fs::Entry) -> Value {
@@ -33,44 +45,81 @@ fn describe(entry: &fs::Entry) -> Value {
 }
 
 pub async fn status(it: &Operation) -> Result<Value> {
-    let entry = it.ask(fs::StatRequest { path: it.path.clone() }).await?.entry;
+    let entry = it
+        .ask(fs::StatRequest {
+            path: it.path.clone(),
+        })
+        .await?
+        .entry;
     let entry = entry.ok_or_else(|| error!(NotFound, "File does not exist: {}", it.path))?;
     Ok(json!({"FileStatus": describe(&fs::Entry { name: String::new(), ..entry })}))
 }
 
 async fn page(namenode: &Connection, path: &str, start_after: &str) -> Result<fs::Listing> {
     namenode
-        .send(fs::ListRequest { path: path.to_owned(), start_after: start_after.to_owned(), with_blocks: false })
+        .send(fs::ListRequest {
+            path: path.to_owned(),
+            start_after: start_after.to_owned(),
+            with_blocks: false,
+        })
         .await
 }
 
 /// A page at a time, so that a folder of millions takes no more memory than a small one.
 pub async fn list(it: &Operation) -> Result<Response> {
     let (namenode, path) = (it.cluster.namenode().clone(), it.path.clone());
-    let first = (page(&namenode, &path, "").await?, r#"{"FileStatuses":{"FileStatus":["#);
+    let first = (
+        page(&namenode, &path, "").await?,
+        r#"{"FileStatuses":{"FileStatus":["#,
+    );
     let pages = stream::try_unfold(Some(first), move |state| {
         let (namenode, path) = (namenode.clone(), path.clone());
         async move {
-            let Some((listing, lead)) = state else { return Ok::<_, Error>(None) };
-            let entries: Vec<String> = listing.entries.iter().map(|entry| describe(entry).to_string()).collect();
+            let Some((listing, lead)) = state else {
+                return Ok::<_, Error>(None);
+            };
+            let entries: Vec<String> = listing
+                .entries
+                .iter()
+                .map(|entry| describe(entry).to_string())
+                .collect();
             let next = match listing.entries.last().filter(|_| listing.remaining > 0) {
-                Some(last) => Some(page(&namenode, &path, &last.name).await?).filter(|next| !next.entries.is_empty()),
+                Some(last) => Some(page(&namenode, &path, &last.name).await?)
+                    .filter(|next| !next.entries.is_empty()),
                 None => None,
             };
-            Ok(Some((format!("{lead}{}", entries.join(",")), next.map(|next| (next, ",")))))
+            Ok(Some((
+                format!("{lead}{}", entries.join(",")),
+                next.map(|next| (next, ",")),
+            )))
         }
     });
-    Ok((JSON, Body::from_stream(pages.chain(stream::iter([Ok("]}}".to_owned())])))).into_response())
+    Ok((
+        JSON,
+        Body::from_stream(pages.chain(stream::iter([Ok("]}}".to_owned())]))),
+    )
+        .into_response())
 }
 
 pub async fn list_page(it: &Operation) -> Result<Value> {
-    let listing = page(it.cluster.namenode(), &it.path, it.parameters.text("startafter").unwrap_or_default()).await?;
+    let listing = page(
+        it.cluster.namenode(),
+        &it.path,
+        it.parameters.text("startafter").unwrap_or_default(),
+    )
+    .await?;
     let statuses = json!({"FileStatuses": {"FileStatus": listing.entries.iter().map(describe).collect::<Value>()}});
-    Ok(json!({"DirectoryListing": {"partialListing": statuses, "remainingEntries": listing.remaining}}))
+    Ok(
+        json!({"DirectoryListing": {"partialListing": statuses, "remainingEntries": listing.remaining}}),
+    )
 }
 
 pub async fn summary(it: &Operation) -> Result<Value> {
-    let summary = it.ask(fs::SummarizeRequest { path: it.path.clone() }).await?;
+    let summary = it
+        .ask(fs::SummarizeRequest {
+            path: it.path.clone(),
+        })
+        .await?;
     Ok(json!({"ContentSummary": {
         "length": summary.length, "fileCount": summary.files, "directoryCount": summary.directories,
         "quota": -1, "spaceConsumed": summary.replicated_length, "spaceQuota": -1,
@@ -78,7 +127,11 @@ pub async fn summary(it: &Operation) -> Result<Value> {
 }
 
 pub async fn quota_usage(it: &Operation) -> Result<Value> {
-    let summary = it.ask(fs::SummarizeRequest { path: it.path.clone() }).await?;
+    let summary = it
+        .ask(fs::SummarizeRequest {
+            path: it.path.clone(),
+        })
+        .await?;
     Ok(json!({"QuotaUsage": {
         "fileAndDirectoryCount": summary.files + summary.directories,
         "quota": -1, "spaceConsumed": summary.replicated_length, "spaceQuota": -1,
@@ -92,7 +145,9 @@ pub async fn space(it: &Operation) -> Result<Value> {
 
 pub async fn checksum(it: &Operation) -> Result<Value> {
     let (cluster, path) = (it.cluster.clone(), it.path.clone());
-    let sum = unblock(move || cluster.checksum(&path)).await.map_err(wanting_a_file)?;
+    let sum = unblock(move || cluster.checksum(&path))
+        .await
+        .map_err(wanting_a_file)?;
     Ok(json!({"FileChecksum": {
         "algorithm": sum.algorithm, "bytes": hex::encode(&sum.bytes), "length": sum.bytes.len(),
     }}))
@@ -100,17 +155,31 @@ pub async fn checksum(it: &Operation) -> Result<Value> {
 
 pub async fn check_access(it: &Operation) -> Result<()> {
     let letters = it.parameters.required("fsaction")?;
-    let access =
-        [('r', 4), ('w', 2), ('x', 1)].iter().filter(|(letter, _)| letters.contains(*letter)).map(|it| it.1).sum();
-    it.ask(fs::CheckAccessRequest { path: it.path.clone(), access }).await.map(drop)
+    let access = [('r', 4), ('w', 2), ('x', 1)]
+        .iter()
+        .filter(|(letter, _)| letters.contains(*letter))
+        .map(|it| it.1)
+        .sum();
+    it.ask(fs::CheckAccessRequest {
+        path: it.path.clone(),
+        access,
+    })
+    .await
+    .map(drop)
 }
 
 async fn locate(it: &Operation) -> Result<fs::Entry> {
-    let (offset, length) =
-        (it.parameters.number("offset")?.unwrap_or(0), it.parameters.number("length")?.unwrap_or(u64::MAX));
+    let (offset, length) = (
+        it.parameters.number("offset")?.unwrap_or(0),
+        it.parameters.number("length")?.unwrap_or(u64::MAX),
+    );
     let (cluster, path) = (it.cluster.clone(), it.path.clone());
-    let mut entry = unblock(move || cluster.locate_all(&path, offset)).await.map_err(wanting_a_file)?;
-    entry.blocks.retain(|located| located.offset < offset.saturating_add(length));
+    let mut entry = unblock(move || cluster.locate_all(&path, offset))
+        .await
+        .map_err(wanting_a_file)?;
+    entry
+        .blocks
+        .retain(|located| located.offset < offset.saturating_add(length));
     Ok(entry)
 }
 
@@ -125,7 +194,9 @@ pub async fn locations(it: &Operation) -> Result<Value> {
             "storageTypes": each(|_| "DISK".to_owned()),
         })
     };
-    Ok(json!({"BlockLocations": {"BlockLocation": locate(it).await?.blocks.iter().map(describe).collect::<Value>()}}))
+    Ok(
+        json!({"BlockLocations": {"BlockLocation": locate(it).await?.blocks.iter().map(describe).collect::<Value>()}}),
+    )
 }
 
 /// The same as older clients ask for it.
@@ -137,7 +208,13 @@ pub async fn located_blocks(it: &Operation) -> Result<Value> {
             "infoPort": id.info_port, "ipcPort": id.ipc_port, "networkLocation": node.rack,
         })
     };
-    let block = |fs::LocatedBlock { block, offset, nodes, damaged, .. }: &fs::LocatedBlock| {
+    let block = |fs::LocatedBlock {
+                     block,
+                     offset,
+                     nodes,
+                     damaged,
+                     ..
+                 }: &fs::LocatedBlock| {
         json!({
             "block": {
         "blockPoolId": it.cluster.id(), "blockId": block.id.0, "generationStamp": block.stamp.0,

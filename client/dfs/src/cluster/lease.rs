@@ -22,8 +22,17 @@ pub struct Leases {
 
 impl Leases {
     pub fn new(namenode: Connection) -> Arc<Self> {
-        let holder = format!("{}{}-{:016x}", sengi_proto::HOLDER_PREFIX, std::process::id(), fastrand::u64(..));
-        Arc::new(Self { holder, namenode: namenode.with_patience(Duration::ZERO), usage: Mutex::default() })
+        let holder = format!(
+            "{}{}-{:016x}",
+            sengi_proto::HOLDER_PREFIX,
+            std::process::id(),
+            fastrand::u64(..)
+        );
+        Arc::new(Self {
+            holder,
+            namenode: namenode.with_patience(Duration::ZERO),
+            usage: Mutex::default(),
+        })
     }
 
     pub fn acquire(self: &Arc<Self>) -> LeaseGuard {
@@ -38,7 +47,14 @@ impl Leases {
     async fn renew(self: Arc<Self>) {
         let mut backoff = Backoff::default();
         loop {
-            if self.namenode.send(HoldLeaseRequest { holder: self.holder.clone() }).await.is_err() {
+            if self
+                .namenode
+                .send(HoldLeaseRequest {
+                    holder: self.holder.clone(),
+                })
+                .await
+                .is_err()
+            {
                 tokio::time::sleep(backoff.next_pause()).await;
             }
             let mut usage = self.usage.lock();

@@ -31,16 +31,29 @@ pub const DEFAULT_PORT: u16 = 8020;
 
 /// The cluster that a command means: the one that it names, `fs.defaultFS`, `SENGI_CLUSTER`, or this machine's.
 pub fn choose_cluster(named: Option<String>, settings: &Settings) -> String {
-    let from_environment = || std::env::var("SENGI_CLUSTER").ok().filter(|address| !address.is_empty());
-    let chosen = named.or_else(|| settings.get(&settings::DEFAULT_FS)).or_else(from_environment);
+    let from_environment = || {
+        std::env::var("SENGI_CLUSTER")
+            .ok()
+            .filter(|address| !address.is_empty())
+    };
+    let chosen = named
+        .or_else(|| settings.get(&settings::DEFAULT_FS))
+        .or_else(from_environment);
     chosen.unwrap_or_else(|| format!("127.0.0.1:{DEFAULT_PORT}"))
 }
 
 /// `HOST:PORT`, from that, a bare host, or an `hdfs://` URI of either.
 pub fn host_and_port(address: &str) -> String {
     let address = address.trim_start_matches("hdfs://").trim_end_matches('/');
-    let has_port = address.rsplit(']').next().is_some_and(|end| end.contains(':'));
-    if has_port { address.to_owned() } else { format!("{address}:{DEFAULT_PORT}") }
+    let has_port = address
+        .rsplit(']')
+        .next()
+        .is_some_and(|end| end.contains(':'));
+    if has_port {
+        address.to_owned()
+    } else {
+        format!("{address}:{DEFAULT_PORT}")
+    }
 }
 
 #[derive(Clone)]
@@ -57,15 +70,22 @@ pub struct Cluster {
 impl Cluster {
     pub fn connect(address: &str, user: &str, settings: &Settings) -> Result<Self> {
         let namenode = Connection::new("NameNode", &host_and_port(address), user)?;
-        Self::over(namenode.with_patience(settings.get(&settings::CLIENT_WAIT)), settings).map_err(|error| {
+        Self::over(
+            namenode.with_patience(settings.get(&settings::CLIENT_WAIT)),
+            settings,
+        )
+        .map_err(|error| {
             if error.kind() == sengi_base::ErrorKind::PermissionDenied {
                 return error.into_outage();
             }
             if error.is_outage() {
                 return error;
             }
-            let advice = "start one with `sengi cluster start`, or name it with --cluster or SENGI_CLUSTER";
-            error.reworded(|cause| format!("{cause}; {advice}")).into_outage()
+            let advice =
+                "start one with `sengi cluster start`, or name it with --cluster or SENGI_CLUSTER";
+            error
+                .reworded(|cause| format!("{cause}; {advice}"))
+                .into_outage()
         })
     }
 
@@ -87,14 +107,27 @@ impl Cluster {
     /// The same cluster, through a connection that stands for another caller.
     pub fn as_caller(&self, change: impl FnOnce(&Connection) -> Connection) -> Self {
         let namenode = change(&self.namenode);
-        Self { leases: Leases::new(namenode.clone()), namenode, located: Arc::default(), ..self.clone() }
+        Self {
+            leases: Leases::new(namenode.clone()),
+            namenode,
+            located: Arc::default(),
+            ..self.clone()
+        }
     }
 
     /// The same connection with some settings changed.
     pub fn with_settings(&self, settings: &Settings) -> Self {
         let settings = settings.over(&self.settings);
-        let namenode = self.namenode.clone().with_patience(settings.get(&settings::CLIENT_WAIT));
-        Self { namenode, settings: Arc::new(settings), located: Arc::default(), ..self.clone() }
+        let namenode = self
+            .namenode
+            .clone()
+            .with_patience(settings.get(&settings::CLIENT_WAIT));
+        Self {
+            namenode,
+            settings: Arc::new(settings),
+            located: Arc::default(),
+            ..self.clone()
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -124,16 +157,26 @@ impl Cluster {
 
     /// Saves each of these files a call when it is next opened.
     pub fn locate_ahead(&self, paths: Vec<String>) -> Result<()> {
-        let found = self
-            .namenode
-            .call(fs::LocateManyRequest { paths, reader_node: self.settings.get(&settings::CLIENT_NODE) })?;
-        *self.located.lock() = found.entries.into_iter().map(|entry| (entry.name.clone(), entry)).collect();
+        let found = self.namenode.call(fs::LocateManyRequest {
+            paths,
+            reader_node: self.settings.get(&settings::CLIENT_NODE),
+        })?;
+        *self.located.lock() = found
+            .entries
+            .into_iter()
+            .map(|entry| (entry.name.clone(), entry))
+            .collect();
         Ok(())
     }
 
     fn locate(&self, path: &str, offset: u64) -> Result<Entry> {
         let reader_node = self.settings.get(&settings::CLIENT_NODE);
-        self.namenode.call(fs::LocateRequest { path: path.to_owned(), offset, length: u64::MAX, reader_node })
+        self.namenode.call(fs::LocateRequest {
+            path: path.to_owned(),
+            offset,
+            length: u64::MAX,
+            reader_node,
+        })
     }
 
     /// A file with all its blocks from `offset` on.
@@ -158,17 +201,44 @@ impl Cluster {
 }
 
 fn status(path: String, entry: Entry) -> FileStatus {
-    let replicas =
-        |nodes: Vec<fs::Node>| nodes.into_iter().map(|it| Replica { node: it.name, rack: it.rack }).collect();
-    let blocks = entry.blocks.into_iter().map(|LocatedBlock { block, offset, nodes, damaged, .. }| BlockLocation {
-        id: block.id.0,
-        offset,
-        length: block.length,
-        replicas: replicas(nodes),
-        damaged: replicas(damaged),
-    });
-    let Entry { id, is_directory, length, replication, block_size, owner, group, mode, is_open, .. } = entry;
-    let (id, blocks, modified_ms, accessed_ms) = (id.0, blocks.collect(), entry.modified_ms, entry.accessed_ms);
+    let replicas = |nodes: Vec<fs::Node>| {
+        nodes
+            .into_iter()
+            .map(|it| Replica {
+                node: it.name,
+                rack: it.rack,
+            })
+            .collect()
+    };
+    let blocks = entry.blocks.into_iter().map(
+        |LocatedBlock {
+             block,
+             offset,
+             nodes,
+             damaged,
+             ..
+         }| BlockLocation {
+            id: block.id.0,
+            offset,
+            length: block.length,
+            replicas: replicas(nodes),
+            damaged: replicas(damaged),
+        },
+    );
+    let Entry {
+        id,
+        is_directory,
+        length,
+        replication,
+        block_size,
+        owner,
+        group,
+        mode,
+        is_open,
+        ..
+    } = entry;
+    let (id, blocks, modified_ms, accessed_ms) =
+        (id.0, blocks.collect(), entry.modified_ms, entry.accessed_ms);
     FileStatus {
         path,
         id,
@@ -188,7 +258,9 @@ fn status(path: String, entry: Entry) -> FileStatus {
 
 impl Backend for Cluster {
     fn stat(&self, path: &str) -> Result<Option<FileStatus>> {
-        let reply = self.namenode.call(fs::StatRequest { path: path.to_owned() })?;
+        let reply = self.namenode.call(fs::StatRequest {
+            path: path.to_owned(),
+        })?;
         Ok(reply.entry.map(|entry| status(path.to_owned(), entry)))
     }
 
@@ -196,10 +268,18 @@ impl Backend for Cluster {
         let mut statuses = Vec::<FileStatus>::new();
         loop {
             let start_after = statuses.last().map_or("", FileStatus::name).to_owned();
-            let page = self.namenode.call(fs::ListRequest { path: path.to_owned(), start_after, with_blocks })?;
+            let page = self.namenode.call(fs::ListRequest {
+                path: path.to_owned(),
+                start_after,
+                with_blocks,
+            })?;
             for mut entry in page.entries {
                 self.complete_blocks(&mut entry)?;
-                let path = if entry.name.is_empty() { path.to_owned() } else { path::join(path, &entry.name) };
+                let path = if entry.name.is_empty() {
+                    path.to_owned()
+                } else {
+                    path::join(path, &entry.name)
+                };
                 statuses.push(status(path, entry));
             }
             if page.remaining == 0 {
@@ -209,36 +289,79 @@ impl Backend for Cluster {
     }
 
     fn summarize(&self, path: &str) -> Result<Summary> {
-        let fs::Summary { directories, files, length, replicated_length } =
-            self.namenode.call(fs::SummarizeRequest { path: path.to_owned() })?;
-        Ok(Summary { directories, files, length, replicated_length })
+        let fs::Summary {
+            directories,
+            files,
+            length,
+            replicated_length,
+        } = self.namenode.call(fs::SummarizeRequest {
+            path: path.to_owned(),
+        })?;
+        Ok(Summary {
+            directories,
+            files,
+            length,
+            replicated_length,
+        })
     }
 
     fn make_directory(&self, path: &str, parents: bool) -> Result<FileStatus> {
-        let request = fs::MakeDirectoryRequest { path: path.to_owned(), mode: self.mode(0o777), parents };
+        let request = fs::MakeDirectoryRequest {
+            path: path.to_owned(),
+            mode: self.mode(0o777),
+            parents,
+        };
         Ok(status(path.to_owned(), self.namenode.call(request)?))
     }
 
     fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<()> {
         self.namenode
-            .call(fs::RenameRequest { from: from.to_owned(), to: to.to_owned(), overwrite, into_folder: false })
+            .call(fs::RenameRequest {
+                from: from.to_owned(),
+                to: to.to_owned(),
+                overwrite,
+                into_folder: false,
+            })
             .map(drop)
     }
 
     fn delete(&self, path: &str, recursive: bool) -> Result<()> {
-        self.namenode.call(fs::DeleteRequest { path: path.to_owned(), recursive }).map(drop)
+        self.namenode
+            .call(fs::DeleteRequest {
+                path: path.to_owned(),
+                recursive,
+            })
+            .map(drop)
     }
 
     fn set_attributes(&self, path: &str, attributes: Attributes) -> Result<()> {
-        let Attributes { mode, owner, group, modified_ms, accessed_ms, replication } = attributes;
+        let Attributes {
+            mode,
+            owner,
+            group,
+            modified_ms,
+            accessed_ms,
+            replication,
+        } = attributes;
         let path = path.to_owned();
         self.namenode
-            .call(fs::SetAttributesRequest { path, mode, owner, group, modified_ms, accessed_ms, replication })
+            .call(fs::SetAttributesRequest {
+                path,
+                mode,
+                owner,
+                group,
+                modified_ms,
+                accessed_ms,
+                replication,
+            })
             .map(drop)
     }
 
     fn open(&self, path: &str) -> Result<Reader> {
-        Ok(Reader(Source::Cluster(Box::new(ClusterReader::open(self.clone(), path)?))))
+        Ok(Reader(Source::Cluster(Box::new(ClusterReader::open(
+            self.clone(),
+            path,
+        )?))))
     }
 
     fn create(&self, path: &str, options: &CreateOptions) -> Result<Writer> {
@@ -249,10 +372,19 @@ impl Backend for Cluster {
             mode: options.mode.unwrap_or_else(|| self.mode(0o666)),
             overwrite: options.overwrite,
             parents: options.parents,
-            replication: options.replication.unwrap_or_else(|| self.settings.get(&settings::REPLICATION)),
-            block_size: options.block_size.unwrap_or_else(|| self.settings.get(&settings::BLOCK_SIZE)),
+            replication: options
+                .replication
+                .unwrap_or_else(|| self.settings.get(&settings::REPLICATION)),
+            block_size: options
+                .block_size
+                .unwrap_or_else(|| self.settings.get(&settings::BLOCK_SIZE)),
         })?;
-        Ok(Writer(Sink::Cluster(Box::new(ClusterWriter::new(self.clone(), path, entry, lease)))))
+        Ok(Writer(Sink::Cluster(Box::new(ClusterWriter::new(
+            self.clone(),
+            path,
+            entry,
+            lease,
+        )))))
     }
 
     fn append(&self, path: &str) -> Result<Writer> {
@@ -262,18 +394,34 @@ impl Backend for Cluster {
             holder: lease.holder().to_owned(),
             new_block: false,
         })?;
-        Ok(Writer(Sink::Cluster(Box::new(ClusterWriter::new(self.clone(), path, entry, lease)))))
+        Ok(Writer(Sink::Cluster(Box::new(ClusterWriter::new(
+            self.clone(),
+            path,
+            entry,
+            lease,
+        )))))
     }
 
     fn truncate(&self, path: &str, length: u64) -> Result<()> {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
-        let mut closed = self.namenode.call(fs::TruncateRequest { path: path.to_owned(), length })?.closed;
+        let mut closed = self
+            .namenode
+            .call(fs::TruncateRequest {
+                path: path.to_owned(),
+                length,
+            })?
+            .closed;
         while !closed {
             if started.elapsed() > self.settings.get(&settings::CLIENT_WAIT) {
-                fail!(Recovering, "{path}: the truncation is recorded, and waits for a DataNode with the last block");
+                fail!(
+                    Recovering,
+                    "{path}: the truncation is recorded, and waits for a DataNode with the last block"
+                );
             }
             backoff.sleep();
-            closed = self.stat(path)?.is_none_or(|file| !file.is_open || file.length != length);
+            closed = self
+                .stat(path)?
+                .is_none_or(|file| !file.is_open || file.length != length);
         }
         Ok(())
     }

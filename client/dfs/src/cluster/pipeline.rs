@@ -42,8 +42,10 @@ impl Route {
     }
 
     fn add_block(&mut self) -> Result<LocatedBlock> {
-        let excluded =
-            self.failures.iter().map(|(node, cause, _)| fs::Exclusion { node: node.id, reason: cause.clone() });
+        let excluded = self.failures.iter().map(|(node, cause, _)| fs::Exclusion {
+            node: node.id,
+            reason: cause.clone(),
+        });
         self.cluster.namenode.call(fs::AddBlockRequest {
             lease: self.lease.clone(),
             previous: self.previous,
@@ -72,7 +74,9 @@ pub struct Pipeline {
 impl Pipeline {
     /// For a new block, or for one that is being appended to. Nothing is dialled until there is a packet.
     pub fn new(existing: Option<LocatedBlock>) -> Self {
-        let (block, nodes) = existing.map(|located| (located.block, located.nodes)).unzip();
+        let (block, nodes) = existing
+            .map(|located| (located.block, located.nodes))
+            .unzip();
         Self {
             sent: block.map_or(0, |block| block.length),
             block,
@@ -96,11 +100,19 @@ impl Pipeline {
     }
 
     /// Sends `data`, and leaves an empty buffer in its place.
-    pub fn send(&mut self, route: &mut Route, data: &mut Vec<u8>, is_last: bool, sync: bool) -> Result<()> {
+    pub fn send(
+        &mut self,
+        route: &mut Route,
+        data: &mut Vec<u8>,
+        is_last: bool,
+        sync: bool,
+    ) -> Result<()> {
         // Never while a block is being set up, whose tries end when every node has failed.
         if self.is_unused() {
             let exclusion = route.exclusion();
-            route.failures.retain(|(_, _, time)| time.elapsed() < exclusion);
+            route
+                .failures
+                .retain(|(_, _, time)| time.elapsed() < exclusion);
         }
         self.wait(route, WINDOW - 1)?;
         let mut packet = self.spare.pop().unwrap_or_default();
@@ -109,7 +121,11 @@ impl Pipeline {
         packet.checksums.clear();
         route.kind.extend(&mut packet.checksums, &packet.data);
         let header = PacketHeader::data(self.sent, self.next_seqno, packet.data.len());
-        packet.header = PacketHeader { last_packet_in_block: is_last, sync_block: sync.then_some(true), ..header };
+        packet.header = PacketHeader {
+            last_packet_in_block: is_last,
+            sync_block: sync.then_some(true),
+            ..header
+        };
         (self.sent, self.next_seqno) = (packet.header.end(), self.next_seqno + 1);
         let is_at_rest = self.unacknowledged.is_empty();
         let sent = self.live_stream().map(|stream| packet.write(stream));
@@ -141,14 +157,17 @@ impl Pipeline {
     }
 
     fn live_stream(&mut self) -> Option<&mut Stream> {
-        self.stream.take_if(|_| self.last_sent.elapsed() > self.idle_limit);
+        self.stream
+            .take_if(|_| self.last_sent.elapsed() > self.idle_limit);
         self.stream.as_mut()
     }
 
     fn take_acknowledgement(&mut self) -> Result<(), BadLink> {
-        if let (Some(stream), Some(block), Some(oldest)) =
-            (&mut self.stream, &mut self.block, self.unacknowledged.front())
-        {
+        if let (Some(stream), Some(block), Some(oldest)) = (
+            &mut self.stream,
+            &mut self.block,
+            self.unacknowledged.front(),
+        ) {
             pipeline::read_ack(stream, oldest.header.seqno)?;
             block.length = oldest.header.end();
         }
@@ -157,36 +176,48 @@ impl Pipeline {
     }
 
     fn find_culprit(&mut self, otherwise: BadLink) -> BadLink {
-        let _ = self.stream.as_ref().map(|stream| stream.set_timeout(BLAME_WAIT));
-        (0..self.unacknowledged.len()).find_map(|_| self.take_acknowledgement().err()).unwrap_or(otherwise)
+        let _ = self
+            .stream
+            .as_ref()
+            .map(|stream| stream.set_timeout(BLAME_WAIT));
+        (0..self.unacknowledged.len())
+            .find_map(|_| self.take_acknowledgement().err())
+            .unwrap_or(otherwise)
     }
 
     /// Dials the nodes that are left, and sends all that is unacknowledged.
     fn set_up(&mut self, route: &mut Route, mut culprit: Option<BadLink>) -> Result<()> {
         // A DataNode that is short of places hangs up on a resting writer, and is none the worse for that.
-        let has_timed_out = self.last_sent.elapsed() >= route.cluster.settings.get(&settings::SOCKET_TIMEOUT);
+        let has_timed_out =
+            self.last_sent.elapsed() >= route.cluster.settings.get(&settings::SOCKET_TIMEOUT);
         if std::mem::take(&mut self.was_at_rest) && !has_timed_out {
             culprit = None;
         }
         loop {
             self.stream = None;
-            if let Some(BadLink { position, cause }) = culprit.take().filter(|_| !self.nodes.is_empty()) {
+            if let Some(BadLink { position, cause }) =
+                culprit.take().filter(|_| !self.nodes.is_empty())
+            {
                 let node = self.nodes.remove(position.min(self.nodes.len() - 1));
                 tracing::debug!("{} leaves the pipeline: {cause}", node.name);
                 route.failures.push((node, cause, Instant::now()));
                 // While nothing is acknowledged, a new block on a full set of nodes costs nothing.
                 if let Some(block) = self.block.take_if(|block| block.length == 0) {
-                    route
-                        .cluster
-                        .namenode
-                        .call(fs::AbandonBlockRequest { lease: route.lease.clone(), block: block.id })?;
+                    route.cluster.namenode.call(fs::AbandonBlockRequest {
+                        lease: route.lease.clone(),
+                        block: block.id,
+                    })?;
                 }
             }
             match self.dial(route)? {
                 Ok(stream) => {
                     self.idle_limit = route.idle_limit();
                     let stream = self.stream.insert(stream);
-                    let Err(error) = self.unacknowledged.iter().try_for_each(|packet| packet.write(stream)) else {
+                    let Err(error) = self
+                        .unacknowledged
+                        .iter()
+                        .try_for_each(|packet| packet.write(stream))
+                    else {
                         self.last_sent = Instant::now();
                         return Ok(());
                     };
@@ -201,22 +232,55 @@ impl Pipeline {
     fn dial(&mut self, route: &mut Route) -> Result<Result<Stream, BadLink>> {
         let (block, stage, stamp, token) = match self.block {
             Some(block) => {
-                let renewed = route.cluster.namenode.call(fs::NewStampRequest { lease: route.lease.clone() })?;
-                (block, Stage::StreamingRecovery, renewed.block.stamp, renewed.token)
+                let renewed = route.cluster.namenode.call(fs::NewStampRequest {
+                    lease: route.lease.clone(),
+                })?;
+                (
+                    block,
+                    Stage::StreamingRecovery,
+                    renewed.block.stamp,
+                    renewed.token,
+                )
             }
             None => {
-                let LocatedBlock { block, nodes, token, .. } = route.add_block()?;
+                let LocatedBlock {
+                    block,
+                    nodes,
+                    token,
+                    ..
+                } = route.add_block()?;
                 (self.block, self.nodes) = (Some(block), nodes);
-                (Block { length: route.block_size, ..block }, Stage::Create, Stamp(0), token)
+                (
+                    Block {
+                        length: route.block_size,
+                        ..block
+                    },
+                    Stage::Create,
+                    Stamp(0),
+                    token,
+                )
             }
         };
         let Some((first, rest)) = self.nodes.split_first() else {
-            let causes: Vec<_> =
-                route.failures.iter().map(|(node, cause, _)| format!("{}: {cause}", node.name)).collect();
-            fail!(Unavailable, "every DataNode that was writing {} has failed ({})", block.id, causes.join("; "));
+            let causes: Vec<_> = route
+                .failures
+                .iter()
+                .map(|(node, cause, _)| format!("{}: {cause}", node.name))
+                .collect();
+            fail!(
+                Unavailable,
+                "every DataNode that was writing {} has failed ({})",
+                block.id,
+                causes.join("; ")
+            );
         };
         let request = OpWriteBlock {
-            header: ClientOperationHeader::new(&route.cluster.id, block, token.as_deref(), &route.lease.holder),
+            header: ClientOperationHeader::new(
+                &route.cluster.id,
+                block,
+                token.as_deref(),
+                &route.lease.holder,
+            ),
             targets: rest.iter().map(Into::into).collect(),
             stage: stage.into(),
             pipeline_size: self.nodes.len() as u32,
@@ -225,11 +289,21 @@ impl Pipeline {
             latest_generation_stamp: stamp.0,
             requested_checksum: route.kind.into(),
         };
-        let connected =
-            pipeline::connect(&first.address, &request, route.cluster.settings.get(&settings::SOCKET_TIMEOUT));
+        let connected = pipeline::connect(
+            &first.address,
+            &request,
+            route.cluster.settings.get(&settings::SOCKET_TIMEOUT),
+        );
         if connected.is_ok() && stage != Stage::Create {
-            let (block, nodes) = (Block { stamp, ..block }, self.nodes.iter().map(|node| node.id).collect());
-            route.cluster.namenode.call(fs::UpdatePipelineRequest { lease: route.lease.clone(), block, nodes })?;
+            let (block, nodes) = (
+                Block { stamp, ..block },
+                self.nodes.iter().map(|node| node.id).collect(),
+            );
+            route.cluster.namenode.call(fs::UpdatePipelineRequest {
+                lease: route.lease.clone(),
+                block,
+                nodes,
+            })?;
             self.block = Some(block);
         }
         Ok(connected)

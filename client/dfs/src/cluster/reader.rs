@@ -13,9 +13,12 @@ use sengi_proto::datanode::VisibleLengthRequest;
 use sengi_proto::fs::{self, LocatedBlock};
 use sengi_proto::packet::{Packet, PacketHeader};
 use sengi_proto::transfer::{
-    BlockOpResponse, ClientOperationHeader, ClientReadStatus, MESSAGE_LIMIT, OpReadBlock, Operation, Status,
+    BlockOpResponse, ClientOperationHeader, ClientReadStatus, MESSAGE_LIMIT, OpReadBlock,
+    Operation, Status,
 };
-use sengi_proto::{CHUNK_SIZE, ChecksumKind, NodeId, UNKNOWN_FLUSH_LENGTH, read_message, write_message};
+use sengi_proto::{
+    CHUNK_SIZE, ChecksumKind, NodeId, UNKNOWN_FLUSH_LENGTH, read_message, write_message,
+};
 
 use super::Cluster;
 use crate::path::by_inode;
@@ -73,9 +76,13 @@ impl ClusterReader {
             failures: HashMap::new(),
         };
         if entry.is_open {
-            let far_end = (!entry.has_all_blocks).then(|| reader.cluster.locate(&reader.inode_path, entry.length));
+            let far_end = (!entry.has_all_blocks)
+                .then(|| reader.cluster.locate(&reader.inode_path, entry.length));
             let far_end = far_end.transpose()?;
-            let last = far_end.as_ref().map_or(&reader.blocks, |entry| &entry.blocks).last();
+            let last = far_end
+                .as_ref()
+                .map_or(&reader.blocks, |entry| &entry.blocks)
+                .last();
             if let Some(last) = last.filter(|last| last.being_written) {
                 reader.length = last.offset + reader.visible_length(last).context(path)?;
             }
@@ -93,10 +100,17 @@ impl ClusterReader {
         let mut failed = Vec::new();
         for node in &located.nodes {
             let token = located.token.as_deref().map(Token::parse).transpose()?;
-            let datanode = self.cluster.namenode.beside("DataNode", &node.address)?.with_token(token);
-            match datanode.call(VisibleLengthRequest { block: located.block }) {
+            let datanode = self
+                .cluster
+                .namenode
+                .beside("DataNode", &node.address)?
+                .with_token(token);
+            match datanode.call(VisibleLengthRequest {
+                block: located.block,
+            }) {
                 Ok(visible)
-                    if visible.value >= located.block.length || located.block.length == UNKNOWN_FLUSH_LENGTH =>
+                    if visible.value >= located.block.length
+                        || located.block.length == UNKNOWN_FLUSH_LENGTH =>
                 {
                     return Ok(visible.value);
                 }
@@ -104,8 +118,14 @@ impl ClusterReader {
                 Err(error) => failed.push((node.clone(), error)),
             }
         }
-        let is_untouched = failed.iter().all(|(_, error)| error.kind() == ErrorKind::NotFound);
-        if located.block.length == 0 && is_untouched { Ok(0) } else { Err(unreadable(located, &failed)) }
+        let is_untouched = failed
+            .iter()
+            .all(|(_, error)| error.kind() == ErrorKind::NotFound);
+        if located.block.length == 0 && is_untouched {
+            Ok(0)
+        } else {
+            Err(unreadable(located, &failed))
+        }
     }
 
     pub fn fill(&mut self) -> Result<&[u8]> {
@@ -124,7 +144,9 @@ impl ClusterReader {
         let (mut give_up_at, mut backoff, mut is_refreshed) = (None, Backoff::default(), false);
         let mut failed = Vec::<(fs::Node, Error)>::new();
         let position = self.position;
-        let is_on_course = |it: &Transfer| it.remaining.contains(&position) && position - it.remaining.start < 1 << 20;
+        let is_on_course = |it: &Transfer| {
+            it.remaining.contains(&position) && position - it.remaining.start < 1 << 20
+        };
         self.transfer = self.transfer.take().filter(is_on_course);
         while !self.buffered.contains(&position) {
             if let Some(mut transfer) = self.transfer.take() {
@@ -132,8 +154,16 @@ impl ClusterReader {
                     Ok(()) if transfer.remaining.is_empty() => self.release(transfer),
                     Ok(()) => self.transfer = Some(transfer),
                     Err(error) if error.kind() == ErrorKind::Damaged => {
-                        let report = fs::ReportDamageRequest { block: transfer.block.id, node: transfer.node.id };
-                        let _ = self.cluster.namenode.clone().with_patience(Duration::ZERO).call(report);
+                        let report = fs::ReportDamageRequest {
+                            block: transfer.block.id,
+                            node: transfer.node.id,
+                        };
+                        let _ = self
+                            .cluster
+                            .namenode
+                            .clone()
+                            .with_patience(Duration::ZERO)
+                            .call(report);
                         failed.push((transfer.node, error));
                     }
                     Err(_) if transfer.is_proven => {}
@@ -142,8 +172,11 @@ impl ClusterReader {
                 continue;
             }
             let located = self.current_block()?;
-            let untried =
-                located.nodes.iter().chain(&located.damaged).filter(|it| failed.iter().all(|f| f.0.id != it.id));
+            let untried = located
+                .nodes
+                .iter()
+                .chain(&located.damaged)
+                .filter(|it| failed.iter().all(|f| f.0.id != it.id));
             if let Some(node) = untried.min_by_key(|node| self.failures.get(&node.id)) {
                 match self.request(&located, node) {
                     Ok(transfer) => self.transfer = Some(transfer),
@@ -151,9 +184,11 @@ impl ClusterReader {
                 }
                 continue;
             }
-            let is_all_damage = !failed.is_empty() && failed.iter().all(|it| it.1.kind() == ErrorKind::Damaged);
+            let is_all_damage =
+                !failed.is_empty() && failed.iter().all(|it| it.1.kind() == ErrorKind::Damaged);
             if is_refreshed
-                && (is_all_damage || Instant::now() >= *give_up_at.get_or_insert(Instant::now() + REPLICA_WAIT))
+                && (is_all_damage
+                    || Instant::now() >= *give_up_at.get_or_insert(Instant::now() + REPLICA_WAIT))
             {
                 return Err(unreadable(&located, &failed));
             }
@@ -163,41 +198,77 @@ impl ClusterReader {
             failed.retain(|(_, error)| error.kind() == ErrorKind::Damaged);
             self.blocks.clear();
         }
-        failed.iter().for_each(|(node, _)| *self.failures.entry(node.id).or_default() += 1);
+        failed
+            .iter()
+            .for_each(|(node, _)| *self.failures.entry(node.id).or_default() += 1);
         Ok(())
     }
 
     fn current_block(&mut self) -> Result<LocatedBlock> {
         let position = self.position;
         let find = |blocks: &[LocatedBlock]| {
-            let last_started = blocks.partition_point(|located| located.offset <= position).checked_sub(1)?;
-            Some(&blocks[last_started]).filter(|it| it.being_written || position < it.offset + it.block.length).cloned()
+            let last_started = blocks
+                .partition_point(|located| located.offset <= position)
+                .checked_sub(1)?;
+            Some(&blocks[last_started])
+                .filter(|it| it.being_written || position < it.offset + it.block.length)
+                .cloned()
         };
         if find(&self.blocks).is_none() {
             self.blocks = match self.cluster.locate(&self.inode_path, position) {
-                Err(error) if error.kind() == ErrorKind::NotFound => fail!(NotFound, "it was deleted while being read"),
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    fail!(NotFound, "it was deleted while being read")
+                }
                 entry => entry?.blocks,
             };
         }
-        find(&self.blocks).ok_or_else(|| sengi_base::error!(Other, "it was truncated while being read"))
+        find(&self.blocks)
+            .ok_or_else(|| sengi_base::error!(Other, "it was truncated while being read"))
     }
 
     fn request(&self, located: &LocatedBlock, node: &fs::Node) -> Result<Transfer> {
-        let block_end = if located.being_written { self.length } else { located.offset + located.block.length };
-        let overrun = self.position.checked_sub(self.expected_end).map(|so_far| self.position + so_far.max(OVERRUN));
-        let end = overrun.unwrap_or(self.expected_end).min(block_end).min(self.length);
-        let header = ClientOperationHeader::new(&self.cluster.id, located.block, located.token.as_deref(), "sengi");
+        let block_end = if located.being_written {
+            self.length
+        } else {
+            located.offset + located.block.length
+        };
+        let overrun = self
+            .position
+            .checked_sub(self.expected_end)
+            .map(|so_far| self.position + so_far.max(OVERRUN));
+        let end = overrun
+            .unwrap_or(self.expected_end)
+            .min(block_end)
+            .min(self.length);
+        let header = ClientOperationHeader::new(
+            &self.cluster.id,
+            located.block,
+            located.token.as_deref(),
+            "sengi",
+        );
         let (offset, len) = (self.position - located.offset, end - self.position);
-        let request = OpReadBlock { header, offset, len, send_checksums: None };
+        let request = OpReadBlock {
+            header,
+            offset,
+            len,
+            send_checksums: None,
+        };
         let ask = |mut stream: Stream| {
             request.send(&mut stream)?;
-            read_message::<BlockOpResponse>(&mut stream, MESSAGE_LIMIT).map(|response| (stream, response))
+            read_message::<BlockOpResponse>(&mut stream, MESSAGE_LIMIT)
+                .map(|response| (stream, response))
         };
         let (stream, response) = match self.cluster.sockets.take(&node.address).map(ask) {
             Some(Ok(answered)) => answered,
-            _ => ask(Stream::connect(&node.address, self.cluster.settings.get(&settings::SOCKET_TIMEOUT))?)?,
+            _ => ask(Stream::connect(
+                &node.address,
+                self.cluster.settings.get(&settings::SOCKET_TIMEOUT),
+            )?)?,
         };
-        let Some(info) = response.read_op_checksum_info.filter(|_| response.is_success()) else {
+        let Some(info) = response
+            .read_op_checksum_info
+            .filter(|_| response.is_success())
+        else {
             fail!(Other, "{}", response.message());
         };
         Ok(Transfer {
@@ -212,9 +283,23 @@ impl ClusterReader {
     }
 
     /// Keeps the connection if the next packet is the empty one that ends the transfer.
-    fn release(&self, Transfer { mut stream, node, .. }: Transfer) {
-        let has_ended = PacketHeader::read(&mut stream).is_ok_and(|it| it.last_packet_in_block && it.data_len == 0);
-        if has_ended && write_message(&mut stream, &ClientReadStatus { status: Status::ChecksumOk.into() }).is_ok() {
+    fn release(
+        &self,
+        Transfer {
+            mut stream, node, ..
+        }: Transfer,
+    ) {
+        let has_ended = PacketHeader::read(&mut stream)
+            .is_ok_and(|it| it.last_packet_in_block && it.data_len == 0);
+        if has_ended
+            && write_message(
+                &mut stream,
+                &ClientReadStatus {
+                    status: Status::ChecksumOk.into(),
+                },
+            )
+            .is_ok()
+        {
             self.cluster.sockets.keep(node.address, stream);
         }
     }
@@ -223,19 +308,35 @@ impl ClusterReader {
     fn receive(&mut self, transfer: &mut Transfer) -> Result<()> {
         self.buffered = 0..0;
         self.packet.read(&mut transfer.stream)?;
-        let (Packet { header, checksums, data }, start) = (&self.packet, transfer.remaining.start);
+        let (
+            Packet {
+                header,
+                checksums,
+                data,
+            },
+            start,
+        ) = (&self.packet, transfer.remaining.start);
         if header.offset() != start - transfer.block_offset || data.is_empty() {
-            fail!(Other, "it sent another part of the block than was asked for");
+            fail!(
+                Other,
+                "it sent another part of the block than was asked for"
+            );
         }
         let verified = transfer.kind.verified_length(data, checksums);
         self.buffered = start..transfer.remaining.end.min(start + verified as u64);
         if verified < data.len() && self.buffered.end < transfer.remaining.end {
-            if self.buffered.end <= self.position && self.position - self.buffered.end >= CHUNK_SIZE as u64 {
+            if self.buffered.end <= self.position
+                && self.position - self.buffered.end >= CHUNK_SIZE as u64
+            {
                 // The damage lies before the position that was sought, so this node may still serve that.
                 transfer.remaining.end = start;
                 return Ok(());
             }
-            fail!(Damaged, "the checksum fails at byte {} of the block", header.offset() + verified as u64);
+            fail!(
+                Damaged,
+                "the checksum fails at byte {} of the block",
+                header.offset() + verified as u64
+            );
         }
         transfer.remaining.start = self.buffered.end;
         transfer.is_proven |= self.buffered.contains(&self.position);
@@ -244,9 +345,28 @@ impl ClusterReader {
 }
 
 fn unreadable(located: &LocatedBlock, failed: &[(fs::Node, Error)]) -> Error {
-    let causes: Vec<String> = failed.iter().map(|(node, error)| format!("{}: {error}", node.name)).collect();
-    let causes = if causes.is_empty() { "no live DataNode has it".to_owned() } else { causes.join("; ") };
-    let is_damage = failed.iter().any(|(_, error)| error.kind() == ErrorKind::Damaged);
-    let kind = if is_damage { ErrorKind::Damaged } else { ErrorKind::Unavailable };
-    Error::new(kind, format!("no replica of {} can be read ({causes}); see `sengi fsck`", located.block.id))
+    let causes: Vec<String> = failed
+        .iter()
+        .map(|(node, error)| format!("{}: {error}", node.name))
+        .collect();
+    let causes = if causes.is_empty() {
+        "no live DataNode has it".to_owned()
+    } else {
+        causes.join("; ")
+    };
+    let is_damage = failed
+        .iter()
+        .any(|(_, error)| error.kind() == ErrorKind::Damaged);
+    let kind = if is_damage {
+        ErrorKind::Damaged
+    } else {
+        ErrorKind::Unavailable
+    };
+    Error::new(
+        kind,
+        format!(
+            "no replica of {} can be read ({causes}); see `sengi fsck`",
+            located.block.id
+        ),
+    )
 }

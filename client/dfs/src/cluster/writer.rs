@@ -33,7 +33,10 @@ impl ClusterWriter {
     pub(super) fn new(cluster: Cluster, path: &str, mut entry: Entry, lease: LeaseGuard) -> Self {
         let partial = entry.blocks.pop_if(|last| last.being_written);
         let route = Route {
-            lease: Lease { file: entry.id, holder: lease.holder().to_owned() },
+            lease: Lease {
+                file: entry.id,
+                holder: lease.holder().to_owned(),
+            },
             block_size: entry.block_size.max(CHUNK_SIZE as u64),
             kind: cluster.settings.get(&settings::CHECKSUM),
             previous: entry.blocks.pop().map(|last| last.block),
@@ -59,7 +62,10 @@ impl ClusterWriter {
     }
 
     pub fn check_room(&self, bytes: u64) -> Result<()> {
-        let blocks = self.first_length.saturating_add(bytes).div_ceil(self.route.block_size);
+        let blocks = self
+            .first_length
+            .saturating_add(bytes)
+            .div_ceil(self.route.block_size);
         if blocks > FILE_BLOCK_LIMIT as u64 {
             fail!(
                 InvalidInput,
@@ -80,8 +86,15 @@ impl ClusterWriter {
     /// A packet that starts inside a chunk ends with that chunk.
     fn packet_capacity(&self) -> usize {
         let within_chunk = self.pipeline.sent as usize % CHUNK_SIZE;
-        let capacity = if within_chunk == 0 { PACKET_SIZE } else { CHUNK_SIZE - within_chunk };
-        self.route.block_size.saturating_sub(self.pipeline.sent).min(capacity as u64) as usize
+        let capacity = if within_chunk == 0 {
+            PACKET_SIZE
+        } else {
+            CHUNK_SIZE - within_chunk
+        };
+        self.route
+            .block_size
+            .saturating_sub(self.pipeline.sent)
+            .min(capacity as u64) as usize
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
@@ -89,19 +102,29 @@ impl ClusterWriter {
         let taken = &bytes[..bytes.len().min(room)];
         self.guarded(|writer| {
             writer.buffer.extend_from_slice(taken);
-            if taken.len() == room { writer.send_buffer(false) } else { Ok(()) }
+            if taken.len() == room {
+                writer.send_buffer(false)
+            } else {
+                Ok(())
+            }
         })?;
         Ok(taken.len())
     }
 
     fn send_buffer(&mut self, sync: bool) -> Result<()> {
-        self.pipeline.send(&mut self.route, &mut self.buffer, false, sync)?;
-        if self.pipeline.sent >= self.route.block_size { self.finish_block() } else { Ok(()) }
+        self.pipeline
+            .send(&mut self.route, &mut self.buffer, false, sync)?;
+        if self.pipeline.sent >= self.route.block_size {
+            self.finish_block()
+        } else {
+            Ok(())
+        }
     }
 
     fn finish_block(&mut self) -> Result<()> {
         if !self.pipeline.is_unused() {
-            self.pipeline.send(&mut self.route, &mut self.buffer, true, false)?;
+            self.pipeline
+                .send(&mut self.route, &mut self.buffer, true, false)?;
             self.pipeline.wait(&mut self.route, 0)?;
         }
         self.route.previous = self.pipeline.block().or(self.route.previous);
@@ -117,9 +140,18 @@ impl ClusterWriter {
             writer.pipeline.wait(&mut writer.route, 0)?;
             // A block that has just been filled is still open at the NameNode, with no length.
             let last = writer.pipeline.block().or(writer.route.previous);
-            if let Some(last) = last.filter(|last| writer.recorded.replace(last.id) != Some(last.id)) {
+            if let Some(last) =
+                last.filter(|last| writer.recorded.replace(last.id) != Some(last.id))
+            {
                 let (lease, last_block_length) = (writer.route.lease.clone(), last.length);
-                writer.route.cluster.namenode.call(fs::RecordLengthRequest { lease, last_block_length })?;
+                writer
+                    .route
+                    .cluster
+                    .namenode
+                    .call(fs::RecordLengthRequest {
+                        lease,
+                        last_block_length,
+                    })?;
             }
             Ok(())
         })
@@ -131,8 +163,16 @@ impl ClusterWriter {
                 writer.send_buffer(false)?;
             }
             writer.finish_block()?;
-            let Route { cluster, lease, previous, .. } = &writer.route;
-            cluster.namenode.call(fs::CompleteRequest { lease: lease.clone(), last: *previous })?;
+            let Route {
+                cluster,
+                lease,
+                previous,
+                ..
+            } = &writer.route;
+            cluster.namenode.call(fs::CompleteRequest {
+                lease: lease.clone(),
+                last: *previous,
+            })?;
             writer.is_closed = true;
             Ok(())
         })
@@ -144,8 +184,17 @@ impl Drop for ClusterWriter {
     fn drop(&mut self) {
         if !self.is_closed {
             let Route { cluster, lease, .. } = &self.route;
-            let request = fs::RecoverLeaseRequest { path: by_inode(lease.file.0), holder: Some(lease.holder.clone()) };
-            if cluster.namenode.clone().with_patience(Duration::ZERO).call(request.clone()).is_err() {
+            let request = fs::RecoverLeaseRequest {
+                path: by_inode(lease.file.0),
+                holder: Some(lease.holder.clone()),
+            };
+            if cluster
+                .namenode
+                .clone()
+                .with_patience(Duration::ZERO)
+                .call(request.clone())
+                .is_err()
+            {
                 let namenode = cluster.namenode.clone();
                 sengi_net::rpc::runtime().spawn(async move { namenode.send(request).await });
             }

@@ -18,13 +18,28 @@ pub const MAX_REDUCES: u32 = 65_535;
 
 pub fn check_block_size(size: u64) -> Parsed<u64> {
     let valid = (1..=MAX_BLOCK_SIZE).contains(&size) && size.is_multiple_of(CHUNK_SIZE as u64);
-    valid.then_some(size).ok_or_else(|| "a block size is a multiple of 512, up to 64g".to_owned())
+    valid
+        .then_some(size)
+        .ok_or_else(|| "a block size is a multiple of 512, up to 64g".to_owned())
 }
 
 pub fn priority(text: &str) -> Parsed<Priority> {
-    let all = [Priority::VeryHigh, Priority::High, Priority::Normal, Priority::Low, Priority::VeryLow];
-    let text = if text.eq_ignore_ascii_case("DEFAULT") { "NORMAL" } else { text };
-    choice(text, &all.map(|priority| (priority.as_str_name(), priority)))
+    let all = [
+        Priority::VeryHigh,
+        Priority::High,
+        Priority::Normal,
+        Priority::Low,
+        Priority::VeryLow,
+    ];
+    let text = if text.eq_ignore_ascii_case("DEFAULT") {
+        "NORMAL"
+    } else {
+        text
+    };
+    choice(
+        text,
+        &all.map(|priority| (priority.as_str_name(), priority)),
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,7 +27,8 @@ pub struct Setting<T> {
 }
 
 fn describe(name: &str) -> Option<&'static Description> {
-    ALL.iter().find(|known| known.name == name || known.old_names.contains(&name))
+    ALL.iter()
+        .find(|known| known.name == name || known.old_names.contains(&name))
 }
 
 /// Values by name. Names that sengi does not know are kept for tasks to read, unless they start with `sengi.`.
@@ -41,21 +42,32 @@ impl Settings {
         let known = describe(name);
         match known {
             Some(known) => {
-                (known.check)(value.trim()).map_err(|why| error!(InvalidInput, "bad setting {name}={value}: {why}"))?;
+                (known.check)(value.trim())
+                    .map_err(|why| error!(InvalidInput, "bad setting {name}={value}: {why}"))?;
             }
             None if name.starts_with("sengi.") => {
-                let nearest = ALL.iter().map(|known| known.name).min_by_key(|known| strsim::levenshtein(known, name));
-                fail!(InvalidInput, "unknown setting {name}; did you mean {}?", nearest.unwrap_or_default());
+                let nearest = ALL
+                    .iter()
+                    .map(|known| known.name)
+                    .min_by_key(|known| strsim::levenshtein(known, name));
+                fail!(
+                    InvalidInput,
+                    "unknown setting {name}; did you mean {}?",
+                    nearest.unwrap_or_default()
+                );
             }
             None => {}
         }
-        self.0.insert(known.map_or(name, |known| known.name).to_owned(), value);
+        self.0
+            .insert(known.map_or(name, |known| known.name).to_owned(), value);
         Ok(())
     }
 
     /// The value that was set under this name or its old or new twin.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(describe(name).map_or(name, |known| known.name)).map(String::as_str)
+        self.0
+            .get(describe(name).map_or(name, |known| known.name))
+            .map(String::as_str)
     }
 }
 
@@ -83,23 +95,38 @@ impl Configure for Settings {
     }
 
     fn get<T>(&self, setting: &Setting<T>) -> T {
-        let value = self.0.get(setting.name).and_then(|text| (setting.parse)(text.trim()).ok());
+        let value = self
+            .0
+            .get(setting.name)
+            .and_then(|text| (setting.parse)(text.trim()).ok());
         value.unwrap_or_else(|| (setting.parse)(setting.default).expect("every default is valid"))
     }
 
     fn assign(&mut self, assignment: &str) -> Result<()> {
         match assignment.split_once('=') {
             Some((name, value)) if !name.trim().is_empty() => self.set(name.trim(), value),
-            _ => fail!(InvalidInput, "bad setting {assignment:?}: write it as name=value"),
+            _ => fail!(
+                InvalidInput,
+                "bad setting {assignment:?}: write it as name=value"
+            ),
         }
     }
 
     fn verbatim(&self, setting: &Setting<parse::Verbatim>) -> &str {
-        self.0.get(setting.name).map_or(setting.default, String::as_str)
+        self.0
+            .get(setting.name)
+            .map_or(setting.default, String::as_str)
     }
 
     fn over(&self, defaults: &Self) -> Self {
-        Self(defaults.0.clone().into_iter().chain(self.0.clone()).collect())
+        Self(
+            defaults
+                .0
+                .clone()
+                .into_iter()
+                .chain(self.0.clone())
+                .collect(),
+        )
     }
 }
 
@@ -119,7 +146,12 @@ mod tests {
     #[test]
     fn old_names_and_suffixes_are_understood() {
         let mut settings = Settings::default();
-        for assignment in ["dfs.block.size=1m", "sengi.node.timeout=3s", "mapred.task.timeout=1500", "my.own=a=b"] {
+        for assignment in [
+            "dfs.block.size=1m",
+            "sengi.node.timeout=3s",
+            "mapred.task.timeout=1500",
+            "my.own=a=b",
+        ] {
             settings.assign(assignment).unwrap();
         }
         assert_eq!(settings.get(&BLOCK_SIZE), 1 << 20);
@@ -130,7 +162,12 @@ mod tests {
 
     #[test]
     fn a_bad_value_or_a_misspelt_name_is_refused_by_name() {
-        let refusal = |assignment| Settings::default().assign(assignment).unwrap_err().to_string();
+        let refusal = |assignment| {
+            Settings::default()
+                .assign(assignment)
+                .unwrap_err()
+                .to_string()
+        };
         assert!(refusal("dfs.blocksize=big").starts_with("bad setting dfs.blocksize=big: "));
         assert!(refusal("dfs.blocksize=1000").contains("multiple of 512"));
         assert!(refusal("dfs.replication=0").contains("1 to 512"));
@@ -140,7 +177,11 @@ mod tests {
     #[test]
     fn a_toml_file_spells_names_with_tables_or_dots() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "\u{feff}'io.sort.mb' = 7\r\n[dfs]\r\nreplication = 2\r\n").unwrap();
+        std::fs::write(
+            &file,
+            "\u{feff}'io.sort.mb' = 7\r\n[dfs]\r\nreplication = 2\r\n",
+        )
+        .unwrap();
         let mut settings = Settings::default();
         load_toml(&mut settings, file.path()).unwrap();
         assert_eq!((settings.get(&SORT_MB), settings.get(&REPLICATION)), (7, 2));

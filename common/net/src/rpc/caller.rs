@@ -35,12 +35,23 @@ pub fn name_program(name: &str) {
     PROGRAM.get_or_init(|| name.to_owned());
 }
 
-pub(super) fn identify(metadata: &mut MetadataMap, user: &str, token: Option<&Token>, call: Option<CallId>) {
-    let (call, program) = (call.as_ref().map(|call| &call.0[..]), PROGRAM.get().map(String::as_bytes));
+pub(super) fn identify(
+    metadata: &mut MetadataMap,
+    user: &str,
+    token: Option<&Token>,
+    call: Option<CallId>,
+) {
+    let (call, program) = (
+        call.as_ref().map(|call| &call.0[..]),
+        PROGRAM.get().map(String::as_bytes),
+    );
     let token = token.map(|token| token.reveal().as_bytes());
-    for (key, value) in
-        [(USER_KEY, Some(user.as_bytes())), (CALL_KEY, call), (PROGRAM_KEY, program), (TOKEN_KEY, token)]
-    {
+    for (key, value) in [
+        (USER_KEY, Some(user.as_bytes())),
+        (CALL_KEY, call),
+        (PROGRAM_KEY, program),
+        (TOKEN_KEY, token),
+    ] {
         value.map(|value| metadata.insert_bin(key, MetadataValue::from_bytes(value)));
     }
     metadata.insert(PROTOCOL_KEY, PROTOCOL_VERSION.into());
@@ -56,15 +67,22 @@ pub struct Stated {
 
 impl Stated {
     pub fn read(metadata: &MetadataMap) -> Result<Self> {
-        let protocol =
-            metadata.get(PROTOCOL_KEY).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(PROTOCOL_VERSION);
+        let protocol = metadata
+            .get(PROTOCOL_KEY)
+            .and_then(|value| value.to_str().ok()?.parse().ok())
+            .unwrap_or(PROTOCOL_VERSION);
         if protocol != PROTOCOL_VERSION {
             fail!(
                 Unsupported,
                 "the caller speaks protocol version {protocol}, not {PROTOCOL_VERSION}; run one version of sengi"
             );
         }
-        let bytes = |key| metadata.get_bin(key).and_then(|value| value.to_bytes().ok()).unwrap_or_default();
+        let bytes = |key| {
+            metadata
+                .get_bin(key)
+                .and_then(|value| value.to_bytes().ok())
+                .unwrap_or_default()
+        };
         let text = |key| String::from_utf8_lossy(&bytes(key)).into_owned();
         Ok(Self {
             user: text(USER_KEY),
@@ -88,8 +106,17 @@ impl Caller {
 
 impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "user={:?} program={:?}", self.user, sengi_base::text::abridge(&self.program, 100))?;
-        self.peer.iter().try_for_each(|peer| write!(f, " from={peer}"))?;
-        self.claims().iter().try_for_each(|claims| write!(f, " token={:016x}", claims.id))
+        write!(
+            f,
+            "user={:?} program={:?}",
+            self.user,
+            sengi_base::text::abridge(&self.program, 100)
+        )?;
+        self.peer
+            .iter()
+            .try_for_each(|peer| write!(f, " from={peer}"))?;
+        self.claims()
+            .iter()
+            .try_for_each(|claims| write!(f, " token={:016x}", claims.id))
     }
 }

@@ -33,7 +33,12 @@ const REPLY_LIMIT: usize = 1 << 30;
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.worker_threads(1).thread_name("sengi-rpc").enable_all().build().expect("a thread can be started")
+        builder
+            .worker_threads(1)
+            .thread_name("sengi-rpc")
+            .enable_all()
+            .build()
+            .expect("a thread can be started")
     });
     &RUNTIME
 }
@@ -66,15 +71,28 @@ impl Connection {
     /// A connection that the given runtime carries.
     pub fn on(runtime: &Handle, role: &'static str, address: &str, user: &str) -> Result<Self> {
         let own = security::own()?;
-        let endpoint =
-            Endpoint::from_shared(format!("{}://{address}", if own.trust.is_some() { "https" } else { "http" })).ok();
-        let Some(mut endpoint) = endpoint.filter(|it| it.uri().port().is_some() && it.uri().path() == "/") else {
-            fail!(InvalidInput, "{address:?} is not an address of the form HOST:PORT");
+        let endpoint = Endpoint::from_shared(format!(
+            "{}://{address}",
+            if own.trust.is_some() { "https" } else { "http" }
+        ))
+        .ok();
+        let Some(mut endpoint) =
+            endpoint.filter(|it| it.uri().port().is_some() && it.uri().path() == "/")
+        else {
+            fail!(
+                InvalidInput,
+                "{address:?} is not an address of the form HOST:PORT"
+            );
         };
         sengi_base::text::check_name("user", user)?;
         if let Some(trust) = &own.trust {
             endpoint = endpoint
-                .tls_config(trust.for_calls.clone().domain_name(sengi_base::text::host_of(address)))
+                .tls_config(
+                    trust
+                        .for_calls
+                        .clone()
+                        .domain_name(sengi_base::text::host_of(address)),
+                )
                 .map_err(Error::other)?;
         }
         let _context = runtime.enter();
@@ -107,7 +125,10 @@ impl Connection {
     }
 
     pub fn as_user(&self, user: &str) -> Self {
-        Self { user: user.to_owned(), ..self.clone() }
+        Self {
+            user: user.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// Shows this token, or none, in place of the process's.
@@ -128,8 +149,16 @@ impl Connection {
     /// Asks a NameNode whether a caller's token still holds.
     pub async fn vet(&self, caller: &Caller) -> Result<()> {
         match caller.claims() {
-            None | Some(Claims { scope: Scope::Daemon, .. }) => Ok(()),
-            Some(_) => self.as_caller(caller).send(sengi_proto::fs::CheckTokenRequest {}).await.map(drop),
+            None
+            | Some(Claims {
+                scope: Scope::Daemon,
+                ..
+            }) => Ok(()),
+            Some(_) => self
+                .as_caller(caller)
+                .send(sengi_proto::fs::CheckTokenRequest {})
+                .await
+                .map(drop),
         }
     }
 
@@ -155,7 +184,11 @@ impl Connection {
         let mut waiting = Waiting::for_at_most(self.patience);
         loop {
             let is_first_contact = !self.is_known.load(Ordering::Relaxed);
-            let deadline = if is_first_contact { FIRST_CONTACT } else { DEADLINE };
+            let deadline = if is_first_contact {
+                FIRST_CONTACT
+            } else {
+                DEADLINE
+            };
             let error = match self.try_once(request.clone(), call, deadline).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
@@ -175,10 +208,22 @@ impl Connection {
     }
 
     /// One try, for a caller that does its own waiting.
-    pub async fn try_once<C: Call>(&self, request: C, call: CallId, deadline: Duration) -> Result<C::Reply> {
+    pub async fn try_once<C: Call>(
+        &self,
+        request: C,
+        call: CallId,
+        deadline: Duration,
+    ) -> Result<C::Reply> {
         let exchange = async {
             let request = self.request(request, Some(call));
-            self.ready().await?.unary(request, PathAndQuery::from_static(C::PATH), ProstCodec::default()).await
+            self.ready()
+                .await?
+                .unary(
+                    request,
+                    PathAndQuery::from_static(C::PATH),
+                    ProstCodec::default(),
+                )
+                .await
         };
         self.within(deadline, exchange).await
     }
@@ -189,20 +234,37 @@ impl Connection {
         let _ = outgoing.try_send(opening);
         let exchange = async {
             let request = self.request(ReceiverStream::new(messages), None);
-            self.ready().await?.streaming(request, PathAndQuery::from_static(D::PATH), ProstCodec::default()).await
+            self.ready()
+                .await?
+                .streaming(
+                    request,
+                    PathAndQuery::from_static(D::PATH),
+                    ProstCodec::default(),
+                )
+                .await
         };
-        Ok(Link { incoming: self.within(DEADLINE, exchange).await?, outgoing })
+        Ok(Link {
+            incoming: self.within(DEADLINE, exchange).await?,
+            outgoing,
+        })
     }
 
     fn request<T>(&self, message: T, call: Option<CallId>) -> tonic::Request<T> {
         let mut request = tonic::Request::new(message);
-        super::caller::identify(request.metadata_mut(), &self.user, self.token.as_ref(), call);
+        super::caller::identify(
+            request.metadata_mut(),
+            &self.user,
+            self.token.as_ref(),
+            call,
+        );
         request
     }
 
     async fn ready(&self) -> Result<Grpc<Channel>, tonic::Status> {
         let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(REPLY_LIMIT);
-        grpc.ready().await.map_err(|error| tonic::Status::from_error(error.into()))?;
+        grpc.ready()
+            .await
+            .map_err(|error| tonic::Status::from_error(error.into()))?;
         Ok(grpc)
     }
 
@@ -212,13 +274,25 @@ impl Connection {
         exchange: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
     ) -> Result<T> {
         let cause = match tokio::time::timeout(deadline, exchange).await {
-            Ok(Err(status)) if !status.metadata().contains_key(super::KIND_KEY) => super::from_status(status),
+            Ok(Err(status)) if !status.metadata().contains_key(super::KIND_KEY) => {
+                super::from_status(status)
+            }
             Ok(answer) => {
                 self.is_known.store(true, Ordering::Relaxed);
                 return Ok(answer.map_err(super::from_status)?.into_inner());
             }
-            Err(_) => error!(Unavailable, "no answer in {}", humantime::format_duration(deadline)),
+            Err(_) => error!(
+                Unavailable,
+                "no answer in {}",
+                humantime::format_duration(deadline)
+            ),
         };
-        Err(Error::new(cause.kind(), format!("cannot reach the {} at {}: {cause}", self.role, self.address)))
+        Err(Error::new(
+            cause.kind(),
+            format!(
+                "cannot reach the {} at {}: {cause}",
+                self.role, self.address
+            ),
+        ))
     }
 }

@@ -34,7 +34,11 @@ impl<In, Out> Link<In, Out> {
         Self { incoming, outgoing }
     }
     pub async fn receive(&mut self) -> Result<In> {
-        self.incoming.message().await.map_err(from_status)?.ok_or_else(closed)
+        self.incoming
+            .message()
+            .await
+            .map_err(from_status)?
+            .ok_or_else(closed)
     }
 
     /// It can be used while the link waits to receive.
@@ -66,7 +70,11 @@ pub fn to_status(error: Error) -> Status {
         metadata.insert(KIND_KEY, kind);
     }
     // The message travels escaped in a header, and peers limit those to 16 KiB.
-    Status::with_metadata(Code::FailedPrecondition, text::abridge(&error.to_string(), 4000), metadata)
+    Status::with_metadata(
+        Code::FailedPrecondition,
+        text::abridge(&error.to_string(), 4000),
+        metadata,
+    )
 }
 
 fn from_status(status: Status) -> Error {
@@ -75,11 +83,17 @@ fn from_status(status: Status) -> Error {
         return Error::new(kind.unwrap_or(ErrorKind::Other), status.message());
     }
     match status.code() {
-        Code::Unimplemented => error!(Unsupported, "another kind or version of daemon answers at that address"),
+        Code::Unimplemented => error!(
+            Unsupported,
+            "another kind or version of daemon answers at that address"
+        ),
         Code::OutOfRange => error!(InvalidInput, "{}", status.message()),
         _ => {
-            let causes = std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
-            let cause = causes.last().map_or(status.message().to_owned(), ToString::to_string);
+            let causes =
+                std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
+            let cause = causes
+                .last()
+                .map_or(status.message().to_owned(), ToString::to_string);
             Error::new(ErrorKind::Unavailable, sengi_base::without_errno(&cause))
         }
     }

@@ -18,19 +18,32 @@ pub struct Waiting {
 
 impl Waiting {
     pub fn for_at_most(limit: Duration) -> Self {
-        Self { limit, backoff: Backoff::default(), failing_since: None, announced: None }
+        Self {
+            limit,
+            backoff: Backoff::default(),
+            failing_since: None,
+            announced: None,
+        }
     }
 
     /// Pauses if another try is worth making, and otherwise gives the error back.
     pub async fn after(&mut self, error: Error) -> Result<()> {
-        let passes = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode | ErrorKind::Recovering);
+        let passes = matches!(
+            error.kind(),
+            ErrorKind::Unavailable | ErrorKind::SafeMode | ErrorKind::Recovering
+        );
         if !passes || self.limit.is_zero() {
             return Err(error);
         }
-        let waited = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let waited = self
+            .failing_since
+            .get_or_insert_with(Instant::now)
+            .elapsed();
         if waited >= self.limit {
             let limit = humantime::format_duration(self.limit);
-            return Err(error.reworded(|cause| format!("{cause} (waited {limit}: sengi.client.wait)")).into_outage());
+            return Err(error
+                .reworded(|cause| format!("{cause} (waited {limit}: sengi.client.wait)"))
+                .into_outage());
         }
         if waited >= QUIET_WAIT && self.announced != Some(error.kind()) {
             self.announced = Some(error.kind());

@@ -27,9 +27,17 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let pem = std::fs::read(file).context(file.display())?;
-    let found =
-        CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| error!(InvalidInput, "{} holds no certificate in PEM form", file.display()))
+    let found = CertificateDer::pem_slice_iter(&pem)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|found| !found.is_empty());
+    found.ok_or_else(|| {
+        error!(
+            InvalidInput,
+            "{} holds no certificate in PEM form",
+            file.display()
+        )
+    })
 }
 
 /// The authorities that vouch for the cluster's daemons.
@@ -44,10 +52,18 @@ impl Trust {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(certificates(file)?);
         let for_calls = tonic::transport::ClientTlsConfig::new().trust_anchors(roots.roots.clone());
-        let builder = rustls::ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let mut for_streams = builder.map_err(Error::other)?.with_root_certificates(roots).with_no_client_auth();
+        let builder = rustls::ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions();
+        let mut for_streams = builder
+            .map_err(Error::other)?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         for_streams.alpn_protocols = vec![STREAM_PROTOCOL.into()];
-        Ok(Self { file: file.to_owned(), for_calls, for_streams: for_streams.into() })
+        Ok(Self {
+            file: file.to_owned(),
+            for_calls,
+            for_streams: for_streams.into(),
+        })
     }
 }
 
@@ -57,9 +73,22 @@ pub struct Keys {
 }
 
 fn read_secret(file: &Path) -> Result<Vec<u8>> {
-    let advice = |error: Error| error.reworded(|cause| format!("{cause}; `sengi admin keys` makes the folder"));
-    if std::fs::metadata(file).context(file.display()).map_err(advice)?.permissions().mode() & 0o007 != 0 {
-        fail!(InvalidInput, "{} is open to every account, and so to tasks; chmod o-rwx it", file.display());
+    let advice = |error: Error| {
+        error.reworded(|cause| format!("{cause}; `sengi admin keys` makes the folder"))
+    };
+    if std::fs::metadata(file)
+        .context(file.display())
+        .map_err(advice)?
+        .permissions()
+        .mode()
+        & 0o007
+        != 0
+    {
+        fail!(
+            InvalidInput,
+            "{} is open to every account, and so to tasks; chmod o-rwx it",
+            file.display()
+        );
     }
     std::fs::read(file).context(file.display())
 }
@@ -70,17 +99,36 @@ impl Keys {
             [CLUSTER_KEY_FILE, CERTIFICATE_FILE, PRIVATE_KEY_FILE].map(|it| folder.join(it));
         let mut secret = [0; 32];
         if hex::decode_to_slice(read_secret(&secret_file)?.trim_ascii(), &mut secret).is_err() {
-            fail!(InvalidInput, "{} does not hold 64 hexadecimal digits", secret_file.display());
+            fail!(
+                InvalidInput,
+                "{} does not hold 64 hexadecimal digits",
+                secret_file.display()
+            );
         }
         let key = PrivateKeyDer::from_pem_slice(&read_secret(&private)?);
-        let key = key
-            .map_err(|_| error!(InvalidInput, "{} holds no unencrypted private key in PEM form", private.display()))?;
-        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let server =
-            builder.map_err(Error::other)?.with_no_client_auth().with_single_cert(certificates(&certificate)?, key);
-        let mut server = server.map_err(Error::other).context(certificate.display())?;
-        server.alpn_protocols = [STREAM_PROTOCOL, b"h2", b"http/1.1", b"http/1.0"].map(Vec::from).into();
-        Ok(Self { secret, server: server.into() })
+        let key = key.map_err(|_| {
+            error!(
+                InvalidInput,
+                "{} holds no unencrypted private key in PEM form",
+                private.display()
+            )
+        })?;
+        let builder = rustls::ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions();
+        let server = builder
+            .map_err(Error::other)?
+            .with_no_client_auth()
+            .with_single_cert(certificates(&certificate)?, key);
+        let mut server = server
+            .map_err(Error::other)
+            .context(certificate.display())?;
+        server.alpn_protocols = [STREAM_PROTOCOL, b"h2", b"http/1.1", b"http/1.0"]
+            .map(Vec::from)
+            .into();
+        Ok(Self {
+            secret,
+            server: server.into(),
+        })
     }
 
     pub fn sign(&self, claims: &Claims) -> Token {
@@ -89,10 +137,16 @@ impl Keys {
 
     pub(super) fn check(&self, token: &Token, now_ms: u64) -> Result<()> {
         if !token.is_signed_with(&self.secret) {
-            fail!(PermissionDenied, "the token is not this cluster's, or has been altered");
+            fail!(
+                PermissionDenied,
+                "the token is not this cluster's, or has been altered"
+            );
         }
         if token.claims().expires_ms <= now_ms {
-            fail!(PermissionDenied, "the token has expired; `sengi admin token issue` gives a new one");
+            fail!(
+                PermissionDenied,
+                "the token has expired; `sengi admin token issue` gives a new one"
+            );
         }
         Ok(())
     }

@@ -56,11 +56,20 @@ impl Claims {
     }
 
     pub fn require(&self, wanted: Scope) -> Result<()> {
-        let covers_reading = |block| wanted == Scope::Block { block, may_write: false };
+        let covers_reading = |block| {
+            wanted
+                == Scope::Block {
+                    block,
+                    may_write: false,
+                }
+        };
         match self.scope {
             scope if scope == wanted || scope == Scope::Daemon => Ok(()),
             Scope::Block { block, .. } if covers_reading(block) => Ok(()),
-            _ => fail!(PermissionDenied, "Permission denied: the token is not for this"),
+            _ => fail!(
+                PermissionDenied,
+                "Permission denied: the token is not for this"
+            ),
         }
     }
 }
@@ -81,7 +90,12 @@ impl Token {
         let signed = stored::encode(&(VERSION, claims));
         let signature = blake3::keyed_hash(key, &signed);
         let text = BASE64.encode([&signed[..], signature.as_bytes()].concat());
-        Self(Arc::new(Parts { text, claims: claims.clone(), signed, signature }))
+        Self(Arc::new(Parts {
+            text,
+            claims: claims.clone(),
+            signed,
+            signature,
+        }))
     }
 
     pub fn parse(text: &str) -> Result<Self> {

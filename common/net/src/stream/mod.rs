@@ -35,24 +35,39 @@ impl Stream {
     pub fn connect(address: &str, timeout: Duration) -> io::Result<Self> {
         let mut outcome = Err(io::Error::other("the name has no address"));
         for candidate in address.to_socket_addrs()? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT.min(timeout)));
+            outcome = outcome
+                .or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT.min(timeout)));
         }
         let stream = Self::new(outcome?, timeout)?;
-        let Some(trust) = &crate::security::own()?.trust else { return Ok(stream) };
-        let name = sengi_base::text::host_of(address).to_owned().try_into().map_err(io::Error::other)?;
-        let mut session = rustls::ClientConnection::new(trust.for_streams.clone(), name).map_err(io::Error::other)?;
+        let Some(trust) = &crate::security::own()?.trust else {
+            return Ok(stream);
+        };
+        let name = sengi_base::text::host_of(address)
+            .to_owned()
+            .try_into()
+            .map_err(io::Error::other)?;
+        let mut session = rustls::ClientConnection::new(trust.for_streams.clone(), name)
+            .map_err(io::Error::other)?;
         while session.is_handshaking() {
-            session.complete_io(&mut &*stream.socket).map_err(name_timeout)?;
+            session
+                .complete_io(&mut &*stream.socket)
+                .map_err(name_timeout)?;
         }
         Ok(stream.secured(session))
     }
 
     pub fn secured(self, session: impl Into<rustls::Connection>) -> Self {
-        Self { tls: Some(Arc::new(tls::Tls::new(session.into()))), ..self }
+        Self {
+            tls: Some(Arc::new(tls::Tls::new(session.into()))),
+            ..self
+        }
     }
 
     pub fn watched(self, activity: Arc<Activity>) -> Self {
-        Self { activity: Some(activity), ..self }
+        Self {
+            activity: Some(activity),
+            ..self
+        }
     }
 
     /// Tells a server that nothing is lost if it hangs up now. That holds until it next writes.
@@ -72,7 +87,11 @@ impl Stream {
     pub fn new(socket: TcpStream, timeout: Duration) -> io::Result<Self> {
         socket.set_nonblocking(false)?;
         socket.set_nodelay(true)?;
-        let stream = Self { socket: Arc::new(socket), tls: None, activity: None };
+        let stream = Self {
+            socket: Arc::new(socket),
+            tls: None,
+            activity: None,
+        };
         stream.set_timeout(timeout)?;
         Ok(stream)
     }
@@ -84,7 +103,9 @@ impl Stream {
 
     /// Whether the addresses say that both ends are on one machine.
     pub fn is_within_host(&self) -> bool {
-        let (Ok(own), Ok(peer)) = (self.socket.local_addr(), self.socket.peer_addr()) else { return false };
+        let (Ok(own), Ok(peer)) = (self.socket.local_addr(), self.socket.peer_addr()) else {
+            return false;
+        };
         own.ip() == peer.ip() || peer.ip().is_loopback()
     }
 
@@ -93,7 +114,8 @@ impl Stream {
             for start in (0..length).step_by(SEND_STEP as usize) {
                 let _turn = self.wait_to_write();
                 let step = SEND_STEP.min(length - start);
-                sengi_base::linux::send_file(&self.socket, file, offset + start, step).map_err(name_timeout)?;
+                sengi_base::linux::send_file(&self.socket, file, offset + start, step)
+                    .map_err(name_timeout)?;
             }
             return Ok(());
         }
@@ -127,7 +149,10 @@ impl Read for Stream {
         };
         match read {
             // Every protocol on these streams says where it ends.
-            Ok(0) if !buffer.is_empty() => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed")),
+            Ok(0) if !buffer.is_empty() => Err(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "the connection closed",
+            )),
             read => read.map_err(name_timeout),
         }
     }
@@ -141,7 +166,10 @@ impl Write for Stream {
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let _turn = self.wait_to_write();
         match &self.tls {
-            Some(tls) => parts.iter().find(|part| !part.is_empty()).map_or(Ok(0), |part| tls.write(&self.socket, part)),
+            Some(tls) => parts
+                .iter()
+                .find(|part| !part.is_empty())
+                .map_or(Ok(0), |part| tls.write(&self.socket, part)),
             None => (&*self.socket).write_vectored(parts),
         }
         .map_err(name_timeout)

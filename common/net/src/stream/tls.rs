@@ -17,7 +17,10 @@ impl Tls {
     /// The handshake is over.
     pub fn new(mut session: rustls::Connection) -> Self {
         session.set_buffer_limit(None);
-        Self { session: Mutex::new(session), received: Mutex::default() }
+        Self {
+            session: Mutex::new(session),
+            received: Mutex::default(),
+        }
     }
 
     pub fn read(&self, socket: &TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
@@ -57,7 +60,9 @@ impl Tls {
 
     pub fn write(&self, mut socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
         let (mut session, mut sealed) = (self.session.lock(), Vec::new());
-        let count = session.writer().write(&bytes[..bytes.len().min(PIECE_SIZE)])?;
+        let count = session
+            .writer()
+            .write(&bytes[..bytes.len().min(PIECE_SIZE)])?;
         while session.wants_write() {
             session.write_tls(&mut sealed)?;
         }

@@ -36,10 +36,17 @@ pub async fn serve(
     silence_limit: Duration,
 ) -> Ending {
     let shared = activity.clone();
-    let service = tower::service_fn(move |request| answer(routes.clone(), request, peer, shared.clone()));
-    let stream = TokioIo::new(WatchedStream { stream, activity: activity.clone() });
+    let service =
+        tower::service_fn(move |request| answer(routes.clone(), request, peer, shared.clone()));
+    let stream = TokioIo::new(WatchedStream {
+        stream,
+        activity: activity.clone(),
+    });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(silence_limit);
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(silence_limit);
     builder.http2().max_concurrent_streams(4096);
     let mut connection = pin!(builder.serve_connection(stream, TowerToHyperService::new(service)));
     let patience = tokio::select! {
@@ -145,14 +152,22 @@ impl<S> WatchedStream<S> {
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for WatchedStream<S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, into);
         self.note(read)
     }
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedStream<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         self.note(written)
     }

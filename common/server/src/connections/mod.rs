@@ -37,13 +37,21 @@ pub struct Cost {
 
 impl Cost {
     /// At a master: the socket, and for WebHDFS another to a DataNode.
-    pub const MASTER: Self = Self { descriptors: 2, ceiling: 32_768 };
+    pub const MASTER: Self = Self {
+        descriptors: 2,
+        ceiling: 32_768,
+    };
     /// At a worker: a thread, the socket, a replica's two files and the socket to the next DataNode.
-    pub const WORKER: Self = Self { descriptors: 4, ceiling: 4096 };
+    pub const WORKER: Self = Self {
+        descriptors: 4,
+        ceiling: 4096,
+    };
 
     /// How many such connections fit this process's limit on descriptors, once the daemon has kept its own.
     pub fn capacity(self) -> usize {
-        let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let limit = rustix::process::getrlimit(Resource::Nofile)
+            .current
+            .unwrap_or(u64::MAX);
         let reserved = (limit / 4).max(64).min(limit / 2);
         let fitting = (limit - reserved) / self.descriptors;
         fitting.clamp(1, self.ceiling) as usize
@@ -95,14 +103,22 @@ impl Table {
         members.by_number.insert(number, activity.clone());
         // The wait for a place was not the client's silence.
         activity.note_progress();
-        Some(Place { table: self.clone(), number })
+        Some(Place {
+            table: self.clone(),
+            number,
+        })
     }
 
     /// Returns whether a client has been given up.
     pub(crate) fn make_room(&self) -> bool {
         let members = self.members.lock();
-        let staying = members.by_number.values().filter(|activity| !activity.is_dismissed());
-        let Some(activity) = choose_whom_to_drop(staying.map(|activity| (activity, activity.state()))) else {
+        let staying = members
+            .by_number
+            .values()
+            .filter(|activity| !activity.is_dismissed());
+        let Some(activity) =
+            choose_whom_to_drop(staying.map(|activity| (activity, activity.state())))
+        else {
             return false;
         };
         activity.dismiss();
@@ -151,7 +167,11 @@ fn choose_whom_to_drop<T>(connections: impl Iterator<Item = (T, State)>) -> Opti
         }
     }
     let many_are_idle = idle_count * 8 >= count;
-    if longest_idle.is_some() || many_are_idle { longest_idle } else { longest_stalled }
+    if longest_idle.is_some() || many_are_idle {
+        longest_idle
+    } else {
+        longest_stalled
+    }
 }
 
 /// A place in a table, which is free again when this is dropped.
@@ -182,12 +202,18 @@ mod tests {
 
     #[test]
     fn the_longest_idle_goes_before_any_that_is_stalled() {
-        assert_eq!(choose(&[Stalled(LONG * 2), Idle(A_WHILE), Idle(LONG), Busy]), Some(2));
+        assert_eq!(
+            choose(&[Stalled(LONG * 2), Idle(A_WHILE), Idle(LONG), Busy]),
+            Some(2)
+        );
     }
 
     #[test]
     fn a_paused_writer_is_not_dropped_for_a_crowd_that_has_just_come() {
-        assert_eq!(choose(&[Stalled(LONG), Idle(JUST_NOW), Idle(JUST_NOW)]), None);
+        assert_eq!(
+            choose(&[Stalled(LONG), Idle(JUST_NOW), Idle(JUST_NOW)]),
+            None
+        );
     }
 
     #[test]

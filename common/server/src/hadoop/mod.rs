@@ -17,8 +17,14 @@ impl Exception {
     const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
 
     pub fn no_such_method(method: &str) -> Self {
-        let message = format!("Unknown method {}: sengi does not provide it", sengi_base::text::abridge(method, 100));
-        Self { class: Self::NO_SUCH_METHOD, message }
+        let message = format!(
+            "Unknown method {}: sengi does not provide it",
+            sengi_base::text::abridge(method, 100)
+        );
+        Self {
+            class: Self::NO_SUCH_METHOD,
+            message,
+        }
     }
 }
 
@@ -41,9 +47,13 @@ impl From<Error> for Exception {
         };
         let message = error.to_string();
         // Clients search for HDFS's words.
-        let missing =
-            message.strip_suffix(": No such file or directory").map(|path| format!("File does not exist: {path}"));
-        Self { class, message: missing.unwrap_or(message) }
+        let missing = message
+            .strip_suffix(": No such file or directory")
+            .map(|path| format!("File does not exist: {path}"));
+        Self {
+            class,
+            message: missing.unwrap_or(message),
+        }
     }
 }
 
@@ -54,13 +64,23 @@ impl From<prost::DecodeError> for Exception {
 }
 
 /// The failures that Hadoop reports as `false`, for each of the calls that return a flag.
-pub const RENAME_FAILURES: &[ErrorKind] =
-    &[ErrorKind::NotFound, ErrorKind::AlreadyExists, ErrorKind::NotADirectory, ErrorKind::InvalidInput];
+pub const RENAME_FAILURES: &[ErrorKind] = &[
+    ErrorKind::NotFound,
+    ErrorKind::AlreadyExists,
+    ErrorKind::NotADirectory,
+    ErrorKind::InvalidInput,
+];
 pub const DELETE_FAILURES: &[ErrorKind] = &[ErrorKind::NotFound, ErrorKind::InvalidInput];
 pub const REPLICATION_FAILURES: &[ErrorKind] = &[ErrorKind::NotFound, ErrorKind::IsADirectory];
 
 pub fn false_on<T>(failures: &[ErrorKind], outcome: Result<T>) -> Result<bool> {
-    outcome.map(|_| true).or_else(|error| if failures.contains(&error.kind()) { Ok(false) } else { Err(error) })
+    outcome.map(|_| true).or_else(|error| {
+        if failures.contains(&error.kind()) {
+            Ok(false)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Where Hadoop wants a file, it takes a folder for a missing one.

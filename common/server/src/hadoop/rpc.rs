@@ -62,18 +62,26 @@ pub enum Frame {
 impl Frame {
     /// Takes the first frame out of `received`, if all of it is there.
     pub fn take(received: &mut BytesMut) -> Result<Option<Self>> {
-        let Some(length) = received.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) else {
+        let Some(length) = received
+            .first_chunk()
+            .map(|length| u32::from_be_bytes(*length) as usize)
+        else {
             return Ok(None);
         };
         if length > FRAME_LIMIT {
-            fail!(InvalidInput, "a frame of {length} bytes is over the limit of {FRAME_LIMIT}");
+            fail!(
+                InvalidInput,
+                "a frame of {length} bytes is over the limit of {FRAME_LIMIT}"
+            );
         }
         if received.len() < 4 + length {
             return Ok(None);
         }
         received.advance(4);
         let frame = Self::decode(received.split_to(length).freeze());
-        frame.map(Some).map_err(|cause| error!(InvalidInput, "a frame cannot be decoded: {cause}"))
+        frame
+            .map(Some)
+            .map_err(|cause| error!(InvalidInput, "a frame cannot be decoded: {cause}"))
     }
 
     fn decode(mut bytes: Bytes) -> Result<Self, prost::DecodeError> {
@@ -83,9 +91,16 @@ impl Frame {
             PING_CALL => Self::Ping,
             CONTEXT_CALL => {
                 let user = ConnectionContext::decode_length_delimited(bytes)?.user_info;
-                Self::User(user.and_then(|user| user.effective_user).unwrap_or_default())
+                Self::User(
+                    user.and_then(|user| user.effective_user)
+                        .unwrap_or_default(),
+                )
             }
-            _ => Self::Call(header, MethodHeader::decode_length_delimited(&mut bytes)?, bytes),
+            _ => Self::Call(
+                header,
+                MethodHeader::decode_length_delimited(&mut bytes)?,
+                bytes,
+            ),
         })
     }
 }
@@ -107,7 +122,11 @@ fn success(call: CallHeader) -> ReplyHeader {
     }
 }
 
-fn failure(call: CallHeader, status: Status, Exception { class, message }: Exception) -> ReplyHeader {
+fn failure(
+    call: CallHeader,
+    status: Status,
+    Exception { class, message }: Exception,
+) -> ReplyHeader {
     let detail = match status {
         Status::Fatal => UNKNOWN_FATAL_ERROR,
         _ if class == Exception::NO_SUCH_METHOD => NO_SUCH_METHOD,
@@ -140,7 +159,13 @@ pub async fn serve(
 }
 
 fn farewell(error: Error) -> Vec<u8> {
-    let (call, mut bytes) = (CallHeader { call_id: -1, ..CallHeader::default() }, Vec::new());
+    let (call, mut bytes) = (
+        CallHeader {
+            call_id: -1,
+            ..CallHeader::default()
+        },
+        Vec::new(),
+    );
     append_reply(&mut bytes, &failure(call, Status::Fatal, error.into()), &[]);
     bytes
 }
@@ -149,11 +174,15 @@ fn farewell(error: Error) -> Vec<u8> {
 pub async fn refuse(mut socket: TcpStream, error: Error) -> std::io::Result<()> {
     socket.write_all(&farewell(error)).await?;
     socket.shutdown().await?;
-    tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop)
+    tokio::io::copy(&mut socket, &mut tokio::io::sink())
+        .await
+        .map(drop)
 }
 
 async fn within<T>(limit: Duration, step: impl Future<Output = std::io::Result<T>>) -> Result<T> {
-    Ok(timeout(limit, step).await.map_err(|_| Error::other("the client has stalled"))??)
+    Ok(timeout(limit, step)
+        .await
+        .map_err(|_| Error::other("the client has stalled"))??)
 }
 
 async fn converse<S: Service>(
@@ -165,9 +194,13 @@ async fn converse<S: Service>(
     let (mut opening, peer) = ([0; 7], Some(socket.peer_addr()?.ip()));
     within(silence_limit, socket.read_exact(&mut opening)).await?;
     if !opening.starts_with(OPENING) || opening[4] != VERSION {
-        fail!(Unsupported, "only version {VERSION} of Hadoop RPC is spoken");
+        fail!(
+            Unsupported,
+            "only version {VERSION} of Hadoop RPC is spoken"
+        );
     }
-    let (mut received, mut replies, mut calls) = (BytesMut::new(), Vec::new(), FuturesUnordered::new());
+    let (mut received, mut replies, mut calls) =
+        (BytesMut::new(), Vec::new(), FuturesUnordered::new());
     let (mut user, mut held, mut finished) = (None, 0, None);
     loop {
         while calls.len() < CALL_LIMIT
@@ -177,14 +210,23 @@ async fn converse<S: Service>(
             match frame {
                 Frame::Ping => {}
                 // Success at once tells the client to go on with simple authentication.
-                Frame::Negotiation(call) => {
-                    append_reply(&mut replies, &success(call), &Sasl::default().encode_length_delimited_to_vec())
-                }
+                Frame::Negotiation(call) => append_reply(
+                    &mut replies,
+                    &success(call),
+                    &Sasl::default().encode_length_delimited_to_vec(),
+                ),
                 Frame::User(name) => user = Some(check_name("user", &name).map(|()| name)?),
                 Frame::Call(call, method, request) => {
-                    let user =
-                        user.clone().ok_or_else(|| error!(InvalidInput, "a call came before the user's name"))?;
-                    let caller = Caller { user, call: call_id(&call), program: "hadoop".to_owned(), peer, token: None };
+                    let user = user.clone().ok_or_else(|| {
+                        error!(InvalidInput, "a call came before the user's name")
+                    })?;
+                    let caller = Caller {
+                        user,
+                        call: call_id(&call),
+                        program: "hadoop".to_owned(),
+                        peer,
+                        token: None,
+                    };
                     let size = request.len() + call.client_id.len() + method.encoded_len();
                     held += size;
                     let turn = activity.work();
@@ -204,12 +246,16 @@ async fn converse<S: Service>(
         }
         let was_full = calls.len() == CALL_LIMIT || held >= HELD_LIMIT;
         while replies.len() < WRITE_SIZE
-            && let Some((call, size, outcome)) = finished.take().or_else(|| calls.next().now_or_never().flatten())
+            && let Some((call, size, outcome)) = finished
+                .take()
+                .or_else(|| calls.next().now_or_never().flatten())
         {
             held -= size;
             match outcome {
                 Ok(body) => append_reply(&mut replies, &success(call), &body),
-                Err(exception) => append_reply(&mut replies, &failure(call, Status::Error, exception), &[]),
+                Err(exception) => {
+                    append_reply(&mut replies, &failure(call, Status::Error, exception), &[])
+                }
             }
         }
         if !replies.is_empty() {
@@ -218,7 +264,11 @@ async fn converse<S: Service>(
             replies.clear();
             continue;
         }
-        let patience = if received.is_empty() && user.is_some() { IDLE_LIMIT } else { silence_limit };
+        let patience = if received.is_empty() && user.is_some() {
+            IDLE_LIMIT
+        } else {
+            silence_limit
+        };
         received.reserve(4096);
         tokio::select! {
             biased;

@@ -34,8 +34,16 @@ impl Monitored for StandIn {
 }
 
 fn orders(orders: impl IntoIterator<Item = Order>) -> Orders {
-    let orders = orders.into_iter().map(|order| datanode::Order { order: Some(order) }).collect();
-    Orders { cluster_id: "stand-in".to_owned(), heartbeat_ms: 100, orders, ..Orders::default() }
+    let orders = orders
+        .into_iter()
+        .map(|order| datanode::Order { order: Some(order) })
+        .collect();
+    Orders {
+        cluster_id: "stand-in".to_owned(),
+        heartbeat_ms: 100,
+        orders,
+        ..Orders::default()
+    }
 }
 
 /// Starts a DataNode in a folder, and returns when it has reported its replicas.
@@ -43,15 +51,23 @@ fn start_datanode(folder: &std::path::Path) -> (Running, Stream) {
     let socket = std::net::TcpListener::bind((own_loopback_address(), 0)).unwrap();
     let address = socket.local_addr().unwrap().to_string();
     let trusted = Arc::new(Trusted::new(&Settings::default()));
-    let listener = Listener { socket, hosts: Hosts::Any, trusted, silence_limit: Duration::from_secs(3600) };
+    let listener = Listener {
+        socket,
+        hosts: Hosts::Any,
+        trusted,
+        silence_limit: Duration::from_secs(3600),
+    };
     let (hand_over, streams) = mpsc::channel();
-    let routes =
-        Routes::new(Arc::new(StandIn(hand_over))).duplex(|stand_in: Arc<StandIn>, _, stream: Stream| async move {
+    let routes = Routes::new(Arc::new(StandIn(hand_over))).duplex(
+        |stand_in: Arc<StandIn>, _, stream: Stream| async move {
             stand_in.0.send(stream).map_err(Error::other)
-        });
+        },
+    );
     rpc::runtime().spawn(Server::new(routes).serve(listener));
 
-    let datanode = sengi(["datanode", "--cluster", &address, "--dir"]).arg(folder).start();
+    let datanode = sengi(["datanode", "--cluster", &address, "--dir"])
+        .arg(folder)
+        .start();
     let mut stream = streams.recv_timeout(Duration::from_secs(120)).unwrap();
     rpc::block_on(stream.send(orders([]))).unwrap();
     while !rpc::block_on(stream.receive()).unwrap().ends_full_report {}
@@ -59,7 +75,11 @@ fn start_datanode(folder: &std::path::Path) -> (Running, Stream) {
 }
 
 fn next_changes(stream: &mut Stream) -> impl Iterator<Item = Change> {
-    rpc::block_on(stream.receive()).unwrap().changes.into_iter().filter_map(|change| change.change)
+    rpc::block_on(stream.receive())
+        .unwrap()
+        .changes
+        .into_iter()
+        .filter_map(|change| change.change)
 }
 
 #[test]
@@ -75,10 +95,17 @@ fn a_flood_of_orders_to_verify_delays_no_recovery() {
     rustix::fs::mknodat(CWD, replica, FileType::Fifo, Mode::RUSR, 0).unwrap();
 
     let flood = std::iter::repeat_n(Order::Verify(BlockId(block.id)), 5000);
-    let freeze = Order::Freeze(Freeze { block: BlockId(1), recovery: Stamp(1) });
+    let freeze = Order::Freeze(Freeze {
+        block: BlockId(1),
+        recovery: Stamp(1),
+    });
     rpc::block_on(stream.send(orders(flood.chain([freeze])))).unwrap();
-    wait_until("the recovery is answered", || next_changes(&mut stream).any(|it| matches!(it, Change::Frozen(_))));
-    let threads = std::fs::read_dir(format!("/proc/{}/task", datanode.child.id())).unwrap().count();
+    wait_until("the recovery is answered", || {
+        next_changes(&mut stream).any(|it| matches!(it, Change::Frozen(_)))
+    });
+    let threads = std::fs::read_dir(format!("/proc/{}/task", datanode.child.id()))
+        .unwrap()
+        .count();
     assert!(threads < 50, "{threads} threads");
 }
 
@@ -92,11 +119,14 @@ fn a_datanode_reads_orders_while_its_own_news_is_not_being_read() {
     let sender = stream.sender();
     let sending = std::thread::spawn(move || {
         for _ in 0..MESSAGES {
-            let deletions = (0..ORDERS_EACH).map(|number| Order::Delete(BlockId(u64::MAX - number)));
+            let deletions =
+                (0..ORDERS_EACH).map(|number| Order::Delete(BlockId(u64::MAX - number)));
             rpc::block_on(sender.send(orders(deletions))).unwrap();
         }
     });
-    wait_until("the DataNode has taken every order", || sending.is_finished());
+    wait_until("the DataNode has taken every order", || {
+        sending.is_finished()
+    });
     let mut answered = 0;
     while answered < MESSAGES * ORDERS_EACH {
         answered += next_changes(&mut stream).count() as u64;

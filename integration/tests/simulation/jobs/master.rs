@@ -22,13 +22,21 @@ pub struct Master {
 
 fn new_core() -> Core {
     let mut settings = Settings::default();
-    ["sengi.node.timeout=4s", "sengi.scheduler.delay=300ms"].iter().for_each(|it| settings.assign(it).unwrap());
+    ["sengi.node.timeout=4s", "sengi.scheduler.delay=300ms"]
+        .iter()
+        .for_each(|it| settings.assign(it).unwrap());
     Core::new(&settings, USER.to_owned())
 }
 
 impl Master {
     pub fn new() -> Self {
-        Self { core: new_core(), started_ms: 0, unsynced: Vec::new(), jobs: BTreeMap::new(), attempts: BTreeMap::new() }
+        Self {
+            core: new_core(),
+            started_ms: 0,
+            unsynced: Vec::new(),
+            jobs: BTreeMap::new(),
+            attempts: BTreeMap::new(),
+        }
     }
 
     /// Stores the oldest effects, and returns those that wait for that.
@@ -37,9 +45,12 @@ impl Master {
         for effect in self.unsynced.drain(..count) {
             match effect {
                 Effect::SaveJob(job) => drop(self.jobs.insert(job.status.job, *job)),
-                Effect::SaveAttempt(it) => {
-                    drop(self.attempts.entry(it.attempt.id.job).or_default().insert(it.sequence, *it))
-                }
+                Effect::SaveAttempt(it) => drop(
+                    self.attempts
+                        .entry(it.attempt.id.job)
+                        .or_default()
+                        .insert(it.sequence, *it),
+                ),
                 other => waiting.push(other),
             }
         }
@@ -51,7 +62,13 @@ impl Jobs {
     pub fn take_up(&self, id: JobId) -> Submission {
         self.job(id, |job| {
             let earlier_runs = job.runs.replace(job.runs.unwrap_or(0) + 1).unwrap_or(0);
-            Submission { id, user: USER.to_owned(), spec: job.spec.clone(), splits: job.splits.clone(), earlier_runs }
+            Submission {
+                id,
+                user: USER.to_owned(),
+                spec: job.spec.clone(),
+                splits: job.splits.clone(),
+                earlier_runs,
+            }
         })
     }
 
@@ -61,7 +78,8 @@ impl Jobs {
         let (mut stored, mut attempts) = {
             let master = &mut *self.master.borrow_mut();
             master.store(self.world.below(master.unsynced.len() as u64 + 1) as usize);
-            (master.core, master.started_ms, master.unsynced) = (new_core(), self.world.now(), Vec::new());
+            (master.core, master.started_ms, master.unsynced) =
+                (new_core(), self.world.now(), Vec::new());
             (master.jobs.clone(), master.attempts.clone())
         };
         self.step(|core| core.set_storage(self.storage.get()));
@@ -78,13 +96,17 @@ impl Jobs {
                 master.attempts.remove(&id);
             }
             self.step(|core| match stored.get(&id) {
-                Some(job) if job.spec.is_none() => {
-                    core.restore_history(vec![self.job(id, |it| (it.runs.take(), job.status.clone()).1)])
-                }
+                Some(job) if job.spec.is_none() => core.restore_history(vec![
+                    self.job(id, |it| (it.runs.take(), job.status.clone()).1),
+                ]),
                 Some(job) => core.restore(
                     self.take_up(id),
                     job,
-                    attempts.remove(&id).unwrap_or_default().into_values().collect(),
+                    attempts
+                        .remove(&id)
+                        .unwrap_or_default()
+                        .into_values()
+                        .collect(),
                     verdict,
                 ),
                 None => match verdict {
@@ -108,7 +130,9 @@ impl Jobs {
 
     pub async fn keep_having_outages(self) {
         while self.world.now() < FAULTS_END_MS {
-            for (storage, longest_ms) in [(Storage::Unavailable, 3000), (Storage::Available, 15_000)] {
+            for (storage, longest_ms) in
+                [(Storage::Unavailable, 3000), (Storage::Available, 15_000)]
+            {
                 self.storage.set(storage);
                 self.step(|core| core.set_storage(storage));
                 self.world.sleep(1 + self.world.below(longest_ms)).await;
@@ -129,9 +153,9 @@ impl Jobs {
                         self.world.delay().await;
                         self.step(|core| core.verdict_is_durable(id));
                     }
-                    Effect::End(id) => {
-                        self.step(|core| core.end_is_durable(self.job(id, |job| (job.runs.take(), id).1)))
-                    }
+                    Effect::End(id) => self.step(|core| {
+                        core.end_is_durable(self.job(id, |job| (job.runs.take(), id).1))
+                    }),
                     _ => {}
                 }
             }
@@ -139,7 +163,12 @@ impl Jobs {
     }
 
     fn step<T>(&self, step: impl FnOnce(&mut Core) -> T) -> T {
-        let Master { core, started_ms, unsynced, .. } = &mut *self.master.borrow_mut();
+        let Master {
+            core,
+            started_ms,
+            unsynced,
+            ..
+        } = &mut *self.master.borrow_mut();
         core.set_time(self.world.clock_since(*started_ms));
         let result = step(core);
         unsynced.extend(core.take_effects());
@@ -148,7 +177,12 @@ impl Jobs {
     }
 
     /// One message to the JobTracker in the given life, and its answer, unless either is lost.
-    pub async fn exchange<T>(&self, from: usize, life: u64, step: impl FnOnce(&mut Core) -> T) -> Option<T> {
+    pub async fn exchange<T>(
+        &self,
+        from: usize,
+        life: u64,
+        step: impl FnOnce(&mut Core) -> T,
+    ) -> Option<T> {
         (self.world.travel(from, MASTER).await && self.world.life(MASTER) == life).then_some(())?;
         let result = self.step(step);
         self.world.travel(MASTER, from).await.then_some(result)

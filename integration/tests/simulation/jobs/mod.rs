@@ -79,9 +79,14 @@ impl Jobs {
         self.job(launch.attempt.job, |job| {
             job.is_removed |= !launch.commit;
             for attempt in launch.winners.iter().map(|winner| winner.attempt) {
-                assert!(job.finished.contains(&attempt), "{attempt} is committed and never finished");
+                assert!(
+                    job.finished.contains(&attempt),
+                    "{attempt} is committed and never finished"
+                );
                 assert_eq!(
-                    *job.published.entry((attempt.kind(), attempt.index)).or_insert(attempt),
+                    *job.published
+                        .entry((attempt.kind(), attempt.index))
+                        .or_insert(attempt),
                     attempt,
                     "two attempts are committed"
                 );
@@ -97,18 +102,36 @@ impl Jobs {
     /// Checker: a job ends once, and what a client is told is what the file system holds.
     fn check_endings(&self) {
         for (&id, job) in self.jobs.borrow_mut().iter_mut() {
-            let status = self.master.borrow().core.status(id).ok().filter(|status| status.finish_ms.is_some());
-            assert!(job.ending.is_none() || job.ending == status.as_ref().map(|it| it.state()), "{id} has ended twice");
+            let status = self
+                .master
+                .borrow()
+                .core
+                .status(id)
+                .ok()
+                .filter(|status| status.finish_ms.is_some());
+            assert!(
+                job.ending.is_none() || job.ending == status.as_ref().map(|it| it.state()),
+                "{id} has ended twice"
+            );
             let Some(status) = status else { continue };
             job.ending = Some(status.state());
             if status.state() == JobState::Succeeded {
-                let counted =
-                    status.counters.iter().find(|counter| counter.name == "tasks").map(|counter| counter.value);
+                let counted = status
+                    .counters
+                    .iter()
+                    .find(|counter| counter.name == "tasks")
+                    .map(|counter| counter.value);
                 assert_eq!(job.published.len() as u32, job.writers(), "{id}");
-                assert!(job.has_lost_counters || counted == Some((job.spec.maps + job.spec.reduces).into()), "{id}");
+                assert!(
+                    job.has_lost_counters
+                        || counted == Some((job.spec.maps + job.spec.reduces).into()),
+                    "{id}"
+                );
             } else {
                 assert!(
-                    status.state() == JobState::Killed && job.may_be_killed && job.published.is_empty(),
+                    status.state() == JobState::Killed
+                        && job.may_be_killed
+                        && job.published.is_empty(),
                     "{status:?}"
                 );
             }
@@ -117,7 +140,13 @@ impl Jobs {
 
     async fn keep_submitting(self, host: usize) {
         while self.world.now() < FAULTS_END_MS {
-            let (world, id) = (&self.world, JobId { start_ms: self.world.now(), number: host as u32 });
+            let (world, id) = (
+                &self.world,
+                JobId {
+                    start_ms: self.world.now(),
+                    number: host as u32,
+                },
+            );
             let split = |_| SplitMeta {
                 length: 1,
                 hosts: vec![format!("node-{}", world.random().usize(WORKERS))],
@@ -136,20 +165,31 @@ impl Jobs {
                 self.job(id, |job| (job.spec, job.splits) = (spec, splits));
                 core.submit(self.take_up(id));
             };
-            let is_submitted = self.exchange(host, world.life(MASTER), submit).await.is_some();
+            let is_submitted = self
+                .exchange(host, world.life(MASTER), submit)
+                .await
+                .is_some();
             world.sleep(1 + world.below(6000)).await;
             if is_submitted && world.below(8) == 0 {
                 self.job(id, |job| job.may_be_killed = true);
-                self.exchange(host, world.life(MASTER), |core| core.kill(USER, id)).await;
+                self.exchange(host, world.life(MASTER), |core| core.kill(USER, id))
+                    .await;
             }
         }
     }
 
     fn unsettled(&self) -> Option<String> {
         self.check_endings();
-        let unfinished =
-            self.jobs.borrow().iter().find(|(_, job)| job.ending.is_none() || job.runs.is_some()).map(|it| *it.0);
-        let left = self.trackers.iter().find_map(|tracker| tracker.borrow().jobs.keys().next().copied());
+        let unfinished = self
+            .jobs
+            .borrow()
+            .iter()
+            .find(|(_, job)| job.ending.is_none() || job.runs.is_some())
+            .map(|it| *it.0);
+        let left = self
+            .trackers
+            .iter()
+            .find_map(|tracker| tracker.borrow().jobs.keys().next().copied());
         unfinished
             .map(|id| format!("{:?}", self.master.borrow().core.status(id)))
             .or(left.map(|id| format!("a node keeps {id}")))
@@ -158,12 +198,20 @@ impl Jobs {
 
 pub fn simulate(world: &World) {
     let (master, (trackers, jobs)) = (Master::new().into(), Default::default());
-    let jobs = Jobs(Rc::new(State { world: world.clone(), master, trackers, jobs, storage: Cell::default() }));
+    let jobs = Jobs(Rc::new(State {
+        world: world.clone(),
+        master,
+        trackers,
+        jobs,
+        storage: Cell::default(),
+    }));
     world.spawn(None, jobs.clone().keep_having_outages());
     let booted = jobs.clone();
     world.disturb(move |host| match host {
         MASTER => booted.boot_master(),
-        _ if CLIENTS.contains(&host) => booted.world.spawn(Some(host), booted.clone().keep_submitting(host)),
+        _ if CLIENTS.contains(&host) => booted
+            .world
+            .spawn(Some(host), booted.clone().keep_submitting(host)),
         _ => booted.boot_tracker(host),
     });
     world.run(|| jobs.unsettled());

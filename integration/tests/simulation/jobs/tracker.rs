@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sengi_proto::jobs::tracker_order::Order;
-use sengi_proto::jobs::{self, AttemptReport, AttemptState, Counter, FetchFailureRequest, Launch, TaskKind};
+use sengi_proto::jobs::{
+    self, AttemptReport, AttemptState, Counter, FetchFailureRequest, Launch, TaskKind,
+};
 use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
 
@@ -25,7 +27,10 @@ impl Tracker {
     fn report(&mut self, report: AttemptReport) -> bool {
         let is_running = self.state(report.attempt) == Some(AttemptState::Running);
         if is_running {
-            self.jobs.entry(report.attempt.job).or_default().insert(report.attempt, report.clone());
+            self.jobs
+                .entry(report.attempt.job)
+                .or_default()
+                .insert(report.attempt, report.clone());
             self.unsent.push(report);
         }
         is_running
@@ -36,7 +41,8 @@ impl Jobs {
     pub fn boot_tracker(&self, host: usize) {
         self.trackers[host].take();
         let this = self.clone();
-        self.world.keep_connecting(host, async move || this.converse(host).await);
+        self.world
+            .keep_connecting(host, async move || this.converse(host).await);
     }
 
     async fn converse(&self, host: usize) -> Option<()> {
@@ -51,19 +57,37 @@ impl Jobs {
         let known = tracker.borrow().jobs.clone();
         let (incarnation, jobs) = (self.world.life(host) + 1, known.keys().copied().collect());
         let attempts = known.values().flat_map(BTreeMap::keys).copied().collect();
-        let registration =
-            jobs::TrackerRegistration { tracker: info, protocol: PROTOCOL_VERSION, incarnation, jobs, attempts };
-        tracker.borrow_mut().unsent = known.into_values().flat_map(BTreeMap::into_values).collect();
-        let session = self.exchange(host, life, |core| core.register(USER, registration)).await?.unwrap();
+        let registration = jobs::TrackerRegistration {
+            tracker: info,
+            protocol: PROTOCOL_VERSION,
+            incarnation,
+            jobs,
+            attempts,
+        };
+        tracker.borrow_mut().unsent = known
+            .into_values()
+            .flat_map(BTreeMap::into_values)
+            .collect();
+        let session = self
+            .exchange(host, life, |core| core.register(USER, registration))
+            .await?
+            .unwrap();
         loop {
             let mut reports = std::mem::take(&mut tracker.borrow_mut().unsent);
             reports.extend(reports.first().filter(|_| self.world.mishap(10)).cloned());
-            let answer = self
-                .exchange(host, life, |core| core.heartbeat(session, reports).and_then(|()| core.take_orders(session)));
+            let answer = self.exchange(host, life, |core| {
+                core.heartbeat(session, reports)
+                    .and_then(|()| core.take_orders(session))
+            });
             let Some(Ok(orders)) = answer.await else {
-                return self.exchange(host, life, |core| core.disconnect(session)).await;
+                return self
+                    .exchange(host, life, |core| core.disconnect(session))
+                    .await;
             };
-            orders.into_iter().filter_map(|order| order.order).for_each(|order| self.obey(host, order));
+            orders
+                .into_iter()
+                .filter_map(|order| order.order)
+                .for_each(|order| self.obey(host, order));
             self.world.sleep(50).await;
         }
     }
@@ -80,17 +104,23 @@ impl Jobs {
             Order::Launch(launch) => {
                 let attempt = launch.attempt;
                 self.world.note(|| format!("host {host} starts {attempt}"));
-                assert!(self.job(attempt.job, |job| job.launched.insert(attempt)), "{attempt} is launched twice");
+                assert!(
+                    self.job(attempt.job, |job| job.launched.insert(attempt)),
+                    "{attempt} is launched twice"
+                );
                 assert!(
                     launch.spec.is_some() || tracker.jobs.contains_key(&attempt.job),
                     "{attempt} comes without its job"
                 );
-                tracker
-                    .jobs
-                    .entry(attempt.job)
-                    .or_default()
-                    .insert(attempt, AttemptReport { attempt, ..AttemptReport::default() });
-                self.world.spawn(Some(host), self.clone().run(host, *launch));
+                tracker.jobs.entry(attempt.job).or_default().insert(
+                    attempt,
+                    AttemptReport {
+                        attempt,
+                        ..AttemptReport::default()
+                    },
+                );
+                self.world
+                    .spawn(Some(host), self.clone().run(host, *launch));
             }
         }
     }
@@ -103,20 +133,37 @@ impl Jobs {
         }
         world.delay().await;
         let longest = if world.mishap(15) { 15_000 } else { 600 };
-        world.sleep(if is_task { world.below(longest) } else { 0 }).await;
+        world
+            .sleep(if is_task { world.below(longest) } else { 0 })
+            .await;
         // Even a cleanup that has been given up goes on to its end.
         let is_out = self.storage.get() == Storage::Unavailable;
         if attempt.kind() == TaskKind::Cleanup && !is_out {
             self.clean_up(&launch);
         }
-        let state =
-            if is_out || (is_task && world.mishap(12)) { AttemptState::Failed } else { AttemptState::Succeeded };
-        let counters =
-            Vec::from_iter(is_task.then(|| Counter { group: "test".to_owned(), name: "tasks".to_owned(), value: 1 }));
-        let output_files =
-            self.job(attempt.job, |job| is_task && (attempt.kind() == TaskKind::Reduce || job.maps_write())).into();
-        let report =
-            AttemptReport { attempt, state: state.into(), progress: 1.0, counters, output_files, ..Default::default() };
+        let state = if is_out || (is_task && world.mishap(12)) {
+            AttemptState::Failed
+        } else {
+            AttemptState::Succeeded
+        };
+        let counters = Vec::from_iter(is_task.then(|| Counter {
+            group: "test".to_owned(),
+            name: "tasks".to_owned(),
+            value: 1,
+        }));
+        let output_files = self
+            .job(attempt.job, |job| {
+                is_task && (attempt.kind() == TaskKind::Reduce || job.maps_write())
+            })
+            .into();
+        let report = AttemptReport {
+            attempt,
+            state: state.into(),
+            progress: 1.0,
+            counters,
+            output_files,
+            ..Default::default()
+        };
         if self.trackers[host].borrow_mut().report(report) && state == AttemptState::Succeeded {
             world.note(|| format!("{attempt} succeeds"));
             self.job(attempt.job, |job| job.finished.insert(attempt));
@@ -124,24 +171,42 @@ impl Jobs {
     }
 
     async fn fetch(&self, host: usize, reduce: AttemptId) {
-        let (mut missing, mut skip): (BTreeSet<u32>, _) = (self.job(reduce.job, |job| 0..job.spec.maps).collect(), 0);
-        while !missing.is_empty() && self.trackers[host].borrow().state(reduce) == Some(AttemptState::Running) {
+        let (mut missing, mut skip): (BTreeSet<u32>, _) =
+            (self.job(reduce.job, |job| 0..job.spec.maps).collect(), 0);
+        while !missing.is_empty()
+            && self.trackers[host].borrow().state(reduce) == Some(AttemptState::Running)
+        {
             self.world.sleep(100).await;
-            let news =
-                self.exchange(host, self.world.life(MASTER), |core| core.map_outputs(USER, reduce.job, skip)).await;
+            let news = self
+                .exchange(host, self.world.life(MASTER), |core| {
+                    core.map_outputs(USER, reduce.job, skip)
+                })
+                .await;
             let Some(Ok(news)) = news else { continue };
             skip = news.next;
-            for map in news.outputs.into_iter().filter(|map| missing.contains(&map.attempt.index)).collect::<Vec<_>>() {
+            for map in news
+                .outputs
+                .into_iter()
+                .filter(|map| missing.contains(&map.attempt.index))
+                .collect::<Vec<_>>()
+            {
                 let holder: usize = map.address().parse().unwrap();
                 if self.world.travel(holder, host).await
-                    && self.trackers[holder].borrow().state(map.attempt) == Some(AttemptState::Succeeded)
+                    && self.trackers[holder].borrow().state(map.attempt)
+                        == Some(AttemptState::Succeeded)
                 {
                     missing.remove(&map.attempt.index);
                     continue;
                 }
-                let failure = FetchFailureRequest { reduce, maps: vec![map.attempt], cause: String::new() };
+                let failure = FetchFailureRequest {
+                    reduce,
+                    maps: vec![map.attempt],
+                    cause: String::new(),
+                };
                 while self
-                    .exchange(host, self.world.life(MASTER), |core| core.report_fetch_failure(USER, failure.clone()))
+                    .exchange(host, self.world.life(MASTER), |core| {
+                        core.report_fetch_failure(USER, failure.clone())
+                    })
                     .await
                     .is_none()
                 {

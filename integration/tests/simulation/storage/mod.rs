@@ -37,20 +37,40 @@ impl std::ops::Deref for Storage {
 
 impl Storage {
     fn replicas(&self, block: BlockId) -> Vec<(usize, Replica)> {
-        WORKERS.filter_map(|host| Some((host, self.nodes[host].borrow().replicas.get(&block)?.clone()))).collect()
+        WORKERS
+            .filter_map(|host| {
+                Some((
+                    host,
+                    self.nodes[host].borrow().replicas.get(&block)?.clone(),
+                ))
+            })
+            .collect()
     }
 
     /// Checker: the last replica is never deleted.
     fn check_deletion(&self, host: usize, id: BlockId) {
-        let Some(block) = self.master.borrow().core.settled(id) else { return };
-        let holders: Vec<usize> =
-            self.replicas(id).into_iter().filter(|(_, it)| it.stamp >= block.stamp).map(|it| it.0).collect();
-        assert!(holders != [host], "the last replica of {block:?} is deleted");
+        let Some(block) = self.master.borrow().core.settled(id) else {
+            return;
+        };
+        let holders: Vec<usize> = self
+            .replicas(id)
+            .into_iter()
+            .filter(|(_, it)| it.stamp >= block.stamp)
+            .map(|it| it.0)
+            .collect();
+        assert!(
+            holders != [host],
+            "the last replica of {block:?} is deleted"
+        );
     }
 
     /// Checker: no stale replica is served.
     fn check_locations(&self, entry: &fs::Entry) {
-        for located in entry.blocks.iter().filter(|it| self.master.borrow().core.settled(it.block.id).is_some()) {
+        for located in entry
+            .blocks
+            .iter()
+            .filter(|it| self.master.borrow().core.settled(it.block.id).is_some())
+        {
             for (host, replica) in self.replicas(located.block.id) {
                 let is_offered = located.nodes.iter().any(|node| node.id.0 == host as u64);
                 assert!(
@@ -62,15 +82,28 @@ impl Storage {
     }
 
     fn locate(&self, path: &str) -> Option<fs::Entry> {
-        let request = fs::LocateRequest { path: path.to_owned(), offset: 0, length: u64::MAX, reader_node: None };
-        let entry = self.master.borrow_mut().core.locate(&superuser(None), request).ok();
+        let request = fs::LocateRequest {
+            path: path.to_owned(),
+            offset: 0,
+            length: u64::MAX,
+            reader_node: None,
+        };
+        let entry = self
+            .master
+            .borrow_mut()
+            .core
+            .locate(&superuser(None), request)
+            .ok();
         entry.inspect(|entry| self.check_locations(entry))
     }
 
     async fn keep_reading(self) {
         loop {
             self.world.sleep(150).await;
-            self.promises.borrow().keys().for_each(|path| drop(self.locate(path)));
+            self.promises
+                .borrow()
+                .keys()
+                .for_each(|path| drop(self.locate(path)));
         }
     }
 
@@ -81,9 +114,16 @@ impl Storage {
                 assert!(promise.may_be_absent, "{path} is lost");
                 continue;
             };
-            assert!(entry.length as usize >= promise.least, "{path} has {} bytes of {}", entry.length, promise.least);
+            assert!(
+                entry.length as usize >= promise.least,
+                "{path} has {} bytes of {}",
+                entry.length,
+                promise.least
+            );
             for fs::LocatedBlock { block, offset, .. } in entry.blocks {
-                let written = promise.most.get(offset as usize..(offset + block.length) as usize);
+                let written = promise
+                    .most
+                    .get(offset as usize..(offset + block.length) as usize);
                 let replicas = self.replicas(block.id);
                 assert!(
                     replicas.iter().all(|(_, it)| Some(&it.data[..]) == written),
@@ -95,37 +135,65 @@ impl Storage {
 
     fn unsettled(&self) -> Option<String> {
         let report = to_the_end(|survey| self.master.borrow().core.survey(survey));
-        if report.safe_mode.is_some() || report.open_files + report.under_replicated + report.missing > 0 {
-            return Some(format!("{:?}", fs::ClusterReport { nodes: Vec::new(), ..report }));
+        if report.safe_mode.is_some()
+            || report.open_files + report.under_replicated + report.missing > 0
+        {
+            return Some(format!(
+                "{:?}",
+                fs::ClusterReport {
+                    nodes: Vec::new(),
+                    ..report
+                }
+            ));
         }
-        let mut stray: BTreeSet<BlockId> =
-            WORKERS.flat_map(|host| self.nodes[host].borrow().replicas.clone().into_keys()).collect();
-        for entry in self.promises.borrow().keys().filter_map(|path| self.locate(path)) {
+        let mut stray: BTreeSet<BlockId> = WORKERS
+            .flat_map(|host| self.nodes[host].borrow().replicas.clone().into_keys())
+            .collect();
+        for entry in self
+            .promises
+            .borrow()
+            .keys()
+            .filter_map(|path| self.locate(path))
+        {
             for Block { id, stamp, .. } in entry.blocks.iter().map(|located| located.block) {
                 let replicas = self.replicas(id);
                 if replicas.len() != entry.replication as usize
-                    || replicas.iter().any(|(_, it)| it.stamp != stamp || it.damaged)
+                    || replicas
+                        .iter()
+                        .any(|(_, it)| it.stamp != stamp || it.damaged)
                 {
                     return Some(format!(
                         "{id} of {} is on {:?}",
                         entry.name,
-                        replicas.iter().map(|it| (it.0, it.1.describe(id))).collect::<Vec<_>>()
+                        replicas
+                            .iter()
+                            .map(|it| (it.0, it.1.describe(id)))
+                            .collect::<Vec<_>>()
                     ));
                 }
                 stray.remove(&id);
             }
         }
-        stray.first().map(|block| format!("{block} belongs to no file"))
+        stray
+            .first()
+            .map(|block| format!("{block} belongs to no file"))
     }
 }
 
 pub fn simulate(world: &World) {
     let (master, (nodes, promises)) = (Master::new().into(), Default::default());
-    let storage = Storage(Rc::new(State { world: world.clone(), master, nodes, promises }));
+    let storage = Storage(Rc::new(State {
+        world: world.clone(),
+        master,
+        nodes,
+        promises,
+    }));
     let booted = storage.clone();
     world.disturb(move |host| match host {
         MASTER => booted.boot_master(),
-        _ if CLIENTS.contains(&host) => booted.world.spawn(Some(host), booted.clone().keep_writing(host)),
+        _ if CLIENTS.contains(&host) => booted
+            .world
+            .spawn(Some(host), booted.clone().keep_writing(host)),
         _ => booted.boot_datanode(host),
     });
     world.spawn(None, storage.clone().keep_reading());

@@ -41,8 +41,17 @@ struct Writer<'a> {
 }
 
 fn pipeline_of(located: &fs::LocatedBlock) -> Pipeline {
-    let nodes = located.nodes.iter().map(|node| (node.id.0 as usize, 0)).collect();
-    Pipeline { block: located.block, nodes, is_set_up: false, is_length_recorded: false }
+    let nodes = located
+        .nodes
+        .iter()
+        .map(|node| (node.id.0 as usize, 0))
+        .collect();
+    Pipeline {
+        block: located.block,
+        nodes,
+        is_set_up: false,
+        is_length_recorded: false,
+    }
 }
 
 impl Writer<'_> {
@@ -85,16 +94,37 @@ impl Writer<'_> {
                 excluded: self.excluded.clone(),
                 writer_node: None,
             };
-            let mut pipeline = pipeline_of(&self.storage.call(self.host, Core::add_block, request).await?);
+            let mut pipeline = pipeline_of(
+                &self
+                    .storage
+                    .call(self.host, Core::add_block, request)
+                    .await?,
+            );
             let Block { id, stamp, .. } = pipeline.block;
             let create = |place: &mut Option<Replica>, _: &mut u64| {
-                place.is_none().then(|| *place = Some(Replica { stamp, intact: true, ..Replica::default() }))
+                place.is_none().then(|| {
+                    *place = Some(Replica {
+                        stamp,
+                        intact: true,
+                        ..Replica::default()
+                    })
+                })
             };
             if self.visit(&mut pipeline, create).await {
-                return Ok(Pipeline { is_set_up: true, ..pipeline });
+                return Ok(Pipeline {
+                    is_set_up: true,
+                    ..pipeline
+                });
             }
             self.storage
-                .call(self.host, Core::abandon_block, fs::AbandonBlockRequest { lease: self.lease.clone(), block: id })
+                .call(
+                    self.host,
+                    Core::abandon_block,
+                    fs::AbandonBlockRequest {
+                        lease: self.lease.clone(),
+                        block: id,
+                    },
+                )
                 .await?;
         }
     }
@@ -106,7 +136,13 @@ impl Writer<'_> {
             }
             let stamp: Stamp = self
                 .storage
-                .call(self.host, Core::new_stamp, fs::NewStampRequest { lease: self.lease.clone() })
+                .call(
+                    self.host,
+                    Core::new_stamp,
+                    fs::NewStampRequest {
+                        lease: self.lease.clone(),
+                    },
+                )
                 .await?
                 .block
                 .stamp;
@@ -120,17 +156,32 @@ impl Writer<'_> {
                 };
                 let replica = place.as_mut().filter(fits)?;
                 *claim = replica.claim + 1;
-                (replica.stamp, replica.finalized, replica.intact, replica.claim) = (stamp, false, true, *claim);
+                (
+                    replica.stamp,
+                    replica.finalized,
+                    replica.intact,
+                    replica.claim,
+                ) = (stamp, false, true, *claim);
                 Some(())
             };
             if self.visit(pipeline, take_over).await {
-                let (block, nodes) =
-                    (Block { stamp, ..old }, pipeline.nodes.iter().map(|it| NodeId(it.0 as u64)).collect());
+                let (block, nodes) = (
+                    Block { stamp, ..old },
+                    pipeline
+                        .nodes
+                        .iter()
+                        .map(|it| NodeId(it.0 as u64))
+                        .collect(),
+                );
                 self.storage
                     .call(
                         self.host,
                         Core::update_pipeline,
-                        fs::UpdatePipelineRequest { lease: self.lease.clone(), block, nodes },
+                        fs::UpdatePipelineRequest {
+                            lease: self.lease.clone(),
+                            block,
+                            nodes,
+                        },
                     )
                     .await?;
                 (pipeline.block, pipeline.is_set_up) = (block, true);
@@ -145,10 +196,15 @@ impl Writer<'_> {
             Some(pipeline) => pipeline,
             None => self.new_block().await?,
         };
-        let (start, end) = (pipeline.block.length as usize, pipeline.block.length as usize + bytes.len());
+        let (start, end) = (
+            pipeline.block.length as usize,
+            pipeline.block.length as usize + bytes.len(),
+        );
         let store = |place: &mut Option<Replica>, claim: &mut u64| {
             let replica = place.as_mut().filter(|replica| replica.claim == *claim)?;
-            replica.data.extend(&bytes[replica.data.len().checked_sub(start)?..]);
+            replica
+                .data
+                .extend(&bytes[replica.data.len().checked_sub(start)?..]);
             replica.synced = if sync { Some(end) } else { replica.synced };
             is_last.then(|| replica.finalize());
             Some(())
@@ -159,8 +215,13 @@ impl Writer<'_> {
         }
         pipeline.block.length = end as u64;
         if sync && !std::mem::replace(&mut pipeline.is_length_recorded, true) {
-            let request = fs::RecordLengthRequest { lease: self.lease.clone(), last_block_length: end as u64 };
-            self.storage.call(self.host, Core::record_length, request).await?;
+            let request = fs::RecordLengthRequest {
+                lease: self.lease.clone(),
+                last_block_length: end as u64,
+            };
+            self.storage
+                .call(self.host, Core::record_length, request)
+                .await?;
         }
         if is_last {
             self.previous = Some(pipeline.block);
@@ -173,18 +234,37 @@ impl Writer<'_> {
     async fn write(&mut self, path: &str) -> Result<()> {
         let (storage, world) = (self.storage, &self.storage.world);
         for _ in 0..1 + world.below(5) {
-            let room = BLOCK_SIZE - self.pipeline.as_ref().map_or(0, |it| it.block.length as usize);
-            let bytes: Vec<u8> = (0..room.min(1 + world.below(400) as usize)).map(|_| world.random().u8(..)).collect();
+            let room = BLOCK_SIZE
+                - self
+                    .pipeline
+                    .as_ref()
+                    .map_or(0, |it| it.block.length as usize);
+            let bytes: Vec<u8> = (0..room.min(1 + world.below(400) as usize))
+                .map(|_| world.random().u8(..))
+                .collect();
             let sync = world.below(3) == 0;
             storage.promise(path, |promise| promise.most.extend(&bytes));
             self.send(&bytes, sync, bytes.len() == room).await?;
-            storage.promise(path, |promise| promise.least = if sync { promise.most.len() } else { promise.least });
+            storage.promise(path, |promise| {
+                promise.least = if sync {
+                    promise.most.len()
+                } else {
+                    promise.least
+                }
+            });
         }
         if self.pipeline.is_some() {
             self.send(&[], false, true).await?;
         }
         storage
-            .call(self.host, Core::complete, fs::CompleteRequest { lease: self.lease.clone(), last: self.previous })
+            .call(
+                self.host,
+                Core::complete,
+                fs::CompleteRequest {
+                    lease: self.lease.clone(),
+                    last: self.previous,
+                },
+            )
             .await?;
         storage.promise(path, |promise| promise.least = promise.most.len());
         Ok(())
@@ -197,12 +277,18 @@ impl Storage {
             self.promises
                 .borrow_mut()
                 .entry(path.to_owned())
-                .or_insert(Promise { may_be_absent: true, ..Promise::default() }),
+                .or_insert(Promise {
+                    may_be_absent: true,
+                    ..Promise::default()
+                }),
         )
     }
 
     async fn write(&self, host: usize, path: &str, is_new: bool) -> Result<()> {
-        let (holder, world) = (format!("writer-{}", self.world.below(u64::MAX)), &self.world);
+        let (holder, world) = (
+            format!("writer-{}", self.world.below(u64::MAX)),
+            &self.world,
+        );
         let mut entry = if is_new {
             let (replication, block_size) = (1 + world.below(3) as u32, BLOCK_SIZE as u64);
             let request = fs::CreateRequest {
@@ -217,25 +303,59 @@ impl Storage {
             self.call(
                 host,
                 Core::append,
-                fs::AppendRequest { path: path.to_owned(), holder: holder.clone(), new_block: false },
+                fs::AppendRequest {
+                    path: path.to_owned(),
+                    holder: holder.clone(),
+                    new_block: false,
+                },
             )
             .await?
         };
         self.promise(path, |promise| promise.may_be_absent = false);
-        let pipeline = entry.blocks.pop_if(|last| last.being_written).as_ref().map(pipeline_of);
-        let (lease, previous) = (Lease { file: entry.id, holder }, entry.blocks.pop().map(|last| last.block));
-        Writer { storage: self, host, lease, previous, pipeline, excluded: Vec::new() }.write(path).await
+        let pipeline = entry
+            .blocks
+            .pop_if(|last| last.being_written)
+            .as_ref()
+            .map(pipeline_of);
+        let (lease, previous) = (
+            Lease {
+                file: entry.id,
+                holder,
+            },
+            entry.blocks.pop().map(|last| last.block),
+        );
+        Writer {
+            storage: self,
+            host,
+            lease,
+            previous,
+            pipeline,
+            excluded: Vec::new(),
+        }
+        .write(path)
+        .await
     }
 
     async fn change(&self, host: usize, path: &str, is_new: bool) -> Result<()> {
         let choice = if is_new { 0 } else { self.world.below(10) };
-        self.world.note(|| format!("host {host} begins step {choice} on {path}"));
+        self.world
+            .note(|| format!("host {host} begins step {choice} on {path}"));
         match choice {
             0..5 => self.write(host, path, is_new).await,
             5..8 => {
-                let length = self.world.below(self.promise(path, |promise| promise.least) as u64 + 1);
+                let length = self
+                    .world
+                    .below(self.promise(path, |promise| promise.least) as u64 + 1);
                 self.promise(path, |promise| promise.least = length as usize);
-                self.call(host, Core::truncate, fs::TruncateRequest { path: path.to_owned(), length }).await?;
+                self.call(
+                    host,
+                    Core::truncate,
+                    fs::TruncateRequest {
+                        path: path.to_owned(),
+                        length,
+                    },
+                )
+                .await?;
                 self.promise(path, |promise| promise.most.truncate(promise.least));
                 Ok(())
             }
@@ -245,14 +365,27 @@ impl Storage {
                 self.call(
                     host,
                     Core::set_attributes,
-                    fs::SetAttributesRequest { path: path.to_owned(), replication, ..Default::default() },
+                    fs::SetAttributesRequest {
+                        path: path.to_owned(),
+                        replication,
+                        ..Default::default()
+                    },
                 )
                 .await
                 .map(drop)
             }
             _ => {
                 self.promise(path, |promise| promise.may_be_absent = true);
-                self.call(host, delete, fs::DeleteRequest { path: path.to_owned(), recursive: false }).await.map(drop)
+                self.call(
+                    host,
+                    delete,
+                    fs::DeleteRequest {
+                        path: path.to_owned(),
+                        recursive: false,
+                    },
+                )
+                .await
+                .map(drop)
             }
         }
     }
@@ -268,16 +401,23 @@ impl Storage {
                 .collect::<Vec<_>>();
             let old = self.world.random().choice(certain);
             let old = old.filter(|_| self.world.below(6) > 0);
-            let path = old.clone().unwrap_or_else(|| format!("/{}", self.promises.borrow().len()));
+            let path = old
+                .clone()
+                .unwrap_or_else(|| format!("/{}", self.promises.borrow().len()));
             self.promise(&path, |promise| promise.is_certain = false);
             let outcome = self.change(host, &path, old.is_none()).await;
-            self.world.note(|| format!("host {host} ends on {path} with {outcome:?}"));
+            self.world
+                .note(|| format!("host {host} ends on {path} with {outcome:?}"));
             self.promise(&path, |promise| promise.is_certain = outcome.is_ok());
             self.world.sleep(self.world.below(400)).await;
         }
     }
 }
 
-fn delete(core: &mut Core, user: &User, request: fs::DeleteRequest) -> sengi_base::Result<fs::Done> {
+fn delete(
+    core: &mut Core,
+    user: &User,
+    request: fs::DeleteRequest,
+) -> sengi_base::Result<fs::Done> {
     to_the_end(|check| core.delete(user, &request, check).transpose())
 }

@@ -24,7 +24,11 @@ pub struct Claims {
 }
 
 fn numbered(folder: &str, number: usize) -> String {
-    if number == 0 { folder.to_owned() } else { format!("{folder}-{number}") }
+    if number == 0 {
+        folder.to_owned()
+    } else {
+        format!("{folder}-{number}")
+    }
 }
 
 fn claim_file(folder: &str) -> String {
@@ -63,7 +67,11 @@ impl Claims {
     pub fn new(root: &str) -> io::Result<Self> {
         let lock = NamedTempFile::with_prefix_in("driver-", root)?;
         lock.as_file().lock()?;
-        Ok(Self { root: root.to_owned(), lock, folders: Vec::new() })
+        Ok(Self {
+            root: root.to_owned(),
+            lock,
+            folders: Vec::new(),
+        })
     }
 
     /// Returns the folder that is this driver's from now on: the one it wants, or a numbered twin.

@@ -11,7 +11,9 @@ use sengi_dfs::{Attempt, Counters, JobHandle, JobState, JobStatus};
 use serde::Serialize;
 
 use crate::submit::Plan;
-use sengi_spec::counters::{EMPTY_REDUCERS, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_INPUT_GROUPS};
+use sengi_spec::counters::{
+    EMPTY_REDUCERS, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_INPUT_GROUPS,
+};
 
 const REFRESH: Duration = Duration::from_millis(200);
 /// Further failed attempts are left to `sengi job status`.
@@ -34,7 +36,11 @@ pub enum Style {
 
 /// One of Hadoop's log records. Further lines of the message continue it.
 pub fn log_record(level: &str, source: &str, message: &str) {
-    let _ = writeln!(std::io::stderr(), "{} {level} {source}: {message}", jiff::Zoned::now().strftime("%F %T,%3f"));
+    let _ = writeln!(
+        std::io::stderr(),
+        "{} {level} {source}: {message}",
+        jiff::Zoned::now().strftime("%F %T,%3f")
+    );
 }
 
 impl Style {
@@ -46,23 +52,37 @@ impl Style {
         }
     }
 
-    fn note_failure(self, Attempt { id, node, message, .. }: &Attempt) {
+    fn note_failure(
+        self,
+        Attempt {
+            id, node, message, ..
+        }: &Attempt,
+    ) {
         let lines: Vec<_> = message.lines().map(text::one_line).collect();
         self.note(&match self {
-            Self::Hadoop => format!("Task Id : {id}, Status : FAILED\nError: {}", lines.join("\n\t")),
+            Self::Hadoop => format!(
+                "Task Id : {id}, Status : FAILED\nError: {}",
+                lines.join("\n\t")
+            ),
             _ => format!("{id} failed on {node}: {}", lines.join("\n    ")),
         });
     }
 }
 
 pub fn note_reuse(style: Style, status: &JobStatus) {
-    style.note(&format!("{} had already finished, as {}", text::one_line(&status.name), status.id));
+    style.note(&format!(
+        "{} had already finished, as {}",
+        text::one_line(&status.name),
+        status.id
+    ));
 }
 
 /// Points to the even hash if most reducers had nothing to do, although there were keys enough to occupy more.
 pub fn note_empty_reducers(style: Style, status: &JobStatus) {
     let reduces = i64::from(status.reduces);
-    let empty = status.counter(EMPTY_REDUCERS.0, EMPTY_REDUCERS.1).clamp(0, reduces);
+    let empty = status
+        .counter(EMPTY_REDUCERS.0, EMPTY_REDUCERS.1)
+        .clamp(0, reduces);
     let keys = status.counter(REDUCE_INPUT_GROUPS.0, REDUCE_INPUT_GROUPS.1);
     let occupied = reduces - empty;
     if empty > occupied && occupied > 0 && keys >= 2 * occupied {
@@ -78,20 +98,31 @@ pub fn note_empty_reducers(style: Style, status: &JobStatus) {
 pub fn follow(job: &JobHandle, style: Style, is_brief: bool) -> Result<JobStatus> {
     style.note(&format!("Running job: {}", job.id()));
     let is_terminal = std::io::stderr().is_terminal() && style == Style::Plain && !is_brief;
-    let look = ProgressStyle::with_template("{bar:30.green} {msg}  {elapsed}").map_err(Error::other)?;
-    let bar = if is_terminal { ProgressBar::new(1000).with_style(look) } else { ProgressBar::hidden() };
+    let look =
+        ProgressStyle::with_template("{bar:30.green} {msg}  {elapsed}").map_err(Error::other)?;
+    let bar = if is_terminal {
+        ProgressBar::new(1000).with_style(look)
+    } else {
+        ProgressBar::hidden()
+    };
     let (mut shown_progress, mut shown_failures) = (String::new(), HashSet::new());
     loop {
         let status = job.wait_at_most(REFRESH)?;
         if shown_failures.len() < SHOWN_FAILURES.min(status.failed_attempts as usize) {
             for attempt in job.failed_attempts()? {
-                if shown_failures.len() < SHOWN_FAILURES && shown_failures.insert(attempt.id.clone()) {
+                if shown_failures.len() < SHOWN_FAILURES
+                    && shown_failures.insert(attempt.id.clone())
+                {
                     bar.suspend(|| style.note_failure(&attempt));
                 }
             }
         }
         let percent = |share: f32| (share * 100.0).floor();
-        let progress = format!(" map {}% reduce {}%", percent(status.map_progress), percent(status.reduce_progress));
+        let progress = format!(
+            " map {}% reduce {}%",
+            percent(status.map_progress),
+            percent(status.reduce_progress)
+        );
         let done = if status.reduces == 0 {
             status.map_progress
         } else {
@@ -124,11 +155,18 @@ pub fn follow(job: &JobHandle, style: Style, is_brief: bool) -> Result<JobStatus
 
 /// mrjob takes a negative value for the name of a group, so those come last, each under its group's name again.
 pub fn describe_counters(counters: &Counters) -> String {
-    let mut text = format!("Counters: {}", counters.values().map(|group| group.len()).sum::<usize>());
+    let mut text = format!(
+        "Counters: {}",
+        counters.values().map(|group| group.len()).sum::<usize>()
+    );
     for is_negative in [false, true] {
         for (group, values) in counters {
-            let values = values.iter().filter(|(_, value)| value.is_negative() == is_negative);
-            let lines: String = values.map(|(name, value)| format!("\n\t\t{}={value}", text::one_line(name))).collect();
+            let values = values
+                .iter()
+                .filter(|(_, value)| value.is_negative() == is_negative);
+            let lines: String = values
+                .map(|(name, value)| format!("\n\t\t{}={value}", text::one_line(name)))
+                .collect();
             if !lines.is_empty() {
                 text += &format!("\n\t{}{lines}", text::one_line(group));
             }
@@ -139,16 +177,27 @@ pub fn describe_counters(counters: &Counters) -> String {
 
 /// The line on stdout for a job that has succeeded.
 pub fn summarize(style: Style, status: &JobStatus) -> Result<()> {
-    let [node, rack, other] =
-        [NODE_LOCAL_MAPS, RACK_LOCAL_MAPS, OTHER_MAPS].map(|(group, name)| status.counter(group, name));
-    let seconds = status.finish_ms.unwrap_or(0).saturating_sub(status.start_ms) as f64 / 1000.0;
+    let [node, rack, other] = [NODE_LOCAL_MAPS, RACK_LOCAL_MAPS, OTHER_MAPS]
+        .map(|(group, name)| status.counter(group, name));
+    let seconds = status
+        .finish_ms
+        .unwrap_or(0)
+        .saturating_sub(status.start_ms) as f64
+        / 1000.0;
     let maps = match node + rack + other {
         0 => text::count(status.maps, "map"),
         all => format!("{node} of {} node-local", text::count(all, "map")),
     };
-    let line =
-        format!("{} succeeded in {seconds:.2} s: {maps}, output in {}", status.id, text::one_line(&status.output));
-    if style == Style::Plain { print_line(&line) } else { Ok(()) }
+    let line = format!(
+        "{} succeeded in {seconds:.2} s: {maps}, output in {}",
+        status.id,
+        text::one_line(&status.output)
+    );
+    if style == Style::Plain {
+        print_line(&line)
+    } else {
+        Ok(())
+    }
 }
 
 /// A job with its attempts, as `run --json` and `job status --json` print it.
@@ -159,7 +208,11 @@ pub fn status_json(job: &JobHandle) -> Result<String> {
         status: JobStatus,
         attempts: Vec<Attempt>,
     }
-    serde_json::to_string(&Whole { status: job.status()?, attempts: job.attempts()? }).map_err(Error::other)
+    serde_json::to_string(&Whole {
+        status: job.status()?,
+        attempts: job.attempts()?,
+    })
+    .map_err(Error::other)
 }
 
 pub fn explain(plan: &Plan, as_json: bool) -> Result<()> {
@@ -175,14 +228,37 @@ pub fn explain(plan: &Plan, as_json: bool) -> Result<()> {
             &serde_json::json!({"reduces": plan.spec.reduces, "splits": splits.collect::<Vec<_>>()}).to_string(),
         );
     }
-    let (maps, reduces) = (text::count(plan.spec.maps, "map"), text::count(plan.spec.reduces, "reduce"));
-    print_line(&format!("{}: {maps}, {reduces}", text::one_line(&plan.spec.name)))?;
-    let width = plan.meta.splits.iter().map(|meta| meta.hosts.join(",").len()).max().unwrap_or(0).max(10);
-    print_line(&format!("      {:<1$} | raw info, for the map", "meta info, for the JobTracker", 25 + width))?;
-    print_line(&format!("{:>5} {:>12} {:>10}  {:width$} | file:start+length", "map", "length", "raw offset", "hosts"))?;
+    let (maps, reduces) = (
+        text::count(plan.spec.maps, "map"),
+        text::count(plan.spec.reduces, "reduce"),
+    );
+    print_line(&format!(
+        "{}: {maps}, {reduces}",
+        text::one_line(&plan.spec.name)
+    ))?;
+    let width = plan
+        .meta
+        .splits
+        .iter()
+        .map(|meta| meta.hosts.join(",").len())
+        .max()
+        .unwrap_or(0)
+        .max(10);
+    print_line(&format!(
+        "      {:<1$} | raw info, for the map",
+        "meta info, for the JobTracker",
+        25 + width
+    ))?;
+    print_line(&format!(
+        "{:>5} {:>12} {:>10}  {:width$} | file:start+length",
+        "map", "length", "raw offset", "hosts"
+    ))?;
     for (index, (meta, raw)) in splits.enumerate() {
         let (hosts, raw) = (meta.hosts.join(","), text::one_line(raw));
-        print_line(&format!("{index:>5} {:>12} {:>10}  {hosts:width$} | {raw}", meta.length, meta.raw_offset))?;
+        print_line(&format!(
+            "{index:>5} {:>12} {:>10}  {hosts:width$} | {raw}",
+            meta.length, meta.raw_offset
+        ))?;
     }
     Ok(())
 }

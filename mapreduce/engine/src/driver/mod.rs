@@ -38,8 +38,17 @@ pub fn require_success(status: JobStatus) -> Result<JobStatus> {
     if status.state == JobState::Succeeded {
         return Ok(status);
     }
-    let (ending, cause) = (status.state.to_string().to_lowercase(), status.failure.unwrap_or_default());
-    Err(error!(Other, "{} {ending}: {}", status.id, cause.lines().next().unwrap_or_default()).into())
+    let (ending, cause) = (
+        status.state.to_string().to_lowercase(),
+        status.failure.unwrap_or_default(),
+    );
+    Err(error!(
+        Other,
+        "{} {ending}: {}",
+        status.id,
+        cause.lines().next().unwrap_or_default()
+    )
+    .into())
 }
 
 /// Runs jobs: on a cluster or locally, as the command line says, or for [`Driver::local`] as a library.
@@ -90,7 +99,9 @@ pub struct Driver {
 
 impl Driver {
     fn new(fs: FileSystem, settings: Settings, options: Options) -> Self {
-        let settings = fs.cluster().map_or(settings, |cluster| cluster.settings().clone());
+        let settings = fs
+            .cluster()
+            .map_or(settings, |cluster| cluster.settings().clone());
         let (stages, submitted) = (Stages::new(&fs, &options), Vec::new());
         Self {
             fs,
@@ -109,11 +120,17 @@ impl Driver {
     /// Runs jobs on threads of this process, over local files, and prints nothing. Input files are mapped into
     /// memory, and must not be changed while a job reads them.
     pub fn local(settings: &Settings) -> Result<Self> {
-        let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let arguments = std::env::args_os()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect();
         let mut driver = Self::new(
             mapped_local()?,
             settings.clone(),
-            Options { style: Style::Silent, arguments, ..Options::default() },
+            Options {
+                style: Style::Silent,
+                arguments,
+                ..Options::default()
+            },
         );
         driver.options.arguments.clear();
         Ok(driver)
@@ -136,28 +153,50 @@ impl Driver {
 
     /// Turns an argument into an input path. With `--mini-cluster`, this copies local files in.
     pub fn input(&mut self, argument: &str) -> Result<String> {
-        Ok(self.mirror.as_mut().map_or_else(|| self.fs.resolve(argument), |mirror| mirror.copy_in(argument))?)
+        Ok(self.mirror.as_mut().map_or_else(
+            || self.fs.resolve(argument),
+            |mirror| mirror.copy_in(argument),
+        )?)
     }
 
     /// Turns an argument into an output path. That must be free, unless an unfinished run of this graph wrote it.
     /// With `--mini-cluster`, it is copied out at the end.
     pub fn output(&mut self, argument: &str) -> Result<String> {
-        let fs = self.mirror.as_ref().map_or(&self.fs, |mirror| &mirror.local);
+        let fs = self
+            .mirror
+            .as_ref()
+            .map_or(&self.fs, |mirror| &mirror.local);
         let path = fs.resolve(argument)?;
-        crate::submit::check_output_is_free(fs, &path)
-            .or_else(|it| if self.stages.knows(&path) { Ok(()) } else { Err(it) })?;
-        self.mirror.iter_mut().for_each(|mirror| mirror.outputs.push(path.clone()));
+        crate::submit::check_output_is_free(fs, &path).or_else(|it| {
+            if self.stages.knows(&path) {
+                Ok(())
+            } else {
+                Err(it)
+            }
+        })?;
+        self.mirror
+            .iter_mut()
+            .for_each(|mirror| mirror.outputs.push(path.clone()));
         Ok(path)
     }
 
     /// Takes the arguments to be `IN... OUT`.
     pub fn inputs_and_output(&mut self) -> Result<(Vec<String>, String)> {
         let arguments = self.arguments();
-        let Some((output, inputs)) = arguments.split_last().filter(|(_, inputs)| !inputs.is_empty()) else {
+        let Some((output, inputs)) = arguments
+            .split_last()
+            .filter(|(_, inputs)| !inputs.is_empty())
+        else {
             return Err(error!(InvalidInput, "expected the arguments IN... OUT").into());
         };
         let output = self.output(output)?;
-        Ok((inputs.iter().map(|input| self.input(input)).collect::<Result<_>>()?, output))
+        Ok((
+            inputs
+                .iter()
+                .map(|input| self.input(input))
+                .collect::<Result<_>>()?,
+            output,
+        ))
     }
 
     /// A path for data between jobs: the output of one, and an input or side file of later ones.
@@ -171,15 +210,25 @@ impl Driver {
 
     /// The files that a job with these input paths would read.
     pub fn input_files(&self, paths: &[String]) -> Result<Vec<FileStatus>> {
-        let paths = [paths.iter().map(|path| self.stages.real_path(path)).collect::<Result<_>>()?];
-        Planner { fs: &self.fs, settings: &self.settings, paths: &paths }.files()
+        let paths = [paths
+            .iter()
+            .map(|path| self.stages.real_path(path))
+            .collect::<Result<_>>()?];
+        Planner {
+            fs: &self.fs,
+            settings: &self.settings,
+            paths: &paths,
+        }
+        .files()
     }
 
     /// All files of a small output, unpacked and one after another.
     pub fn read(&self, output: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         for file in self.input_files(&[output.to_owned()])? {
-            crate::FileSplit::whole(&file).unpack(self.fs.open(&file.path)?)?.read_to_end(&mut bytes)?;
+            crate::FileSplit::whole(&file)
+                .unpack(self.fs.open(&file.path)?)?
+                .read_to_end(&mut bytes)?;
         }
         Ok(bytes)
     }
@@ -191,11 +240,18 @@ impl Driver {
 
     fn submit_stage(&mut self, mut request: Request, ticket: Option<&Ticket>) -> Result<JobHandle> {
         if self.stages.is_placeholder(&request.output) {
-            return Err(error!(InvalidInput, "a job with a temporary output is run with `run` or `run_all`").into());
+            return Err(error!(
+                InvalidInput,
+                "a job with a temporary output is run with `run` or `run_all`"
+            )
+            .into());
         }
         self.stages.resolve_inputs(&mut request)?;
         let mut plan = request.plan(&self.fs, &self.settings)?;
-        self.registry.as_ref().map(|registry| registry.load(&plan.spec.stage, &plan.spec.parameters)).transpose()?;
+        self.registry
+            .as_ref()
+            .map(|registry| registry.load(&plan.spec.stage, &plan.spec.parameters))
+            .transpose()?;
         if self.options.explain {
             display::explain(&plan, self.options.json)?;
             return Err(Explained.into());
@@ -206,7 +262,9 @@ impl Driver {
         let note = |job| ticket.map_or(Ok(()), |ticket| self.stages.record_start(ticket, job));
         let job = match is_local {
             true => note(None).and_then(|()| crate::local::start(plan, &self.fs))?,
-            false => plan.submit(&self.fs, ships_program, |job, output| note(Some((job, output))))?,
+            false => plan.submit(&self.fs, ships_program, |job, output| {
+                note(Some((job, output)))
+            })?,
         };
         self.submitted.push(job.clone());
         Ok(job)
@@ -219,7 +277,10 @@ impl Driver {
 
     /// Jobs on threads or on a private cluster would end with the program. A failure that it has not seen is its own.
     fn wait_for_own_jobs(&self) -> Result<()> {
-        let own = self.submitted.iter().filter(|_| self.mirror.is_some() || self.fs.cluster().is_err());
+        let own = self
+            .submitted
+            .iter()
+            .filter(|_| self.mirror.is_some() || self.fs.cluster().is_err());
         for job in own.filter(|job| !has_shown_end(job)) {
             require_success(job.wait()?)?;
         }
@@ -230,7 +291,10 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         // A job that is still running may read them.
-        if !self.keeps_stages && self.submitted.iter().all(has_shown_end) && !std::thread::panicking() {
+        if !self.keeps_stages
+            && self.submitted.iter().all(has_shown_end)
+            && !std::thread::panicking()
+        {
             self.stages.remove_all();
         }
     }

@@ -28,7 +28,9 @@ static MARK: [u8; 24] = {
 pub fn protocol_of_program(bytes: &[u8]) -> Option<u32> {
     // Put together here, so that a program which only looks for the mark does not have it.
     let words = [std::hint::black_box(&b"\0sengi job, "[..]), b"of protocol"].concat();
-    bytes.get(memchr::memmem::find(bytes, &words)? + words.len()).map(|&version| version.into())
+    bytes
+        .get(memchr::memmem::find(bytes, &words)? + words.len())
+        .map(|&version| version.into())
 }
 
 /// The options that every job takes.
@@ -75,8 +77,12 @@ struct CommandLine {
 impl Options {
     pub fn parse_settings(&self) -> sengi_base::Result<Settings> {
         let mut settings = self.base.clone();
-        self.config.iter().try_for_each(|file| settings::load_toml(&mut settings, file))?;
-        self.settings.iter().try_for_each(|assignment| settings.assign(assignment))?;
+        self.config
+            .iter()
+            .try_for_each(|file| settings::load_toml(&mut settings, file))?;
+        self.settings
+            .iter()
+            .try_for_each(|assignment| settings.assign(assignment))?;
         Ok(settings)
     }
 }
@@ -87,7 +93,10 @@ impl Options {
 /// The [crate's example](crate) uses it.
 pub fn main(registry: Registry, driver: impl FnOnce(&mut Driver) -> Result<()>) -> ExitCode {
     std::hint::black_box(&MARK);
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == TASK_ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == TASK_ARGUMENT)
+    {
         return serve_tasks(&registry);
     }
     sengi_base::logging::for_command();
@@ -111,7 +120,9 @@ pub fn main(registry: Registry, driver: impl FnOnce(&mut Driver) -> Result<()>) 
 pub fn run<J: crate::Job>(job: J) -> ExitCode {
     main(Registry::new().with::<J>(), |driver| {
         let (inputs, output) = driver.inputs_and_output()?;
-        driver.run(crate::Request::new(job, inputs, output)).map(drop)
+        driver
+            .run(crate::Request::new(job, inputs, output))
+            .map(drop)
     })
 }
 
@@ -136,15 +147,29 @@ pub fn drive(
     } else {
         FileSystem::connect(&address, &settings)?
     };
-    let mirror = options.mirror.then(|| Mirror::new(fs.clone())).transpose()?;
+    let mirror = options
+        .mirror
+        .then(|| Mirror::new(fs.clone()))
+        .transpose()?;
     let mut driver = Driver::new(fs, settings, options);
-    (driver.registry, driver.ships_program, driver.mirror) = (Some(registry), ships_program, mirror);
-    let outcome = work(&mut driver).or_else(|error| if error.is::<Explained>() { Ok(()) } else { Err(error) });
+    (driver.registry, driver.ships_program, driver.mirror) =
+        (Some(registry), ships_program, mirror);
+    let outcome = work(&mut driver).or_else(|error| {
+        if error.is::<Explained>() {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    });
     let outcome = outcome.and_then(|()| driver.wait_for_own_jobs());
     driver.keeps_stages |= outcome.is_err();
     if let Some(job) = driver.submitted.last().filter(|_| driver.options.json) {
         display::print_line(&display::status_json(job)?)?;
     }
     outcome?;
-    driver.mirror.take().filter(|_| !driver.options.explain).map_or(Ok(()), Mirror::copy_outputs_back)
+    driver
+        .mirror
+        .take()
+        .filter(|_| !driver.options.explain)
+        .map_or(Ok(()), Mirror::copy_outputs_back)
 }

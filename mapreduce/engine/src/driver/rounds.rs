@@ -46,7 +46,13 @@ impl Driver {
         mut round: impl FnMut(&mut Self, S) -> Result<ControlFlow<T, S>>,
     ) -> Result<T> {
         let id = fastrand::u64(..);
-        let (outer, mut state) = (self.rounds.replace(Rounds { id, ..Rounds::default() }), first);
+        let (outer, mut state) = (
+            self.rounds.replace(Rounds {
+                id,
+                ..Rounds::default()
+            }),
+            first,
+        );
         let outcome = loop {
             match round(self, state) {
                 Ok(ControlFlow::Continue(next)) => state = next,
@@ -61,9 +67,14 @@ impl Driver {
 
     /// Makes a job part of the loop, if one is running, and returns whether one is.
     pub(super) fn join_loop(&mut self, plan: &mut Plan, ships_program: bool) -> Result<bool> {
-        let Some(rounds) = &mut self.rounds else { return Ok(false) };
+        let Some(rounds) = &mut self.rounds else {
+            return Ok(false);
+        };
         if ships_program && rounds.program.is_none() {
-            rounds.program = Some(upload_program(&for_staging(&self.fs)?, self.stages.scratch_path()?)?);
+            rounds.program = Some(upload_program(
+                &for_staging(&self.fs)?,
+                self.stages.scratch_path()?,
+            )?);
         }
         plan.spec.loop_id = Some(rounds.id);
         plan.spec.files.extend(rounds.program.clone());
@@ -83,15 +94,22 @@ impl Driver {
     }
 
     pub(super) fn note_round(&mut self, job: &JobHandle, output: &str) -> Result<()> {
-        let Some((identities, rounds)) = self.rounds.as_mut().and_then(|it| Some((it.splits.remove(output)?, it)))
+        let Some((identities, rounds)) = self
+            .rounds
+            .as_mut()
+            .and_then(|it| Some((it.splits.remove(output)?, it)))
         else {
             return Ok(());
         };
-        for map in
-            job.attempts()?.into_iter().filter(|it| it.kind == TaskKind::Map && it.state == AttemptState::Succeeded)
+        for map in job
+            .attempts()?
+            .into_iter()
+            .filter(|it| it.kind == TaskKind::Map && it.state == AttemptState::Succeeded)
         {
             let index = map.id.parse::<sengi_proto::AttemptId>()?.index as usize;
-            rounds.nodes.extend(identities.get(index).map(|&identity| (identity, map.node)));
+            rounds
+                .nodes
+                .extend(identities.get(index).map(|&identity| (identity, map.node)));
         }
         Ok(())
     }

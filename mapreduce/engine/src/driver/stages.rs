@@ -68,10 +68,17 @@ impl Stages {
     pub fn new(fs: &FileSystem, options: &Options) -> Self {
         let (user, temporary) = match fs.cluster() {
             Ok(cluster) => (cluster.namenode().user().to_owned(), "/tmp".to_owned()),
-            Err(_) => (sengi_base::linux::account_name(), std::env::temp_dir().to_string_lossy().into_owned()),
+            Err(_) => (
+                sengi_base::linux::account_name(),
+                std::env::temp_dir().to_string_lossy().into_owned(),
+            ),
         };
-        let root = join(&temporary, &format!("sengi-stages-{}", user.replace('/', "_")));
-        let (root, (program, placeholders, used)) = (fs.resolve(&root).unwrap_or(root), Default::default());
+        let root = join(
+            &temporary,
+            &format!("sengi-stages-{}", user.replace('/', "_")),
+        );
+        let (root, (program, placeholders, used)) =
+            (fs.resolve(&root).unwrap_or(root), Default::default());
         Self {
             fs: fs.clone(),
             user,
@@ -88,7 +95,10 @@ impl Stages {
 
     pub fn new_placeholder(&mut self, name: &str) -> String {
         let name = name.replace(|it: char| !it.is_alphanumeric(), "-");
-        let placeholder = join(&self.root, &format!("temporary-{}-{name}", self.placeholders.len()));
+        let placeholder = join(
+            &self.root,
+            &format!("temporary-{}-{name}", self.placeholders.len()),
+        );
         self.placeholders.insert(placeholder.clone(), None);
         placeholder
     }
@@ -99,26 +109,46 @@ impl Stages {
 
     /// The placeholder that a path starts with, and the rest.
     fn split<'a>(&self, path: &'a str) -> Option<(&'a str, &'a str)> {
-        let name = path.strip_prefix(&self.root)?.strip_prefix('/')?.split('/').next()?;
-        Some(path.split_at(self.root.len() + 1 + name.len())).filter(|(start, _)| self.is_placeholder(start))
+        let name = path
+            .strip_prefix(&self.root)?
+            .strip_prefix('/')?
+            .split('/')
+            .next()?;
+        Some(path.split_at(self.root.len() + 1 + name.len()))
+            .filter(|(start, _)| self.is_placeholder(start))
     }
 
     pub fn is_involved(&self, request: &Request) -> bool {
         let sources = request.side_files.iter().map(|file| &file.source);
-        request.inputs.iter().flatten().chain(sources).chain([&request.output]).any(|path| self.split(path).is_some())
+        request
+            .inputs
+            .iter()
+            .flatten()
+            .chain(sources)
+            .chain([&request.output])
+            .any(|path| self.split(path).is_some())
     }
 
     pub fn real_path(&self, path: &str) -> Result<String> {
-        let Some((placeholder, rest)) = self.split(path) else { return Ok(path.to_owned()) };
+        let Some((placeholder, rest)) = self.split(path) else {
+            return Ok(path.to_owned());
+        };
         let real = self.placeholders[placeholder].as_ref();
-        Ok(format!("{}{rest}", real.ok_or_else(|| error!(NotFound, "no job has written {placeholder}"))?))
+        Ok(format!(
+            "{}{rest}",
+            real.ok_or_else(|| error!(NotFound, "no job has written {placeholder}"))?
+        ))
     }
 
     pub fn resolve_inputs(&self, request: &mut Request) -> Result<()> {
         for input in request.inputs.iter_mut().flatten() {
             *input = self.real_path(input)?;
         }
-        for file in request.side_files.iter_mut().filter(|file| self.split(&file.source).is_some()) {
+        for file in request
+            .side_files
+            .iter_mut()
+            .filter(|file| self.split(&file.source).is_some())
+        {
             file.source = self.fs.uri(&self.real_path(&file.source)?)?;
         }
         Ok(())
@@ -128,24 +158,56 @@ impl Stages {
     pub fn name(&mut self, request: &mut Request, defaults: &Settings) -> Result<Ticket> {
         self.resolve_inputs(request)?;
         if self.program.is_none() {
-            self.program = Some(copy_and_hash(linux::own_executable(), &mut std::io::sink())?);
+            self.program = Some(copy_and_hash(
+                linux::own_executable(),
+                &mut std::io::sink(),
+            )?);
         }
-        let describe_all =
-            |paths: &Vec<String>| paths.iter().map(|it| Ok((it.clone(), describe_tree(&self.fs, it)?))).collect();
-        let inputs: Vec<Vec<(String, String)>> = request.inputs.iter().map(describe_all).collect::<Result<_>>()?;
-        let files =
-            request.side_files.iter().map(|it| Ok((&it.link, describe_tree(&it.holder(&self.fs)?, &it.source)?)));
-        let (files, settings) = (files.collect::<Result<Vec<_>>>()?, request.settings.over(defaults));
-        let job = (request.stage.name(), hash(request.stage.parameters()?), settings.values());
-        let mut hash = hash(crate::value::serialise(&(&self.program, &self.arguments, job, inputs, files))?);
+        let describe_all = |paths: &Vec<String>| {
+            paths
+                .iter()
+                .map(|it| Ok((it.clone(), describe_tree(&self.fs, it)?)))
+                .collect()
+        };
+        let inputs: Vec<Vec<(String, String)>> = request
+            .inputs
+            .iter()
+            .map(describe_all)
+            .collect::<Result<_>>()?;
+        let files = request
+            .side_files
+            .iter()
+            .map(|it| Ok((&it.link, describe_tree(&it.holder(&self.fs)?, &it.source)?)));
+        let (files, settings) = (
+            files.collect::<Result<Vec<_>>>()?,
+            request.settings.over(defaults),
+        );
+        let job = (
+            request.stage.name(),
+            hash(request.stage.parameters()?),
+            settings.values(),
+        );
+        let mut hash = hash(crate::value::serialise(&(
+            &self.program,
+            &self.arguments,
+            job,
+            inputs,
+            files,
+        ))?);
         if self.is_placeholder(&request.output) {
             // Twins within one run get outputs of their own.
-            while self.placeholders.values().flatten().any(|real| real.ends_with(&hash)) {
+            while self
+                .placeholders
+                .values()
+                .flatten()
+                .any(|real| real.ends_with(&hash))
+            {
                 hash = self::hash(hash);
             }
             let folder = self.claim(join(&self.root, &hash))?;
             let placeholder = std::mem::replace(&mut request.output, folder);
-            self.placeholders.insert(placeholder, Some(request.output.clone()));
+            self.placeholders
+                .insert(placeholder, Some(request.output.clone()));
             self.used.insert(request.output.clone());
         }
         let output = self.fs.resolve(&request.output)?;
@@ -163,7 +225,11 @@ impl Stages {
             Some(claims) => claims,
             None => Claims::new(&self.root).context(&self.root)?,
         };
-        Ok(self.claims.insert(claims).claim(&wanted).context(&self.root)?)
+        Ok(self
+            .claims
+            .insert(claims)
+            .claim(&wanted)
+            .context(&self.root)?)
     }
 
     fn record_path(&self, output: &str) -> String {
@@ -174,7 +240,11 @@ impl Stages {
     fn prepare_root(&mut self) -> Result<()> {
         let root = self.fs.create_dir_all(&self.root)?;
         if root.owner != self.user {
-            return Err(error!(PermissionDenied, "{} belongs to {}; remove it", self.root, root.owner).into());
+            return Err(error!(
+                PermissionDenied,
+                "{} belongs to {}; remove it", self.root, root.owner
+            )
+            .into());
         }
         if root.mode != 0o700 {
             self.fs.set_mode(&self.root, 0o700)?;
@@ -211,18 +281,27 @@ impl Stages {
         self.prepare_root()?;
         let found = self.fs.find(&ticket.output)?;
         let exists = found.is_some();
-        match self.read_record(&ticket.output).filter(|record| record.hash == ticket.hash) {
-            Some(Record { finished: Some((status, listing)), .. })
-                if exists && listing == hash(describe_tree(&self.fs, &ticket.output)?) =>
-            {
+        match self
+            .read_record(&ticket.output)
+            .filter(|record| record.hash == ticket.hash)
+        {
+            Some(Record {
+                finished: Some((status, listing)),
+                ..
+            }) if exists && listing == hash(describe_tree(&self.fs, &ticket.output)?) => {
                 return Ok(Earlier::Finished(Box::new(status)));
             }
             // A cluster goes on with a job whose driver has died.
-            Some(Record { submitted: Some((id, output)), .. }) => {
+            Some(Record {
+                submitted: Some((id, output)),
+                ..
+            }) => {
                 let jobs = Jobs::of(&self.fs)?;
                 let known = jobs.list()?.into_iter().find(|job| job.id == id);
                 let is_its_own = found.is_some_and(|found| found.id == output);
-                if known.is_some_and(|job| !job.is_finished() || (is_its_own && job.state == JobState::Succeeded)) {
+                if known.is_some_and(|job| {
+                    !job.is_finished() || (is_its_own && job.state == JobState::Succeeded)
+                }) {
                     return Ok(Earlier::Submitted(jobs.get(&id)?));
                 }
             }
@@ -236,18 +315,40 @@ impl Stages {
 
     pub fn record_start(&self, ticket: &Ticket, job: Option<(JobId, InodeId)>) -> Result<()> {
         let submitted = job.map(|(job, output)| (job.to_string(), output.0));
-        self.write_record(ticket, Record { hash: ticket.hash.clone(), submitted, finished: None })
+        self.write_record(
+            ticket,
+            Record {
+                hash: ticket.hash.clone(),
+                submitted,
+                finished: None,
+            },
+        )
     }
 
     pub fn record_end(&self, ticket: &Ticket, status: &JobStatus) -> Result<()> {
-        let finished = Some((status.clone(), hash(describe_tree(&self.fs, &ticket.output)?)));
-        self.write_record(ticket, Record { hash: ticket.hash.clone(), submitted: None, finished })
+        let finished = Some((
+            status.clone(),
+            hash(describe_tree(&self.fs, &ticket.output)?),
+        ));
+        self.write_record(
+            ticket,
+            Record {
+                hash: ticket.hash.clone(),
+                submitted: None,
+                finished,
+            },
+        )
     }
 
     fn write_record(&self, ticket: &Ticket, record: Record) -> Result<()> {
         // The record before it stays until this one is whole.
-        let (path, unfinished) = (self.record_path(&ticket.output), self.record_path(&ticket.output) + ".new");
-        let mut file = self.fs.create_with(&unfinished, &CreateOptions::default().overwrite(true))?;
+        let (path, unfinished) = (
+            self.record_path(&ticket.output),
+            self.record_path(&ticket.output) + ".new",
+        );
+        let mut file = self
+            .fs
+            .create_with(&unfinished, &CreateOptions::default().overwrite(true))?;
         file.write_all(&serde_json::to_vec(&record)?)?;
         file.close()?;
         Ok(self.fs.rename_over(&unfinished, &path)?)
@@ -255,7 +356,9 @@ impl Stages {
 
     pub fn remove_all(&mut self) {
         if self.is_root_ready {
-            sengi_base::parallel::map(self.used.iter().collect(), 8, |path| self.fs.remove_all(path));
+            sengi_base::parallel::map(self.used.iter().collect(), 8, |path| {
+                self.fs.remove_all(path)
+            });
         }
     }
 }

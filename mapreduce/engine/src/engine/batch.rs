@@ -25,9 +25,21 @@ pub struct Batch {
 impl Batch {
     /// Reserves address space, so that nothing is ever moved. Only what is used takes memory.
     pub fn with_capacity(bytes: usize) -> Self {
-        let (mut data, mut index) = (Vec::with_capacity(bytes), Vec::with_capacity(bytes / ENTRY_SIZE));
-        linux::prefer_huge_pages(data.spare_capacity_mut().get_mut(SMALL_SIZE..).unwrap_or_default());
-        linux::prefer_huge_pages(index.spare_capacity_mut().get_mut(SMALL_SIZE / ENTRY_SIZE..).unwrap_or_default());
+        let (mut data, mut index) = (
+            Vec::with_capacity(bytes),
+            Vec::with_capacity(bytes / ENTRY_SIZE),
+        );
+        linux::prefer_huge_pages(
+            data.spare_capacity_mut()
+                .get_mut(SMALL_SIZE..)
+                .unwrap_or_default(),
+        );
+        linux::prefer_huge_pages(
+            index
+                .spare_capacity_mut()
+                .get_mut(SMALL_SIZE / ENTRY_SIZE..)
+                .unwrap_or_default(),
+        );
         Self { data, index }
     }
 
@@ -45,7 +57,9 @@ impl Batch {
     #[inline]
     pub fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) {
         self.index.push(
-            u128::from(partition) << 112 | prefix(key) >> (128 - 8 * PREFIX_SIZE) << 32 | self.data.len() as u128,
+            u128::from(partition) << 112
+                | prefix(key) >> (128 - 8 * PREFIX_SIZE) << 32
+                | self.data.len() as u128,
         );
         push_record(&mut self.data, key, value);
     }
@@ -53,7 +67,11 @@ impl Batch {
     pub fn sort(&mut self) {
         self.index.sort_unstable();
         let key = |entry: &u128| record(&self.data, *entry).0;
-        for tied in self.index.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|tied| tied.len() > 1) {
+        for tied in self
+            .index
+            .chunk_by_mut(|a, b| a >> 32 == b >> 32)
+            .filter(|tied| tied.len() > 1)
+        {
             tied.sort_unstable_by(|a, b| key(a).cmp(key(b)).then(a.cmp(b)));
         }
     }
@@ -63,7 +81,9 @@ impl Batch {
         let mut start = 0;
         std::iter::from_fn(move || {
             let partition = self.index.get(start)? >> 112;
-            let end = self.index.partition_point(|entry| entry >> 112 <= partition);
+            let end = self
+                .index
+                .partition_point(|entry| entry >> 112 <= partition);
             Some((partition as u32, std::mem::replace(&mut start, end)..end))
         })
     }
@@ -80,7 +100,8 @@ impl Batch {
             self.warm(group.clone());
             for &entry in &self.index[group] {
                 let start = entry as u32 as usize;
-                let (_, value) = parse_record(&self.data, start).expect("the index points at records");
+                let (_, value) =
+                    parse_record(&self.data, start).expect("the index points at records");
                 writer.write_encoded(&self.data[start..value.end])?;
             }
         }
@@ -92,14 +113,15 @@ impl Batch {
     pub fn warm(&self, positions: Range<usize>) {
         let entries = &self.index[positions.start..positions.end.min(self.index.len())];
         let byte = |offset: usize| self.data.get(offset).copied().unwrap_or(0);
-        std::hint::black_box(
-            entries.iter().fold(0, |all, &it| all ^ byte(it as u32 as usize) ^ byte(it as u32 as usize + 64)),
-        );
+        std::hint::black_box(entries.iter().fold(0, |all, &it| {
+            all ^ byte(it as u32 as usize) ^ byte(it as u32 as usize + 64)
+        }));
     }
 }
 
 #[inline]
 fn record(data: &[u8], entry: u128) -> (&[u8], &[u8]) {
-    let (key, value) = parse_record(data, entry as u32 as usize).expect("the index points at records");
+    let (key, value) =
+        parse_record(data, entry as u32 as usize).expect("the index points at records");
     (&data[key], &data[value])
 }

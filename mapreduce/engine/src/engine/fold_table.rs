@@ -95,7 +95,11 @@ impl<V: Copy, F: Fn(V, V) -> V> FoldTable<V, F> {
             used: 0,
             long_keys: Vec::new(),
             pending: Vec::with_capacity(BATCH),
-            slot_limit: if fitting < FIRST_SLOTS { 0 } else { 1 << fitting.ilog2() },
+            slot_limit: if fitting < FIRST_SLOTS {
+                0
+            } else {
+                1 << fitting.ilog2()
+            },
             long_keys_limit: budget / 16,
             taken: 0,
             is_full: false,
@@ -104,7 +108,11 @@ impl<V: Copy, F: Fn(V, V) -> V> FoldTable<V, F> {
 
     #[inline]
     fn hash(&self, packed: Packed) -> u64 {
-        if packed[1] >= LONG_TAG { packed[0] } else { self.hasher.hash_one((packed[0], packed[1])) }
+        if packed[1] >= LONG_TAG {
+            packed[0]
+        } else {
+            self.hasher.hash_one((packed[0], packed[1]))
+        }
     }
 
     /// The slot that `is_match` accepts, or else the empty one where the search ends.
@@ -144,7 +152,10 @@ impl<V: Copy, F: Fn(V, V) -> V> FoldTable<V, F> {
             return;
         }
         let larger = vec![([0; 2], filler); (self.slots.len() * 2).max(FIRST_SLOTS)];
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.0[1] != 0) {
+        for slot in std::mem::replace(&mut self.slots, larger)
+            .into_iter()
+            .filter(|slot| slot.0[1] != 0)
+        {
             let index = self.probe(self.hash(slot.0), |_| false);
             self.slots[index] = slot;
         }
@@ -152,7 +163,9 @@ impl<V: Copy, F: Fn(V, V) -> V> FoldTable<V, F> {
 
     #[inline(never)]
     fn settle(&mut self) {
-        let Some(&(_, _, filler)) = self.pending.first() else { return };
+        let Some(&(_, _, filler)) = self.pending.first() else {
+            return;
+        };
         self.make_room(filler);
         for position in 0..self.pending.len() {
             let (packed, hash, value) = self.pending[position];
@@ -165,9 +178,17 @@ impl<V: Copy, F: Fn(V, V) -> V> FoldTable<V, F> {
     fn take_long(&mut self, key: &[u8], value: V) {
         self.make_room(value);
         let hash = self.hasher.hash_one(key);
-        let index = self
-            .probe(hash, |found| found[0] == hash && found[1] >= LONG_TAG && long_key(&self.long_keys, found) == key);
-        if self.store(index, [hash, LONG_TAG | (key.len() as u64) << 32 | self.long_keys.len() as u64], value) {
+        let index = self.probe(hash, |found| {
+            found[0] == hash && found[1] >= LONG_TAG && long_key(&self.long_keys, found) == key
+        });
+        if self.store(
+            index,
+            [
+                hash,
+                LONG_TAG | (key.len() as u64) << 32 | self.long_keys.len() as u64,
+            ],
+            value,
+        ) {
             self.long_keys.extend_from_slice(key);
             self.is_full |= self.long_keys.len() + KEY_LIMIT > self.long_keys_limit;
         }
@@ -177,7 +198,11 @@ impl<V: Copy, F: Fn(V, V) -> V> FoldTable<V, F> {
 impl<V: Copy, F: Fn(V, V) -> V> Front<V> for FoldTable<V, F> {
     /// Growing needs the old slots and the new ones at once.
     fn budget(&self) -> usize {
-        if self.slot_limit == 0 { 0 } else { self.slot_limit * size_of::<(Packed, V)>() * 3 / 2 + self.long_keys_limit }
+        if self.slot_limit == 0 {
+            0
+        } else {
+            self.slot_limit * size_of::<(Packed, V)>() * 3 / 2 + self.long_keys_limit
+        }
     }
 
     fn size(&self) -> usize {
@@ -196,7 +221,11 @@ impl<V: Copy, F: Fn(V, V) -> V> Front<V> for FoldTable<V, F> {
         }
         let packed = pack(key);
         let hash = self.hasher.hash_one((packed[0], packed[1]));
-        prefetch(self.slots.as_ptr().wrapping_add(hash as usize & self.slots.len().wrapping_sub(1)));
+        prefetch(
+            self.slots
+                .as_ptr()
+                .wrapping_add(hash as usize & self.slots.len().wrapping_sub(1)),
+        );
         self.pending.push((packed, hash, *value));
         if self.pending.len() == BATCH {
             self.settle();
@@ -223,7 +252,10 @@ impl<V: Copy, F: Fn(V, V) -> V> Front<V> for FoldTable<V, F> {
                 value,
             )?;
         }
-        let (taken, distinct) = (std::mem::take(&mut self.taken), std::mem::take(&mut self.used) as u64);
+        let (taken, distinct) = (
+            std::mem::take(&mut self.taken),
+            std::mem::take(&mut self.used) as u64,
+        );
         self.long_keys.clear();
         self.is_full = false;
         // With so few repeats, the table costs more than it saves.

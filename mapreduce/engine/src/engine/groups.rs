@@ -24,7 +24,13 @@ pub struct Group<'a> {
 impl<'a> Group<'a> {
     /// A group of one value.
     pub fn lone(value: &'a [u8], task: &'a Task) -> Self {
-        Self { key: &[], is_prefix: false, cursor: Cursor::Lone(value), task, error: None }
+        Self {
+            key: &[],
+            is_prefix: false,
+            cursor: Cursor::Lone(value),
+            task,
+            error: None,
+        }
     }
 
     #[inline]
@@ -49,8 +55,13 @@ impl<'a> Group<'a> {
                 }
             }
         }
-        let Cursor::After(merge) = &mut self.cursor else { return None };
-        merge.value().map_err(|error| self.error = Some(error.into())).ok()
+        let Cursor::After(merge) = &mut self.cursor else {
+            return None;
+        };
+        merge
+            .value()
+            .map_err(|error| self.error = Some(error.into()))
+            .ok()
     }
 
     pub fn fail(&mut self, error: Error) {
@@ -81,8 +92,16 @@ pub fn for_each_group<V: ?Sized>(
         }
         let prefix = group_length(&key).and_then(|length| key.get(..length));
         let (shared, is_prefix) = (prefix.unwrap_or(&key), prefix.is_some());
-        let mut values =
-            Values::new(Group { key: shared, is_prefix, cursor: Cursor::Before(merge), task, error: None }, task);
+        let mut values = Values::new(
+            Group {
+                key: shared,
+                is_prefix,
+                cursor: Cursor::Before(merge),
+                task,
+                error: None,
+            },
+            task,
+        );
         let outcome = each(&key, &mut values);
         // Values that could not be read explain whatever else went wrong.
         if let Some(error) = values.group.error.take() {

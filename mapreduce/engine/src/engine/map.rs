@@ -25,12 +25,17 @@ pub trait Records<I: Input> {
 
 impl<I: Input> Records<I> for Pack<I::Split> {
     fn read(self, task: &Task, mut each: impl FnMut(I::Record<'_>) -> Result<()>) -> Result<()> {
-        let (total, mut done) = (self.iter().map(|(length, _)| length + 1).sum::<u64>() as f32, 0);
+        let (total, mut done) = (
+            self.iter().map(|(length, _)| length + 1).sum::<u64>() as f32,
+            0,
+        );
         let mut splits = self.into_iter();
         loop {
             let next: Vec<_> = splits.by_ref().take(LOOKUP_BATCH).collect();
-            let files: Vec<String> =
-                next.iter().filter_map(|(_, split)| I::file_of(split).map(str::to_owned)).collect();
+            let files: Vec<String> = next
+                .iter()
+                .filter_map(|(_, split)| I::file_of(split).map(str::to_owned))
+                .collect();
             match task.fs().cluster() {
                 _ if next.is_empty() => return Ok(()),
                 Ok(cluster) if files.len() > 1 => cluster.locate_ahead(files)?,
@@ -58,7 +63,13 @@ pub fn run_map<J: Job>(
     job.start(task)?;
     if task.reduces() == 0 {
         let output = J::Output::open(task)?;
-        let mut direct = Direct { job: job.clone(), output, task, scratch: Vec::new(), records: 0 };
+        let mut direct = Direct {
+            job: job.clone(),
+            output,
+            task,
+            scratch: Vec::new(),
+            records: 0,
+        };
         feed(&mut job, split, task, &mut direct)?;
         task.count(counters::MAP_OUTPUT_RECORDS, direct.records);
         direct.job.finish_reduce(&mut direct.output)?;
@@ -69,18 +80,39 @@ pub fn run_map<J: Job>(
     let combiner = helper.combiner();
     let spills = Spills::new(task.clone(), combiner.for_runs(task), store);
     let sorter = Sorter::new(spills, task.setting(&SPILL_PERCENT));
-    let buffer = Buffer { job: &helper, sorter, reduces: task.reduces(), scratch: Vec::new() };
-    let mut collector =
-        Collector { front: combiner.front(budget), buffer, task, budget, scratch: Vec::new(), records: 0, bytes: 0 };
-    collector.buffer.sorter.set_budget(budget - collector.front.budget());
+    let buffer = Buffer {
+        job: &helper,
+        sorter,
+        reduces: task.reduces(),
+        scratch: Vec::new(),
+    };
+    let mut collector = Collector {
+        front: combiner.front(budget),
+        buffer,
+        task,
+        budget,
+        scratch: Vec::new(),
+        records: 0,
+        bytes: 0,
+    };
+    collector
+        .buffer
+        .sorter
+        .set_budget(budget - collector.front.budget());
     feed(&mut job, split, task, &mut collector)?;
     // The front grows no more.
-    collector.buffer.sorter.set_budget(budget.saturating_sub(collector.front.size()));
+    collector
+        .buffer
+        .sorter
+        .set_budget(budget.saturating_sub(collector.front.size()));
     collector.drain_front()?;
     task.count(counters::MAP_OUTPUT_RECORDS, collector.records);
     task.count(counters::MAP_OUTPUT_BYTES, collector.bytes);
     task.begin_step(1.0, 1.0, 1);
-    let Collector { buffer: Buffer { sorter, .. }, .. } = { collector };
+    let Collector {
+        buffer: Buffer { sorter, .. },
+        ..
+    } = { collector };
     let output = sorter.finish()?;
     task.recount_outputs().map(|()| Some(output))
 }
@@ -115,9 +147,11 @@ impl<J: Job> Buffer<'_, J> {
     fn push(&mut self, key: &J::Key, encoded_key: &[u8], value: &J::Value) -> Result<usize> {
         let partition = self.job.partition(key, self.reduces);
         if partition >= self.reduces {
-            return Err(
-                format!("the partitioner chose {partition}, and the reducers are 0 to {}", self.reduces - 1).into()
-            );
+            return Err(format!(
+                "the partitioner chose {partition}, and the reducers are 0 to {}",
+                self.reduces - 1
+            )
+            .into());
         }
         let value = value.encode(&mut self.scratch)?;
         self.sorter.push(partition, encoded_key, value)?;
@@ -142,11 +176,15 @@ impl<J: Job, F: Front<J::Value>> Collector<'_, J, F> {
         let mut drained = 0;
         let taken = self.front.drain(|key, value| {
             drained += 1;
-            self.buffer.push(&*J::Key::decode(key)?, key, value).map(drop)
+            self.buffer
+                .push(&*J::Key::decode(key)?, key, value)
+                .map(drop)
         })?;
         self.task.count(counters::COMBINE_INPUT_RECORDS, taken);
         self.task.count(counters::COMBINE_OUTPUT_RECORDS, drained);
-        self.buffer.sorter.set_budget(self.budget - self.front.budget());
+        self.buffer
+            .sorter
+            .set_budget(self.budget - self.front.budget());
         Ok(())
     }
 }
@@ -160,7 +198,11 @@ impl<J: Job, F: Front<J::Value>> Emit<J::Key, J::Value> for Collector<'_, J, F> 
         self.records += 1;
         if self.front.take(encoded, value) {
             self.bytes += (encoded.len() + size_of_val(value)) as u64;
-            return if self.front.is_full() { self.drain_front() } else { Ok(()) };
+            return if self.front.is_full() {
+                self.drain_front()
+            } else {
+                Ok(())
+            };
         }
         self.bytes += (encoded.len() + self.buffer.push(key, encoded, value)?) as u64;
         Ok(())
@@ -186,7 +228,10 @@ impl<J: Job> Emit<J::Key, J::Value> for Direct<'_, J> {
     #[inline]
     fn emit(&mut self, key: &J::Key, value: &J::Value) -> Result<()> {
         self.records += 1;
-        let mut values = Values::new(Group::lone(value.encode(&mut self.scratch)?, self.task), self.task);
+        let mut values = Values::new(
+            Group::lone(value.encode(&mut self.scratch)?, self.task),
+            self.task,
+        );
         self.job.reduce(key, &mut values, &mut self.output)?;
         values.group.finish()
     }

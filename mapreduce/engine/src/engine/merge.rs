@@ -98,7 +98,11 @@ pub struct Merge {
 
 impl Merge {
     pub fn of_runs(runs: Vec<Run>) -> Result<Self> {
-        Self::new(runs.into_iter().map(|run| Source::Run(RunReader::new(run))).collect())
+        Self::new(
+            runs.into_iter()
+                .map(|run| Source::Run(RunReader::new(run)))
+                .collect(),
+        )
     }
 
     pub fn of_batch(batch: Arc<Batch>, positions: Range<usize>) -> Result<Self> {
@@ -108,13 +112,25 @@ impl Merge {
     fn new(sources: Vec<Source>) -> Result<Self> {
         let count = sources.len();
         let (prefixes, tree) = (vec![EXHAUSTED; count.max(1)], vec![0; count.max(1)]);
-        let mut merge = Self { sources, prefixes, tree, large_value: Vec::new(), records: 0, bytes: 0 };
+        let mut merge = Self {
+            sources,
+            prefixes,
+            tree,
+            large_value: Vec::new(),
+            records: 0,
+            bytes: 0,
+        };
         (0..count).try_for_each(|source| merge.step(source))?;
         let mut winners: Vec<usize> = std::iter::repeat_n(0, count).chain(0..count).collect();
         for node in (1..count).rev() {
             let (left, right) = (winners[2 * node], winners[2 * node + 1]);
-            let is_left_first = merge.precedes((left, merge.prefixes[left]), (right, merge.prefixes[right]))?;
-            (winners[node], merge.tree[node]) = if is_left_first { (left, right) } else { (right, left) };
+            let is_left_first =
+                merge.precedes((left, merge.prefixes[left]), (right, merge.prefixes[right]))?;
+            (winners[node], merge.tree[node]) = if is_left_first {
+                (left, right)
+            } else {
+                (right, left)
+            };
         }
         merge.tree[0] = winners.get(1).copied().unwrap_or(0);
         Ok(merge)
@@ -123,7 +139,11 @@ impl Merge {
     #[inline]
     fn step(&mut self, index: usize) -> Result<()> {
         let source = &mut self.sources[index];
-        self.prefixes[index] = if source.advance()? { prefix(source.key_head().0) } else { EXHAUSTED };
+        self.prefixes[index] = if source.advance()? {
+            prefix(source.key_head().0)
+        } else {
+            EXHAUSTED
+        };
         Ok(())
     }
 
@@ -137,12 +157,15 @@ impl Merge {
     }
 
     fn precedes_by_rest(&self, a: usize, b: usize) -> Result<bool> {
-        let ((head, length), (other_head, other_length)) = (self.sources[a].key_head(), self.sources[b].key_head());
+        let ((head, length), (other_head, other_length)) =
+            (self.sources[a].key_head(), self.sources[b].key_head());
         let order = if head.len() == length && other_head.len() == other_length {
             head.cmp(other_head)
         } else {
             let read_other = |offset, part: &mut [u8]| self.sources[b].read_key(offset, part);
-            self.sources[a].compare_from_disk(other_length, read_other)?.then(length.cmp(&other_length))
+            self.sources[a]
+                .compare_from_disk(other_length, read_other)?
+                .then(length.cmp(&other_length))
         };
         Ok(order.then(a.cmp(&b)).is_lt())
     }
@@ -162,7 +185,8 @@ impl Merge {
             let rival = self.tree[node];
             let rivals = self.prefixes[rival];
             let has_lost = self.precedes((rival, rivals), (winner, lowest))?;
-            (winner, self.tree[node]) = select_unpredictable(has_lost, (rival, winner), (winner, rival));
+            (winner, self.tree[node]) =
+                select_unpredictable(has_lost, (rival, winner), (winner, rival));
             (node, lowest) = (node / 2, select_unpredictable(has_lost, rivals, lowest));
         }
         self.tree[0] = winner;
@@ -250,7 +274,9 @@ pub fn narrow(mut runs: Vec<Run>, scratch: &Path, task: &Task) -> Result<Vec<Run
         let (mut writer, mut merged) = (RunWriter::new(scratch_file(scratch)?, 0), Vec::new());
         runs.sort_by_key(|run| std::cmp::Reverse(run.length));
         while runs.len() > 1 && runs.len() + merged.len() > width {
-            let count = (runs.len() + merged.len() - width + 1).min(width).min(runs.len());
+            let count = (runs.len() + merged.len() - width + 1)
+                .min(width)
+                .min(runs.len());
             Merge::of_runs(runs.split_off(runs.len() - count))?.drain_into(&mut writer, task)?;
             merged.push(writer.end_run());
         }

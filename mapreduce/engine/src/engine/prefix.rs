@@ -11,16 +11,38 @@ pub const WHOLE_LIMIT: usize = 15;
 #[inline]
 pub fn pack(key: &[u8]) -> [u64; 2] {
     let head = &key[..key.len().min(WHOLE_LIMIT)];
-    let class =
-        |least: usize| select_unpredictable(head.len().wrapping_sub(least) < least.max(3), head, &[0; 8][..least]);
+    let class = |least: usize| {
+        select_unpredictable(
+            head.len().wrapping_sub(least) < least.max(3),
+            head,
+            &[0; 8][..least],
+        )
+    };
     let (long, medium, short) = (class(8), class(4), class(1));
-    let eight = |at: usize| long[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
-    let four =
-        |at: usize| u64::from(medium[at..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes))) << (8 * at);
+    let eight = |at: usize| {
+        long[at..]
+            .first_chunk()
+            .map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    };
+    let four = |at: usize| {
+        u64::from(
+            medium[at..]
+                .first_chunk()
+                .map_or(0, |bytes| u32::from_le_bytes(*bytes)),
+        ) << (8 * at)
+    };
     let one = |at: usize| u64::from(short[at]) << (8 * at);
-    let low = eight(0) | four(0) | four(medium.len() - 4) | one(0) | one(short.len() / 2) | one(short.len() - 1);
+    let low = eight(0)
+        | four(0)
+        | four(medium.len() - 4)
+        | one(0)
+        | one(short.len() / 2)
+        | one(short.len() - 1);
     let high = eight(long.len() - 8) >> 8 >> (8 * (WHOLE_LIMIT - long.len()));
-    [low, high | (key.len().min(WHOLE_LIMIT + 1) as u64 + 1) << 56]
+    [
+        low,
+        high | (key.len().min(WHOLE_LIMIT + 1) as u64 + 1) << 56,
+    ]
 }
 
 /// The same as a number in the keys' order.
@@ -43,11 +65,17 @@ mod tests {
     #[test]
     fn prefixes_are_in_the_order_of_their_keys() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut key =
-            || -> Vec<u8> { (0..random.usize(..20)).map(|_| [0, 0, 0, 0, 0, 0, 1, 255][random.usize(..8)]).collect() };
+        let mut key = || -> Vec<u8> {
+            (0..random.usize(..20))
+                .map(|_| [0, 0, 0, 0, 0, 0, 1, 255][random.usize(..8)])
+                .collect()
+        };
         for (a, b) in (0..200_000).map(|_| (key(), key())) {
             let is_open = prefix(&a) == prefix(&b) && !is_whole(prefix(&a));
-            assert!(is_open || prefix(&a).cmp(&prefix(&b)) == a.cmp(&b), "{a:?} {b:?}");
+            assert!(
+                is_open || prefix(&a).cmp(&prefix(&b)) == a.cmp(&b),
+                "{a:?} {b:?}"
+            );
             assert_eq!(is_whole(prefix(&a)), a.len() <= WHOLE_LIMIT);
         }
     }

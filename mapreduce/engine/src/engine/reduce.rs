@@ -15,7 +15,12 @@ pub trait Shuffle {
     fn maps(&self) -> u32;
 }
 
-pub fn run_reduce<J: Job>(mut job: J, task: &Task, shuffle: &mut dyn Shuffle, scratch: &Path) -> Result<()> {
+pub fn run_reduce<J: Job>(
+    mut job: J,
+    task: &Task,
+    shuffle: &mut dyn Shuffle,
+    scratch: &Path,
+) -> Result<()> {
     task.begin_step(0.0, 1.0 / 3.0, shuffle.maps().into());
     let fetched = shuffle.fetch(task, scratch)?;
     let (maps, runs) = (fetched.len() as u64, fetched.concat());

@@ -52,7 +52,10 @@ pub fn parse_record(bytes: &[u8], start: usize) -> Option<(Range<usize>, Range<u
         None
     };
     let (key_length, value_length) = (varint()?, varint()?);
-    Some((at..at + key_length, at + key_length..at + key_length + value_length))
+    Some((
+        at..at + key_length,
+        at + key_length..at + key_length + value_length,
+    ))
 }
 
 #[derive(Clone)]
@@ -88,7 +91,11 @@ impl Run {
             packer.write_all(&piece)?;
             task.keep_alive();
         }
-        (self.length, self.start, self.file) = (packer.finish()?.stream_position()? - start, start, file.clone());
+        (self.length, self.start, self.file) = (
+            packer.finish()?.stream_position()? - start,
+            start,
+            file.clone(),
+        );
         Ok(())
     }
 }
@@ -109,7 +116,15 @@ pub struct RunWriter {
 impl RunWriter {
     pub fn new(file: File, position: u64) -> Self {
         let (file, checksum) = (Arc::new(file), crc32fast::Hasher::new());
-        Self { file, buffer: Vec::new(), position, run_start: position, checksum, hashed: 0, records: 0 }
+        Self {
+            file,
+            buffer: Vec::new(),
+            position,
+            run_start: position,
+            checksum,
+            hashed: 0,
+            records: 0,
+        }
     }
 
     pub fn file(&self) -> &Arc<File> {
@@ -123,7 +138,11 @@ impl RunWriter {
             return self.write_large(key, value);
         }
         push_record(&mut self.buffer, key, value);
-        if self.buffer.len() >= WRITE_BUFFER { self.flush() } else { Ok(()) }
+        if self.buffer.len() >= WRITE_BUFFER {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes a record that starts with its lengths already.
@@ -141,7 +160,8 @@ impl RunWriter {
     fn write_large(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         push_varint(&mut self.buffer, key.len());
         push_varint(&mut self.buffer, value.len());
-        self.write_through(key).and_then(|()| self.write_through(value))
+        self.write_through(key)
+            .and_then(|()| self.write_through(value))
     }
 
     #[cold]
@@ -155,7 +175,9 @@ impl RunWriter {
     /// Runs can be read only after this.
     pub fn flush(&mut self) -> Result<()> {
         self.checksum.update(&self.buffer[self.hashed..]);
-        self.file.write_all_at(&self.buffer, self.position).context("the task's local disk")?;
+        self.file
+            .write_all_at(&self.buffer, self.position)
+            .context("the task's local disk")?;
         (self.position, self.hashed) = (self.position + self.buffer.len() as u64, 0);
         self.buffer.clear();
         Ok(())
@@ -214,7 +236,9 @@ impl RunReader {
     pub fn advance(&mut self) -> Result<bool> {
         self.large = None;
         match parse_record(&self.buffer, self.value.end) {
-            Some((key, value)) if value.end <= self.buffer.len() => (self.key, self.value) = (key, value),
+            Some((key, value)) if value.end <= self.buffer.len() => {
+                (self.key, self.value) = (key, value)
+            }
             _ => return self.advance_past_buffer(),
         }
         Ok(true)
@@ -237,8 +261,13 @@ impl RunReader {
             return Err(damaged());
         }
         let in_file = |range: &Range<usize>| start + range.start as u64..start + range.end as u64;
-        let key_head = self.buffer[key.start..key.end.min(LONGEST_LENGTHS + READ_BUFFER / 4)].to_vec();
-        self.large = Some(Box::new(LargeRecord { key: in_file(&key), value: in_file(&value), key_head }));
+        let key_head =
+            self.buffer[key.start..key.end.min(LONGEST_LENGTHS + READ_BUFFER / 4)].to_vec();
+        self.large = Some(Box::new(LargeRecord {
+            key: in_file(&key),
+            value: in_file(&value),
+            key_head,
+        }));
         // It is read through once, for the checksum.
         let mut to_skip = value.end;
         while to_skip > self.buffer.len() {
@@ -257,7 +286,9 @@ impl RunReader {
         self.buffer.copy_within(consumed.., 0);
         let fresh = (self.run.length - self.loaded).min((READ_BUFFER - kept) as u64);
         self.buffer.resize(kept + fresh as usize, 0);
-        self.run.file.read_exact_at(&mut self.buffer[kept..], self.run.start + self.loaded)?;
+        self.run
+            .file
+            .read_exact_at(&mut self.buffer[kept..], self.run.start + self.loaded)?;
         self.checksum.update(&self.buffer[kept..]);
         self.loaded += fresh;
         if self.loaded == self.run.length && self.checksum.clone().finalize() != self.run.checksum {
@@ -278,14 +309,19 @@ impl RunReader {
     pub fn read_key(&self, offset: usize, part: &mut [u8]) -> Result<()> {
         match &self.large {
             None => part.copy_from_slice(&self.buffer[self.key.start + offset..][..part.len()]),
-            Some(large) => self.run.file.read_exact_at(part, large.key.start + offset as u64)?,
+            Some(large) => self
+                .run
+                .file
+                .read_exact_at(part, large.key.start + offset as u64)?,
         }
         Ok(())
     }
 
     #[inline]
     pub fn value<'a>(&'a self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        let Some(large) = &self.large else { return Ok(&self.buffer[self.value.clone()]) };
+        let Some(large) = &self.large else {
+            return Ok(&self.buffer[self.value.clone()]);
+        };
         scratch.resize((large.value.end - large.value.start) as usize, 0);
         self.run.file.read_exact_at(scratch, large.value.start)?;
         Ok(scratch)
@@ -293,5 +329,8 @@ impl RunReader {
 }
 
 fn damaged() -> sengi_base::Error {
-    error!(Damaged, "sorted data on the task's local disk fails its checksum")
+    error!(
+        Damaged,
+        "sorted data on the task's local disk fails its checksum"
+    )
 }

@@ -27,7 +27,13 @@ pub struct Sorter {
 
 impl Sorter {
     pub fn new(spills: Spills, spill_share: f64) -> Self {
-        Self { batch: Batch::default(), budget: 0, spill_share, limit: 0, disk: Disk::Idle(Box::new(spills)) }
+        Self {
+            batch: Batch::default(),
+            budget: 0,
+            spill_share,
+            limit: 0,
+            disk: Disk::Idle(Box::new(spills)),
+        }
     }
 
     pub fn set_budget(&mut self, bytes: usize) {
@@ -45,7 +51,10 @@ impl Sorter {
 
     #[cold]
     fn push_past_limit(&mut self, partition: u32, key: &[u8], value: &[u8]) -> Result<()> {
-        let (cost, threshold) = (Batch::cost(key, value), (self.budget as f64 * self.spill_share) as usize);
+        let (cost, threshold) = (
+            Batch::cost(key, value),
+            (self.budget as f64 * self.spill_share) as usize,
+        );
         let mut spills = self.wait_for_disk()?;
         if cost > threshold {
             spills.spill_one(partition, key, value)?;
@@ -54,15 +63,26 @@ impl Sorter {
         }
         if self.batch.size() + cost > threshold {
             let full = std::mem::take(&mut self.batch);
-            let (size, spill) = (full.size(), move || spills.spill(full, false).map(|()| spills));
-            self.disk = Disk::Spilling(std::thread::Builder::new().name("spill".to_owned()).spawn(spill)?, size);
+            let (size, spill) = (full.size(), move || {
+                spills.spill(full, false).map(|()| spills)
+            });
+            self.disk = Disk::Spilling(
+                std::thread::Builder::new()
+                    .name("spill".to_owned())
+                    .spawn(spill)?,
+                size,
+            );
         } else {
             self.disk = Disk::Idle(spills);
         }
         if self.batch.size() == 0 {
             self.batch = Batch::with_capacity(threshold);
         }
-        let taken = if let Disk::Spilling(_, size) = self.disk { size } else { 0 };
+        let taken = if let Disk::Spilling(_, size) = self.disk {
+            size
+        } else {
+            0
+        };
         self.limit = threshold.min(self.budget - taken);
         self.push(partition, key, value)
     }
@@ -71,8 +91,13 @@ impl Sorter {
         self.limit = 0;
         match std::mem::replace(&mut self.disk, Disk::Failed) {
             Disk::Idle(spills) => Ok(spills),
-            Disk::Spilling(thread, _) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            Disk::Failed => Err(error!(Other, "the map went on after its output could not be written")),
+            Disk::Spilling(thread, _) => thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Disk::Failed => Err(error!(
+                Other,
+                "the map went on after its output could not be written"
+            )),
         }
     }
 

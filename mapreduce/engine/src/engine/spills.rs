@@ -33,8 +33,13 @@ pub struct RunCombiner {
 }
 
 impl RunCombiner {
-    pub fn new(combine: impl FnMut(&mut Merge, &mut RunWriter) -> crate::Result<()> + Send + 'static) -> Self {
-        Self { combine: Box::new(combine), merges: true }
+    pub fn new(
+        combine: impl FnMut(&mut Merge, &mut RunWriter) -> crate::Result<()> + Send + 'static,
+    ) -> Self {
+        Self {
+            combine: Box::new(combine),
+            merges: true,
+        }
     }
 }
 
@@ -52,16 +57,29 @@ pub trait MapStore: Send + Sync {
 /// Finds the runs that are not empty in one reducer's part of the map's output that starts at `base`.
 pub fn locate_partition(file: Arc<File>, base: u64, partition: u32) -> Result<Vec<Run>> {
     let mut entries = [0; PARTITION_SIZE];
-    file.read_exact_at(&mut entries, base + u64::from(partition) * PARTITION_SIZE as u64)?;
+    file.read_exact_at(
+        &mut entries,
+        base + u64::from(partition) * PARTITION_SIZE as u64,
+    )?;
     let file_length = file.metadata()?.len();
     let parse = |entry: &[u8]| {
         let (start, rest) = entry.split_first_chunk()?;
         let (length, checksum) = rest.split_first_chunk()?;
-        let (start, length) = (u64::from_le_bytes(*start).checked_add(base)?, u64::from_le_bytes(*length));
+        let (start, length) = (
+            u64::from_le_bytes(*start).checked_add(base)?,
+            u64::from_le_bytes(*length),
+        );
         let checksum = u32::from_le_bytes(*checksum.first_chunk()?);
         // Even an empty run starts after the index, so an entry of zeros is not taken for one.
-        let is_sound = start > base && start.checked_add(length)? <= file_length && (length > 0 || checksum == 0);
-        is_sound.then(|| Run { file: file.clone(), start, length, checksum })
+        let is_sound = start > base
+            && start.checked_add(length)? <= file_length
+            && (length > 0 || checksum == 0);
+        is_sound.then(|| Run {
+            file: file.clone(),
+            start,
+            length,
+            checksum,
+        })
     };
     let runs: Option<Vec<Run>> = entries.chunks(INDEX_ENTRY_SIZE).map(parse).collect();
     let runs = runs.ok_or_else(|| error!(Damaged, "the index of the map's output is damaged"))?;
@@ -77,7 +95,11 @@ struct Level {
 
 impl Level {
     fn new(writer: RunWriter) -> Self {
-        Self { writer, spills: 0, runs: Vec::new() }
+        Self {
+            writer,
+            spills: 0,
+            runs: Vec::new(),
+        }
     }
 }
 
@@ -91,7 +113,12 @@ pub struct Spills {
 
 impl Spills {
     pub fn new(task: Task, combiner: Option<RunCombiner>, store: Arc<dyn MapStore>) -> Self {
-        Self { task, combiner, store, levels: Vec::new() }
+        Self {
+            task,
+            combiner,
+            store,
+            levels: Vec::new(),
+        }
     }
 
     fn index_size(&self) -> usize {
@@ -99,11 +126,18 @@ impl Spills {
     }
 
     fn new_output(&self, size: Option<u64>) -> Result<Level> {
-        Ok(Level::new(RunWriter::new(self.store.create(size)?, self.index_size() as u64)))
+        Ok(Level::new(RunWriter::new(
+            self.store.create(size)?,
+            self.index_size() as u64,
+        )))
     }
 
     fn take_first_level(&mut self, size: Option<u64>) -> Result<Level> {
-        if self.levels.is_empty() { self.new_output(size) } else { Ok(self.levels.remove(0)) }
+        if self.levels.is_empty() {
+            self.new_output(size)
+        } else {
+            Ok(self.levels.remove(0))
+        }
     }
 
     pub fn spill(&mut self, mut batch: Batch, is_last: bool) -> Result<()> {
@@ -113,9 +147,15 @@ impl Spills {
         let batch = Arc::new(batch);
         for (partition, positions) in batch.partitions() {
             if self.combiner.is_some() {
-                self.write_run(partition, Merge::of_batch(batch.clone(), positions)?, &mut level, false)?;
+                self.write_run(
+                    partition,
+                    Merge::of_batch(batch.clone(), positions)?,
+                    &mut level,
+                    false,
+                )?;
             } else {
-                self.task.count(counters::SPILLED_RECORDS, positions.len() as u64);
+                self.task
+                    .count(counters::SPILLED_RECORDS, positions.len() as u64);
                 batch.write(positions, &mut level.writer)?;
                 level.runs.push((partition, level.writer.end_run()));
                 self.task.keep_alive();
@@ -139,16 +179,26 @@ impl Spills {
         level.writer.flush()
     }
 
-    fn write_run(&mut self, partition: u32, mut merge: Merge, level: &mut Level, is_merging: bool) -> Result<()> {
+    fn write_run(
+        &mut self,
+        partition: u32,
+        mut merge: Merge,
+        level: &mut Level,
+        is_merging: bool,
+    ) -> Result<()> {
         let written_before = level.writer.records;
-        let mut combiner = self.combiner.as_mut().filter(|combiner| combiner.merges || !is_merging);
+        let mut combiner = self
+            .combiner
+            .as_mut()
+            .filter(|combiner| combiner.merges || !is_merging);
         match &mut combiner {
             Some(combiner) => (combiner.combine)(&mut merge, &mut level.writer)?,
             None => merge.drain_into(&mut level.writer, &self.task)?,
         }
         let written = level.writer.records - written_before;
         if combiner.is_some() {
-            self.task.count(counters::COMBINE_INPUT_RECORDS, merge.records);
+            self.task
+                .count(counters::COMBINE_INPUT_RECORDS, merge.records);
             self.task.count(counters::COMBINE_OUTPUT_RECORDS, written);
         }
         self.task.count(counters::SPILLED_RECORDS, written);
@@ -160,12 +210,27 @@ impl Spills {
         let level = &mut self.levels[depth];
         level.writer.flush()?;
         level.spills += 1;
-        if level.spills < merge_width(&self.task) && (level.runs.len() < LISTED_RUNS_LIMIT || level.spills < 2) {
+        if level.spills < merge_width(&self.task)
+            && (level.runs.len() < LISTED_RUNS_LIMIT || level.spills < 2)
+        {
             return Ok(());
         }
-        let empty = || Ok::<_, sengi_base::Error>(Level::new(RunWriter::new(scratch_file(self.store.scratch())?, 0)));
-        let replacement = if depth == 0 { self.new_output(None)? } else { empty()? };
-        let mut next = if depth + 1 < self.levels.len() { self.levels.remove(depth + 1) } else { empty()? };
+        let empty = || {
+            Ok::<_, sengi_base::Error>(Level::new(RunWriter::new(
+                scratch_file(self.store.scratch())?,
+                0,
+            )))
+        };
+        let replacement = if depth == 0 {
+            self.new_output(None)?
+        } else {
+            empty()?
+        };
+        let mut next = if depth + 1 < self.levels.len() {
+            self.levels.remove(depth + 1)
+        } else {
+            empty()?
+        };
         let full = std::mem::replace(&mut self.levels[depth], replacement);
         self.merge_into(full.runs, &mut next)?;
         self.levels.insert(depth + 1, next);
@@ -175,20 +240,35 @@ impl Spills {
     fn merge_into(&mut self, mut runs: Vec<(u32, Run)>, level: &mut Level) -> Result<()> {
         runs.sort_by_key(|(partition, _)| *partition);
         for same in runs.chunk_by(|a, b| a.0 == b.0) {
-            let narrowed = narrow(same.iter().map(|(_, run)| run.clone()).collect(), self.store.scratch(), &self.task)?;
+            let narrowed = narrow(
+                same.iter().map(|(_, run)| run.clone()).collect(),
+                self.store.scratch(),
+                &self.task,
+            )?;
             self.write_run(same[0].0, Merge::of_runs(narrowed)?, level, true)?;
         }
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Arc<File>> {
-        let combines = self.combiner.as_ref().is_some_and(|combiner| combiner.merges);
+        let combines = self
+            .combiner
+            .as_ref()
+            .is_some_and(|combiner| combiner.merges);
         let unmerged_limit = if combines { 1 } else { RUNS_PER_PARTITION };
-        let mut output = if self.levels.len() <= 1 && self.levels.iter().all(|level| level.spills <= unmerged_limit) {
+        let mut output = if self.levels.len() <= 1
+            && self
+                .levels
+                .iter()
+                .all(|level| level.spills <= unmerged_limit)
+        {
             self.take_first_level(Some(0))?
         } else {
-            let runs: Vec<_> =
-                std::mem::take(&mut self.levels).into_iter().rev().flat_map(|level| level.runs).collect();
+            let runs: Vec<_> = std::mem::take(&mut self.levels)
+                .into_iter()
+                .rev()
+                .flat_map(|level| level.runs)
+                .collect();
             let mut output = self.new_output(Some(runs.iter().map(|(_, run)| run.length).sum()))?;
             self.merge_into(runs, &mut output)?;
             output
@@ -198,21 +278,37 @@ impl Spills {
         if self.store.compresses() {
             file = Arc::new(self.store.create(None)?);
             (&*file).seek(SeekFrom::Start(self.index_size() as u64))?;
-            output.runs.iter_mut().try_for_each(|(_, run)| run.compress_into(&file, &self.task))?;
+            output
+                .runs
+                .iter_mut()
+                .try_for_each(|(_, run)| run.compress_into(&file, &self.task))?;
         }
         let entry = |start: u64, length: u64, checksum: u32| {
-            [&start.to_le_bytes()[..], &length.to_le_bytes(), &checksum.to_le_bytes()].concat()
+            [
+                &start.to_le_bytes()[..],
+                &length.to_le_bytes(),
+                &checksum.to_le_bytes(),
+            ]
+            .concat()
         };
-        let mut index = entry(self.index_size() as u64, 0, 0).repeat(self.index_size() / INDEX_ENTRY_SIZE);
+        let mut index =
+            entry(self.index_size() as u64, 0, 0).repeat(self.index_size() / INDEX_ENTRY_SIZE);
         output.runs.sort_by_key(|(partition, _)| *partition);
-        for (place, (partition, run)) in
-            output.runs.chunk_by(|a, b| a.0 == b.0).flat_map(|same| same.iter().enumerate())
+        for (place, (partition, run)) in output
+            .runs
+            .chunk_by(|a, b| a.0 == b.0)
+            .flat_map(|same| same.iter().enumerate())
         {
-            index[*partition as usize * PARTITION_SIZE + place * INDEX_ENTRY_SIZE..][..INDEX_ENTRY_SIZE]
+            index[*partition as usize * PARTITION_SIZE + place * INDEX_ENTRY_SIZE..]
+                [..INDEX_ENTRY_SIZE]
                 .copy_from_slice(&entry(run.start, run.length, run.checksum));
         }
-        self.task.count(counters::MAP_OUTPUT_MATERIALIZED_BYTES, output.runs.iter().map(|(_, run)| run.length).sum());
-        file.write_all_at(&index, 0).context("the task's local disk")?;
+        self.task.count(
+            counters::MAP_OUTPUT_MATERIALIZED_BYTES,
+            output.runs.iter().map(|(_, run)| run.length).sum(),
+        );
+        file.write_all_at(&index, 0)
+            .context("the task's local disk")?;
         Ok(file)
     }
 }

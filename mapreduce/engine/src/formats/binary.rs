@@ -14,7 +14,10 @@ pub const SAMPLE_SIZE: usize = 64;
 ///
 /// Parquet and ORC start with plain letters, as a list of orchids does. So they also need a NUL near the start, or
 /// their own mark at the end. `read_tail` is called only in that case.
-fn recognise(head: &[u8], read_tail: impl FnOnce() -> Result<Vec<u8>>) -> Result<Option<&'static str>> {
+fn recognise(
+    head: &[u8],
+    read_tail: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Option<&'static str>> {
     let has_nul = head.iter().take(SAMPLE_SIZE).any(|&byte| byte == 0);
     match head {
         [b'S', b'E', b'Q', 1..=6, ..] => Ok(Some("a SequenceFile")),
@@ -46,7 +49,12 @@ fn read_tail(fs: &FileSystem, path: &str) -> Result<Vec<u8>> {
 }
 
 /// Fails if the file, whose unpacked content starts with `head`, is in a binary format and the job does not insist.
-pub fn refuse_binary_formats(fs: &FileSystem, path: &str, head: &[u8], settings: &Settings) -> Result<()> {
+pub fn refuse_binary_formats(
+    fs: &FileSystem,
+    path: &str,
+    head: &[u8],
+    settings: &Settings,
+) -> Result<()> {
     if settings.get(&BINARY_AS_TEXT) {
         return Ok(());
     }

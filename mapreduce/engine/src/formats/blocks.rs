@@ -14,7 +14,10 @@ pub enum BlockCodec {
 }
 
 fn damaged(cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("it is not in Hadoop's block format, or is damaged: {cause}"))
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("it is not in Hadoop's block format, or is damaged: {cause}"),
+    )
 }
 
 pub struct BlockReader<R> {
@@ -28,7 +31,14 @@ pub struct BlockReader<R> {
 
 impl<R: BufRead> BlockReader<R> {
     pub fn new(codec: BlockCodec, packed: R) -> Self {
-        Self { codec, packed, left_in_block: 0, chunk: Vec::new(), plain: Vec::new(), position: 0 }
+        Self {
+            codec,
+            packed,
+            left_in_block: 0,
+            chunk: Vec::new(),
+            plain: Vec::new(),
+            position: 0,
+        }
     }
 
     fn read_length(&mut self) -> io::Result<usize> {
@@ -44,12 +54,19 @@ impl<R: BufRead> BlockReader<R> {
         }
         self.chunk.resize(length, 0);
         self.packed.read_exact(&mut self.chunk)?;
-        self.plain.resize(self.left_in_block.min(CHUNK_LIMIT).min(length.saturating_mul(256)), 0);
+        self.plain.resize(
+            self.left_in_block
+                .min(CHUNK_LIMIT)
+                .min(length.saturating_mul(256)),
+            0,
+        );
         let unpacked = match self.codec {
-            BlockCodec::Snappy => {
-                snap::raw::Decoder::new().decompress(&self.chunk, &mut self.plain).map_err(damaged)?
+            BlockCodec::Snappy => snap::raw::Decoder::new()
+                .decompress(&self.chunk, &mut self.plain)
+                .map_err(damaged)?,
+            BlockCodec::Lz4 => {
+                lz4_flex::block::decompress_into(&self.chunk, &mut self.plain).map_err(damaged)?
             }
-            BlockCodec::Lz4 => lz4_flex::block::decompress_into(&self.chunk, &mut self.plain).map_err(damaged)?,
         };
         self.plain.truncate(unpacked);
         (self.left_in_block, self.position) = (self.left_in_block - unpacked, 0);
@@ -90,7 +107,11 @@ pub struct BlockWriter<W> {
 
 impl<W: Write> BlockWriter<W> {
     pub fn new(codec: BlockCodec, packed: W) -> Self {
-        Self { codec, packed, plain: Vec::new() }
+        Self {
+            codec,
+            packed,
+            plain: Vec::new(),
+        }
     }
 
     pub fn finish(mut self) -> io::Result<W> {
@@ -103,7 +124,8 @@ impl<W: Write> Write for BlockWriter<W> {
         if self.plain.len() == BLOCK_SIZE {
             self.flush()?;
         }
-        self.plain.write(&bytes[..bytes.len().min(BLOCK_SIZE - self.plain.len())])
+        self.plain
+            .write(&bytes[..bytes.len().min(BLOCK_SIZE - self.plain.len())])
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -114,8 +136,11 @@ impl<W: Write> Write for BlockWriter<W> {
             BlockCodec::Snappy => snap::raw::Encoder::new().compress_vec(&self.plain)?,
             BlockCodec::Lz4 => lz4_flex::block::compress(&self.plain),
         };
-        self.packed
-            .write_all([self.plain.len(), chunk.len()].map(|length| (length as u32).to_be_bytes()).as_flattened())?;
+        self.packed.write_all(
+            [self.plain.len(), chunk.len()]
+                .map(|length| (length as u32).to_be_bytes())
+                .as_flattened(),
+        )?;
         self.plain.clear();
         self.packed.write_all(&chunk)
     }

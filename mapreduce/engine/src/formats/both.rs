@@ -50,17 +50,33 @@ impl<A: Input, B: Input> Input for Both<A, B> {
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>> {
         if planner.paths.len() < 2 {
-            return Err(
-                error!(InvalidInput, "the job has more input formats than inputs; use `Request::and_inputs`").into()
-            );
+            return Err(error!(
+                InvalidInput,
+                "the job has more input formats than inputs; use `Request::and_inputs`"
+            )
+            .into());
         }
         let (first, later) = planner.paths.split_at(1);
-        let first = A::splits(&Planner { paths: first, ..*planner })?.into_iter().map(|it| it.map(Either::First));
-        let later = B::splits(&Planner { paths: later, ..*planner })?.into_iter().map(|it| it.map(Either::Second));
+        let first = A::splits(&Planner {
+            paths: first,
+            ..*planner
+        })?
+        .into_iter()
+        .map(|it| it.map(Either::First));
+        let later = B::splits(&Planner {
+            paths: later,
+            ..*planner
+        })?
+        .into_iter()
+        .map(|it| it.map(Either::Second));
         Ok(first.chain(later).collect())
     }
 
-    fn read(split: Self::Split, task: &Task, mut each: impl FnMut(Self::Record<'_>) -> Result<()>) -> Result<()> {
+    fn read(
+        split: Self::Split,
+        task: &Task,
+        mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
+    ) -> Result<()> {
         match split {
             Either::First(split) => A::read(split, task, |record| each(Either::First(record))),
             Either::Second(split) => B::read(split, task, |record| each(Either::Second(record))),

@@ -88,30 +88,52 @@ impl<P: Parse> Input for Cached<P> {
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>> {
         let mut hasher = DefaultHasher::new();
-        planner
-            .paths
-            .iter()
-            .flatten()
-            .try_for_each(|path| super::describe_tree(planner.fs, path).map(|it| it.hash(&mut hasher)))?;
-        let wrap = |inner| CachedSplit { inner, version: hasher.finish() };
-        Ok(P::Input::splits(planner)?.into_iter().map(|split| split.map(wrap)).collect())
+        planner.paths.iter().flatten().try_for_each(|path| {
+            super::describe_tree(planner.fs, path).map(|it| it.hash(&mut hasher))
+        })?;
+        let wrap = |inner| CachedSplit {
+            inner,
+            version: hasher.finish(),
+        };
+        Ok(P::Input::splits(planner)?
+            .into_iter()
+            .map(|split| split.map(wrap))
+            .collect())
     }
 
-    fn read(split: Self::Split, task: &Task, mut each: impl FnMut(&P::Item) -> Result<()>) -> Result<()> {
+    fn read(
+        split: Self::Split,
+        task: &Task,
+        mut each: impl FnMut(&P::Item) -> Result<()>,
+    ) -> Result<()> {
         let Some(loop_id) = task.spec().loop_id else {
             return P::Input::read(split.inner, task, |record| each(&P::parse(record)?));
         };
         let key = (TypeId::of::<P>(), crate::value::serialise(&split)?);
-        let found = KEPT.lock().iter().find(|it| it.loop_id == loop_id && it.key == key).map(|it| it.items.clone());
-        if let Some(items) = found.as_ref().and_then(|items| items.downcast_ref::<Vec<P::Item>>()) {
+        let found = KEPT
+            .lock()
+            .iter()
+            .find(|it| it.loop_id == loop_id && it.key == key)
+            .map(|it| it.items.clone());
+        if let Some(items) = found
+            .as_ref()
+            .and_then(|items| items.downcast_ref::<Vec<P::Item>>())
+        {
             task.count(counters::CACHED_SPLITS, 1);
-            task.begin_input(&format!("the parsed items of {:?}", split.inner), 0, items.len() as u64);
+            task.begin_input(
+                &format!("the parsed items of {:?}", split.inner),
+                0,
+                items.len() as u64,
+            );
             return items.iter().zip(0..).try_for_each(|(item, position)| {
                 task.reach(position);
                 each(item)
             });
         }
-        let room = |kept: &[Kept]| task.setting(&LOOP_CACHE).saturating_sub(kept.iter().map(|it| it.bytes).sum());
+        let room = |kept: &[Kept]| {
+            task.setting(&LOOP_CACHE)
+                .saturating_sub(kept.iter().map(|it| it.bytes).sum())
+        };
         let (mut items, mut bytes, room_at_start) = (Some(Vec::new()), 0, room(&KEPT.lock()));
         P::Input::read(split.inner, task, |record| {
             let item = P::parse(record)?;
@@ -125,7 +147,12 @@ impl<P: Parse> Input for Cached<P> {
         })?;
         let mut kept = KEPT.lock();
         if let Some(items) = items.filter(|_| bytes <= room(&kept)) {
-            kept.push(Kept { loop_id, key, bytes, items: Arc::new(items) });
+            kept.push(Kept {
+                loop_id,
+                key,
+                bytes,
+                items: Arc::new(items),
+            });
         }
         Ok(())
     }

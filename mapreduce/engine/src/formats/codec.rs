@@ -53,7 +53,10 @@ encoders!(
 
 impl Codec {
     pub fn of_file(path: &str) -> Option<Self> {
-        KNOWN.iter().find(|(_, suffix, _)| path.ends_with(suffix)).map(|known| known.0)
+        KNOWN
+            .iter()
+            .find(|(_, suffix, _)| path.ends_with(suffix))
+            .map(|known| known.0)
     }
 
     /// Takes a class, with or without its package, or a short name such as `gzip`.
@@ -62,16 +65,27 @@ impl Codec {
         let names = |(_, suffix, class): &&(Self, &'static str, &'static str)| {
             [*class, class.trim_end_matches("Codec"), &suffix[1..]]
         };
-        let found = KNOWN.iter().find(|known| names(known).iter().any(|it| it.eq_ignore_ascii_case(short)));
+        let found = KNOWN
+            .iter()
+            .find(|known| names(known).iter().any(|it| it.eq_ignore_ascii_case(short)));
         let classes = || KNOWN.map(|known| known.2).join(", ");
-        let found = found.map(|known| known.0).or((short == "zstd").then_some(Self::Zstd));
+        let found = found
+            .map(|known| known.0)
+            .or((short == "zstd").then_some(Self::Zstd));
         found.ok_or_else(|| {
-            error!(Unsupported, "the codec {name} is not provided; those of {CLASS_PACKAGE} are {}", classes())
+            error!(
+                Unsupported,
+                "the codec {name} is not provided; those of {CLASS_PACKAGE} are {}",
+                classes()
+            )
         })
     }
 
     pub fn suffix(self) -> &'static str {
-        KNOWN.iter().find(|known| known.0 == self).map_or("", |known| known.1)
+        KNOWN
+            .iter()
+            .find(|known| known.0 == self)
+            .map_or("", |known| known.1)
     }
 
     /// Fails if a file with this start is one that only Java's classes can read.
@@ -86,7 +100,10 @@ impl Codec {
     }
 
     /// Reads every member. Input that ends inside one is an error.
-    pub fn decode<'a>(self, mut packed: impl BufRead + Send + 'a) -> Result<Box<dyn BufRead + Send + 'a>> {
+    pub fn decode<'a>(
+        self,
+        mut packed: impl BufRead + Send + 'a,
+    ) -> Result<Box<dyn BufRead + Send + 'a>> {
         fn buffered<'a>(reader: impl io::Read + Send + 'a) -> Box<dyn BufRead + Send + 'a> {
             Box::new(BufReader::with_capacity(BUFFER_SIZE, Unpacking(reader)))
         }
@@ -105,7 +122,10 @@ impl Codec {
         Ok(match self {
             Self::Deflate => Box::new(flate2::write::ZlibEncoder::new(file, Default::default())),
             Self::Gzip => Box::new(flate2::write::GzEncoder::new(file, Default::default())),
-            Self::Bzip2 => Box::new(bzip2::write::BzEncoder::new(file, bzip2::Compression::best())),
+            Self::Bzip2 => Box::new(bzip2::write::BzEncoder::new(
+                file,
+                bzip2::Compression::best(),
+            )),
             Self::Zstd => Box::new(zstd::Encoder::new(file, 0)?),
             Self::Snappy => Box::new(BlockWriter::new(BlockCodec::Snappy, file)),
             Self::Lz4 => Box::new(BlockWriter::new(BlockCodec::Lz4, file)),
@@ -118,10 +138,16 @@ struct Unpacking<R>(R);
 
 impl<R: io::Read> io::Read for Unpacking<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|cause| match cause.downcast::<sengi_base::Error>() {
-            Ok(own) => own.into(),
-            Err(cause) => error!(Damaged, "the compressed data is truncated or damaged: {cause}").into(),
-        })
+        self.0
+            .read(buffer)
+            .map_err(|cause| match cause.downcast::<sengi_base::Error>() {
+                Ok(own) => own.into(),
+                Err(cause) => error!(
+                    Damaged,
+                    "the compressed data is truncated or damaged: {cause}"
+                )
+                .into(),
+            })
     }
 }
 
@@ -135,7 +161,10 @@ impl<R: BufRead> io::Read for ZlibMembers<R> {
             if count > 0 || buffer.is_empty() || member.get_mut().fill_buf()?.is_empty() {
                 return Ok(count);
             }
-            self.0 = self.0.take().map(|ended| flate2::bufread::ZlibDecoder::new(ended.into_inner()));
+            self.0 = self
+                .0
+                .take()
+                .map(|ended| flate2::bufread::ZlibDecoder::new(ended.into_inner()));
         }
         Ok(0)
     }
@@ -155,7 +184,10 @@ mod tests {
 
     fn unpack(codec: Codec, packed: &[u8]) -> io::Result<Vec<u8>> {
         let mut content = Vec::new();
-        codec.decode(packed)?.read_to_end(&mut content).map(|_| content)
+        codec
+            .decode(packed)?
+            .read_to_end(&mut content)
+            .map(|_| content)
     }
 
     #[test]
@@ -163,10 +195,21 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let content: Vec<u8> = (0..600_000).map(|_| random.u8(b'a'..b'e')).collect();
         for (codec, _, _) in KNOWN {
-            let packed = [pack(codec, &content), pack(codec, b""), pack(codec, b"more")].concat();
-            assert!(unpack(codec, &packed).unwrap() == [&content[..], b"more"].concat(), "{codec:?}");
+            let packed = [
+                pack(codec, &content),
+                pack(codec, b""),
+                pack(codec, b"more"),
+            ]
+            .concat();
+            assert!(
+                unpack(codec, &packed).unwrap() == [&content[..], b"more"].concat(),
+                "{codec:?}"
+            );
             for cut in [3, 1000, packed.len() - 1] {
-                assert!(unpack(codec, &packed[..cut]).is_err(), "{codec:?} cut at {cut}");
+                assert!(
+                    unpack(codec, &packed[..cut]).is_err(),
+                    "{codec:?} cut at {cut}"
+                );
             }
         }
     }

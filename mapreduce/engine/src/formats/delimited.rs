@@ -44,12 +44,22 @@ pub fn read_delimited(
         searched = searched.max(held.len().saturating_sub(overlap));
         record = if is_skipping { searched } else { record };
         let fresh = reader.fill_buf()?;
-        if (if fresh.is_empty() { held.len() } else { searched } - record) as u64 > limit {
+        if (if fresh.is_empty() {
+            held.len()
+        } else {
+            searched
+        } - record) as u64
+            > limit
+        {
             return Err(too_long(base + record as u64, limit));
         }
         if fresh.is_empty() {
             let last = line_at(base + record as u64, &held[record..]);
-            return if is_skipping || last.bytes.is_empty() { Ok(()) } else { each(last) };
+            return if is_skipping || last.bytes.is_empty() {
+                Ok(())
+            } else {
+                each(last)
+            };
         }
         let done = record.saturating_sub(overlap);
         held.drain(..done);
@@ -70,7 +80,9 @@ mod tests {
         for seed in 0..400 {
             let mut random = fastrand::Rng::with_seed(seed);
             let delimiter = ["|", "||", "|a|", "a|", "|||"][random.usize(..5)];
-            let content: String = (0..random.usize(..40)).map(|_| ['|', '|', 'a', 'b'][random.usize(..4)]).collect();
+            let content: String = (0..random.usize(..40))
+                .map(|_| ['|', '|', 'a', 'b'][random.usize(..4)])
+                .collect();
             let mut expected: Vec<&str> = content.split(delimiter).collect();
             expected.pop_if(|last| last.is_empty());
             for size in 1..=content.len() as u64 + 1 {
@@ -79,9 +91,19 @@ mod tests {
                     let rest = &content.as_bytes()[start as usize..];
                     let mut reader = std::io::BufReader::with_capacity(random.usize(1..9), rest);
                     let keep = |line: Line| line.text().map(|text| found.push(text.to_owned()));
-                    read_delimited(&mut reader, (start, start + length), delimiter.as_bytes(), 99, keep).unwrap();
+                    read_delimited(
+                        &mut reader,
+                        (start, start + length),
+                        delimiter.as_bytes(),
+                        99,
+                        keep,
+                    )
+                    .unwrap();
                 }
-                assert_eq!(found, expected, "{content} at {delimiter} in splits of {size}");
+                assert_eq!(
+                    found, expected,
+                    "{content} at {delimiter} in splits of {size}"
+                );
             }
         }
     }

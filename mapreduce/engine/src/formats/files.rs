@@ -33,12 +33,22 @@ impl fmt::Debug for FileSplit {
 impl FileSplit {
     /// All of a file.
     pub fn whole(file: &FileStatus) -> Self {
-        Self { path: file.path.clone(), start: 0, length: file.length, whole_length: Some(file.length) }
+        Self {
+            path: file.path.clone(),
+            start: 0,
+            length: file.length,
+            whole_length: Some(file.length),
+        }
     }
 
     /// A range of a file that is not compressed.
     pub fn part(file: &FileStatus, start: u64, length: u64) -> Self {
-        Self { path: file.path.clone(), start, length, whole_length: None }
+        Self {
+            path: file.path.clone(),
+            start,
+            length,
+            whole_length: None,
+        }
     }
 
     pub(super) fn is_whole(&self) -> bool {
@@ -56,7 +66,11 @@ impl FileSplit {
     pub(super) fn open_on(&self, fs: &FileSystem) -> Result<Reader> {
         let mut reader = fs.open(&self.path)?;
         if reader.length() < self.start + self.length {
-            return Err(format!("{} has become shorter since the job was submitted", self.path).into());
+            return Err(format!(
+                "{} has become shorter since the job was submitted",
+                self.path
+            )
+            .into());
         }
         reader.seek(SeekFrom::Start(self.start))?;
         reader.expect_end(self.start + self.length);
@@ -69,10 +83,17 @@ impl FileSplit {
         if !self.is_whole() {
             return Ok(Box::new(reader));
         }
-        self.unpack(Watched { reader: reader.take(self.length), consumed: 0, task: task.clone() })
+        self.unpack(Watched {
+            reader: reader.take(self.length),
+            consumed: 0,
+            task: task.clone(),
+        })
     }
 
-    pub(crate) fn unpack(&self, stored: impl BufRead + Send + 'static) -> Result<Box<dyn BufRead + Send>> {
+    pub(crate) fn unpack(
+        &self,
+        stored: impl BufRead + Send + 'static,
+    ) -> Result<Box<dyn BufRead + Send>> {
         match Codec::of_file(&self.path) {
             Some(codec) => Ok(codec.decode(stored)?),
             None => Ok(Box::new(stored)),
@@ -81,7 +102,10 @@ impl FileSplit {
 
     /// The split, asking to run where its first byte is stored.
     pub(super) fn placed(self, file: &FileStatus) -> Split<Self> {
-        let block = file.blocks[..file.blocks.partition_point(|block| block.offset <= self.start)].last();
+        let block = file.blocks[..file
+            .blocks
+            .partition_point(|block| block.offset <= self.start)]
+            .last();
         let length = self.length;
         Split::new(self, length).near(block.map_or(&[], |block| &block.replicas))
     }

@@ -22,7 +22,11 @@ impl<const N: usize> Input for FixedLengthInput<N> {
         split_fixed(planner, N)
     }
 
-    fn read(split: FileSplit, task: &Task, mut each: impl FnMut(&[u8; N]) -> Result<()>) -> Result<()> {
+    fn read(
+        split: FileSplit,
+        task: &Task,
+        mut each: impl FnMut(&[u8; N]) -> Result<()>,
+    ) -> Result<()> {
         read_fixed(&split, task, N, |_, record| each(record.try_into()?))
     }
 }
@@ -30,12 +34,22 @@ impl<const N: usize> Input for FixedLengthInput<N> {
 /// A split has the records that start in it.
 pub fn split_fixed(planner: &Planner, size: usize) -> Result<Vec<Split<FileSplit>>> {
     let (files, size) = (planner.files()?, size as u64);
-    if let Some(file) = files.iter().find(|it| !it.length.is_multiple_of(size) && Codec::of_file(&it.path).is_none()) {
-        return Err(error!(InvalidInput, "{}: {} bytes are not whole records of {size}", file.path, file.length).into());
+    if let Some(file) = files
+        .iter()
+        .find(|it| !it.length.is_multiple_of(size) && Codec::of_file(&it.path).is_none())
+    {
+        return Err(error!(
+            InvalidInput,
+            "{}: {} bytes are not whole records of {size}", file.path, file.length
+        )
+        .into());
     }
     let mut splits = planner.split_files(&files)?;
     for Split { raw, .. } in splits.iter_mut().filter(|split| !split.raw.is_whole()) {
-        let (start, end) = (raw.start.next_multiple_of(size), (raw.start + raw.length).next_multiple_of(size));
+        let (start, end) = (
+            raw.start.next_multiple_of(size),
+            (raw.start + raw.length).next_multiple_of(size),
+        );
         (raw.start, raw.length) = (start, end - start);
     }
     Ok(splits)
@@ -49,7 +63,11 @@ pub fn read_fixed(
     size: usize,
     mut each: impl FnMut(u64, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut reader = split.open_unpacked(task)?.take(if split.is_whole() { u64::MAX } else { split.length });
+    let mut reader = split.open_unpacked(task)?.take(if split.is_whole() {
+        u64::MAX
+    } else {
+        split.length
+    });
     let (mut offset, mut straddling) = (split.start, Vec::new());
     loop {
         let buffered = reader.fill_buf()?;
@@ -57,10 +75,16 @@ pub fn read_fixed(
         let from_buffer = records.len();
         if records.is_empty() {
             straddling.clear();
-            match reader.by_ref().take(size as u64).read_to_end(&mut straddling)? {
+            match reader
+                .by_ref()
+                .take(size as u64)
+                .read_to_end(&mut straddling)?
+            {
                 0 => return Ok(()),
                 count if count < size => {
-                    return Err(format!("{} ends inside a record of {size} bytes", split.path).into());
+                    return Err(
+                        format!("{} ends inside a record of {size} bytes", split.path).into(),
+                    );
                 }
                 _ => records = &straddling,
             }

@@ -50,11 +50,22 @@ impl<'a> From<&'a str> for Line<'a> {
 /// A record without the byte order mark that a file's first may have.
 #[inline]
 pub fn line_at(offset: u64, bytes: &[u8]) -> Line<'_> {
-    Line { offset, bytes: if offset == 0 { bytes.strip_prefix(BOM).unwrap_or(bytes) } else { bytes } }
+    Line {
+        offset,
+        bytes: if offset == 0 {
+            bytes.strip_prefix(BOM).unwrap_or(bytes)
+        } else {
+            bytes
+        },
+    }
 }
 
 pub fn too_long(offset: u64, limit: u64) -> crate::Error {
-    format!("the line at offset {offset} is longer than {} ({limit})", LINE_LIMIT.name).into()
+    format!(
+        "the line at offset {offset} is longer than {} ({limit})",
+        LINE_LIMIT.name
+    )
+    .into()
 }
 
 /// Reads the lines that start after `start` and at or before `end`, and the first line if `start` is 0.
@@ -74,11 +85,16 @@ pub fn read_lines(
         let buffer = reader.fill_buf()?;
         if buffer.is_empty() {
             let line = line_at(line_start, &carried);
-            return if line.bytes.is_empty() { Ok(()) } else { each(line) };
+            return if line.bytes.is_empty() {
+                Ok(())
+            } else {
+                each(line)
+            };
         }
         let mut from = 0;
         for found in memchr::memchr2_iter(b'\n', b'\r', buffer) {
-            let is_rest_of_crlf = after_cr && found == from && carried.is_empty() && buffer[found] == b'\n';
+            let is_rest_of_crlf =
+                after_cr && found == from && carried.is_empty() && buffer[found] == b'\n';
             if !is_rest_of_crlf && !std::mem::take(&mut is_skipping) {
                 let mut bytes = &buffer[from..found];
                 if (carried.len() + bytes.len()) as u64 > limit {
@@ -137,12 +153,19 @@ mod tests {
 
     fn byte_by_byte(content: &[u8]) -> Lines {
         let (mut lines, mut line, mut start) = (Vec::new(), Vec::new(), 0);
-        let mut at = if content.starts_with(BOM) { BOM.len() } else { 0 };
+        let mut at = if content.starts_with(BOM) {
+            BOM.len()
+        } else {
+            0
+        };
         while at < content.len() {
             at += 1;
             if matches!(content[at - 1], b'\n' | b'\r') {
                 at += usize::from(content[at - 1..].starts_with(b"\r\n"));
-                lines.push((std::mem::replace(&mut start, at as u64), std::mem::take(&mut line)));
+                lines.push((
+                    std::mem::replace(&mut start, at as u64),
+                    std::mem::take(&mut line),
+                ));
             } else {
                 line.push(content[at - 1]);
             }
@@ -153,13 +176,28 @@ mod tests {
 
     #[test]
     fn any_split_size_yields_each_line_exactly_once() {
-        let parts: [&[u8]; 8] = [b"a", b"word", b"\n", b"\r", b"\r\n", b"\xff", BOM, b"a much longer stretch of text"];
+        let parts: [&[u8]; 8] = [
+            b"a",
+            b"word",
+            b"\n",
+            b"\r",
+            b"\r\n",
+            b"\xff",
+            BOM,
+            b"a much longer stretch of text",
+        ];
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let content: Vec<u8> = (0..random.usize(..25)).flat_map(|_| parts[random.usize(..8)].to_vec()).collect();
+            let content: Vec<u8> = (0..random.usize(..25))
+                .flat_map(|_| parts[random.usize(..8)].to_vec())
+                .collect();
             for split_size in 1..=content.len() as u64 + 1 {
                 let found = through_splits(&content, split_size, random.usize(1..40));
-                assert_eq!(found, byte_by_byte(&content), "seed {seed}, split size {split_size}");
+                assert_eq!(
+                    found,
+                    byte_by_byte(&content),
+                    "seed {seed}, split size {split_size}"
+                );
             }
         }
     }
@@ -167,6 +205,11 @@ mod tests {
     #[test]
     fn a_line_over_the_limit_is_an_error_and_is_not_skipped() {
         let error = read_lines(&mut &b"ok\ntoo long\n"[..], 0, 99, 5, |_| Ok(())).unwrap_err();
-        assert!(error.to_string().starts_with("the line at offset 3 is longer than mapreduce.input"), "{error}");
+        assert!(
+            error
+                .to_string()
+                .starts_with("the line at offset 3 is longer than mapreduce.input"),
+            "{error}"
+        );
     }
 }

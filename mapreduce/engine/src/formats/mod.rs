@@ -72,7 +72,11 @@ pub trait Input: 'static {
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>>;
 
     /// Calls `each` with every record of a split. [`Task::begin_input`] and [`Task::reach`] show how far it is.
-    fn read(split: Self::Split, task: &Task, each: impl FnMut(Self::Record<'_>) -> Result<()>) -> Result<()>;
+    fn read(
+        split: Self::Split,
+        task: &Task,
+        each: impl FnMut(Self::Record<'_>) -> Result<()>,
+    ) -> Result<()>;
 
     /// The file that a split reads, if it is one. A map of many small files then looks them up together.
     fn file_of(_split: &Self::Split) -> Option<&str> {
@@ -117,16 +121,30 @@ pub struct Split<S> {
 impl<S> Split<S> {
     /// A split of about `length` bytes that may run anywhere. Longer splits start first.
     pub fn new(raw: S, length: u64) -> Self {
-        Self { raw, length, places: Vec::new() }
+        Self {
+            raw,
+            length,
+            places: Vec::new(),
+        }
     }
 
     /// Asks for the map to run where these replicas are.
     pub fn near(self, replicas: &[Replica]) -> Self {
-        Self { places: replicas.iter().map(|it| (it.node.clone(), it.rack.clone())).collect(), ..self }
+        Self {
+            places: replicas
+                .iter()
+                .map(|it| (it.node.clone(), it.rack.clone()))
+                .collect(),
+            ..self
+        }
     }
 
     /// The same share of the input, described to its map in another way.
     pub fn map<T>(self, convert: impl FnOnce(S) -> T) -> Split<T> {
-        Split { raw: convert(self.raw), length: self.length, places: self.places }
+        Split {
+            raw: convert(self.raw),
+            length: self.length,
+            places: self.places,
+        }
     }
 }

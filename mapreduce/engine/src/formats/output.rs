@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use sengi_base::settings::{COMPRESS_OUTPUT, Configure, LAZY_OUTPUT, OUTPUT_CODEC, OUTPUT_SEPARATOR};
+use sengi_base::settings::{
+    COMPRESS_OUTPUT, Configure, LAZY_OUTPUT, OUTPUT_CODEC, OUTPUT_SEPARATOR,
+};
 use sengi_dfs::{Settings, Writer};
 
 use super::codec::Encoder;
@@ -14,7 +16,10 @@ use sengi_spec::counters;
 const BUFFER_SIZE: usize = 64 << 10;
 
 pub fn output_codec(settings: &Settings) -> Result<Option<Codec>> {
-    Ok(settings.get(&COMPRESS_OUTPUT).then(|| Codec::named(settings.verbatim(&OUTPUT_CODEC))).transpose()?)
+    Ok(settings
+        .get(&COMPRESS_OUTPUT)
+        .then(|| Codec::named(settings.verbatim(&OUTPUT_CODEC)))
+        .transpose()?)
 }
 
 /// A file that counts the bytes which reach it.
@@ -22,7 +27,9 @@ struct Counted(Writer, [Counter; 2]);
 
 impl Write for Counted {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|&count| self.1.iter().for_each(|counter| counter.add(count as i64)))
+        self.0
+            .write(bytes)
+            .inspect(|&count| self.1.iter().for_each(|counter| counter.add(count as i64)))
     }
 
     /// Nobody reads the file before it is closed.
@@ -49,14 +56,27 @@ pub struct RawOutput {
 impl RawOutput {
     /// The file is made when something is written to it.
     pub(crate) fn lazy(task: &Task, name: String) -> Self {
-        Self { name, file: None, task: task.clone(), buffer: Vec::new(), records: 0 }
+        Self {
+            name,
+            file: None,
+            task: task.clone(),
+            buffer: Vec::new(),
+            records: 0,
+        }
     }
 
     fn create(&self) -> Result<Box<dyn Encoder<Counted>>> {
         let codec = output_codec(self.task.settings())?;
-        let file = self.task.create_output(&format!("{}{}", self.name, codec.map_or("", Codec::suffix)))?;
+        let file = self.task.create_output(&format!(
+            "{}{}",
+            self.name,
+            codec.map_or("", Codec::suffix)
+        ))?;
         let counters = [counters::BYTES_WRITTEN, counters::FILE_SYSTEM_BYTES_WRITTEN];
-        let file = Counted(file, counters.map(|(group, name)| self.task.counter(group, name)));
+        let file = Counted(
+            file,
+            counters.map(|(group, name)| self.task.counter(group, name)),
+        );
         match codec {
             Some(codec) => Ok(codec.encode(file)?),
             None => Ok(Box::new(file)),
@@ -92,7 +112,12 @@ impl RawOutput {
 impl Output for RawOutput {
     fn open(task: &Task) -> Result<Self> {
         let lazy = Self::lazy(task, task.part_name());
-        Ok(Self { file: (!task.setting(&LAZY_OUTPUT)).then(|| lazy.create()).transpose()?, ..lazy })
+        Ok(Self {
+            file: (!task.setting(&LAZY_OUTPUT))
+                .then(|| lazy.create())
+                .transpose()?,
+            ..lazy
+        })
     }
 
     fn close(mut self) -> Result<()> {
@@ -100,9 +125,11 @@ impl Output for RawOutput {
             self.pass_on(&[])?;
         }
         if !self.task.is_map() {
-            self.task.count(counters::REDUCE_OUTPUT_RECORDS, self.records);
+            self.task
+                .count(counters::REDUCE_OUTPUT_RECORDS, self.records);
         }
-        self.file.map_or(Ok(()), |file| Ok(file.finish()?.0.close()?))
+        self.file
+            .map_or(Ok(()), |file| Ok(file.finish()?.0.close()?))
     }
 }
 
@@ -152,22 +179,41 @@ pub struct TextOutput {
 impl TextOutput {
     pub(crate) fn over(raw: RawOutput) -> Self {
         let separator = raw.task.settings().verbatim(&OUTPUT_SEPARATOR).into();
-        Self { raw, separator, scratch: Default::default(), named: BTreeMap::new() }
+        Self {
+            raw,
+            separator,
+            scratch: Default::default(),
+            named: BTreeMap::new(),
+        }
     }
 
     /// A further file of this task, such as `rejects-r-00003` for the name `rejects`. It is made on first use.
     pub fn named(&mut self, name: &str) -> &mut Self {
         let task = &self.raw.task;
-        let open = || Self::over(RawOutput::lazy(task, task.part_name().replacen("part", name, 1)));
+        let open = || {
+            Self::over(RawOutput::lazy(
+                task,
+                task.part_name().replacen("part", name, 1),
+            ))
+        };
         self.named.entry(name.to_owned()).or_insert_with(open)
     }
 
     /// Writes a line of a key and a value.
     #[inline]
-    pub fn write(&mut self, key: &(impl Text + ?Sized), value: &(impl Text + ?Sized)) -> Result<()> {
+    pub fn write(
+        &mut self,
+        key: &(impl Text + ?Sized),
+        value: &(impl Text + ?Sized),
+    ) -> Result<()> {
         self.scratch.iter_mut().for_each(Vec::clear);
         let [for_key, for_value] = &mut self.scratch;
-        self.raw.write(&[key.as_text(for_key), &self.separator, value.as_text(for_value), b"\n"])
+        self.raw.write(&[
+            key.as_text(for_key),
+            &self.separator,
+            value.as_text(for_value),
+            b"\n",
+        ])
     }
 
     /// Writes a line as it is.

@@ -27,7 +27,10 @@ fn absorb<S>(pack: &mut Split<Pack<S>>, other: Split<Pack<S>>) {
 
 /// Adds to the last pack, or starts another if that would pass the limit.
 fn add<S>(packs: &mut Vec<Split<Pack<S>>>, part: Split<Pack<S>>, limit: u64) {
-    match packs.last_mut().filter(|last| last.length + part.length <= limit) {
+    match packs
+        .last_mut()
+        .filter(|last| last.length + part.length <= limit)
+    {
         Some(last) => absorb(last, part),
         None => packs.push(part),
     }
@@ -36,8 +39,14 @@ fn add<S>(packs: &mut Vec<Split<Pack<S>>>, part: Split<Pack<S>>, limit: u64) {
 pub fn pack<S>(splits: Vec<Split<S>>, limit: u64) -> Vec<Split<Pack<S>>> {
     let mut by_node = BTreeMap::<_, (u64, Vec<_>)>::new();
     for mut split in splits {
-        let load = |place: &(String, String)| by_node.get(&Some(place.clone())).map_or(0, |(bytes, _)| *bytes);
-        let place = std::mem::take(&mut split.places).into_iter().min_by_key(load);
+        let load = |place: &(String, String)| {
+            by_node
+                .get(&Some(place.clone()))
+                .map_or(0, |(bytes, _)| *bytes)
+        };
+        let place = std::mem::take(&mut split.places)
+            .into_iter()
+            .min_by_key(load);
         split.places.extend(place.clone());
         let (bytes, packs) = by_node.entry(place).or_default();
         *bytes += split.length + 1;
@@ -46,11 +55,17 @@ pub fn pack<S>(splits: Vec<Split<S>>, limit: u64) -> Vec<Split<Pack<S>>> {
     let (mut all, mut by_rack) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (place, (_, mut packs)) in by_node {
         if let Some(rest) = packs.pop_if(|last| last.length < limit / LEAST_SHARE) {
-            add(by_rack.entry(place.map(|(_, rack)| rack)).or_default(), rest, limit);
+            add(
+                by_rack.entry(place.map(|(_, rack)| rack)).or_default(),
+                rest,
+                limit,
+            );
         }
         all.extend(packs);
     }
-    all.into_iter().chain(by_rack.into_values().flatten()).collect()
+    all.into_iter()
+        .chain(by_rack.into_values().flatten())
+        .collect()
 }
 
 #[cfg(test)]
@@ -61,11 +76,26 @@ mod tests {
     fn full_packs_come_from_one_node_and_the_rest_from_one_rack() {
         let node_of = |file: u32| file % 4;
         let place = |node: u32| (format!("node-{node}"), format!("rack-{}", node / 2));
-        let splits = (0..404).map(|file| Split { raw: file, length: 10, places: vec![place(node_of(file))] });
+        let splits = (0..404).map(|file| Split {
+            raw: file,
+            length: 10,
+            places: vec![place(node_of(file))],
+        });
         let packs = pack(splits.collect(), 1000);
-        let shapes: Vec<_> = packs.iter().map(|pack| (pack.length, pack.places.clone())).collect();
+        let shapes: Vec<_> = packs
+            .iter()
+            .map(|pack| (pack.length, pack.places.clone()))
+            .collect();
         let full = (0..4).map(|node| (1000, vec![place(node)]));
-        assert_eq!(shapes, full.chain([0, 2].map(|it| (20, vec![place(it), place(it + 1)]))).collect::<Vec<_>>());
-        assert!(packs.iter().all(|pack| pack.raw.iter().all(|(_, file)| pack.places.contains(&place(node_of(*file))))));
+        assert_eq!(
+            shapes,
+            full.chain([0, 2].map(|it| (20, vec![place(it), place(it + 1)])))
+                .collect::<Vec<_>>()
+        );
+        assert!(packs.iter().all(|pack| {
+            pack.raw
+                .iter()
+                .all(|(_, file)| pack.places.contains(&place(node_of(*file))))
+        }));
     }
 }

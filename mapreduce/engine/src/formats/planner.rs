@@ -1,6 +1,8 @@
 //! Finding a job's input files, and cutting them into splits by Hadoop's rules.
 
-use sengi_base::settings::{BLOCK_SIZE, Configure, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN};
+use sengi_base::settings::{
+    BLOCK_SIZE, Configure, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN,
+};
 use sengi_base::{error, parallel};
 use sengi_dfs::Internals;
 use sengi_dfs::{FileStatus, FileSystem, Settings};
@@ -40,7 +42,8 @@ impl Planner<'_> {
     pub fn files(&self) -> Result<Vec<FileStatus>> {
         let mut named = Vec::new();
         for pattern in self.paths.iter().flatten() {
-            let (hidden, visible): (Vec<_>, Vec<_>) = self.fs.glob(pattern)?.into_iter().partition(is_hidden);
+            let (hidden, visible): (Vec<_>, Vec<_>) =
+                self.fs.glob(pattern)?.into_iter().partition(is_hidden);
             if visible.is_empty() {
                 let path = self.fs.resolve(pattern)?;
                 return Err(match (hidden.is_empty(), pattern.contains(['*', '?', '[', '{'])) {
@@ -56,7 +59,9 @@ impl Planner<'_> {
         }
         let mut files = Vec::new();
         while !named.is_empty() {
-            let listings = parallel::map(std::mem::take(&mut named), 8, |it| self.fs.list_with_blocks(&it.path));
+            let listings = parallel::map(std::mem::take(&mut named), 8, |it| {
+                self.fs.list_with_blocks(&it.path)
+            });
             for listing in listings {
                 for mut entry in listing?.into_iter().filter(|entry| !is_hidden(entry)) {
                     if !entry.is_directory {
@@ -68,9 +73,11 @@ impl Planner<'_> {
                         named.push(entry);
                     } else {
                         let (path, setting) = (entry.path, RECURSIVE_INPUT.name);
-                        return Err(
-                            error!(IsADirectory, "Not a file: {path}; to read it too, set {setting}=true").into()
-                        );
+                        return Err(error!(
+                            IsADirectory,
+                            "Not a file: {path}; to read it too, set {setting}=true"
+                        )
+                        .into());
                     }
                 }
             }
@@ -92,12 +99,19 @@ impl Planner<'_> {
     ) -> Result<Vec<Split<FileSplit>>> {
         let most = match self.settings.get(&NEW_API) {
             true => self.settings.get(&SPLIT_MAX).unwrap_or(u64::MAX),
-            false => files.iter().map(|file| file.length).sum::<u64>() / u64::from(self.settings.get(&MAPS).max(1)),
+            false => {
+                files.iter().map(|file| file.length).sum::<u64>()
+                    / u64::from(self.settings.get(&MAPS).max(1))
+            }
         };
         // Local files have no blocks, and fewer maps combine more.
-        let threads_share =
-            files.iter().map(|file| file.length).sum::<u64>() / crate::local::threads(self.settings) as u64;
-        let local_block = if self.fs.cluster().is_ok() { 0 } else { threads_share.min(self.settings.get(&BLOCK_SIZE)) };
+        let threads_share = files.iter().map(|file| file.length).sum::<u64>()
+            / crate::local::threads(self.settings) as u64;
+        let local_block = if self.fs.cluster().is_ok() {
+            0
+        } else {
+            threads_share.min(self.settings.get(&BLOCK_SIZE))
+        };
         let least = self.settings.get(&SPLIT_MIN).max(1);
         let size_for = |file: &FileStatus| match Codec::of_file(&file.path) {
             Some(_) => u64::MAX,
@@ -114,8 +128,9 @@ impl Planner<'_> {
         }
         let is_long = |file: &FileStatus| cut(file.length, size_for(file)).nth(1).is_some();
         let threads = files.iter().filter(|file| is_long(file)).take(8).count();
-        let are_cut =
-            parallel::map(files.iter().collect(), threads, |it| Ok::<_, Error>(is_long(it) && can_split(it)?));
+        let are_cut = parallel::map(files.iter().collect(), threads, |it| {
+            Ok::<_, Error>(is_long(it) && can_split(it)?)
+        });
         let mut splits = Vec::new();
         for (file, is_cut) in files.iter().zip(are_cut) {
             if !is_cut? {
@@ -131,21 +146,40 @@ impl Planner<'_> {
 
 /// The start and length of each split of a file. An empty file has one.
 pub fn cut(file_length: u64, size: u64) -> impl Iterator<Item = (u64, u64)> {
-    let length_at =
-        move |start: u64| if (file_length - start) as f64 / size as f64 > SLOP { size } else { file_length - start };
-    let starts =
-        std::iter::successors(Some(0), move |&start| Some(start + length_at(start)).filter(|&it| it < file_length));
+    let length_at = move |start: u64| {
+        if (file_length - start) as f64 / size as f64 > SLOP {
+            size
+        } else {
+            file_length - start
+        }
+    };
+    let starts = std::iter::successors(Some(0), move |&start| {
+        Some(start + length_at(start)).filter(|&it| it < file_length)
+    });
     starts.map(move |start| (start, length_at(start)))
 }
 
 /// Every file that a pattern names or that lies below those, with all that changes when its content does.
 pub fn describe_tree(fs: &FileSystem, pattern: &str) -> Result<String> {
     let (mut pending, mut description) = (fs.glob(pattern)?, String::new());
-    while let Some(FileStatus { path, is_directory, id, length, modified_ms, is_open, .. }) = pending.pop() {
+    while let Some(FileStatus {
+        path,
+        is_directory,
+        id,
+        length,
+        modified_ms,
+        is_open,
+        ..
+    }) = pending.pop()
+    {
         if is_directory {
             pending.extend(fs.list(&path)?);
         } else {
-            let length = if is_open { fs.open(&path)?.length() } else { length };
+            let length = if is_open {
+                fs.open(&path)?.length()
+            } else {
+                length
+            };
             description += &format!("{path:?} {id} {length} {modified_ms}\n");
         }
     }
@@ -160,6 +194,9 @@ mod tests {
     fn a_short_tail_joins_the_split_before_it() {
         assert_eq!(cut(0, 100).collect::<Vec<_>>(), [(0, 0)]);
         assert_eq!(cut(210, 100).collect::<Vec<_>>(), [(0, 100), (100, 110)]);
-        assert_eq!(cut(211, 100).collect::<Vec<_>>(), [(0, 100), (100, 100), (200, 11)]);
+        assert_eq!(
+            cut(211, 100).collect::<Vec<_>>(),
+            [(0, 100), (100, 100), (200, 11)]
+        );
     }
 }

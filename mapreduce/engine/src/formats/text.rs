@@ -5,7 +5,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use sengi_base::settings::{Configure, KEY_VALUE_SEPARATOR, LINE_LIMIT, LINES_PER_MAP, RECORD_DELIMITER};
+use sengi_base::settings::{
+    Configure, KEY_VALUE_SEPARATOR, LINE_LIMIT, LINES_PER_MAP, RECORD_DELIMITER,
+};
 use sengi_base::{Context, error};
 use sengi_dfs::{FileStatus, FileSystem, Settings};
 use serde::{Deserialize, Serialize};
@@ -25,7 +27,8 @@ fn can_split(planner: &Planner, file: &FileStatus) -> Result<bool> {
     reader.expect_end(SAMPLE_SIZE as u64);
     let head = reader.fill_buf()?;
     refuse_binary_formats(planner.fs, &file.path, head, planner.settings)?;
-    Ok(encoding_rs::Encoding::for_bom(head).is_none_or(|(encoding, _)| encoding == encoding_rs::UTF_8))
+    Ok(encoding_rs::Encoding::for_bom(head)
+        .is_none_or(|(encoding, _)| encoding == encoding_rs::UTF_8))
 }
 
 fn read_text(
@@ -38,12 +41,23 @@ fn read_text(
     let (mut end, limit) = (split.start + split.length, settings.get(&LINE_LIMIT));
     if split.is_whole() {
         refuse_binary_formats(fs, &split.path, reader.fill_buf()?, settings)?;
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(reader);
-        (reader, end) = (Box::new(BufReader::with_capacity(DECODING_BUFFER, decoded)), u64::MAX);
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(reader);
+        (reader, end) = (
+            Box::new(BufReader::with_capacity(DECODING_BUFFER, decoded)),
+            u64::MAX,
+        );
     }
     match settings.verbatim(&RECORD_DELIMITER) {
         "" => read_lines(&mut reader, split.start, end, limit, each),
-        delimiter => read_delimited(&mut reader, (split.start, end), delimiter.as_bytes(), limit, each),
+        delimiter => read_delimited(
+            &mut reader,
+            (split.start, end),
+            delimiter.as_bytes(),
+            limit,
+            each,
+        ),
     }
 }
 
@@ -67,11 +81,21 @@ impl Input for TextInput {
     }
 
     #[inline]
-    fn read(split: FileSplit, task: &Task, mut each: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
-        read_text(task.fs(), &split, split.open_unpacked(task)?, task.settings(), |line| {
-            task.reach(line.offset);
-            each(line)
-        })
+    fn read(
+        split: FileSplit,
+        task: &Task,
+        mut each: impl FnMut(Line<'_>) -> Result<()>,
+    ) -> Result<()> {
+        read_text(
+            task.fs(),
+            &split,
+            split.open_unpacked(task)?,
+            task.settings(),
+            |line| {
+                task.reach(line.offset);
+                each(line)
+            },
+        )
     }
 }
 
@@ -91,14 +115,16 @@ impl Input for KeyValueInput {
         TextInput::splits(planner)
     }
 
-    fn read(split: FileSplit, task: &Task, mut each: impl FnMut(Self::Record<'_>) -> Result<()>) -> Result<()> {
+    fn read(
+        split: FileSplit,
+        task: &Task,
+        mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
+    ) -> Result<()> {
         let separator = memchr::memmem::Finder::new(task.settings().verbatim(&KEY_VALUE_SEPARATOR));
         TextInput::read(split, task, |Line { bytes, .. }| {
-            each(
-                separator
-                    .find(bytes)
-                    .map_or((bytes, &[]), |at| (&bytes[..at], &bytes[at + separator.needle().len()..])),
-            )
+            each(separator.find(bytes).map_or((bytes, &[]), |at| {
+                (&bytes[..at], &bytes[at + separator.needle().len()..])
+            }))
         })
     }
 }
@@ -113,7 +139,13 @@ pub struct LineRange {
 
 impl fmt::Debug for LineRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: the lines at offsets {} to {}", self.file.path, self.offsets.start(), self.offsets.end())
+        write!(
+            f,
+            "{}: the lines at offsets {} to {}",
+            self.file.path,
+            self.offsets.start(),
+            self.offsets.end()
+        )
     }
 }
 
@@ -121,7 +153,11 @@ impl fmt::Debug for LineRange {
 /// a list of things to do, since the files are read through when the job is submitted.
 pub struct NLineInput;
 
-fn line_ranges(planner: &Planner, file: &FileStatus, room: usize) -> Result<Vec<RangeInclusive<u64>>> {
+fn line_ranges(
+    planner: &Planner,
+    file: &FileStatus,
+    room: usize,
+) -> Result<Vec<RangeInclusive<u64>>> {
     let (whole, per_map) = (FileSplit::whole(file), planner.settings.get(&LINES_PER_MAP));
     let (mut ranges, mut lines) = (Vec::<RangeInclusive<u64>>::new(), 0u64);
     let reader = whole.unpack(whole.open_on(planner.fs)?.take(file.length))?;
@@ -130,7 +166,11 @@ fn line_ranges(planner: &Planner, file: &FileStatus, room: usize) -> Result<Vec<
         ranges.push(open.map_or(line.offset, |range| *range.start())..=line.offset);
         lines += 1;
         if ranges.len() > room {
-            return Err(error!(InvalidInput, "it makes over {MAP_LIMIT} maps; raise {}", LINES_PER_MAP.name).into());
+            return Err(error!(
+                InvalidInput,
+                "it makes over {MAP_LIMIT} maps; raise {}", LINES_PER_MAP.name
+            )
+            .into());
         }
         Ok(())
     })?;
@@ -142,14 +182,28 @@ impl Input for NLineInput {
     type Record<'a> = Line<'a>;
 
     fn splits(planner: &Planner) -> Result<Vec<Split<LineRange>>> {
-        let (mut splits, has_delimiter) = (Vec::new(), !planner.settings.verbatim(&RECORD_DELIMITER).is_empty());
+        let (mut splits, has_delimiter) = (
+            Vec::new(),
+            !planner.settings.verbatim(&RECORD_DELIMITER).is_empty(),
+        );
         for file in planner.files()? {
-            let can_seek = !has_delimiter && Codec::of_file(&file.path).is_none() && can_split(planner, &file)?;
-            for offsets in line_ranges(planner, &file, MAP_LIMIT - splits.len()).context(&file.path)? {
+            let can_seek = !has_delimiter
+                && Codec::of_file(&file.path).is_none()
+                && can_split(planner, &file)?;
+            for offsets in
+                line_ranges(planner, &file, MAP_LIMIT - splits.len()).context(&file.path)?
+            {
                 // A split skips the line that it starts in, so it starts on the end of the one before.
-                let (start, length) = (offsets.start().saturating_sub(1), offsets.end() - offsets.start() + 1);
+                let (start, length) = (
+                    offsets.start().saturating_sub(1),
+                    offsets.end() - offsets.start() + 1,
+                );
                 let part = FileSplit::part(&file, start, length);
-                let file = if can_seek { part } else { FileSplit::whole(&file) };
+                let file = if can_seek {
+                    part
+                } else {
+                    FileSplit::whole(&file)
+                };
                 // Equal lengths keep the maps in the order of the lines.
                 splits.push(Split::new(LineRange { file, offsets }, 1));
             }
@@ -157,7 +211,17 @@ impl Input for NLineInput {
         Ok(splits)
     }
 
-    fn read(split: LineRange, task: &Task, mut each: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
-        TextInput::read(split.file, task, |line| if split.offsets.contains(&line.offset) { each(line) } else { Ok(()) })
+    fn read(
+        split: LineRange,
+        task: &Task,
+        mut each: impl FnMut(Line<'_>) -> Result<()>,
+    ) -> Result<()> {
+        TextInput::read(split.file, task, |line| {
+            if split.offsets.contains(&line.offset) {
+                each(line)
+            } else {
+                Ok(())
+            }
+        })
     }
 }

@@ -20,13 +20,30 @@ impl Input for WholeFileInput {
     }
 
     fn splits(planner: &Planner) -> Result<Vec<Split<FileSplit>>> {
-        Ok(planner.files()?.iter().map(|file| FileSplit::whole(file).placed(file)).collect())
+        Ok(planner
+            .files()?
+            .iter()
+            .map(|file| FileSplit::whole(file).placed(file))
+            .collect())
     }
 
-    fn read(split: FileSplit, task: &Task, mut each: impl FnMut(Self::Record<'_>) -> Result<()>) -> Result<()> {
+    fn read(
+        split: FileSplit,
+        task: &Task,
+        mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
+    ) -> Result<()> {
         let (mut bytes, limit) = (Vec::new(), task.setting(&LINE_LIMIT));
-        if split.open_unpacked(task)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
-            return Err(format!("{} is longer than {} ({limit})", split.path, LINE_LIMIT.name).into());
+        if split
+            .open_unpacked(task)?
+            .take(limit.saturating_add(1))
+            .read_to_end(&mut bytes)? as u64
+            > limit
+        {
+            return Err(format!(
+                "{} is longer than {} ({limit})",
+                split.path, LINE_LIMIT.name
+            )
+            .into());
         }
         each((&split.path, &bytes))
     }

@@ -23,7 +23,12 @@ pub struct Words<'a> {
 
 impl<'a> Words<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        Self { text, scanned: 0, edges: 0, was_in_word: false }
+        Self {
+            text,
+            scanned: 0,
+            edges: 0,
+            was_in_word: false,
+        }
     }
 
     #[inline(never)]
@@ -33,7 +38,12 @@ impl<'a> Words<'a> {
             padded[..rest.len()].copy_from_slice(rest);
             &padded
         });
-        let letters = window.as_chunks().0.iter().rev().fold(0, |all, part| all << 16 | letters(part));
+        let letters = window
+            .as_chunks()
+            .0
+            .iter()
+            .rev()
+            .fold(0, |all, part| all << 16 | letters(part));
         self.edges = letters ^ (letters << 1 | u64::from(self.was_in_word));
         (self.scanned, self.was_in_word) = (self.scanned + WINDOW, letters >> 63 == 1);
     }
@@ -65,9 +75,18 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for length in (0..300).cycle().take(6000) {
             let rarity = random.usize(9..200);
-            let text: Vec<u8> =
-                (0..length).map(|_| *b" \t\n\x0b\x0c\r\0\xa0".get(random.usize(..rarity)).unwrap_or(&b'a')).collect();
-            assert!(super::Words::new(&text).eq(text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())));
+            let text: Vec<u8> = (0..length)
+                .map(|_| {
+                    *b" \t\n\x0b\x0c\r\0\xa0"
+                        .get(random.usize(..rarity))
+                        .unwrap_or(&b'a')
+                })
+                .collect();
+            assert!(
+                super::Words::new(&text).eq(text
+                    .split(u8::is_ascii_whitespace)
+                    .filter(|word| !word.is_empty()))
+            );
         }
     }
 }

@@ -29,9 +29,10 @@ use sengi_spec::TEMPORARY;
 type Map<'a> = dyn Fn(&Task, Arc<dyn MapStore>) -> Result<Option<Arc<File>>> + Sync + 'a;
 
 pub fn threads(settings: &Settings) -> usize {
-    settings
-        .get(&LOCAL_THREADS)
-        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |it| it as usize)
+    settings.get(&LOCAL_THREADS).map_or_else(
+        || std::thread::available_parallelism().map_or(1, usize::from),
+        |it| it as usize,
+    )
 }
 
 pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
@@ -39,7 +40,9 @@ pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
     let handle = job_handle(job.clone(), job.id);
     std::thread::Builder::new().spawn(move || {
         let stage = || (plan.loader)(&plan.spec.parameters);
-        run(&job, &plan, &fs, &|task, store| stage()?.run_map(plan.raw_split(task.index() as usize), task, store));
+        run(&job, &plan, &fs, &|task, store| {
+            stage()?.run_map(plan.raw_split(task.index() as usize), task, store)
+        });
     })?;
     Ok(handle)
 }
@@ -48,12 +51,24 @@ pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
 fn run(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) {
     let output = &plan.spec.output;
     let unfinished = unfinished_name(output);
-    let outcome =
-        tempfile::Builder::new().prefix("sengi-local-").tempdir().context("the temporary folder").and_then(|folder| {
-            let runner = Runner { job, plan, fs, folder: folder.path(), output: &unfinished };
+    let outcome = tempfile::Builder::new()
+        .prefix("sengi-local-")
+        .tempdir()
+        .context("the temporary folder")
+        .and_then(|folder| {
+            let runner = Runner {
+                job,
+                plan,
+                fs,
+                folder: folder.path(),
+                output: &unfinished,
+            };
             guarding(fs, &folder.path().to_string_lossy(), || {
                 guarding(fs, &unfinished, || {
-                    runner.run(map).map_err(Into::into).and_then(|()| fs.rename(&unfinished, output))
+                    runner
+                        .run(map)
+                        .map_err(Into::into)
+                        .and_then(|()| fs.rename(&unfinished, output))
                 })
             })
         });
@@ -70,19 +85,33 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn run(&self, map: &Map) -> Result<()> {
-        let (spec, settings) = (&self.job.spec, Settings::from_checked(self.job.spec.settings.clone()));
+        let (spec, settings) = (
+            &self.job.spec,
+            Settings::from_checked(self.job.spec.settings.clone()),
+        );
         self.fs.create_dir_all(&join(self.output, TEMPORARY))?;
         self.copy_side_files(&settings)?;
-        let outputs = Arc::new(MapOutputs::new(self.folder, spec.maps, settings.get(&LOCAL_SHUFFLE)));
+        let outputs = Arc::new(MapOutputs::new(
+            self.folder,
+            spec.maps,
+            settings.get(&LOCAL_SHUFFLE),
+        ));
         let mut winners = self.run_tasks(TaskKind::Map, spec.maps, &settings, |task| {
-            map(task, Arc::new(LocalStore(outputs.clone())))?.map_or(Ok(()), |file| outputs.keep(task.index(), file))
+            map(task, Arc::new(LocalStore(outputs.clone())))?
+                .map_or(Ok(()), |file| outputs.keep(task.index(), file))
         })?;
-        winners.extend(self.run_tasks(TaskKind::Reduce, spec.reduces, &settings, |task| {
-            (self.plan.loader)(&spec.parameters)?.run_reduce(task, &mut &*outputs, self.folder)
-        })?);
+        winners.extend(
+            self.run_tasks(TaskKind::Reduce, spec.reduces, &settings, |task| {
+                (self.plan.loader)(&spec.parameters)?.run_reduce(task, &mut &*outputs, self.folder)
+            })?,
+        );
         winners.retain(|winner| winner.output_files > 0);
         self.job.check_not_ended()?;
-        Ok(commit::publish(&self.task(TaskKind::Cleanup, 0, &settings), self.output, &winners)?)
+        Ok(commit::publish(
+            &self.task(TaskKind::Cleanup, 0, &settings),
+            self.output,
+            &winners,
+        )?)
     }
 
     fn copy_side_files(&self, settings: &Settings) -> Result<()> {
@@ -91,7 +120,12 @@ impl Runner<'_> {
         for file in &self.plan.side_files {
             let (source, target) = (self.fs.resolve(&file.source)?, files.join(&file.link));
             match file.role {
-                Role::Archive => side_files::unpack(source.as_ref(), &source, &target, settings.get(&ARCHIVE_LIMIT))?,
+                Role::Archive => side_files::unpack(
+                    source.as_ref(),
+                    &source,
+                    &target,
+                    settings.get(&ARCHIVE_LIMIT),
+                )?,
                 _ => side_files::download(self.fs, &source, &target)?,
             }
         }
@@ -128,13 +162,20 @@ impl Runner<'_> {
             }));
             let _ = std::fs::remove_dir_all(self.folder.join(task.attempt_id()));
             let outcome = outcome.unwrap_or_else(|panic| {
-                let message =
-                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                let message = panic
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(panic.downcast_ref::<&str>().copied());
                 Err(format!("panicked: {}", message.unwrap_or("with no message")).into())
             });
             self.job.end_attempt(&task, outcome)?;
-            Ok(Winner { attempt: task.attempt(), output_files: task.report().output_files })
+            Ok(Winner {
+                attempt: task.attempt(),
+                output_files: task.report().output_files,
+            })
         };
-        parallel::map((0..count).collect(), threads(settings), attempt).into_iter().collect()
+        parallel::map((0..count).collect(), threads(settings), attempt)
+            .into_iter()
+            .collect()
     }
 }

@@ -23,7 +23,10 @@ pub struct Tested {
 impl Tested {
     /// All files, one after another.
     pub fn text(&self) -> String {
-        self.files.values().map(|bytes| String::from_utf8_lossy(bytes)).collect()
+        self.files
+            .values()
+            .map(|bytes| String::from_utf8_lossy(bytes))
+            .collect()
     }
 }
 
@@ -32,10 +35,13 @@ struct InMemory<R>(Vec<R>);
 impl<'a, I: Input> Records<I> for InMemory<I::Record<'a>> {
     fn read(self, task: &Task, mut each: impl FnMut(I::Record<'_>) -> Result<()>) -> Result<()> {
         task.begin_input("the records", 0, self.0.len() as u64);
-        self.0.into_iter().zip(0..).try_for_each(|(record, position)| {
-            task.reach(position);
-            each(record)
-        })
+        self.0
+            .into_iter()
+            .zip(0..)
+            .try_for_each(|(record, position)| {
+                task.reach(position);
+                each(record)
+            })
     }
 }
 
@@ -53,15 +59,31 @@ where
 {
     let (fs, folder) = (FileSystem::local()?, tempfile::tempdir()?);
     let request = Request::new(job, [""; 0], folder.path().join("output").to_string_lossy());
-    let only_split = Split::new(RawSplit { bytes: Vec::new(), description: String::new() }, 0);
+    let only_split = Split::new(
+        RawSplit {
+            bytes: Vec::new(),
+            description: String::new(),
+        },
+        0,
+    );
     let plan = request.plan_with(&fs, settings, |_, _| Ok(vec![only_split]))?;
-    let (local, records) =
-        (LocalJob::new(&plan.spec), Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>()));
+    let (local, records) = (
+        LocalJob::new(&plan.spec),
+        Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>()),
+    );
     super::run(&local, &plan, &fs, &|task, store| {
         let records = InMemory(std::mem::take(&mut *records.lock()));
         engine::run_map(load_job::<J>(&plan.spec.parameters)?, records, task, store)
     });
     let status = crate::driver::require_success(job_handle(local.clone(), local.id).status()?)?;
-    let files = fs.list(&status.output)?.into_iter().filter(|file| file.name() != sengi_spec::SUCCESS);
-    Ok(Tested { files: files.map(|it| Ok((it.name().to_owned(), fs.read(&it.path)?))).collect::<Result<_>>()?, status })
+    let files = fs
+        .list(&status.output)?
+        .into_iter()
+        .filter(|file| file.name() != sengi_spec::SUCCESS);
+    Ok(Tested {
+        files: files
+            .map(|it| Ok((it.name().to_owned(), fs.read(&it.path)?)))
+            .collect::<Result<_>>()?,
+        status,
+    })
 }

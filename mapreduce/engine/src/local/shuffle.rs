@@ -28,11 +28,20 @@ pub struct MapOutputs {
 impl MapOutputs {
     pub fn new(folder: &Path, maps: u32, memory: u64) -> Self {
         let places = Mutex::new(vec![None; maps as usize]);
-        Self { folder: folder.to_owned(), memory_left: memory.into(), places, shared: Mutex::default() }
+        Self {
+            folder: folder.to_owned(),
+            memory_left: memory.into(),
+            places,
+            shared: Mutex::default(),
+        }
     }
 
     pub fn keep(&self, map: u32, file: Arc<File>) -> Result<()> {
-        let place = if map < SEPARATE_FILES { (file, 0) } else { self.copy_to_shared(&file)? };
+        let place = if map < SEPARATE_FILES {
+            (file, 0)
+        } else {
+            self.copy_to_shared(&file)?
+        };
         self.places.lock()[map as usize] = Some(place);
         Ok(())
     }
@@ -40,7 +49,9 @@ impl MapOutputs {
     /// The lock is what gives each copy the end of the file to itself.
     fn copy_to_shared(&self, mut output: &File) -> Result<Place> {
         let mut shared = self.shared.lock();
-        let file = shared.take().map_or_else(|| scratch_file(&self.folder).map(Arc::new), Ok)?;
+        let file = shared
+            .take()
+            .map_or_else(|| scratch_file(&self.folder).map(Arc::new), Ok)?;
         let start = (&**shared.insert(file.clone())).stream_position()?;
         io::copy(&mut output, &mut &*file)?;
         Ok((file, start))
@@ -55,7 +66,12 @@ impl MapStore for LocalStore {
     }
 
     fn create(&self, size: Option<u64>) -> sengi_base::Result<File> {
-        match self.0.memory_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(size?)) {
+        match self
+            .0
+            .memory_left
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                left.checked_sub(size?)
+            }) {
             Ok(_) => Ok(linux::memory_file()?),
             Err(_) => scratch_file(&self.0.folder),
         }
@@ -69,7 +85,10 @@ impl MapStore for LocalStore {
 impl Shuffle for &MapOutputs {
     fn fetch(&mut self, task: &Task, _: &Path) -> Result<Vec<Vec<Run>>> {
         let places = self.places.lock().clone();
-        let located = places.into_iter().flatten().map(|(file, start)| locate_partition(file, start, task.index()));
+        let located = places
+            .into_iter()
+            .flatten()
+            .map(|(file, start)| locate_partition(file, start, task.index()));
         Ok(located.collect::<Result<_, _>>()?)
     }
 

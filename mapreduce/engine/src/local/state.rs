@@ -9,7 +9,8 @@ use parking_lot::{Condvar, Mutex};
 use sengi_base::clock;
 use sengi_dfs::JobControl;
 use sengi_proto::jobs::{
-    Attempt, AttemptList, AttemptState, Counter, JobSpec, JobState, JobStatus, ListAttemptsRequest, Priority, TaskKind,
+    Attempt, AttemptList, AttemptState, Counter, JobSpec, JobState, JobStatus, ListAttemptsRequest,
+    Priority, TaskKind,
 };
 use sengi_proto::{AttemptId, JobId};
 
@@ -32,14 +33,26 @@ impl State {
     }
 
     fn attempts(&self) -> impl Iterator<Item = Attempt> {
-        self.ended.iter().cloned().chain(self.running.values().map(|(task, start_ms)| describe(task, *start_ms)))
+        self.ended.iter().cloned().chain(
+            self.running
+                .values()
+                .map(|(task, start_ms)| describe(task, *start_ms)),
+        )
     }
 }
 
 fn describe(task: &Task, start_ms: u64) -> Attempt {
     let report = task.report();
     let (split, progress, message) = (report.split, report.progress, report.message);
-    Attempt { id: task.attempt(), node: "local".to_owned(), split, start_ms, progress, message, ..Attempt::default() }
+    Attempt {
+        id: task.attempt(),
+        node: "local".to_owned(),
+        split,
+        start_ms,
+        progress,
+        message,
+        ..Attempt::default()
+    }
 }
 
 pub struct LocalJob {
@@ -54,37 +67,71 @@ impl LocalJob {
     pub fn new(spec: &JobSpec) -> Arc<Self> {
         static FIRST_START_MS: LazyLock<u64> = LazyLock::new(clock::wall_ms);
         static STARTED: AtomicU32 = AtomicU32::new(0);
-        let id = JobId { start_ms: *FIRST_START_MS, number: STARTED.fetch_add(1, Ordering::Relaxed) + 1 };
+        let id = JobId {
+            start_ms: *FIRST_START_MS,
+            number: STARTED.fetch_add(1, Ordering::Relaxed) + 1,
+        };
         let (state, has_ended) = Default::default();
-        Arc::new(Self { id, spec: Arc::new(spec.clone()), start_ms: clock::wall_ms(), state, has_ended })
+        Arc::new(Self {
+            id,
+            spec: Arc::new(spec.clone()),
+            start_ms: clock::wall_ms(),
+            state,
+            has_ended,
+        })
     }
 
     pub fn check_not_ended(&self) -> Result<()> {
-        self.state.lock().setback.as_ref().map_or(Ok(()), |(_, cause)| Err(cause.as_str().into()))
+        self.state
+            .lock()
+            .setback
+            .as_ref()
+            .map_or(Ok(()), |(_, cause)| Err(cause.as_str().into()))
     }
 
     pub fn begin_attempt(&self, task: &Task) -> Result<()> {
         self.check_not_ended()?;
-        self.state.lock().running.insert(task.attempt(), (task.clone(), clock::wall_ms()));
+        self.state
+            .lock()
+            .running
+            .insert(task.attempt(), (task.clone(), clock::wall_ms()));
         Ok(())
     }
 
     pub fn end_attempt(&self, task: &Task, outcome: Result<()>) -> Result<()> {
         let state = &mut *self.state.lock();
-        let start_ms = state.running.remove(&task.attempt()).map_or(0, |(_, start_ms)| start_ms);
-        let mut attempt = Attempt { finish_ms: Some(clock::wall_ms()), ..describe(task, start_ms) };
+        let start_ms = state
+            .running
+            .remove(&task.attempt())
+            .map_or(0, |(_, start_ms)| start_ms);
+        let mut attempt = Attempt {
+            finish_ms: Some(clock::wall_ms()),
+            ..describe(task, start_ms)
+        };
         match &outcome {
             Ok(()) => {
                 (attempt.progress, attempt.state) = (1.0, AttemptState::Succeeded.into());
                 for Counter { group, name, value } in task.counters() {
-                    state.counters.entry((group, name)).and_modify(|it| *it = it.wrapping_add(value)).or_insert(value);
+                    state
+                        .counters
+                        .entry((group, name))
+                        .and_modify(|it| *it = it.wrapping_add(value))
+                        .or_insert(value);
                 }
             }
             Err(_) if state.setback.is_some() => attempt.set_state(AttemptState::Killed),
             Err(error) => {
-                let position = task.report().position.map(|it| format!(" (reading {it})")).unwrap_or_default();
-                (attempt.message, attempt.state) = (format!("{error}{position}"), AttemptState::Failed.into());
-                state.stop(JobState::Failed, format!("{} failed: {}", attempt.id.task_name(), attempt.message));
+                let position = task
+                    .report()
+                    .position
+                    .map(|it| format!(" (reading {it})"))
+                    .unwrap_or_default();
+                (attempt.message, attempt.state) =
+                    (format!("{error}{position}"), AttemptState::Failed.into());
+                state.stop(
+                    JobState::Failed,
+                    format!("{} failed: {}", attempt.id.task_name(), attempt.message),
+                );
             }
         }
         state.ended.push(attempt);
@@ -105,17 +152,40 @@ impl LocalJob {
 impl JobControl for LocalJob {
     fn status(&self, job: JobId, wait: Duration) -> sengi_base::Result<JobStatus> {
         let (user, mut state) = (sengi_base::linux::account_name(), self.state.lock());
-        self.has_ended.wait_while_for(&mut state, |state| state.finish_ms.is_none(), wait);
-        let (JobSpec { name, maps, reduces, output, .. }, setback) = (&*self.spec, state.setback.clone());
-        let done =
-            |kind: TaskKind| state.attempts().filter(|it| it.id.kind() == kind).fold(0.0, |sum, it| sum + it.progress);
-        let verdict = setback.as_ref().map_or(JobState::Succeeded, |(verdict, _)| *verdict);
-        let counters = state.counters.clone().into_iter().map(|((group, name), value)| Counter { group, name, value });
+        self.has_ended
+            .wait_while_for(&mut state, |state| state.finish_ms.is_none(), wait);
+        let (
+            JobSpec {
+                name,
+                maps,
+                reduces,
+                output,
+                ..
+            },
+            setback,
+        ) = (&*self.spec, state.setback.clone());
+        let done = |kind: TaskKind| {
+            state
+                .attempts()
+                .filter(|it| it.id.kind() == kind)
+                .fold(0.0, |sum, it| sum + it.progress)
+        };
+        let verdict = setback
+            .as_ref()
+            .map_or(JobState::Succeeded, |(verdict, _)| *verdict);
+        let counters = state
+            .counters
+            .clone()
+            .into_iter()
+            .map(|((group, name), value)| Counter { group, name, value });
         Ok(JobStatus {
             job,
             name: name.clone(),
             user,
-            state: state.finish_ms.map_or(JobState::Running, |_| verdict).into(),
+            state: state
+                .finish_ms
+                .map_or(JobState::Running, |_| verdict)
+                .into(),
             priority: Priority::Normal.into(),
             start_ms: self.start_ms,
             finish_ms: state.finish_ms,
@@ -125,7 +195,11 @@ impl JobControl for LocalJob {
             reduce_progress: done(TaskKind::Reduce) / (*reduces).max(1) as f32,
             counters: counters.collect(),
             failure: setback.map(|(_, cause)| cause),
-            failed_attempts: state.ended.iter().filter(|it| it.state() == AttemptState::Failed).count() as u32,
+            failed_attempts: state
+                .ended
+                .iter()
+                .filter(|it| it.state() == AttemptState::Failed)
+                .count() as u32,
             output: output.clone(),
         })
     }
@@ -134,7 +208,10 @@ impl JobControl for LocalJob {
         let mut attempts: Vec<Attempt> = self.state.lock().attempts().collect();
         attempts.retain(|attempt| !request.only_failed || attempt.state() == AttemptState::Failed);
         attempts.sort_by_key(|attempt| attempt.id);
-        Ok(AttemptList { attempts, next: None })
+        Ok(AttemptList {
+            attempts,
+            next: None,
+        })
     }
 
     fn kill(&self, _: JobId) -> sengi_base::Result<()> {

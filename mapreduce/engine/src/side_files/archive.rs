@@ -22,11 +22,18 @@ impl Kind {
     pub fn of(name: &str) -> Result<Self> {
         let lower = name.to_lowercase();
         let codec = Codec::of_file(&lower);
-        match lower.trim_end_matches(codec.map_or("", Codec::suffix)).rsplit('.').next() {
+        match lower
+            .trim_end_matches(codec.map_or("", Codec::suffix))
+            .rsplit('.')
+            .next()
+        {
             Some("zip" | "jar" | "whl" | "egg") if codec.is_none() => Ok(Self::Zip),
             Some("tgz") => Ok(Self::Tar(Some(Codec::Gzip))),
             Some("tar") => Ok(Self::Tar(codec)),
-            _ => fail!(InvalidInput, "{name}: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz"),
+            _ => fail!(
+                InvalidInput,
+                "{name}: an archive's name ends in .zip, .jar, .tar, .tar.gz or .tgz"
+            ),
         }
     }
 }
@@ -36,13 +43,21 @@ struct Allowance(u64);
 impl Allowance {
     fn spend(&mut self, bytes: u64) -> Result<()> {
         let left = self.0.checked_sub(bytes.max(LEAST_ENTRY));
-        self.0 = left.ok_or_else(|| error!(Unsupported, "it unpacks to more than {} allows", ARCHIVE_LIMIT.name))?;
+        self.0 = left.ok_or_else(|| {
+            error!(
+                Unsupported,
+                "it unpacks to more than {} allows", ARCHIVE_LIMIT.name
+            )
+        })?;
         Ok(())
     }
 }
 
 fn escapes(entry: &str) -> Error {
-    error!(Unsupported, "its entry {entry:?} would lie outside its folder")
+    error!(
+        Unsupported,
+        "its entry {entry:?} would lie outside its folder"
+    )
 }
 
 /// `name` gives the archive's kind, and `limit` the most bytes that it may unpack to. `folder` must not exist.
@@ -67,11 +82,19 @@ fn unpack_tar(file: impl BufRead, folder: &Path, mut allowance: Allowance) -> Re
             return Err(escapes(&String::from_utf8_lossy(&entry.path_bytes())));
         }
         // A folder that is stored as read-only still has to take its files.
-        let made = folder.join(entry.path()?).canonicalize().ok().filter(|it| it.is_dir() && it.starts_with(&inside));
-        made.map(|made| fs::set_permissions(made, fs::Permissions::from_mode(0o755))).transpose()?;
+        let made = folder
+            .join(entry.path()?)
+            .canonicalize()
+            .ok()
+            .filter(|it| it.is_dir() && it.starts_with(&inside));
+        made.map(|made| fs::set_permissions(made, fs::Permissions::from_mode(0o755)))
+            .transpose()?;
     }
     // The codec's own checksum comes last.
-    allowance.spend(io::copy(&mut archive.into_inner().take(allowance.0.saturating_add(1)), &mut io::sink())?)
+    allowance.spend(io::copy(
+        &mut archive.into_inner().take(allowance.0.saturating_add(1)),
+        &mut io::sink(),
+    )?)
 }
 
 /// As in Hadoop, a symbolic link becomes a plain file.
@@ -87,9 +110,17 @@ fn unpack_zip(file: BufReader<File>, folder: &Path, mut allowance: Allowance) ->
         }
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         let mode = entry.unix_mode().unwrap_or(0) & 0o111 | 0o644;
-        let mut target = File::options().write(true).create(true).truncate(true).mode(mode).open(&path)?;
+        let mut target = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(mode)
+            .open(&path)?;
         // The size that an entry claims is not trusted.
-        allowance.spend(io::copy(&mut entry.take(allowance.0.saturating_add(1)), &mut target)?)?;
+        allowance.spend(io::copy(
+            &mut entry.take(allowance.0.saturating_add(1)),
+            &mut target,
+        )?)?;
     }
     Ok(())
 }

@@ -26,7 +26,11 @@ impl SideFile {
     pub fn parse(text: &str, role: Role) -> Self {
         let renamed = text.rsplit_once('#').filter(|_| !Path::new(text).exists());
         let (source, link) = renamed.unwrap_or((text, base_name(text)));
-        Self { role, source: source.to_owned(), link: link.to_owned() }
+        Self {
+            role,
+            source: source.to_owned(),
+            link: link.to_owned(),
+        }
     }
 
     /// The file system that holds it, given the job's.
@@ -43,11 +47,18 @@ pub fn check_all(files: &[SideFile], jobs: &FileSystem) -> Result<()> {
     for file @ SideFile { role, source, link } in files {
         check_link(link)?;
         if let Some(other) = sources.insert(link, source) {
-            fail!(InvalidInput, "{other} and {source} would both be called {link}; give one another name after #");
+            fail!(
+                InvalidInput,
+                "{other} and {source} would both be called {link}; give one another name after #"
+            );
         }
         let found = file.holder(jobs)?.find(source)?;
-        let status =
-            found.ok_or_else(|| error!(NotFound, "{source}: No such file or directory, so it cannot be shipped"))?;
+        let status = found.ok_or_else(|| {
+            error!(
+                NotFound,
+                "{source}: No such file or directory, so it cannot be shipped"
+            )
+        })?;
         if *role == Role::Archive {
             archive::Kind::of(&status.path)?;
         }
@@ -62,12 +73,17 @@ pub fn download(from: &FileSystem, source: &str, target: &Path) -> Result<()> {
         fail!(AlreadyExists, "{}: File exists", target.display());
     }
     let local = FileSystem::local()?;
-    Copier { direct: true, ..Copier::new(from, &local) }.copy(from.status(source)?, &target.to_string_lossy())?;
+    Copier {
+        direct: true,
+        ..Copier::new(from, &local)
+    }
+    .copy(from.status(source)?, &target.to_string_lossy())?;
     let mut pending = vec![target.to_owned()];
     while let Some(path) = pending.pop() {
         match fs::read_dir(&path) {
             Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
-            Err(_) => fs::set_permissions(&path, fs::Permissions::from_mode(0o555)).context(path.display())?,
+            Err(_) => fs::set_permissions(&path, fs::Permissions::from_mode(0o555))
+                .context(path.display())?,
         }
     }
     Ok(())
@@ -79,6 +95,8 @@ pub fn make_work_folder(work: &Path, files: &Path) -> Result<()> {
     fs::create_dir_all(work).context(work.display())?;
     let mut entries = fs::read_dir(files).into_iter().flatten().flatten();
     entries
-        .try_for_each(|entry| std::os::unix::fs::symlink(entry.path(), work.join(entry.file_name())))
+        .try_for_each(|entry| {
+            std::os::unix::fs::symlink(entry.path(), work.join(entry.file_name()))
+        })
         .context(work.display())
 }

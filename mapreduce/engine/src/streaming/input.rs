@@ -7,7 +7,8 @@ use sengi_dfs::Settings;
 use super::classes::provided;
 use crate::formats::{LineRange, read_fixed, split_fixed};
 use crate::{
-    Either, FileSplit, Input, KeyValueInput, Line, NLineInput, Planner, Result, Split, Task, TextInput, WholeFileInput,
+    Either, FileSplit, Input, KeyValueInput, Line, NLineInput, Planner, Result, Split, Task,
+    TextInput, WholeFileInput,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +31,11 @@ impl Format {
             ("FixedLengthInputFormat", Self::FixedLength),
             ("WholeFileInputFormat", Self::WholeFile),
         ];
-        Ok(provided("input format", settings.verbatim(&INPUT_FORMAT), &classes)?)
+        Ok(provided(
+            "input format",
+            settings.verbatim(&INPUT_FORMAT),
+            &classes,
+        )?)
     }
 
     pub fn has_offsets(self) -> bool {
@@ -39,7 +44,12 @@ impl Format {
 }
 
 fn record_length(settings: &Settings) -> Result<usize> {
-    let missing = || error!(InvalidInput, "FixedLengthInputFormat needs -D {}=BYTES", RECORD_LENGTH.name);
+    let missing = || {
+        error!(
+            InvalidInput,
+            "FixedLengthInputFormat needs -D {}=BYTES", RECORD_LENGTH.name
+        )
+    };
     Ok(settings.get(&RECORD_LENGTH).ok_or_else(missing)? as usize)
 }
 
@@ -51,33 +61,54 @@ impl Input for StreamInput {
     type Record<'a> = (Either<u64, &'a [u8]>, &'a [u8]);
 
     fn file_of(split: &Self::Split) -> Option<&str> {
-        if let Either::First(file) = split { Some(&file.path) } else { None }
+        if let Either::First(file) = split {
+            Some(&file.path)
+        } else {
+            None
+        }
     }
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>> {
         let splits = match Format::of(planner.settings)? {
             Format::NLine => {
-                return Ok(NLineInput::splits(planner)?.into_iter().map(|it| it.map(Either::Second)).collect());
+                return Ok(NLineInput::splits(planner)?
+                    .into_iter()
+                    .map(|it| it.map(Either::Second))
+                    .collect());
             }
             Format::FixedLength => split_fixed(planner, record_length(planner.settings)?)?,
             Format::WholeFile => WholeFileInput::splits(planner)?,
             Format::Text | Format::CombinedText | Format::KeyValue => TextInput::splits(planner)?,
         };
-        Ok(splits.into_iter().map(|split| split.map(Either::First)).collect())
+        Ok(splits
+            .into_iter()
+            .map(|split| split.map(Either::First))
+            .collect())
     }
 
-    fn read(split: Self::Split, task: &Task, mut each: impl FnMut(Self::Record<'_>) -> Result<()>) -> Result<()> {
+    fn read(
+        split: Self::Split,
+        task: &Task,
+        mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
+    ) -> Result<()> {
         let mut line = |Line { offset, bytes }: Line| each((Either::First(offset), bytes));
         match (split, Format::of(task.settings())?) {
             (Either::Second(lines), _) => NLineInput::read(lines, task, line),
-            (Either::First(file), Format::FixedLength) => {
-                read_fixed(&file, task, record_length(task.settings())?, |offset, bytes| line(Line { offset, bytes }))
-            }
+            (Either::First(file), Format::FixedLength) => read_fixed(
+                &file,
+                task,
+                record_length(task.settings())?,
+                |offset, bytes| line(Line { offset, bytes }),
+            ),
             (Either::First(file), Format::KeyValue) => {
-                KeyValueInput::read(file, task, |(key, value)| each((Either::Second(key), value)))
+                KeyValueInput::read(file, task, |(key, value)| {
+                    each((Either::Second(key), value))
+                })
             }
             (Either::First(file), Format::WholeFile) => {
-                WholeFileInput::read(file, task, |(path, bytes)| each((Either::Second(path.as_bytes()), bytes)))
+                WholeFileInput::read(file, task, |(path, bytes)| {
+                    each((Either::Second(path.as_bytes()), bytes))
+                })
             }
             (Either::First(file), _) => TextInput::read(file, task, line),
         }

@@ -20,20 +20,53 @@ const VARIABLE_LIMIT: usize = 128 << 10;
 fn task_properties(task: &Task) -> Result<Vec<([&'static str; 2], String)>> {
     let (attempt, spec) = (task.attempt(), task.spec());
     let mut properties = vec![
-        (["mapreduce.job.id", "mapred.job.id"], attempt.job.to_string()),
+        (
+            ["mapreduce.job.id", "mapred.job.id"],
+            attempt.job.to_string(),
+        ),
         (["mapreduce.job.name", "mapred.job.name"], spec.name.clone()),
-        (["mapreduce.job.maps", "mapred.map.tasks"], spec.maps.to_string()),
+        (
+            ["mapreduce.job.maps", "mapred.map.tasks"],
+            spec.maps.to_string(),
+        ),
         (["mapreduce.task.id", "mapred.tip.id"], attempt.task_name()),
-        (["mapreduce.task.attempt.id", "mapred.task.id"], attempt.to_string()),
-        (["mapreduce.task.partition", "mapred.task.partition"], task.index().to_string()),
-        (["mapreduce.task.ismap", "mapred.task.is.map"], task.is_map().to_string()),
-        (["mapreduce.task.output.dir", "mapred.work.output.dir"], task.share_output_folder()?),
-        (["mapreduce.output.fileoutputformat.outputdir", "mapred.output.dir"], task.fs().uri(&spec.output)?),
+        (
+            ["mapreduce.task.attempt.id", "mapred.task.id"],
+            attempt.to_string(),
+        ),
+        (
+            ["mapreduce.task.partition", "mapred.task.partition"],
+            task.index().to_string(),
+        ),
+        (
+            ["mapreduce.task.ismap", "mapred.task.is.map"],
+            task.is_map().to_string(),
+        ),
+        (
+            ["mapreduce.task.output.dir", "mapred.work.output.dir"],
+            task.share_output_folder()?,
+        ),
+        (
+            [
+                "mapreduce.output.fileoutputformat.outputdir",
+                "mapred.output.dir",
+            ],
+            task.fs().uri(&spec.output)?,
+        ),
     ];
     if let Some(split) = task.report().split {
-        properties.push((["mapreduce.map.input.file", "map.input.file"], task.fs().uri(&split.path)?));
-        properties.push((["mapreduce.map.input.start", "map.input.start"], split.start.to_string()));
-        properties.push((["mapreduce.map.input.length", "map.input.length"], split.length.to_string()));
+        properties.push((
+            ["mapreduce.map.input.file", "map.input.file"],
+            task.fs().uri(&split.path)?,
+        ));
+        properties.push((
+            ["mapreduce.map.input.start", "map.input.start"],
+            split.start.to_string(),
+        ));
+        properties.push((
+            ["mapreduce.map.input.length", "map.input.length"],
+            split.length.to_string(),
+        ));
     }
     Ok(properties)
 }
@@ -41,36 +74,71 @@ fn task_properties(task: &Task) -> Result<Vec<([&'static str; 2], String)>> {
 fn environment(task: &Task) -> Result<Vec<(String, String)>> {
     let (set, own) = (task.settings(), task_properties(task)?);
     let known = settings::ALL.iter().flat_map(|known| {
-        let value = set.text(known.name).or(Some(known.default).filter(|default| !default.is_empty()));
-        [known.name].into_iter().chain(known.old_names.iter().copied()).filter_map(move |name| Some((name, value?)))
+        let value = set
+            .text(known.name)
+            .or(Some(known.default).filter(|default| !default.is_empty()));
+        [known.name]
+            .into_iter()
+            .chain(known.old_names.iter().copied())
+            .filter_map(move |name| Some((name, value?)))
     });
-    let given = set.values().iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let own = own.iter().flat_map(|(names, value)| names.map(|name| (name, value.as_str())));
-    let limit = task.setting(&settings::ENVIRONMENT_LIMIT).map_or(usize::MAX, |limit| limit as usize);
+    let given = set
+        .values()
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str()));
+    let own = own
+        .iter()
+        .flat_map(|(names, value)| names.map(|name| (name, value.as_str())));
+    let limit = task
+        .setting(&settings::ENVIRONMENT_LIMIT)
+        .map_or(usize::MAX, |limit| limit as usize);
     let variables = known.chain(given).chain(own).map(|(name, value)| {
-        (name.replace(|it: char| !it.is_ascii_alphanumeric(), "_"), value.chars().take(limit).collect::<String>())
+        (
+            name.replace(|it: char| !it.is_ascii_alphanumeric(), "_"),
+            value.chars().take(limit).collect::<String>(),
+        )
     });
     Ok(variables
-        .filter(|(name, value)| name.len() + value.len() + 2 < VARIABLE_LIMIT && !value.contains('\0'))
+        .filter(|(name, value)| {
+            name.len() + value.len() + 2 < VARIABLE_LIMIT && !value.contains('\0')
+        })
         .collect())
 }
 
 /// The rest of a script's `#!` line.
 fn interpreter(program: &Path) -> Option<String> {
     let mut head = Vec::new();
-    File::open(program).ok()?.take(256).read_to_end(&mut head).ok()?;
+    File::open(program)
+        .ok()?
+        .take(256)
+        .read_to_end(&mut head)
+        .ok()?;
     let text = String::from_utf8_lossy(&head);
-    Some(text.trim_start_matches('\u{feff}').strip_prefix("#!")?.split('\n').next()?.to_owned())
+    Some(
+        text.trim_start_matches('\u{feff}')
+            .strip_prefix("#!")?
+            .split('\n')
+            .next()?
+            .to_owned(),
+    )
 }
 
 /// A relative name is sought in the task's folder first.
 fn find_program(name: &str, folder: &Path) -> sengi_base::Result<PathBuf> {
     let own = folder.join(name);
-    let Some(mode) = own.metadata().ok().filter(|it| it.is_file()).map(|it| it.permissions().mode()) else {
+    let Some(mode) = own
+        .metadata()
+        .ok()
+        .filter(|it| it.is_file())
+        .map(|it| it.permissions().mode())
+    else {
         return Ok(name.into());
     };
     if interpreter(&own).is_some_and(|line| line.ends_with('\r')) {
-        return Err(error!(Unsupported, "the #! line of {name} ends in CR; save the script with Unix line ends"));
+        return Err(error!(
+            Unsupported,
+            "the #! line of {name} ends in CR; save the script with Unix line ends"
+        ));
     }
     if mode & 0o111 == 0 && Path::new(name).is_relative() {
         std::fs::set_permissions(&own, PermissionsExt::from_mode(mode | 0o111)).context(name)?;
@@ -78,16 +146,40 @@ fn find_program(name: &str, folder: &Path) -> sengi_base::Result<PathBuf> {
     Ok(own)
 }
 
-pub fn launch(words: &[String], variables: &[(String, String)], task: &Task) -> Result<CommandProcess> {
-    let (name, folder) = (words.first().ok_or("the command is empty")?, task.work_folder());
-    let (program, settings, temporary) =
-        (find_program(name, folder)?, environment(task)?, folder.with_file_name("tmp"));
+pub fn launch(
+    words: &[String],
+    variables: &[(String, String)],
+    task: &Task,
+) -> Result<CommandProcess> {
+    let (name, folder) = (
+        words.first().ok_or("the command is empty")?,
+        task.work_folder(),
+    );
+    let (program, settings, temporary) = (
+        find_program(name, folder)?,
+        environment(task)?,
+        folder.with_file_name("tmp"),
+    );
     std::fs::create_dir_all(&temporary).context(temporary.display())?;
     let start = |executable: &OsStr, first_arguments: &[&OsStr]| {
         let mut command = CommandProcess::command(executable, task)?;
-        command.args(first_arguments).args(&words[1..]).current_dir(folder).envs(settings.iter().cloned());
-        command.envs(task.fs().cluster().ok().map(|cluster| ("HADOOP_USER_NAME", cluster.namenode().user())));
-        command.envs(task.fs().cluster().ok().and_then(|it| Some((TOKEN_VARIABLE, it.namenode().token()?.reveal()))));
+        command
+            .args(first_arguments)
+            .args(&words[1..])
+            .current_dir(folder)
+            .envs(settings.iter().cloned());
+        command.envs(
+            task.fs()
+                .cluster()
+                .ok()
+                .map(|cluster| ("HADOOP_USER_NAME", cluster.namenode().user())),
+        );
+        command.envs(
+            task.fs()
+                .cluster()
+                .ok()
+                .and_then(|it| Some((TOKEN_VARIABLE, it.namenode().token()?.reveal()))),
+        );
         command
             .env("PWD", folder)
             .env("TMPDIR", &temporary)
@@ -110,9 +202,10 @@ pub fn launch(words: &[String], variables: &[(String, String)], task: &Task) -> 
         (io::ErrorKind::NotFound, Some(line)) => {
             format!("the interpreter of {name}, {}, is missing", line.trim()).into()
         }
-        (io::ErrorKind::NotFound, None) => {
-            format!("the program {name} is not in the task's folder or on PATH; ship it with -files").into()
-        }
+        (io::ErrorKind::NotFound, None) => format!(
+            "the program {name} is not in the task's folder or on PATH; ship it with -files"
+        )
+        .into(),
         _ => format!("cannot start {name}: {}", sengi_base::Error::from(error)).into(),
     })
 }

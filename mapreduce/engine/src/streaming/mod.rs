@@ -42,15 +42,24 @@ impl Step {
             words[0] = link;
         } else if role != "mapper" && text.eq_ignore_ascii_case("aggregate") {
             return Ok(Self::Aggregate);
-        } else if words.len() == 1 && (classes::is_class_name(text) || text.starts_with("Identity")) {
+        } else if words.len() == 1 && (classes::is_class_name(text) || text.starts_with("Identity"))
+        {
             let reducers = [
                 ("IdentityReducer", false),
                 ("Reducer", false),
                 ("ValueAggregatorReducer", true),
                 ("ValueAggregatorCombiner", true),
             ];
-            let known = if role == "mapper" { &[("IdentityMapper", false), ("Mapper", false)][..] } else { &reducers };
-            return Ok(if classes::provided(role, text, known)? { Self::Aggregate } else { Self::Identity });
+            let known = if role == "mapper" {
+                &[("IdentityMapper", false), ("Mapper", false)][..]
+            } else {
+                &reducers
+            };
+            return Ok(if classes::provided(role, text, known)? {
+                Self::Aggregate
+            } else {
+                Self::Identity
+            });
         }
         Ok(Self::Command(words))
     }
@@ -66,7 +75,10 @@ struct Running {
 
 impl Clone for Running {
     fn clone(&self) -> Self {
-        Self { context: self.context.clone(), ..Self::default() }
+        Self {
+            context: self.context.clone(),
+            ..Self::default()
+        }
     }
 }
 
@@ -80,8 +92,16 @@ pub struct Streaming {
     running: Running,
 }
 
-fn start_command(role: &str, words: &[String], variables: &[(String, String)], task: &Task) -> Result<Pipe> {
-    let name = format!("the {role} `{}`", text::one_line(&text::abridge(&words.join(" "), 300)));
+fn start_command(
+    role: &str,
+    words: &[String],
+    variables: &[(String, String)],
+    task: &Task,
+) -> Result<Pipe> {
+    let name = format!(
+        "the {role} `{}`",
+        text::one_line(&text::abridge(&words.join(" "), 300))
+    );
     Pipe::new(name, launch::launch(words, variables, task)?, task)
 }
 
@@ -89,7 +109,12 @@ const NOT_STARTED: &str = "the task has not started";
 
 /// Writes a pair of the job's output. `is_key_only` is that of the last command which it came from.
 #[inline]
-fn write_pair(rules: &Rules, is_key_only: bool, (key, value): (&[u8], &[u8]), out: &mut TextOutput) -> Result<()> {
+fn write_pair(
+    rules: &Rules,
+    is_key_only: bool,
+    (key, value): (&[u8], &[u8]),
+    out: &mut TextOutput,
+) -> Result<()> {
     match (rules.writes_output, is_key_only) {
         (false, _) => Ok(()),
         (true, true) => out.write_line(key),
@@ -111,17 +136,32 @@ impl Streaming {
             settings.set(COMBINE_INPUT.name, true)?;
         }
         settings.set(NEW_API.name, false)?;
-        let combiner =
-            if reducer == Step::Aggregate && combiner == Step::Identity { Step::Aggregate } else { combiner };
-        Ok(Self { mapper, combiner, reducer, variables, running: Running::default() })
+        let combiner = if reducer == Step::Aggregate && combiner == Step::Identity {
+            Step::Aggregate
+        } else {
+            combiner
+        };
+        Ok(Self {
+            mapper,
+            combiner,
+            reducer,
+            variables,
+            running: Running::default(),
+        })
     }
 
     /// A mapper starts only once its input is known, since that goes into its environment.
     #[cold]
     fn start_own_command(&self) -> Result<Option<Pipe>> {
         let (task, _) = self.running.context.as_ref().ok_or(NOT_STARTED)?;
-        match if task.is_map() { ("mapper", &self.mapper) } else { ("reducer", &self.reducer) } {
-            (role, Step::Command(words)) => start_command(role, words, &self.variables, task).map(Some),
+        match if task.is_map() {
+            ("mapper", &self.mapper)
+        } else {
+            ("reducer", &self.reducer)
+        } {
+            (role, Step::Command(words)) => {
+                start_command(role, words, &self.variables, task).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -135,17 +175,28 @@ impl Job for Streaming {
     type Output = TextOutput;
 
     fn start(&mut self, task: &Task) -> Result<()> {
-        self.running.context =
-            Some((task.clone(), Arc::new(Rules::new(task.settings(), self.mapper != Step::Identity)?)));
+        self.running.context = Some((
+            task.clone(),
+            Arc::new(Rules::new(task.settings(), self.mapper != Step::Identity)?),
+        ));
         Ok(())
     }
 
     #[inline]
-    fn map(&mut self, (key, value): <StreamInput as Input>::Record<'_>, out: &mut impl Emit<[u8], [u8]>) -> Result<()> {
+    fn map(
+        &mut self,
+        (key, value): <StreamInput as Input>::Record<'_>,
+        out: &mut impl Emit<[u8], [u8]>,
+    ) -> Result<()> {
         if self.running.pipe.is_none() && matches!(self.mapper, Step::Command(_)) {
             self.running.pipe = self.start_own_command()?;
         }
-        let Running { context: Some((_, rules)), pipe, scratch } = &mut self.running else {
+        let Running {
+            context: Some((_, rules)),
+            pipe,
+            scratch,
+        } = &mut self.running
+        else {
             return Err(NOT_STARTED.into());
         };
         let mut emit = |(key, value): (&[u8], &[u8])| out.emit(rules.sortable(key, scratch), value);
@@ -158,16 +209,28 @@ impl Job for Streaming {
             Either::Second(key) => key,
         };
         match pipe {
-            Some(pipe) => pipe.send(&rules.map_input.join(key, value), |line| emit(rules.map_output.cut(line))),
+            Some(pipe) => pipe.send(&rules.map_input.join(key, value), |line| {
+                emit(rules.map_output.cut(line))
+            }),
             None => emit((key, value)),
         }
     }
 
     fn finish_map(&mut self, out: &mut impl Emit<[u8], [u8]>) -> Result<()> {
-        let Some(pipe) = self.running.pipe.take().map_or_else(|| self.start_own_command(), |it| Ok(Some(it)))? else {
+        let Some(pipe) = self
+            .running
+            .pipe
+            .take()
+            .map_or_else(|| self.start_own_command(), |it| Ok(Some(it)))?
+        else {
             return Ok(());
         };
-        let Running { context: Some((_, rules)), scratch, .. } = &mut self.running else {
+        let Running {
+            context: Some((_, rules)),
+            scratch,
+            ..
+        } = &mut self.running
+        else {
             return Err(NOT_STARTED.into());
         };
         pipe.finish(|line| {
@@ -182,16 +245,35 @@ impl Job for Streaming {
 
     #[inline]
     fn partition(&self, key: &[u8], reduces: u32) -> u32 {
-        self.running.context.as_ref().map_or(0, |(_, rules)| rules.partition(key, reduces))
+        self.running
+            .context
+            .as_ref()
+            .map_or(0, |(_, rules)| rules.partition(key, reduces))
     }
 
     #[inline]
-    fn reduce(&mut self, key: &[u8], values: &mut Values<[u8]>, out: &mut TextOutput) -> Result<()> {
-        let step = if values.task().is_map() { &Step::Identity } else { &self.reducer };
+    fn reduce(
+        &mut self,
+        key: &[u8],
+        values: &mut Values<[u8]>,
+        out: &mut TextOutput,
+    ) -> Result<()> {
+        let step = if values.task().is_map() {
+            &Step::Identity
+        } else {
+            &self.reducer
+        };
         if self.running.pipe.is_none() && matches!(step, Step::Command(_)) {
             self.running.pipe = self.start_own_command()?;
         }
-        let Running { context: Some((_, rules)), pipe, .. } = &mut self.running else { return Err(NOT_STARTED.into()) };
+        let Running {
+            context: Some((_, rules)),
+            pipe,
+            ..
+        } = &mut self.running
+        else {
+            return Err(NOT_STARTED.into());
+        };
         let (key, framing) = (rules.original(key), &rules.reduce_output);
         if matches!(step, Step::Aggregate) {
             return aggregate::aggregate(key, values, true, |it| {
@@ -213,10 +295,14 @@ impl Job for Streaming {
         let (task, rules) = self.running.context.clone().ok_or(NOT_STARTED)?;
         let framing = &rules.reduce_output;
         match self.running.pipe.take() {
-            Some(pipe) => pipe.finish(|line| write_pair(&rules, framing.is_key_only, framing.cut(line), out)),
+            Some(pipe) => {
+                pipe.finish(|line| write_pair(&rules, framing.is_key_only, framing.cut(line), out))
+            }
             None if task.is_map() => Ok(()),
             // As in Hadoop, a reducer without input runs, and what it prints is dropped.
-            None => self.start_own_command()?.map_or(Ok(()), |pipe| pipe.finish(|_| Ok(()))),
+            None => self
+                .start_own_command()?
+                .map_or(Ok(()), |pipe| pipe.finish(|_| Ok(()))),
         }
     }
 }
@@ -225,28 +311,43 @@ struct StreamCombiner(Streaming);
 
 impl Combiner<[u8], [u8]> for StreamCombiner {
     fn for_runs(&self, _: &Task) -> Option<RunCombiner> {
-        let (Streaming { combiner, variables, running, .. }, mut scratch) = (self.0.clone(), Vec::new());
+        let (
+            Streaming {
+                combiner,
+                variables,
+                running,
+                ..
+            },
+            mut scratch,
+        ) = (self.0.clone(), Vec::new());
         let (task, rules) = running.context?;
         let words = match combiner {
             Step::Identity => return None,
             Step::Command(words) => words,
             Step::Aggregate => {
-                return Some(RunCombiner::new(move |merge: &mut Merge, run: &mut RunWriter| {
-                    for_each_group(
-                        merge,
-                        &task,
-                        |_| None,
-                        |key, values| {
-                            aggregate::aggregate(rules.original(key), values, false, |value| Ok(run.write(key, value)?))
-                        },
-                    )
-                }));
+                return Some(RunCombiner::new(
+                    move |merge: &mut Merge, run: &mut RunWriter| {
+                        for_each_group(
+                            merge,
+                            &task,
+                            |_| None,
+                            |key, values| {
+                                aggregate::aggregate(rules.original(key), values, false, |value| {
+                                    Ok(run.write(key, value)?)
+                                })
+                            },
+                        )
+                    },
+                ));
             }
         };
         // A command may change keys or their order, so its output is sorted again. That needs it in memory, and
         // so it is given one spill at a time and never their merge.
         let mut combiner = RunCombiner::new(move |merge: &mut Merge, run: &mut RunWriter| {
-            let (mut pipe, mut combined) = (start_command("combiner", &words, &variables, &task)?, Batch::default());
+            let (mut pipe, mut combined) = (
+                start_command("combiner", &words, &variables, &task)?,
+                Batch::default(),
+            );
             let mut keep = |line: &[u8]| {
                 let (key, value) = rules.combine_output.cut(line);
                 combined.push(0, rules.sortable(key, &mut scratch), value);
@@ -262,14 +363,20 @@ impl Combiner<[u8], [u8]> for StreamCombiner {
                 |_| None,
                 |key, values: &mut Values<[u8]>| {
                     while let Some(value) = values.next_ref() {
-                        pipe.send(&rules.reduce_input.join(rules.original(key), value), &mut keep)?;
+                        pipe.send(
+                            &rules.reduce_input.join(rules.original(key), value),
+                            &mut keep,
+                        )?;
                     }
                     Ok(())
                 },
             )?;
             pipe.finish(keep)?;
             combined.sort();
-            let mut records = combined.partitions().flat_map(|(_, positions)| positions).map(|it| combined.get(it));
+            let mut records = combined
+                .partitions()
+                .flat_map(|(_, positions)| positions)
+                .map(|it| combined.get(it));
             Ok(records.try_for_each(|(key, value)| run.write(key, value))?)
         });
         combiner.merges = false;

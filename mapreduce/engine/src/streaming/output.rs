@@ -19,7 +19,10 @@ pub const BATCH: usize = 256 << 10;
 pub const LONG_LINE: usize = 16 << 20;
 
 pub fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+    matches!(
+        error.kind(),
+        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+    )
 }
 
 /// Output that waits in a file.
@@ -43,13 +46,23 @@ pub struct CommandOutput {
 impl CommandOutput {
     /// A line that is longer than `limit` is an error.
     pub fn new(pipe: Option<File>, limit: u64) -> Self {
-        Self { pipe, buffer: Vec::new(), held: 0, after_cr: false, limit, spool: None }
+        Self {
+            pipe,
+            buffer: Vec::new(),
+            held: 0,
+            after_cr: false,
+            limit,
+            spool: None,
+        }
     }
 
     /// Reads what has arrived, and gives each finished line to `each`. Returns whether anything happened.
     pub fn read(&mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
-        let Some(pipe) = &mut self.pipe else { return Ok(false) };
-        self.buffer.resize(self.buffer.len().max(self.held + BATCH), 0);
+        let Some(pipe) = &mut self.pipe else {
+            return Ok(false);
+        };
+        self.buffer
+            .resize(self.buffer.len().max(self.held + BATCH), 0);
         let count = match pipe.read(&mut self.buffer[self.held..]) {
             Err(error) if is_transient(&error) => return Ok(false),
             count => count?,
@@ -61,7 +74,10 @@ impl CommandOutput {
             }
         } else if let Some(spool) = &mut self.spool {
             let fresh = &self.buffer[..count];
-            spool.file.write_all(fresh).context("the task's local disk")?;
+            spool
+                .file
+                .write_all(fresh)
+                .context("the task's local disk")?;
             spool.unfinished = match memchr::memrchr2(b'\n', b'\r', fresh) {
                 Some(line_end) => (count - line_end - 1) as u64,
                 None => spool.unfinished + count as u64,
@@ -111,16 +127,26 @@ impl CommandOutput {
         // A command may delete its working folder, which lies in the attempt's own.
         let folder = task.work_folder().parent().unwrap_or(task.work_folder());
         let mut file = scratch_file(folder)?;
-        file.write_all(&self.buffer[..self.held]).context("the task's local disk")?;
-        self.spool = Some(Spool { file, unfinished: self.held as u64 });
+        file.write_all(&self.buffer[..self.held])
+            .context("the task's local disk")?;
+        self.spool = Some(Spool {
+            file,
+            unfinished: self.held as u64,
+        });
         self.buffer = Vec::new();
         self.held = 0;
         Ok(())
     }
 
     /// Once the pipe has ended, gives `each` the lines that were put aside.
-    pub fn read_spool(&mut self, task: &Task, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let Some(Spool { mut file, .. }) = self.spool.take() else { return Ok(()) };
+    pub fn read_spool(
+        &mut self,
+        task: &Task,
+        mut each: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(Spool { mut file, .. }) = self.spool.take() else {
+            return Ok(());
+        };
         file.rewind()?;
         self.pipe = Some(file);
         while self.pipe.is_some() {
@@ -134,7 +160,11 @@ impl CommandOutput {
 
 fn check_length(length: u64, limit: u64) -> Result<()> {
     if length > limit {
-        return Err(format!("the command wrote a line longer than {} ({limit})", LINE_LIMIT.name).into());
+        return Err(format!(
+            "the command wrote a line longer than {} ({limit})",
+            LINE_LIMIT.name
+        )
+        .into());
     }
     Ok(())
 }

@@ -15,7 +15,10 @@ use crate::{Result, Task};
 
 /// A longer line of stderr is no order to the reporter, and goes to the log in pieces.
 const LONGEST_NOTE: usize = 1 << 20;
-const STOP_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+const STOP_CHECK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 200_000_000,
+};
 
 fn prepare(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
     let prepare = |pipe: OwnedFd| {
@@ -28,15 +31,24 @@ fn prepare(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
 /// Acts on a line of stderr, or passes it to the task's log.
 fn note(task: &Task, line: &[u8]) {
     let decoded = String::from_utf8_lossy(line);
-    let order = decoded.strip_prefix(task.settings().verbatim(&REPORTER_PREFIX)).and_then(|it| it.split_once(':'));
+    let order = decoded
+        .strip_prefix(task.settings().verbatim(&REPORTER_PREFIX))
+        .and_then(|it| it.split_once(':'));
     let counter = |text: &str| match text.trim().split(',').collect::<Vec<_>>()[..] {
-        [group, name, amount] => amount.trim().parse().ok().map(|amount| task.counter(group, name).add(amount)),
+        [group, name, amount] => amount
+            .trim()
+            .parse()
+            .ok()
+            .map(|amount| task.counter(group, name).add(amount)),
         _ => None,
     };
     match order {
         Some(("status", status)) => task.set_status(status.trim()),
         Some(("counter", text)) if counter(text).is_some() => {}
-        Some(_) => tracing::warn!("cannot parse the reporter line {:?}", text::abridge(&decoded, 300)),
+        Some(_) => tracing::warn!(
+            "cannot parse the reporter line {:?}",
+            text::abridge(&decoded, 300)
+        ),
         None => drop(io::stderr().write_all(&[line, b"\n"].concat())),
     }
 }
@@ -55,7 +67,10 @@ pub struct Pipe {
 
 impl Pipe {
     pub fn new(name: String, mut process: CommandProcess, task: &Task) -> Result<Self> {
-        let stdout = CommandOutput::new(prepare(process.child.stdout.take())?, task.setting(&LINE_LIMIT));
+        let stdout = CommandOutput::new(
+            prepare(process.child.stdout.take())?,
+            task.setting(&LINE_LIMIT),
+        );
         let stderr = CommandOutput::new(prepare(process.child.stderr.take())?, u64::MAX);
         Ok(Self {
             name,
@@ -75,8 +90,14 @@ impl Pipe {
         if length > BATCH {
             return self.send_in_pieces(parts, length, each);
         }
-        parts.iter().for_each(|part| self.pending.extend_from_slice(part));
-        if self.pending.len() >= BATCH / 2 { self.pump(false, each) } else { Ok(()) }
+        parts
+            .iter()
+            .for_each(|part| self.pending.extend_from_slice(part));
+        if self.pending.len() >= BATCH / 2 {
+            self.pump(false, each)
+        } else {
+            Ok(())
+        }
     }
 
     /// Sends a large record without making a copy of it.
@@ -123,12 +144,18 @@ impl Pipe {
         let mut sent = 0;
         loop {
             self.task.check_not_stopped()?;
-            let mut has_moved = match self.stdin.as_mut().map(|stdin| stdin.write(&self.pending[sent..])) {
+            let mut has_moved = match self
+                .stdin
+                .as_mut()
+                .map(|stdin| stdin.write(&self.pending[sent..]))
+            {
                 Some(Ok(count)) => {
                     sent += count;
                     true
                 }
-                Some(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => self.stdin.take().is_some(),
+                Some(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    self.stdin.take().is_some()
+                }
                 Some(Err(error)) if !is_transient(&error) => return Err(error.into()),
                 _ => false,
             };
@@ -141,15 +168,24 @@ impl Pipe {
                     return Ok(());
                 }
             }
-            if has_moved { self.task.keep_alive() } else { self.wait()? }
+            if has_moved {
+                self.task.keep_alive()
+            } else {
+                self.wait()?
+            }
         }
     }
 
     fn wait(&self) -> io::Result<()> {
-        let pipes =
-            [(&self.stdin, PollFlags::OUT), (&self.stdout.pipe, PollFlags::IN), (&self.stderr.pipe, PollFlags::IN)];
-        let mut open: Vec<_> =
-            pipes.iter().filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, *flags))).collect();
+        let pipes = [
+            (&self.stdin, PollFlags::OUT),
+            (&self.stdout.pipe, PollFlags::IN),
+            (&self.stderr.pipe, PollFlags::IN),
+        ];
+        let mut open: Vec<_> = pipes
+            .iter()
+            .filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, *flags)))
+            .collect();
         match poll(&mut open, Some(&STOP_CHECK)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
@@ -164,7 +200,9 @@ impl Pipe {
             return self.stdout.read_spool(&self.task, each);
         }
         // Scripts and people search for Hadoop's words, in which a signal counts as it does in a shell.
-        let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
+        let code = status
+            .code()
+            .unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
         Err(format!("{}: subprocess failed with code {code}", self.name).into())
     }
 }

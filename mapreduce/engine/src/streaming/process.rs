@@ -39,10 +39,18 @@ impl CommandProcess {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         if needs_keeper(task) {
             let (keeper, child) = Keeper::start(command, their_stdin.into())?;
-            return Ok(Self { child, stdin: Some(stdin), keeper: Some(keeper) });
+            return Ok(Self {
+                child,
+                stdin: Some(stdin),
+                keeper: Some(keeper),
+            });
         }
         let child = spawn_new_program(command.stdin(their_stdin))?;
-        Ok(Self { child, stdin: Some(stdin), keeper: None })
+        Ok(Self {
+            child,
+            stdin: Some(stdin),
+            keeper: None,
+        })
     }
 
     pub fn wait(&mut self) -> io::Result<ExitStatus> {

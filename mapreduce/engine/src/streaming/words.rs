@@ -7,18 +7,24 @@ pub fn split_words(command: &str) -> Result<Vec<String>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut characters = command.chars().peekable();
     while let Some(character) = characters.next() {
-        let can_be_escaped = |next: &char| matches!((quote, next), (None, '\'' | '"') | (Some('"'), '"'));
+        let can_be_escaped =
+            |next: &char| matches!((quote, next), (None, '\'' | '"') | (Some('"'), '"'));
         match (character, quote) {
             (' ' | '\t' | '\n', None) => words.extend(word.take()),
             ('\'' | '"', None) => (quote, word) = (Some(character), Some(word.unwrap_or_default())),
             _ if Some(character) == quote => quote = None,
-            ('\\', _) => word.get_or_insert_default().push(characters.next_if(can_be_escaped).unwrap_or('\\')),
+            ('\\', _) => word
+                .get_or_insert_default()
+                .push(characters.next_if(can_be_escaped).unwrap_or('\\')),
             _ => word.get_or_insert_default().push(character),
         }
     }
     words.extend(word);
     if quote.is_some() || words.is_empty() {
-        fail!(InvalidInput, "the command {command:?} is empty, or has a quote that is not closed");
+        fail!(
+            InvalidInput,
+            "the command {command:?} is empty, or has a quote that is not closed"
+        );
     }
     Ok(words)
 }
@@ -30,9 +36,15 @@ mod tests {
     #[test]
     fn quotes_group_and_nothing_expands() {
         for (command, words) in [
-            (r#"a"b c"d  '' $HOME * |"#, &["ab cd", "", "$HOME", "*", "|"][..]),
+            (
+                r#"a"b c"d  '' $HOME * |"#,
+                &["ab cd", "", "$HOME", "*", "|"][..],
+            ),
             (r"sh -c 'echo '\''x'\'''", &["sh", "-c", "echo 'x'"]),
-            (r#"grep \w+ "\t\"" 'a\'"#, &["grep", r"\w+", r#"\t""#, r"a\"]),
+            (
+                r#"grep \w+ "\t\"" 'a\'"#,
+                &["grep", r"\w+", r#"\t""#, r"a\"],
+            ),
         ] {
             assert_eq!(split_words(command).unwrap(), words);
         }

@@ -27,7 +27,11 @@ pub fn set_up(fs: &FileSystem, staging: &Staging, spec: &JobSpec) -> Result<()> 
     match fs.find(&spec.output)? {
         Some(existing) if existing.id == spec.output_inode.0 => Ok(()),
         Some(_) => {
-            fail!(AlreadyExists, "Output directory {} already exists; another job or user has made it", spec.output)
+            fail!(
+                AlreadyExists,
+                "Output directory {} already exists; another job or user has made it",
+                spec.output
+            )
         }
         None => Err(error),
     }
@@ -39,13 +43,22 @@ pub fn publish(task: &Task, output: &str, winners: &[Winner]) -> Result<()> {
     // What is not found has been moved by an earlier cleanup, or else the count below comes out short.
     let moves = parallel::map(winners.to_vec(), PARALLEL_MOVES, |winner| {
         task.keep_alive();
-        let files = tolerating(ErrorKind::NotFound, fs.list(&join(&temporary, &winner.attempt.to_string())))?;
-        files.iter().try_for_each(|file| match fs.rename(&file.path, &join(output, file.name())) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                fail!(AlreadyExists, "two tasks have written {}", join(&spec.output, file.name()))
-            }
-            moved => tolerating(ErrorKind::NotFound, moved),
-        })
+        let files = tolerating(
+            ErrorKind::NotFound,
+            fs.list(&join(&temporary, &winner.attempt.to_string())),
+        )?;
+        files.iter().try_for_each(
+            |file| match fs.rename(&file.path, &join(output, file.name())) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    fail!(
+                        AlreadyExists,
+                        "two tasks have written {}",
+                        join(&spec.output, file.name())
+                    )
+                }
+                moved => tolerating(ErrorKind::NotFound, moved),
+            },
+        )
     });
     moves.into_iter().collect::<Result<()>>()?;
     let entries = match fs.list(output) {
@@ -54,15 +67,28 @@ pub fn publish(task: &Task, output: &str, winners: &[Winner]) -> Result<()> {
         }
         entries => entries?,
     };
-    let present = entries.iter().filter(|entry| ![TEMPORARY, SUCCESS].contains(&entry.name())).count();
-    let expected: usize = winners.iter().map(|winner| winner.output_files as usize).sum();
+    let present = entries
+        .iter()
+        .filter(|entry| ![TEMPORARY, SUCCESS].contains(&entry.name()))
+        .count();
+    let expected: usize = winners
+        .iter()
+        .map(|winner| winner.output_files as usize)
+        .sum();
     if present < expected {
-        fail!(NotFound, "{} of the job's files were deleted from {} while it ran", expected - present, spec.output);
+        fail!(
+            NotFound,
+            "{} of the job's files were deleted from {} while it ran",
+            expected - present,
+            spec.output
+        );
     }
     tolerating(ErrorKind::NotFound, fs.remove_all(&temporary))?;
     if task.setting(&MARK_SUCCESS) {
-        let marker =
-            fs.create_with(&join(output, SUCCESS), &CreateOptions::default().overwrite(true).parents(false))?;
+        let marker = fs.create_with(
+            &join(output, SUCCESS),
+            &CreateOptions::default().overwrite(true).parents(false),
+        )?;
         // A twin of this task may have replaced the marker with its own.
         tolerating(ErrorKind::LeaseLost, marker.close())?;
     }

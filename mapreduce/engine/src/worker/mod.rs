@@ -47,8 +47,13 @@ impl Reporter {
 }
 
 pub fn serve_tasks(registry: &Registry) -> ExitCode {
-    let Err(error) = serve(registry) else { return ExitCode::SUCCESS };
-    let _ = writeln!(std::io::stderr(), "{TASK_ARGUMENT} is for TaskTrackers: {error}");
+    let Err(error) = serve(registry) else {
+        return ExitCode::SUCCESS;
+    };
+    let _ = writeln!(
+        std::io::stderr(),
+        "{TASK_ARGUMENT} is for TaskTrackers: {error}"
+    );
     ExitCode::FAILURE
 }
 
@@ -60,25 +65,38 @@ fn serve(registry: &Registry) -> Result<()> {
     rpc::name_program("task");
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        PANIC.lock().get_or_insert_with(|| panic.to_string().replacen(":\n", ": ", 1));
+        PANIC
+            .lock()
+            .get_or_insert_with(|| panic.to_string().replacen(":\n", ": ", 1));
         print_panic(panic);
     }));
 
-    let (reporter, (assign, assignments)) = (Reporter(Arc::new(Mutex::new(socket.try_clone()?))), mpsc::channel());
+    let (reporter, (assign, assignments)) = (
+        Reporter(Arc::new(Mutex::new(socket.try_clone()?))),
+        mpsc::channel(),
+    );
     std::thread::spawn(move || {
-        while read_message::<Assignment>(&mut socket, MESSAGE_LIMIT).is_ok_and(|it| assign.send(it).is_ok()) {}
+        while read_message::<Assignment>(&mut socket, MESSAGE_LIMIT)
+            .is_ok_and(|it| assign.send(it).is_ok())
+        {}
         // Whatever the attempt has started goes too.
         let _ = rustix::process::kill_process_group(rustix::process::getpid(), Signal::KILL);
         std::process::exit(1);
     });
-    let mut worker = Worker { registry, reporter, cluster: None };
+    let mut worker = Worker {
+        registry,
+        reporter,
+        cluster: None,
+    };
     for assignment in assignments {
-        let report = worker.run(&assignment).unwrap_or_else(|error| AttemptReport {
-            attempt: assignment.launch.attempt,
-            state: AttemptState::Failed.into(),
-            message: error.to_string(),
-            ..AttemptReport::default()
-        });
+        let report = worker
+            .run(&assignment)
+            .unwrap_or_else(|error| AttemptReport {
+                attempt: assignment.launch.attempt,
+                state: AttemptState::Failed.into(),
+                message: error.to_string(),
+                ..AttemptReport::default()
+            });
         worker.reporter.send(&report);
     }
     Ok(())
@@ -121,15 +139,32 @@ fn cpu_time_ms() -> u64 {
 impl Worker<'_> {
     fn run(&mut self, assignment: &Assignment) -> Result<AttemptReport> {
         if assignment.protocol != PROTOCOL_VERSION {
-            let versions = format!("protocol version {PROTOCOL_VERSION} and the cluster {}", assignment.protocol);
-            return Err(format!("the program speaks {versions}; build it with the cluster's sengi").into());
+            let versions = format!(
+                "protocol version {PROTOCOL_VERSION} and the cluster {}",
+                assignment.protocol
+            );
+            return Err(format!(
+                "the program speaks {versions}; build it with the cluster's sengi"
+            )
+            .into());
         }
-        let log = File::options().append(true).create(true).open(&assignment.log).context(&assignment.log)?;
+        let log = File::options()
+            .append(true)
+            .create(true)
+            .open(&assignment.log)
+            .context(&assignment.log)?;
         rustix::stdio::dup2_stdout(&log)?;
         rustix::stdio::dup2_stderr(&log)?;
         std::env::set_current_dir(&assignment.work_folder).context(&assignment.work_folder)?;
         linux::reset_peak_memory();
-        let (spec, cpu_before) = (assignment.launch.spec.as_ref().ok_or("the assignment has no job")?, cpu_time_ms());
+        let (spec, cpu_before) = (
+            assignment
+                .launch
+                .spec
+                .as_ref()
+                .ok_or("the assignment has no job")?,
+            cpu_time_ms(),
+        );
         let task = self.new_task(assignment, spec)?;
 
         let outcome = std::thread::scope(|scope| {
@@ -143,13 +178,17 @@ impl Worker<'_> {
                     }
                 }
             });
-            let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| self.execute(assignment, spec, task)));
+            let outcome =
+                std::panic::catch_unwind(AssertUnwindSafe(|| self.execute(assignment, spec, task)));
             let panic = PANIC.lock().take();
             outcome.unwrap_or_else(|_| Err(panic.unwrap_or_else(|| "panicked".to_owned()).into()))
         });
         let _ = std::io::Write::flush(&mut std::io::stdout());
 
-        let mut report = AttemptReport { peak_memory: linux::peak_memory(), ..task.report() };
+        let mut report = AttemptReport {
+            peak_memory: linux::peak_memory(),
+            ..task.report()
+        };
         match outcome.map_err(sengi_base::Error::from) {
             Ok(()) => {
                 task.count(counters::CPU_TIME, cpu_time_ms() - cpu_before);
@@ -160,7 +199,9 @@ impl Worker<'_> {
             Err(error) => {
                 let is_refusal = matches!(
                     error.kind(),
-                    ErrorKind::AlreadyExists | ErrorKind::PermissionDenied | ErrorKind::NotADirectory
+                    ErrorKind::AlreadyExists
+                        | ErrorKind::PermissionDenied
+                        | ErrorKind::NotADirectory
                 );
                 let is_setup = report.attempt.kind() == TaskKind::Setup;
                 report.fatal = (is_refusal && is_setup) || error.kind() == ErrorKind::Unsupported;
@@ -172,16 +213,25 @@ impl Worker<'_> {
     }
 
     fn new_task(&mut self, assignment: &Assignment, spec: &JobSpec) -> Result<Task> {
-        let (launch, mut settings) = (&assignment.launch, Settings::from_checked(spec.settings.clone()));
+        let (launch, mut settings) = (
+            &assignment.launch,
+            Settings::from_checked(spec.settings.clone()),
+        );
         settings.set(settings::CLIENT_NODE.name, &assignment.node)?;
         let token = assignment.token.as_deref().map(Token::parse).transpose()?;
         let cluster = match self.cluster.take() {
-            Some(cluster) if token.is_some() => cluster.as_caller(|namenode| namenode.clone().with_token(token)),
+            Some(cluster) if token.is_some() => {
+                cluster.as_caller(|namenode| namenode.clone().with_token(token))
+            }
             Some(cluster) => cluster,
             None => {
-                let namenode =
-                    Connection::new("NameNode", &assignment.namenode, &launch.user)?.with_token(token).known_to_exist();
-                Cluster::over(namenode.with_patience(settings.get(&settings::CLIENT_WAIT)), &Settings::default())?
+                let namenode = Connection::new("NameNode", &assignment.namenode, &launch.user)?
+                    .with_token(token)
+                    .known_to_exist();
+                Cluster::over(
+                    namenode.with_patience(settings.get(&settings::CLIENT_WAIT)),
+                    &Settings::default(),
+                )?
             }
         };
         let reporter = self.reporter.clone();
@@ -191,33 +241,63 @@ impl Worker<'_> {
             fs: self.cluster.insert(cluster).with_settings(&settings).into(),
             settings,
             work_folder: assignment.work_folder.clone().into(),
-            output_folder: format!("{}/{TEMPORARY}/{}", by_inode(spec.output_inode.0), launch.attempt),
+            output_folder: format!(
+                "{}/{TEMPORARY}/{}",
+                by_inode(spec.output_inode.0),
+                launch.attempt
+            ),
             on_first_input: Box::new(move |report| reporter.send(&report)),
         }))
     }
 
     fn execute(&self, assignment: &Assignment, spec: &JobSpec, task: &Task) -> Result<()> {
         let (launch, scratch) = (&assignment.launch, Path::new(&assignment.scratch_folder));
-        let staging = Staging { path: launch.staging.clone() };
+        let staging = Staging {
+            path: launch.staging.clone(),
+        };
         match launch.attempt.kind() {
             TaskKind::Setup => Ok(commit::set_up(task.fs(), &staging, spec)?),
-            TaskKind::Cleanup if launch.commit => {
-                Ok(commit::publish(task, &by_inode(spec.output_inode.0), &launch.winners)?)
-            }
+            TaskKind::Cleanup if launch.commit => Ok(commit::publish(
+                task,
+                &by_inode(spec.output_inode.0),
+                &launch.winners,
+            )?),
             TaskKind::Cleanup => Ok(sengi_spec::remove_output(task.fs(), spec)?),
             TaskKind::Map => {
-                let split = staging.read_raw(task.fs(), launch.split.as_ref().ok_or("the map has no split")?)?;
-                let (output, compresses) =
-                    (assignment.map_output.clone().into(), task.setting(&settings::COMPRESS_MAP_OUTPUT));
-                let files = Arc::new(TrackerFiles { scratch: scratch.to_owned(), output, compresses });
-                self.registry.load(&spec.stage, &spec.parameters)?.run_map(&split, task, files).map(drop)
+                let split = staging.read_raw(
+                    task.fs(),
+                    launch.split.as_ref().ok_or("the map has no split")?,
+                )?;
+                let (output, compresses) = (
+                    assignment.map_output.clone().into(),
+                    task.setting(&settings::COMPRESS_MAP_OUTPUT),
+                );
+                let files = Arc::new(TrackerFiles {
+                    scratch: scratch.to_owned(),
+                    output,
+                    compresses,
+                });
+                self.registry
+                    .load(&spec.stage, &spec.parameters)?
+                    .run_map(&split, task, files)
+                    .map(drop)
             }
             TaskKind::Reduce => {
-                let jobtracker =
-                    task.fs().cluster()?.namenode().beside("JobTracker", &assignment.jobtracker)?.known_to_exist();
+                let jobtracker = task
+                    .fs()
+                    .cluster()?
+                    .namenode()
+                    .beside("JobTracker", &assignment.jobtracker)?
+                    .known_to_exist();
                 let jobtracker = jobtracker.with_patience(task.setting(&settings::CLIENT_WAIT));
-                let mut shuffle = fetch::Fetcher { jobtracker, reduce: launch.attempt, maps: spec.maps };
-                self.registry.load(&spec.stage, &spec.parameters)?.run_reduce(task, &mut shuffle, scratch)
+                let mut shuffle = fetch::Fetcher {
+                    jobtracker,
+                    reduce: launch.attempt,
+                    maps: spec.maps,
+                };
+                self.registry
+                    .load(&spec.stage, &spec.parameters)?
+                    .run_reduce(task, &mut shuffle, scratch)
             }
         }
     }
