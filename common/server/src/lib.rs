@@ -6,6 +6,8 @@ pub mod audit;
 pub mod authentication;
 pub mod connections;
 pub mod daemon;
+mod exporter;
+mod grpc;
 pub mod hadoop;
 mod hosts;
 pub mod listener;

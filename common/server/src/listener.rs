@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::Trusted;
 use crate::connections::http::{self, Ending};
 use crate::connections::{Cost, Place, Table};
-use crate::{audit, hadoop, monitoring};
+use crate::{audit, exporter, hadoop};
 use sengi_base::settings::TRUSTED_NETWORKS;
 use sengi_base::{Result, error};
 use sengi_net::Stream;
@@ -84,7 +84,7 @@ impl Server {
             )
         };
         Self {
-            hadoop: Some((Box::new(handler), monitoring::route_counter("hadoop-rpc"))),
+            hadoop: Some((Box::new(handler), exporter::route_counter("hadoop-rpc"))),
             ..self
         }
     }

@@ -3,37 +3,78 @@
 //! A daemon that refuses the very first connection is taken not to exist, and the call fails at once. One that is
 //! only silent, has answered before, or has been named by another daemon is waited for.
 
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use sengi_proto::{Call, Duplex};
+use bytes::Bytes;
+use http::uri::PathAndQuery;
+use prost::Message;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::client::Grpc;
-use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, Endpoint};
-use tonic_prost::ProstCodec;
+use tonic::{Status, Streaming};
 
-use super::{Caller, Link, STREAM_QUEUE, Waiting};
-use crate::security::{self, Claims, Scope, Token};
-use sengi_base::CallId;
-use sengi_base::{Error, Result, error, fail};
+use super::caller::{self, Caller};
+use super::codec::{self, BytesCodec};
+use super::link::{Link, STREAM_QUEUE};
+use super::status::{from_status, is_from_daemon};
+use super::waiting::Waiting;
+use crate::security::{self, Scope, Token};
+use sengi_base::{CallId, Error, Result, error, fail, text};
+use sengi_proto::fs::CheckTokenRequest;
+use sengi_proto::{Call, Duplex};
 
 /// How long a connection, and the first try of the first call, may take.
 const FIRST_CONTACT: Duration = Duration::from_millis(1500);
-/// How long one try of a later call may take. Calls that wait for news answer well within it.
+/// How long one try of a later call may take. Long polls answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// A daemon is believed further than its clients are. The longest reply is the record of every live job.
 const REPLY_LIMIT: usize = 1 << 30;
 
+/// An unboxed future is compiled again in each crate that awaits it. A boxed one is compiled here.
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Where a reply goes, whatever its type. It is decoded within the try that fetched it, so that a
+/// garbled reply fails that try as a broken connection does.
+trait ReplySlot: Send {
+    fn fill(&mut self, encoded: Bytes) -> Result<(), Status>;
+}
+
+impl<M: Message + Default> ReplySlot for M {
+    fn fill(&mut self, encoded: Bytes) -> Result<(), Status> {
+        *self = codec::decode(encoded)?;
+        Ok(())
+    }
+}
+
+/// A call in the form that all types of request share.
+struct EncodedCall<'a> {
+    path: &'static str,
+    id: CallId,
+    request: Bytes,
+    reply: &'a mut dyn ReplySlot,
+}
+
+impl<'a> EncodedCall<'a> {
+    fn new<C: Call>(request: C, id: CallId, reply: &'a mut C::Reply) -> Self {
+        Self {
+            path: C::PATH,
+            id,
+            request: codec::encode(&request),
+            reply,
+        }
+    }
+}
+
 /// The runtime that carries the connections of blocking callers.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder
+        tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("sengi-rpc")
             .enable_all()
@@ -57,7 +98,8 @@ pub struct Connection {
     channel: Channel,
     user: String,
     token: Option<Token>,
-    patience: Duration,
+    /// How long a call goes on trying.
+    wait_limit: Duration,
     /// Something is known to serve at the address.
     is_known: Arc<AtomicBool>,
 }
@@ -71,29 +113,12 @@ impl Connection {
     /// A connection that the given runtime carries.
     pub fn on(runtime: &Handle, role: &'static str, address: &str, user: &str) -> Result<Self> {
         let own = security::own()?;
-        let endpoint = Endpoint::from_shared(format!(
-            "{}://{address}",
-            if own.trust.is_some() { "https" } else { "http" }
-        ))
-        .ok();
-        let Some(mut endpoint) =
-            endpoint.filter(|it| it.uri().port().is_some() && it.uri().path() == "/")
-        else {
-            fail!(
-                InvalidInput,
-                "{address:?} is not an address of the form HOST:PORT"
-            );
-        };
-        sengi_base::text::check_name("user", user)?;
+        let scheme = if own.trust.is_some() { "https" } else { "http" };
+        let mut endpoint = parse_endpoint(scheme, address)?;
+        text::check_name("user", user)?;
         if let Some(trust) = &own.trust {
-            endpoint = endpoint
-                .tls_config(
-                    trust
-                        .for_calls
-                        .clone()
-                        .domain_name(sengi_base::text::host_of(address)),
-                )
-                .map_err(Error::other)?;
+            let tls = trust.for_calls.clone().domain_name(text::host_of(address));
+            endpoint = endpoint.tls_config(tls).map_err(Error::other)?;
         }
         let _context = runtime.enter();
         let channel = endpoint
@@ -101,21 +126,20 @@ impl Connection {
             .http2_keep_alive_interval(Duration::from_secs(10))
             .keep_alive_timeout(DEADLINE)
             .connect_lazy();
-        let (address, user) = (address.to_owned(), user.to_owned());
         Ok(Self {
             role,
-            address,
+            address: address.to_owned(),
             channel,
-            user,
+            user: user.to_owned(),
             token: own.token.clone(),
-            patience: Duration::ZERO,
+            wait_limit: Duration::ZERO,
             is_known: Arc::default(),
         })
     }
 
     /// How long calls wait for a daemon to answer, to come back or to leave safe mode.
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn with_patience(self, wait_limit: Duration) -> Self {
+        Self { wait_limit, ..self }
     }
 
     /// Treats the daemon as known to exist, so that even the first call waits for it.
@@ -148,18 +172,13 @@ impl Connection {
 
     /// Asks a NameNode whether a caller's token still holds.
     pub async fn vet(&self, caller: &Caller) -> Result<()> {
-        match caller.claims() {
-            None
-            | Some(Claims {
-                scope: Scope::Daemon,
-                ..
-            }) => Ok(()),
-            Some(_) => self
-                .as_caller(caller)
-                .send(sengi_proto::fs::CheckTokenRequest {})
-                .await
-                .map(drop),
+        // A daemon's token is taken on its signature alone, and in open mode there is none.
+        if let Some(claims) = caller.claims()
+            && claims.scope != Scope::Daemon
+        {
+            self.as_caller(caller).send(CheckTokenRequest {}).await?;
         }
+        Ok(())
     }
 
     pub fn token(&self) -> Option<&Token> {
@@ -174,14 +193,76 @@ impl Connection {
         &self.user
     }
 
+    /// As [`Self::send`], for a blocking caller.
     pub fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
-        block_on(self.send(request))
+        let mut reply = C::Reply::default();
+        let call = EncodedCall::new(request, CallId::next(), &mut reply);
+        block_on(self.send_encoded(call))?;
+        Ok(reply)
     }
 
+    /// Makes a call, and tries again while the daemon is away. Every try has the same [`CallId`],
+    /// so that the NameNode's retry cache makes a change only once.
     pub async fn send<C: Call>(&self, request: C) -> Result<C::Reply> {
-        let call = CallId::next();
+        let mut reply = C::Reply::default();
+        let call = EncodedCall::new(request, CallId::next(), &mut reply);
+        self.send_encoded(call).await?;
+        Ok(reply)
+    }
+
+    /// One try, for a caller that does its own waiting.
+    pub async fn try_once<C: Call>(
+        &self,
+        request: C,
+        call: CallId,
+        deadline: Duration,
+    ) -> Result<C::Reply> {
+        let mut reply = C::Reply::default();
+        let call = EncodedCall::new(request, call, &mut reply);
+        self.try_once_encoded(call, deadline).await?;
+        Ok(reply)
+    }
+
+    /// Opens a stream whose first message is `opening`.
+    pub async fn open<D: Duplex>(&self, opening: D) -> Result<Link<D::Reply, D>> {
+        let (outgoing, messages) = mpsc::channel(STREAM_QUEUE);
+        outgoing
+            .try_send(codec::encode(&opening))
+            .expect("a new queue has room");
+        let incoming = self.open_encoded(D::PATH, messages).await?;
+        Ok(Link::new(incoming, outgoing))
+    }
+
+    fn send_encoded<'a>(&'a self, call: EncodedCall<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.exchange_with_retries(call))
+    }
+
+    fn try_once_encoded<'a>(
+        &'a self,
+        mut call: EncodedCall<'a>,
+        deadline: Duration,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.within(deadline, self.exchange(&mut call)).await })
+    }
+
+    fn open_encoded(
+        &self,
+        path: &'static str,
+        messages: mpsc::Receiver<Bytes>,
+    ) -> BoxFuture<'_, Result<Streaming<Bytes>>> {
+        let opening = async move {
+            let request = self.request(ReceiverStream::new(messages), None);
+            let path = PathAndQuery::from_static(path);
+            let mut grpc = self.ready().await?;
+            let response = grpc.streaming(request, path, BytesCodec).await?;
+            Ok(response.into_inner())
+        };
+        Box::pin(self.within(DEADLINE, opening))
+    }
+
+    async fn exchange_with_retries(&self, mut call: EncodedCall<'_>) -> Result<()> {
         let started = Instant::now();
-        let mut waiting = Waiting::for_at_most(self.patience);
+        let mut waiting = Waiting::for_at_most(self.wait_limit);
         loop {
             let is_first_contact = !self.is_known.load(Ordering::Relaxed);
             let deadline = if is_first_contact {
@@ -189,13 +270,12 @@ impl Connection {
             } else {
                 DEADLINE
             };
-            let error = match self.try_once(request.clone(), call, deadline).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
+            let Err(error) = self.within(deadline, self.exchange(&mut call)).await else {
+                return Ok(());
             };
             if is_first_contact {
                 let was_silent = started.elapsed() >= FIRST_CONTACT;
-                if was_silent && !self.patience.is_zero() {
+                if was_silent && !self.wait_limit.is_zero() {
                     self.is_known.store(true, Ordering::Relaxed);
                     waiting.start_at(started);
                 }
@@ -207,51 +287,17 @@ impl Connection {
         }
     }
 
-    /// One try, for a caller that does its own waiting.
-    pub async fn try_once<C: Call>(
-        &self,
-        request: C,
-        call: CallId,
-        deadline: Duration,
-    ) -> Result<C::Reply> {
-        let exchange = async {
-            let request = self.request(request, Some(call));
-            self.ready()
-                .await?
-                .unary(
-                    request,
-                    PathAndQuery::from_static(C::PATH),
-                    ProstCodec::default(),
-                )
-                .await
-        };
-        self.within(deadline, exchange).await
-    }
-
-    /// Opens a stream whose first message is `opening`.
-    pub async fn open<D: Duplex>(&self, opening: D) -> Result<Link<D::Reply, D>> {
-        let (outgoing, messages) = mpsc::channel(STREAM_QUEUE);
-        let _ = outgoing.try_send(opening);
-        let exchange = async {
-            let request = self.request(ReceiverStream::new(messages), None);
-            self.ready()
-                .await?
-                .streaming(
-                    request,
-                    PathAndQuery::from_static(D::PATH),
-                    ProstCodec::default(),
-                )
-                .await
-        };
-        Ok(Link {
-            incoming: self.within(DEADLINE, exchange).await?,
-            outgoing,
-        })
+    async fn exchange(&self, call: &mut EncodedCall<'_>) -> Result<(), Status> {
+        let request = self.request(call.request.clone(), Some(call.id));
+        let path = PathAndQuery::from_static(call.path);
+        let mut grpc = self.ready().await?;
+        let response = grpc.unary(request, path, BytesCodec).await?;
+        call.reply.fill(response.into_inner())
     }
 
     fn request<T>(&self, message: T, call: Option<CallId>) -> tonic::Request<T> {
         let mut request = tonic::Request::new(message);
-        super::caller::identify(
+        caller::identify(
             request.metadata_mut(),
             &self.user,
             self.token.as_ref(),
@@ -260,39 +306,47 @@ impl Connection {
         request
     }
 
-    async fn ready(&self) -> Result<Grpc<Channel>, tonic::Status> {
+    async fn ready(&self) -> Result<Grpc<Channel>, Status> {
         let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(REPLY_LIMIT);
         grpc.ready()
             .await
-            .map_err(|error| tonic::Status::from_error(error.into()))?;
+            .map_err(|error| Status::from_error(error.into()))?;
         Ok(grpc)
     }
 
+    /// Runs one exchange under a deadline. An error that the daemon raised is passed on as it is,
+    /// and shows as well as a reply does that the daemon exists.
     async fn within<T>(
         &self,
         deadline: Duration,
-        exchange: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
+        exchange: impl Future<Output = Result<T, Status>>,
     ) -> Result<T> {
         let cause = match tokio::time::timeout(deadline, exchange).await {
-            Ok(Err(status)) if !status.metadata().contains_key(super::KIND_KEY) => {
-                super::from_status(status)
-            }
+            Ok(Err(status)) if !is_from_daemon(&status) => from_status(status),
             Ok(answer) => {
                 self.is_known.store(true, Ordering::Relaxed);
-                return Ok(answer.map_err(super::from_status)?.into_inner());
+                return answer.map_err(from_status);
             }
-            Err(_) => error!(
-                Unavailable,
-                "no answer in {}",
-                humantime::format_duration(deadline)
-            ),
+            Err(_) => {
+                let deadline = humantime::format_duration(deadline);
+                error!(Unavailable, "no answer in {deadline}")
+            }
         };
-        Err(Error::new(
-            cause.kind(),
-            format!(
-                "cannot reach the {} at {}: {cause}",
-                self.role, self.address
-            ),
-        ))
+        let Self { role, address, .. } = self;
+        let message = format!("cannot reach the {role} at {address}: {cause}");
+        Err(Error::new(cause.kind(), message))
     }
+}
+
+fn parse_endpoint(scheme: &str, address: &str) -> Result<Endpoint> {
+    if let Ok(endpoint) = Endpoint::from_shared(format!("{scheme}://{address}"))
+        && endpoint.uri().port().is_some()
+        && endpoint.uri().path() == "/"
+    {
+        return Ok(endpoint);
+    }
+    fail!(
+        InvalidInput,
+        "{address:?} is not an address of the form HOST:PORT"
+    )
 }
