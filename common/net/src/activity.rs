@@ -45,8 +45,8 @@ impl Activity {
     }
 
     pub fn note_progress(&self) {
-        self.last_progress_ms
-            .store(self.opened.elapsed().as_millis() as u64, Relaxed);
+        let now_ms = self.opened.elapsed().as_millis() as u64;
+        self.last_progress_ms.store(now_ms, Relaxed);
     }
 
     /// A request is under way until the result is dropped.
@@ -133,6 +133,7 @@ impl Drop for Request {
 /// Silence is counted anew whenever a turn begins or ends.
 pub struct Turn {
     activity: Arc<Activity>,
+    /// What this turn has added to [`Activity::working`]: 1 for the daemon's, -1 for the client's.
     work: isize,
 }
 

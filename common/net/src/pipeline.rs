@@ -1,4 +1,11 @@
 //! The sending end of a write pipeline, as clients and DataNodes both use it.
+//!
+//! A pipeline is a chain of DataNodes that all store one block. The writer dials the first and
+//! names the others as targets. That node dials the next in the same way, and answers only when the
+//! rest of the chain has. Packets then flow down the chain, and acknowledgements come back up it
+//! with a status from each node, so the writer can tell which one has failed.
+//!
+//! What to do about a failed node is for the caller to decide.
 
 use std::time::Duration;
 
@@ -8,7 +15,8 @@ use sengi_proto::transfer::{BlockOpResponse, MESSAGE_LIMIT, OpWriteBlock, Operat
 use crate::Stream;
 use sengi_base::Error;
 
-/// Each node waits this much longer than the next, so that the one nearest to a silent node names it first.
+/// Each node waits this much longer than the next, so that the one nearest to a silent node names
+/// it first.
 const TIMEOUT_STEP: Duration = Duration::from_secs(2);
 
 /// Which node of a pipeline failed, counted from the one that was dialled, and why.
@@ -33,21 +41,23 @@ pub fn connect(
     request: &OpWriteBlock,
     timeout: Duration,
 ) -> Result<Stream, BadLink> {
-    let mut stream = Stream::connect(
-        address,
-        timeout + TIMEOUT_STEP * request.targets.len() as u32,
-    )?;
+    let timeout = timeout + TIMEOUT_STEP * request.targets.len() as u32;
+    let mut stream = Stream::connect(address, timeout)?;
     request.send(&mut stream)?;
     let response: BlockOpResponse = read_message(&mut stream, MESSAGE_LIMIT)?;
     if response.is_success() {
         return Ok(stream);
     }
-    let named = request
+    let bad_target = request
         .targets
         .iter()
         .position(|target| target.address() == response.first_bad_link());
+    let position = match bad_target {
+        Some(index) => index + 1,
+        None => 0,
+    };
     Err(BadLink {
-        position: named.map_or(0, |index| index + 1),
+        position,
         cause: response.message().to_owned(),
     })
 }

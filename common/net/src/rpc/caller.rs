@@ -8,8 +8,7 @@ use sengi_proto::PROTOCOL_VERSION;
 use tonic::metadata::{MetadataMap, MetadataValue};
 
 use crate::security::{Claims, Scope, Token};
-use sengi_base::CallId;
-use sengi_base::{Result, fail};
+use sengi_base::{CallId, Result, fail, text};
 
 const USER_KEY: &str = "sengi-user-bin";
 const CALL_KEY: &str = "sengi-call-bin";
@@ -19,9 +18,11 @@ const TOKEN_KEY: &str = "sengi-token-bin";
 
 static PROGRAM: OnceLock<String> = OnceLock::new();
 
+/// Who makes a request, once the server has authenticated it.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
     pub user: String,
+    /// The key of the retry cache.
     pub call: Option<CallId>,
     /// What the calling process says it is, for the audit log.
     pub program: String,
@@ -35,24 +36,23 @@ pub fn name_program(name: &str) {
     PROGRAM.get_or_init(|| name.to_owned());
 }
 
+/// Writes the headers that [`Stated::read`] reads.
 pub(super) fn identify(
     metadata: &mut MetadataMap,
     user: &str,
     token: Option<&Token>,
     call: Option<CallId>,
 ) {
-    let (call, program) = (
-        call.as_ref().map(|call| &call.0[..]),
-        PROGRAM.get().map(String::as_bytes),
-    );
-    let token = token.map(|token| token.reveal().as_bytes());
-    for (key, value) in [
-        (USER_KEY, Some(user.as_bytes())),
-        (CALL_KEY, call),
-        (PROGRAM_KEY, program),
-        (TOKEN_KEY, token),
-    ] {
-        value.map(|value| metadata.insert_bin(key, MetadataValue::from_bytes(value)));
+    metadata.insert_bin(USER_KEY, MetadataValue::from_bytes(user.as_bytes()));
+    if let Some(call) = call {
+        metadata.insert_bin(CALL_KEY, MetadataValue::from_bytes(&call.0));
+    }
+    if let Some(program) = PROGRAM.get() {
+        metadata.insert_bin(PROGRAM_KEY, MetadataValue::from_bytes(program.as_bytes()));
+    }
+    if let Some(token) = token {
+        let secret = token.reveal().as_bytes();
+        metadata.insert_bin(TOKEN_KEY, MetadataValue::from_bytes(secret));
     }
     metadata.insert(PROTOCOL_KEY, PROTOCOL_VERSION.into());
 }
@@ -100,23 +100,23 @@ impl Caller {
 
     /// Always succeeds in open mode.
     pub fn require(&self, scope: Scope) -> Result<()> {
-        self.claims().map_or(Ok(()), |claims| claims.require(scope))
+        match self.claims() {
+            Some(claims) => claims.require(scope),
+            None => Ok(()),
+        }
     }
 }
 
 impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "user={:?} program={:?}",
-            self.user,
-            sengi_base::text::abridge(&self.program, 100)
-        )?;
-        self.peer
-            .iter()
-            .try_for_each(|peer| write!(f, " from={peer}"))?;
-        self.claims()
-            .iter()
-            .try_for_each(|claims| write!(f, " token={:016x}", claims.id))
+        let program = text::abridge(&self.program, 100);
+        write!(f, "user={:?} program={program:?}", self.user)?;
+        if let Some(peer) = self.peer {
+            write!(f, " from={peer}")?;
+        }
+        if let Some(claims) = self.claims() {
+            write!(f, " token={:016x}", claims.id)?;
+        }
+        Ok(())
     }
 }

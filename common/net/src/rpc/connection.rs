@@ -1,7 +1,8 @@
 //! The client's side: calls with deadlines, which wait out a restart.
 //!
-//! A daemon that refuses the very first connection is taken not to exist, and the call fails at once. One that is
-//! only silent, has answered before, or has been named by another daemon is waited for.
+//! A daemon that refuses the very first connection is taken not to exist, and the call fails at
+//! once. One that is only silent, has answered before, or has been named by another daemon is
+//! waited for.
 
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,7 +34,8 @@ const FIRST_CONTACT: Duration = Duration::from_millis(1500);
 /// How long one try of a later call may take. Long polls answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// A daemon is believed further than its clients are. The longest reply is the record of every live job.
+/// A daemon is believed further than its clients are. The longest reply is the record of every live
+/// job.
 const REPLY_LIMIT: usize = 1 << 30;
 
 /// An unboxed future is compiled again in each crate that awaits it. A boxed one is compiled here.
@@ -84,7 +86,8 @@ pub fn runtime() -> &'static Runtime {
     &RUNTIME
 }
 
-/// Waits for a future on this thread. Unlike tokio's own, it is allowed inside another runtime's threads.
+/// Waits for a future on this thread. Unlike tokio's own, it is allowed inside another runtime's
+/// threads.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     let _context = runtime().enter();
     pollster::block_on(tokio::task::unconstrained(future))

@@ -13,6 +13,7 @@ pub struct Waiting {
     limit: Duration,
     backoff: Backoff,
     failing_since: Option<Instant>,
+    /// The kind of error that the user was last told about.
     announced: Option<ErrorKind>,
 }
 
@@ -28,22 +29,20 @@ impl Waiting {
 
     /// Pauses if another try is worth making, and otherwise gives the error back.
     pub async fn after(&mut self, error: Error) -> Result<()> {
-        let passes = matches!(
+        let is_transient = matches!(
             error.kind(),
             ErrorKind::Unavailable | ErrorKind::SafeMode | ErrorKind::Recovering
         );
-        if !passes || self.limit.is_zero() {
+        if !is_transient || self.limit.is_zero() {
             return Err(error);
         }
-        let waited = self
-            .failing_since
-            .get_or_insert_with(Instant::now)
-            .elapsed();
+        let failing_since = self.failing_since.get_or_insert_with(Instant::now);
+        let waited = failing_since.elapsed();
         if waited >= self.limit {
             let limit = humantime::format_duration(self.limit);
-            return Err(error
-                .reworded(|cause| format!("{cause} (waited {limit}: sengi.client.wait)"))
-                .into_outage());
+            let error =
+                error.reworded(|cause| format!("{cause} (waited {limit}: sengi.client.wait)"));
+            return Err(error.into_outage());
         }
         if waited >= QUIET_WAIT && self.announced != Some(error.kind()) {
             self.announced = Some(error.kind());

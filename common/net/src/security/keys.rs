@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tonic::transport::ClientTlsConfig;
 
-use super::{Claims, Token};
+use super::token::{Claims, Token};
 use sengi_base::{Context, Error, Result, error, fail};
 
 pub const CLUSTER_KEY_FILE: &str = "cluster.key";
@@ -27,34 +29,31 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let pem = std::fs::read(file).context(file.display())?;
-    let found = CertificateDer::pem_slice_iter(&pem)
-        .collect::<Result<Vec<_>, _>>()
-        .ok()
-        .filter(|found| !found.is_empty());
-    found.ok_or_else(|| {
-        error!(
+    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
+    match parsed {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => fail!(
             InvalidInput,
             "{} holds no certificate in PEM form",
             file.display()
-        )
-    })
+        ),
+    }
 }
 
 /// The authorities that vouch for the cluster's daemons.
 pub struct Trust {
     pub file: PathBuf,
-    pub for_calls: tonic::transport::ClientTlsConfig,
-    pub for_streams: Arc<rustls::ClientConfig>,
+    pub for_calls: ClientTlsConfig,
+    pub for_streams: Arc<ClientConfig>,
 }
 
 impl Trust {
     pub(super) fn load(file: &Path) -> Result<Self> {
-        let mut roots = rustls::RootCertStore::empty();
+        let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates(file)?);
-        let for_calls = tonic::transport::ClientTlsConfig::new().trust_anchors(roots.roots.clone());
-        let builder = rustls::ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions();
-        let mut for_streams = builder
+        let for_calls = ClientTlsConfig::new().trust_anchors(roots.roots.clone());
+        let mut for_streams = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
             .map_err(Error::other)?
             .with_root_certificates(roots)
             .with_no_client_auth();
@@ -67,23 +66,21 @@ impl Trust {
     }
 }
 
+/// The secret that signs tokens, and the identity that a daemon shows under TLS.
 pub struct Keys {
     secret: [u8; 32],
-    pub server: Arc<rustls::ServerConfig>,
+    pub server: Arc<ServerConfig>,
 }
 
 fn read_secret(file: &Path) -> Result<Vec<u8>> {
-    let advice = |error: Error| {
+    const OTHER_ACCOUNTS: u32 = 0o007;
+    let with_advice = |error: Error| {
         error.reworded(|cause| format!("{cause}; `sengi admin keys` makes the folder"))
     };
-    if std::fs::metadata(file)
+    let metadata = std::fs::metadata(file)
         .context(file.display())
-        .map_err(advice)?
-        .permissions()
-        .mode()
-        & 0o007
-        != 0
-    {
+        .map_err(with_advice)?;
+    if metadata.permissions().mode() & OTHER_ACCOUNTS != 0 {
         fail!(
             InvalidInput,
             "{} is open to every account, and so to tasks; chmod o-rwx it",
@@ -93,38 +90,44 @@ fn read_secret(file: &Path) -> Result<Vec<u8>> {
     std::fs::read(file).context(file.display())
 }
 
+fn read_cluster_key(file: &Path) -> Result<[u8; 32]> {
+    let digits = read_secret(file)?;
+    let mut key = [0; 32];
+    if hex::decode_to_slice(digits.trim_ascii(), &mut key).is_err() {
+        fail!(
+            InvalidInput,
+            "{} does not hold 64 hexadecimal digits",
+            file.display()
+        );
+    }
+    Ok(key)
+}
+
+fn read_private_key(file: &Path) -> Result<PrivateKeyDer<'static>> {
+    let pem = read_secret(file)?;
+    PrivateKeyDer::from_pem_slice(&pem).map_err(|_| {
+        error!(
+            InvalidInput,
+            "{} holds no unencrypted private key in PEM form",
+            file.display()
+        )
+    })
+}
+
 impl Keys {
     pub fn load(folder: &Path) -> Result<Self> {
-        let [secret_file, certificate, private] =
-            [CLUSTER_KEY_FILE, CERTIFICATE_FILE, PRIVATE_KEY_FILE].map(|it| folder.join(it));
-        let mut secret = [0; 32];
-        if hex::decode_to_slice(read_secret(&secret_file)?.trim_ascii(), &mut secret).is_err() {
-            fail!(
-                InvalidInput,
-                "{} does not hold 64 hexadecimal digits",
-                secret_file.display()
-            );
-        }
-        let key = PrivateKeyDer::from_pem_slice(&read_secret(&private)?);
-        let key = key.map_err(|_| {
-            error!(
-                InvalidInput,
-                "{} holds no unencrypted private key in PEM form",
-                private.display()
-            )
-        })?;
-        let builder = rustls::ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions();
-        let server = builder
+        let secret = read_cluster_key(&folder.join(CLUSTER_KEY_FILE))?;
+        let private_key = read_private_key(&folder.join(PRIVATE_KEY_FILE))?;
+        let certificate_file = folder.join(CERTIFICATE_FILE);
+        let mut server = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
             .map_err(Error::other)?
             .with_no_client_auth()
-            .with_single_cert(certificates(&certificate)?, key);
-        let mut server = server
+            .with_single_cert(certificates(&certificate_file)?, private_key)
             .map_err(Error::other)
-            .context(certificate.display())?;
-        server.alpn_protocols = [STREAM_PROTOCOL, b"h2", b"http/1.1", b"http/1.0"]
-            .map(Vec::from)
-            .into();
+            .context(certificate_file.display())?;
+        let protocols = [STREAM_PROTOCOL, b"h2", b"http/1.1", b"http/1.0"];
+        server.alpn_protocols = protocols.map(Vec::from).into();
         Ok(Self {
             secret,
             server: server.into(),

@@ -1,14 +1,21 @@
 //! Secure mode: what this process shows to others, and what it takes from them.
+//!
+//! A daemon proves itself with a TLS certificate, and a caller with a [`Token`]. Daemons and
+//! operators read a folder of [`Keys`] and sign their own token. Everybody else finds the
+//! certificate authority and a token in the environment. In open mode there is none of this, every
+//! check here succeeds, and callers are believed.
 
 mod keys;
 mod token;
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use sengi_proto::{BlockId, JobId};
 
-use sengi_base::{Context, Result, clock, error, fail};
+use sengi_base::{Context, Result, clock, fail, linux};
 
 pub use keys::{
     AUTHORITY_FILE, CERTIFICATE_FILE, CLUSTER_KEY_FILE, Keys, PRIVATE_KEY_FILE, STREAM_PROTOCOL,
@@ -22,6 +29,8 @@ pub const AUTHORITY_VARIABLE: &str = "SENGI_CA";
 pub const DAEMON_USER: &str = "sengi daemon";
 
 const HOUR_MS: u64 = 3_600_000;
+const BLOCK_TOKEN_LIFETIME_MS: u64 = HOUR_MS;
+const JOB_TOKEN_LIFETIME_MS: u64 = 7 * 24 * HOUR_MS;
 
 /// A process belongs to one cluster, and so has one set of these. In open mode they are empty.
 #[derive(Default)]
@@ -32,23 +41,18 @@ pub struct Credentials {
     pub keys: Option<Keys>,
 }
 
-static OWN: OnceLock<Result<Arc<Credentials>>> = OnceLock::new();
+static OWN: OnceLock<Result<Credentials>> = OnceLock::new();
 
 impl Credentials {
     fn from_environment() -> Result<Self> {
-        let variable = |name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.trim().is_empty())
+        let trust = match variable(AUTHORITY_VARIABLE) {
+            Some(file) => Some(Trust::load(file.as_ref()).context(AUTHORITY_VARIABLE)?),
+            None => None,
         };
-        let trust = variable(AUTHORITY_VARIABLE)
-            .map(|file| Trust::load(file.as_ref()))
-            .transpose()
-            .context(AUTHORITY_VARIABLE)?;
-        let token = variable(TOKEN_VARIABLE)
-            .map(|text| Token::parse(&text))
-            .transpose()
-            .context(TOKEN_VARIABLE)?;
+        let token = match variable(TOKEN_VARIABLE) {
+            Some(text) => Some(Token::parse(&text).context(TOKEN_VARIABLE)?),
+            None => None,
+        };
         if token.is_some() && trust.is_none() {
             fail!(
                 InvalidInput,
@@ -64,12 +68,8 @@ impl Credentials {
 
     fn from_folder(folder: &Path) -> Result<Self> {
         let keys = Keys::load(folder)?;
-        let token = keys.sign(&Claims::new(
-            DAEMON_USER,
-            Scope::Daemon,
-            clock::wall_ms(),
-            u64::MAX,
-        ));
+        let claims = Claims::new(DAEMON_USER, Scope::Daemon, clock::wall_ms(), u64::MAX);
+        let token = keys.sign(&claims);
         Ok(Self {
             trust: Some(Trust::load(&folder.join(AUTHORITY_FILE))?),
             token: Some(token),
@@ -78,21 +78,29 @@ impl Credentials {
     }
 }
 
+/// A blank variable counts as unset.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok();
+    value.filter(|value| !value.trim().is_empty())
+}
+
 /// Acts with the keys in this folder, or without one in open mode, whatever the environment says.
 /// It must come before the first connection.
 pub fn act_with(keys: Option<&Path>) -> Result<()> {
-    OWN.get_or_init(|| {
-        keys.map_or(Ok(Credentials::default()), Credentials::from_folder)
-            .map(Arc::new)
-    })
-    .clone()
-    .map(drop)
+    let credentials = OWN.get_or_init(|| match keys {
+        Some(folder) => Credentials::from_folder(folder),
+        None => Ok(Credentials::default()),
+    });
+    match credentials {
+        Ok(_) => Ok(()),
+        Err(error) => Err(error.clone()),
+    }
 }
 
+/// What [`act_with`] has loaded, or else what the environment gives.
 pub fn own() -> Result<&'static Credentials> {
-    OWN.get_or_init(|| Credentials::from_environment().map(Arc::new))
-        .as_deref()
-        .map_err(Clone::clone)
+    let credentials = OWN.get_or_init(Credentials::from_environment);
+    credentials.as_ref().map_err(Clone::clone)
 }
 
 /// Present in a daemon of a secure cluster.
@@ -102,53 +110,63 @@ pub fn keys() -> Option<&'static Keys> {
 
 /// The user that the process's token names, or else its account.
 pub fn own_user() -> String {
-    own()
-        .ok()
-        .and_then(|own| own.token.as_ref())
-        .map_or_else(sengi_base::linux::account_name, |token| {
-            token.claims().user.clone()
-        })
+    if let Ok(own) = own()
+        && let Some(token) = &own.token
+    {
+        return token.claims().user.clone();
+    }
+    linux::account_name()
 }
 
-fn mint(user: &str, scope: Scope, hours: u64) -> Option<Token> {
-    keys().map(|keys| keys.sign(&Claims::new(user, scope, clock::wall_ms(), hours * HOUR_MS)))
+/// Gives nothing in open mode.
+fn issue(user: &str, scope: Scope, lifetime_ms: u64) -> Option<Token> {
+    let keys = keys()?;
+    let claims = Claims::new(user, scope, clock::wall_ms(), lifetime_ms);
+    Some(keys.sign(&claims))
 }
 
 /// Clients ask the NameNode for a new one when they need it.
 pub fn block_token(block: BlockId, may_write: bool) -> Option<String> {
-    mint("", Scope::Block { block, may_write }, 1).map(|token| token.reveal().to_owned())
+    let scope = Scope::Block { block, may_write };
+    let token = issue("", scope, BLOCK_TOKEN_LIFETIME_MS)?;
+    Some(token.reveal().to_owned())
 }
 
 /// The NameNode takes it only while the job is unfinished.
 pub fn job_token(user: &str, job: JobId) -> Option<Token> {
-    mint(user, Scope::job(job), 7 * 24)
+    issue(user, Scope::job(job), JOB_TOKEN_LIFETIME_MS)
 }
 
-/// Checks that a token is this cluster's and in date. In open mode none is needed, and there are no claims.
+/// Checks that a token is this cluster's and in date. In open mode none is needed, and there are no
+/// claims.
 pub fn verify(token: Option<&[u8]>) -> Result<Option<Token>> {
-    let verify = |keys: &Keys| {
-        let text = token
-            .filter(|token| !token.is_empty())
-            .map(String::from_utf8_lossy);
-        let token = Token::parse(&text.ok_or_else(|| {
-            error!(
-                PermissionDenied,
-                "the cluster is secure; set {TOKEN_VARIABLE}"
-            )
-        })?)?;
-        keys.check(&token, clock::wall_ms()).map(|()| token)
+    let Some(keys) = keys() else {
+        return Ok(None);
     };
-    keys().map(verify).transpose()
+    let text = token.unwrap_or_default();
+    if text.is_empty() {
+        fail!(
+            PermissionDenied,
+            "the cluster is secure; set {TOKEN_VARIABLE}"
+        );
+    }
+    let token = Token::parse(&String::from_utf8_lossy(text))?;
+    keys.check(&token, clock::wall_ms())?;
+    Ok(Some(token))
 }
 
 /// As [`verify`], for a token whose scope must cover what is asked.
 pub fn require(token: Option<&[u8]>, wanted: Scope) -> Result<()> {
-    verify(token)?.map_or(Ok(()), |token| token.claims().require(wanted))
+    match verify(token)? {
+        Some(token) => token.claims().require(wanted),
+        None => Ok(()),
+    }
 }
 
 /// Keeps tasks, which run under another account, out of a daemon's folder.
 pub fn keep_private(folder: &Path) -> Result<()> {
-    let restrict =
-        |_| std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    keys().map_or(Ok(()), restrict).context(folder.display())
+    if keys().is_some() {
+        fs::set_permissions(folder, Permissions::from_mode(0o700)).context(folder.display())?;
+    }
+    Ok(())
 }

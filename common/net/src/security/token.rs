@@ -1,4 +1,25 @@
-//! Tokens: a version, claims, and a keyed hash of both, in URL-safe Base64.
+//! Tokens: how a caller in secure mode proves who it is, and what it may do.
+//!
+//! All daemons of a cluster share one secret key. A token is a set of [`Claims`] with a keyed hash
+//! of them, so any daemon can check one without asking another, and nobody without the key can make
+//! or alter one. Whoever holds a token can use it, which is why tokens travel under TLS and are
+//! kept out of logs. Its text is this, in URL-safe Base64:
+//!
+//! ```text
+//! version (1 byte) | claims (postcard) | keyed BLAKE3 hash of both (32 bytes)
+//! ```
+//!
+//! One format stands for several of Hadoop's:
+//!
+//! | [`Scope`] | Held by                          | In Hadoop                      |
+//! |-----------|----------------------------------|--------------------------------|
+//! | `User`    | A person or a program            | Delegation token               |
+//! | `Daemon`  | Whoever has the key              | A service's Kerberos principal |
+//! | `Job`     | The tasks of one job             | Job token                      |
+//! | `Block`   | A reader or writer of one block  | Block access token             |
+//!
+//! A signature cannot be taken back. So the NameNode keeps track of revoked tokens and finished
+//! jobs, and other daemons ask it. Block tokens only expire. There is no Kerberos, and no renewal.
 //!
 //! Users keep tokens, so the claims are a stored format: only add scopes, at the end.
 
@@ -10,7 +31,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use sengi_proto::{BlockId, JobId};
 use serde::{Deserialize, Serialize};
 
-use sengi_base::{Result, error, fail, stored};
+use sengi_base::{Result, fail, stored};
 
 const VERSION: u8 = 1;
 
@@ -32,6 +53,21 @@ pub enum Scope {
 impl Scope {
     pub fn job(JobId { start_ms, number }: JobId) -> Self {
         Self::Job { start_ms, number }
+    }
+
+    /// A daemon may do anything, and the writer of a block may read it too.
+    fn covers(self, wanted: Self) -> bool {
+        match self {
+            Self::Daemon => true,
+            Self::Block { block, .. } => {
+                let reading = Self::Block {
+                    block,
+                    may_write: false,
+                };
+                wanted == self || wanted == reading
+            }
+            Self::User | Self::Job { .. } => wanted == self,
+        }
     }
 }
 
@@ -56,21 +92,13 @@ impl Claims {
     }
 
     pub fn require(&self, wanted: Scope) -> Result<()> {
-        let covers_reading = |block| {
-            wanted
-                == Scope::Block {
-                    block,
-                    may_write: false,
-                }
-        };
-        match self.scope {
-            scope if scope == wanted || scope == Scope::Daemon => Ok(()),
-            Scope::Block { block, .. } if covers_reading(block) => Ok(()),
-            _ => fail!(
+        if !self.scope.covers(wanted) {
+            fail!(
                 PermissionDenied,
                 "Permission denied: the token is not for this"
-            ),
+            );
         }
+        Ok(())
     }
 }
 
@@ -81,8 +109,24 @@ pub struct Token(Arc<Parts>);
 struct Parts {
     text: String,
     claims: Claims,
+    /// The bytes that the signature covers: the version and the claims.
     signed: Vec<u8>,
     signature: blake3::Hash,
+}
+
+impl Parts {
+    fn parse(text: &str) -> Option<Self> {
+        let bytes = BASE64.decode(text).ok()?;
+        let (signed, signature) = bytes.split_last_chunk()?;
+        let mut encoded_claims = signed.strip_prefix(&[VERSION])?;
+        let claims = stored::decode_next(&mut encoded_claims).ok()?;
+        Some(Self {
+            text: text.to_owned(),
+            claims,
+            signed: signed.to_vec(),
+            signature: (*signature).into(),
+        })
+    }
 }
 
 impl Token {
@@ -99,20 +143,10 @@ impl Token {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let parse = || {
-            let bytes = BASE64.decode(text.trim()).ok()?;
-            let (signed, signature) = bytes.split_last_chunk()?;
-            let claims = stored::decode_next(&mut signed.strip_prefix(&[VERSION])?).ok()?;
-            Some(Parts {
-                text: text.trim().to_owned(),
-                claims,
-                signed: signed.to_vec(),
-                signature: (*signature).into(),
-            })
-        };
-        parse()
-            .map(|parts| Self(Arc::new(parts)))
-            .ok_or_else(|| error!(PermissionDenied, "the token is malformed; copy all of it"))
+        match Parts::parse(text.trim()) {
+            Some(parts) => Ok(Self(Arc::new(parts))),
+            None => fail!(PermissionDenied, "the token is malformed; copy all of it"),
+        }
     }
 
     /// Hashes compare in constant time.

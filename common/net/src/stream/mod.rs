@@ -9,7 +9,12 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::ClientConnection;
+use rustls::pki_types::ServerName;
+
 use crate::activity::{Activity, Turn};
+use crate::security;
+use sengi_base::{linux, text};
 
 /// The first byte on a connection for blocks, which is the high byte of that protocol's version.
 pub const BLOCK_TRANSFER: u8 = 0;
@@ -18,11 +23,12 @@ pub const BLOCK_TRANSFER: u8 = 0;
 pub const SHUFFLE: u8 = 0xF5;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// A long range of a file is sent in steps of this size, each of which shows that the client is reading.
+/// A long range of a file is sent in steps of this size, each of which shows that the client is
+/// reading.
 const SEND_STEP: u64 = 2 << 20;
 
-/// A blocking stream on which no step waits for ever. Clones share the connection, so that one thread can
-/// read while another writes.
+/// A blocking stream on which no step waits for ever. Clones share the connection, so that one
+/// thread can read while another writes.
 #[derive(Clone)]
 pub struct Stream {
     socket: Arc<TcpStream>,
@@ -33,21 +39,15 @@ pub struct Stream {
 
 impl Stream {
     pub fn connect(address: &str, timeout: Duration) -> io::Result<Self> {
-        let mut outcome = Err(io::Error::other("the name has no address"));
-        for candidate in address.to_socket_addrs()? {
-            outcome = outcome
-                .or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT.min(timeout)));
-        }
-        let stream = Self::new(outcome?, timeout)?;
-        let Some(trust) = &crate::security::own()?.trust else {
+        let socket = dial(address, CONNECT_TIMEOUT.min(timeout))?;
+        let stream = Self::new(socket, timeout)?;
+        let Some(trust) = &security::own()?.trust else {
             return Ok(stream);
         };
-        let name = sengi_base::text::host_of(address)
-            .to_owned()
-            .try_into()
-            .map_err(io::Error::other)?;
-        let mut session = rustls::ClientConnection::new(trust.for_streams.clone(), name)
-            .map_err(io::Error::other)?;
+        let host = text::host_of(address).to_owned();
+        let name = ServerName::try_from(host).map_err(io::Error::other)?;
+        let mut session =
+            ClientConnection::new(trust.for_streams.clone(), name).map_err(io::Error::other)?;
         while session.is_handshaking() {
             session
                 .complete_io(&mut &*stream.socket)
@@ -56,6 +56,7 @@ impl Stream {
         Ok(stream.secured(session))
     }
 
+    /// Goes on under a TLS session whose handshake is over.
     pub fn secured(self, session: impl Into<rustls::Connection>) -> Self {
         Self {
             tls: Some(Arc::new(tls::Tls::new(session.into()))),
@@ -63,6 +64,7 @@ impl Stream {
         }
     }
 
+    /// Has each read and write noted in `activity`.
     pub fn watched(self, activity: Arc<Activity>) -> Self {
         Self {
             activity: Some(activity),
@@ -109,22 +111,24 @@ impl Stream {
         own.ip() == peer.ip() || peer.ip().is_loopback()
     }
 
+    /// Sends a range of a file. Only under TLS do its bytes pass through this process.
     pub fn send_file(&mut self, file: &File, offset: u64, length: u64) -> io::Result<()> {
         if self.tls.is_none() {
             for start in (0..length).step_by(SEND_STEP as usize) {
                 let _turn = self.wait_to_write();
                 let step = SEND_STEP.min(length - start);
-                sengi_base::linux::send_file(&self.socket, file, offset + start, step)
-                    .map_err(name_timeout)?;
+                linux::send_file(&self.socket, file, offset + start, step).map_err(name_timeout)?;
             }
             return Ok(());
         }
         let mut piece = Vec::new();
-        (0..length).step_by(tls::PIECE_SIZE).try_for_each(|start| {
-            piece.resize((length - start).min(tls::PIECE_SIZE as u64) as usize, 0);
+        for start in (0..length).step_by(tls::PIECE_SIZE) {
+            let size = (length - start).min(tls::PIECE_SIZE as u64);
+            piece.resize(size as usize, 0);
             file.read_exact_at(&mut piece, offset + start)?;
-            self.write_all(&piece)
-        })
+            self.write_all(&piece)?;
+        }
+        Ok(())
     }
 
     /// Ends the connection, and wakes any thread that waits on it.
@@ -133,6 +137,19 @@ impl Stream {
     }
 }
 
+/// Tries each of a name's addresses in turn. If none answers, the error is that of the last.
+fn dial(address: &str, timeout: Duration) -> io::Result<TcpStream> {
+    let mut last_error = io::Error::other("the name has no address");
+    for candidate in address.to_socket_addrs()? {
+        match TcpStream::connect_timeout(&candidate, timeout) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
+/// A blocking socket reports its timeout as `WouldBlock`, whose words would puzzle a user.
 fn name_timeout(error: io::Error) -> io::Error {
     match error.kind() {
         io::ErrorKind::WouldBlock => io::Error::new(io::ErrorKind::TimedOut, "no answer in time"),
@@ -165,14 +182,14 @@ impl Write for Stream {
 
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let _turn = self.wait_to_write();
-        match &self.tls {
-            Some(tls) => parts
-                .iter()
-                .find(|part| !part.is_empty())
-                .map_or(Ok(0), |part| tls.write(&self.socket, part)),
+        let written = match &self.tls {
+            Some(tls) => match parts.iter().find(|part| !part.is_empty()) {
+                Some(part) => tls.write(&self.socket, part),
+                None => Ok(0),
+            },
             None => (&*self.socket).write_vectored(parts),
-        }
-        .map_err(name_timeout)
+        };
+        written.map_err(name_timeout)
     }
 
     fn flush(&mut self) -> io::Result<()> {

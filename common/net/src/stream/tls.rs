@@ -1,4 +1,5 @@
-//! TLS over a blocking socket that one thread may read while another writes. No lock is held while either waits.
+//! TLS over a blocking socket that one thread may read while another writes. No lock is held while
+//! either waits.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -59,14 +60,15 @@ impl Tls {
     }
 
     pub fn write(&self, mut socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
-        let (mut session, mut sealed) = (self.session.lock(), Vec::new());
-        let count = session
-            .writer()
-            .write(&bytes[..bytes.len().min(PIECE_SIZE)])?;
+        let piece = &bytes[..bytes.len().min(PIECE_SIZE)];
+        let mut encrypted = Vec::new();
+        let mut session = self.session.lock();
+        let count = session.writer().write(piece)?;
         while session.wants_write() {
-            session.write_tls(&mut sealed)?;
+            session.write_tls(&mut encrypted)?;
         }
         drop(session);
-        socket.write_all(&sealed).map(|()| count)
+        socket.write_all(&encrypted)?;
+        Ok(count)
     }
 }
