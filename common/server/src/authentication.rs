@@ -9,9 +9,9 @@ use tonic::metadata::MetadataMap;
 
 use crate::audit;
 use sengi_base::text::check_name;
-use sengi_base::{Result, fail};
+use sengi_base::{Result, fail, linux};
 use sengi_net::rpc::{Caller, Stated};
-use sengi_net::security::{self, Claims, DAEMON_USER, Scope, Token};
+use sengi_net::security::{self, DAEMON_USER, Scope, Token};
 
 /// The address that a request came from.
 #[derive(Clone, Copy)]
@@ -25,70 +25,87 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
 }
 
 /// The user that a caller acts as, given the name that it claims.
-fn settle_user(claimed: &str, token: Option<&Token>) -> Result<String> {
-    static ACCOUNT: LazyLock<String> = LazyLock::new(sengi_base::linux::account_name);
-    match token.map(Token::claims) {
-        Some(Claims {
-            scope: Scope::Daemon,
-            ..
-        }) if claimed == DAEMON_USER => Ok(ACCOUNT.clone()),
-        None
-        | Some(Claims {
-            scope: Scope::Daemon,
-            ..
-        }) => check_name("user", claimed).map(|()| claimed.to_owned()),
-        // It names no user, and so makes its holder nobody.
-        Some(Claims {
-            scope: Scope::Block { .. },
-            ..
-        }) => Ok(String::new()),
-        Some(Claims { user, .. }) if user == claimed => Ok(user.clone()),
-        Some(Claims { user, .. }) => {
-            fail!(
-                PermissionDenied,
-                "Permission denied: the token is that of {user}, and of nobody else"
-            )
+///
+/// | The token is      | The user is                                               |
+/// |-------------------|-----------------------------------------------------------|
+/// | None (open mode)  | As claimed                                                |
+/// | A daemon's        | As claimed. [`DAEMON_USER`] means this server's account   |
+/// | A block's         | Nobody, since it names no user                            |
+/// | A user's or job's | The one that it names. A claim to be another is refused   |
+fn effective_user(claimed: &str, token: Option<&Token>) -> Result<String> {
+    static ACCOUNT: LazyLock<String> = LazyLock::new(linux::account_name);
+    let Some(claims) = token.map(Token::claims) else {
+        return take_on_trust(claimed);
+    };
+    match claims.scope {
+        Scope::Daemon if claimed == DAEMON_USER => Ok(ACCOUNT.clone()),
+        Scope::Daemon => take_on_trust(claimed),
+        Scope::Block { .. } => Ok(String::new()),
+        Scope::User | Scope::Job { .. } => {
+            let user = &claims.user;
+            if user != claimed {
+                fail!(
+                    PermissionDenied,
+                    "Permission denied: the token is that of {user}, and of nobody else"
+                );
+            }
+            Ok(user.clone())
         }
     }
+}
+
+fn take_on_trust(claimed: &str) -> Result<String> {
+    check_name("user", claimed)?;
+    Ok(claimed.to_owned())
+}
+
+fn peer_of(head: &Parts) -> Option<IpAddr> {
+    let Peer(address) = head.extensions.get()?;
+    Some(*address)
 }
 
 /// It needs only the headers, so a caller is refused before its message is read.
 pub(crate) fn caller_of_call(head: &Parts) -> Result<Caller> {
     let stated = Stated::read(&MetadataMap::from_headers(head.headers.clone()))?;
-    let peer = head.extensions.get::<Peer>().map(|peer| peer.0);
-    let admit = |token: Option<Token>| {
-        let user = settle_user(&stated.user, token.as_ref())?;
-        Ok(Caller {
-            user,
-            call: stated.call,
-            program: stated.program,
-            peer,
-            token,
-        })
-    };
-    security::verify(Some(&stated.token))
-        .and_then(admit)
+    let peer = peer_of(head);
+    authenticate_call(stated, peer)
         .inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
+}
+
+fn authenticate_call(stated: Stated, peer: Option<IpAddr>) -> Result<Caller> {
+    let token = security::verify(Some(&stated.token))?;
+    let user = effective_user(&stated.user, token.as_ref())?;
+    Ok(Caller {
+        user,
+        call: stated.call,
+        program: stated.program,
+        peer,
+        token,
+    })
 }
 
 /// For plain HTTP, where a token speaks for itself. `otherwise` is the user in open mode.
 pub fn caller_of_page(head: &Parts, token: Option<&[u8]>, otherwise: &str) -> Result<Caller> {
-    let peer = head.extensions.get::<Peer>().map(|peer| peer.0);
-    let admit = |token: Option<Token>| {
-        let user = settle_user(
-            token
-                .as_ref()
-                .map_or(otherwise, |token| &token.claims().user),
-            token.as_ref(),
-        )?;
-        Ok(Caller {
-            user,
-            peer,
-            token,
-            ..Caller::default()
-        })
-    };
-    security::verify(token)
-        .and_then(admit)
+    let peer = peer_of(head);
+    authenticate_page(token, otherwise, peer)
         .inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
+}
+
+fn authenticate_page(
+    token: Option<&[u8]>,
+    otherwise: &str,
+    peer: Option<IpAddr>,
+) -> Result<Caller> {
+    let token = security::verify(token)?;
+    let claimed = match &token {
+        Some(token) => &token.claims().user,
+        None => otherwise,
+    };
+    let user = effective_user(claimed, token.as_ref())?;
+    Ok(Caller {
+        user,
+        peer,
+        token,
+        ..Caller::default()
+    })
 }

@@ -80,7 +80,8 @@ impl CallRoute {
         response.into_response()
     }
 
-    /// Finds out from a request's headers who makes it, and whether that caller's token still holds.
+    /// Finds out from a request's headers who makes it, and whether that caller's token still
+    /// holds.
     async fn admit(&self, head: &Parts) -> Result<Caller> {
         let caller = authentication::caller_of_call(head)?;
         if let Err(error) = self.daemon.vet_boxed(&caller).await {

@@ -1,4 +1,5 @@
-//! The serving side, which only daemons build: the listener, routes, authentication, Hadoop RPC, logs and metrics.
+//! The serving side, which only daemons build: the listener, routes, authentication, Hadoop RPC,
+//! logs and metrics.
 //!
 //! Nothing here is a stable interface.
 

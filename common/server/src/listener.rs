@@ -1,4 +1,11 @@
 //! One port for all of a daemon's protocols. The first byte of a connection picks one.
+//!
+//! | First byte       | Protocol                                           | In secure mode     |
+//! |------------------|----------------------------------------------------|--------------------|
+//! | `0x16`           | TLS, and within it HTTP or the daemon's own stream | Anybody            |
+//! | The daemon's own | Blocks or map outputs, on a thread of its own      | Trusted peers only |
+//! | `h`, of `hrpc`   | Hadoop RPC                                         | Trusted peers only |
+//! | Any other        | HTTP, which includes gRPC                          | Refused            |
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -7,23 +14,26 @@ use std::time::Duration;
 use axum::http::{StatusCode, Version};
 use axum::response::IntoResponse;
 use futures_util::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use crate::Trusted;
 use crate::connections::http::{self, Ending};
 use crate::connections::{Cost, Place, Table};
-use crate::{audit, exporter, hadoop};
+use crate::trusted::Trusted;
+use crate::{audit, exporter, hadoop, hosts};
 use sengi_base::settings::TRUSTED_NETWORKS;
 use sengi_base::{Result, error};
 use sengi_net::Stream;
 use sengi_net::activity::Activity;
-use sengi_net::security;
+use sengi_net::rpc::to_status;
+use sengi_net::security::{self, Keys};
 
 pub use crate::hosts::Hosts;
 
+/// The first byte of a TLS handshake.
 const TLS: u8 = 0x16;
 
 type BlockingHandler = Arc<dyn Fn(Stream, IpAddr) + Send + Sync>;
@@ -48,10 +58,37 @@ struct Client {
     silence_limit: Duration,
 }
 
+impl Client {
+    async fn serve_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        routes: axum::Router,
+    ) -> Ending {
+        http::serve(
+            stream,
+            routes,
+            self.peer,
+            &self.activity,
+            self.silence_limit,
+        )
+        .await
+    }
+}
+
 pub struct Server {
     http: axum::Router,
-    hadoop: Option<(HadoopHandler, metrics::Counter)>,
-    blocking: Option<(u8, BlockingHandler)>,
+    hadoop: Option<HadoopProtocol>,
+    blocking: Option<BlockingProtocol>,
+}
+
+struct HadoopProtocol {
+    handler: HadoopHandler,
+    connections: metrics::Counter,
+}
+
+struct BlockingProtocol {
+    first_byte: u8,
+    handler: BlockingHandler,
 }
 
 impl Server {
@@ -64,14 +101,19 @@ impl Server {
         }
     }
 
-    /// Serves each connection that starts with `first_byte` on a thread of its own. The byte is left unread.
+    /// Serves each connection that starts with `first_byte` on a thread of its own. The byte is
+    /// left unread.
     pub fn blocking(
         self,
         first_byte: u8,
         handler: impl Fn(Stream, IpAddr) + Send + Sync + 'static,
     ) -> Self {
+        let protocol = BlockingProtocol {
+            first_byte,
+            handler: Arc::new(handler),
+        };
         Self {
-            blocking: Some((first_byte, Arc::new(handler))),
+            blocking: Some(protocol),
             ..self
         }
     }
@@ -83,27 +125,33 @@ impl Server {
                 async move { hadoop::serve(&*service, socket, &activity, silence_limit).await },
             )
         };
+        let protocol = HadoopProtocol {
+            handler: Box::new(handler),
+            connections: exporter::route_counter("hadoop-rpc"),
+        };
         Self {
-            hadoop: Some((Box::new(handler), exporter::route_counter("hadoop-rpc"))),
+            hadoop: Some(protocol),
             ..self
         }
     }
 
-    pub async fn serve(
-        mut self,
-        Listener {
+    /// Accepts connections for ever. The future is boxed so that the HTTP server is compiled in
+    /// this crate, and not again in each daemon's.
+    pub fn serve(self, listener: Listener) -> BoxFuture<'static, Result<()>> {
+        Box::pin(self.accept_connections(listener))
+    }
+
+    async fn accept_connections(mut self, listener: Listener) -> Result<()> {
+        let Listener {
             socket,
             hosts,
             trusted,
             silence_limit,
-        }: Listener,
-    ) -> Result<()> {
+        } = listener;
         socket.set_nonblocking(true)?;
         let listener = TcpListener::from_std(socket)?;
-        self.http = self.http.layer(axum::middleware::from_fn_with_state(
-            hosts,
-            crate::hosts::guard,
-        ));
+        let guard = axum::middleware::from_fn_with_state(hosts, hosts::guard);
+        self.http = self.http.layer(guard);
         let cost = if self.blocking.is_some() {
             Cost::WORKER
         } else {
@@ -152,56 +200,59 @@ impl Server {
     }
 
     async fn serve_connection(&self, socket: TcpStream, client: &Client) -> Ending {
-        let Client {
-            peer,
-            is_trusted,
-            ref activity,
-            silence_limit,
-        } = *client;
-        let mut first = [0];
-        if timeout(silence_limit, socket.peek(&mut first)).await?? == 0 {
+        let mut peeked = [0];
+        if timeout(client.silence_limit, socket.peek(&mut peeked)).await?? == 0 {
             return Ok(());
         }
+        let [first_byte] = peeked;
         socket.set_nodelay(true)?;
-        match (first[0], security::keys(), &self.blocking, &self.hadoop) {
-            (TLS, Some(keys), _, _) => {
-                let stream = timeout(
-                    silence_limit,
-                    TlsAcceptor::from(keys.server.clone()).accept(socket),
-                )
-                .await??;
-                if stream.get_ref().1.alpn_protocol() != Some(security::STREAM_PROTOCOL) {
-                    return http::serve(stream, self.http.clone(), peer, activity, silence_limit)
-                        .await;
-                }
-                let (socket, session) = stream.into_inner();
-                self.serve_on_a_thread(
-                    Stream::new(socket.into_std()?, silence_limit)?.secured(session),
-                    client,
-                )
-                .await
-            }
-            (byte, _, Some((own, _)), _) if byte == *own && is_trusted => {
-                self.serve_on_a_thread(Stream::new(socket.into_std()?, silence_limit)?, client)
-                    .await
-            }
-            (byte, _, _, Some((handler, counter))) if byte == hadoop::OPENING[0] && is_trusted => {
-                counter.increment(1);
-                Ok(handler(socket, activity.clone(), silence_limit).await?)
-            }
-            (_, None, _, _) => {
-                http::serve(socket, self.http.clone(), peer, activity, silence_limit).await
-            }
-            (byte, Some(_), _, _) => refuse_plain(socket, byte, client).await,
+
+        let keys = security::keys();
+        if let Some(keys) = keys
+            && first_byte == TLS
+        {
+            return self.serve_tls(socket, keys, client).await;
         }
+        if let Some(blocking) = &self.blocking
+            && first_byte == blocking.first_byte
+            && client.is_trusted
+        {
+            let stream = Stream::new(socket.into_std()?, client.silence_limit)?;
+            return self.serve_on_a_thread(stream, client).await;
+        }
+        if let Some(rpc) = &self.hadoop
+            && first_byte == hadoop::OPENING[0]
+            && client.is_trusted
+        {
+            rpc.connections.increment(1);
+            (rpc.handler)(socket, client.activity.clone(), client.silence_limit).await?;
+            return Ok(());
+        }
+        if keys.is_some() {
+            return refuse_plain(socket, first_byte, client).await;
+        }
+        client.serve_http(socket, self.http.clone()).await
+    }
+
+    /// The handshake names the protocol, so nothing needs to be peeked at under TLS.
+    async fn serve_tls(&self, socket: TcpStream, keys: &Keys, client: &Client) -> Ending {
+        let handshake = TlsAcceptor::from(keys.server.clone()).accept(socket);
+        let stream = timeout(client.silence_limit, handshake).await??;
+        let (_, session) = stream.get_ref();
+        if session.alpn_protocol() != Some(security::STREAM_PROTOCOL) {
+            return client.serve_http(stream, self.http.clone()).await;
+        }
+        let (socket, session) = stream.into_inner();
+        let stream = Stream::new(socket.into_std()?, client.silence_limit)?.secured(session);
+        self.serve_on_a_thread(stream, client).await
     }
 
     /// If this is cancelled, the thread finds its connection closed.
     async fn serve_on_a_thread(&self, stream: Stream, client: &Client) -> Ending {
-        let (_, handler) = self
-            .blocking
-            .clone()
-            .ok_or("this daemon serves no streams")?;
+        let Some(blocking) = &self.blocking else {
+            return Err("this daemon serves no streams".into());
+        };
+        let handler = blocking.handler.clone();
         let stream = stream.watched(client.activity.clone());
         let mut hang_up = HangUp(Some(stream.clone()));
         let peer = client.peer;
@@ -212,13 +263,19 @@ impl Server {
             let _ = finish.send(());
         })?;
         finished.await?;
-        hang_up.0 = None;
+        hang_up.cancel();
         Ok(())
     }
 }
 
 /// Closes a stream when it is dropped, which wakes the thread that waits on it.
 struct HangUp(Option<Stream>);
+
+impl HangUp {
+    fn cancel(&mut self) {
+        self.0 = None;
+    }
+}
 
 impl Drop for HangUp {
     fn drop(&mut self) {
@@ -230,37 +287,28 @@ impl Drop for HangUp {
 
 /// Says why, in the client's own protocol.
 async fn refuse_plain(socket: TcpStream, first_byte: u8, client: &Client) -> Ending {
-    let Client {
-        peer,
-        ref activity,
-        silence_limit,
-        ..
-    } = *client;
+    let peer = client.peer;
     let is_hadoop = first_byte == hadoop::OPENING[0];
-    let error = match is_hadoop {
-        true => {
-            error!(
-                PermissionDenied,
-                "the cluster is secure, and {peer} is its own or not in {}", TRUSTED_NETWORKS.name
-            )
-        }
-        false => error!(
+    let error = if is_hadoop {
+        error!(
+            PermissionDenied,
+            "the cluster is secure, and {peer} is its own or not in {}", TRUSTED_NETWORKS.name
+        )
+    } else {
+        error!(
             PermissionDenied,
             "the cluster is secure; use https, or set SENGI_CA and SENGI_TOKEN"
-        ),
+        )
     };
     audit::refusal(Some(peer), "a connection without TLS", &error);
     if is_hadoop {
-        return Ok(timeout(silence_limit, hadoop::refuse(socket, error)).await??);
+        timeout(client.silence_limit, hadoop::refuse(socket, error)).await??;
+        return Ok(());
     }
     let refusal = async move |version: Version| match version {
-        Version::HTTP_2 => sengi_net::rpc::to_status(error).into_http(),
+        Version::HTTP_2 => to_status(error).into_http(),
         _ => (StatusCode::FORBIDDEN, format!("{error}\n")).into_response(),
     };
     let routes = axum::Router::new().fallback(refusal);
-    timeout(
-        silence_limit,
-        http::serve(socket, routes, peer, activity, silence_limit),
-    )
-    .await?
+    timeout(client.silence_limit, client.serve_http(socket, routes)).await?
 }

@@ -1,7 +1,7 @@
 //! A daemon's rotated logs: `logs/NAME.DATE.log` in its folder, with the date in UTC.
 //!
-//! They are opened before the daemon has closed its folder. So in secure mode each file is closed to other accounts from
-//! the moment that it is made.
+//! They are opened before the daemon has closed its folder. So in secure mode each file is closed
+//! to other accounts from the moment that it is made.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -18,6 +18,8 @@ use sengi_base::{Context, Result, Settings, clock, durable};
 const FOLDER: &str = "logs";
 const PRIVATE: u32 = 0o600;
 const USUAL: u32 = 0o666;
+const HOUR_MS: u64 = 3_600_000;
+const DAY_MS: u64 = 24 * HOUR_MS;
 
 pub struct LogFiles {
     folder: PathBuf,
@@ -36,16 +38,13 @@ struct Current {
 
 impl LogFiles {
     pub fn open(daemon_folder: &Path, name: &'static str, settings: &Settings) -> Result<Self> {
+        let is_secure = settings.get(&settings::KEYS).is_some();
         let files = Self {
             folder: daemon_folder.join(FOLDER),
             name,
             is_hourly: settings.get(&settings::LOG_ROTATION) == Some(Period::Hourly),
             most_files: settings.get(&settings::LOG_FILES) as usize,
-            mode: if settings.get(&settings::KEYS).is_some() {
-                PRIVATE
-            } else {
-                USUAL
-            },
+            mode: if is_secure { PRIVATE } else { USUAL },
             current: Mutex::default(),
         };
         durable::create_folder(&files.folder).context(files.folder.display())?;
@@ -57,23 +56,19 @@ impl LogFiles {
 
     /// While the next file cannot be made, records go on to the last.
     fn file_at(&self, now_ms: u64) -> io::Result<Arc<File>> {
-        let period = now_ms
-            / if self.is_hourly {
-                3_600_000
-            } else {
-                86_400_000
-            };
+        let period_ms = if self.is_hourly { HOUR_MS } else { DAY_MS };
+        let period = now_ms / period_ms;
         let last = match &*self.current.lock() {
             Some(current) if current.period == period => return Ok(current.file.clone()),
             current => current.as_ref().map(|current| current.file.clone()),
         };
         let path = self.path_at(now_ms);
-        let file = match File::options()
+        let opened = File::options()
             .append(true)
             .create(true)
             .mode(self.mode)
-            .open(&path)
-        {
+            .open(&path);
+        let file = match opened {
             Ok(file) => Arc::new(file),
             Err(error) => return last.ok_or(error),
         };
@@ -93,11 +88,8 @@ impl LogFiles {
         } else {
             "2026-12-31".len()
         };
-        self.folder.join(format!(
-            "{}.{}.log",
-            self.name,
-            time[..length].replace('T', "-")
-        ))
+        let date = time[..length].replace('T', "-");
+        self.folder.join(format!("{}.{date}.log", self.name))
     }
 
     fn delete_the_oldest(&self, current: &Path) {
@@ -114,7 +106,10 @@ impl LogFiles {
 fn list(folder: &Path, name: &str) -> Vec<PathBuf> {
     let prefix = format!("{name}.");
     let mut paths = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+    let Ok(entries) = fs::read_dir(folder) else {
+        return paths;
+    };
+    for entry in entries.flatten() {
         let file_name = entry.file_name().to_string_lossy().into_owned();
         if file_name.starts_with(&prefix) && file_name.ends_with(".log") {
             paths.push(entry.path());
@@ -124,7 +119,8 @@ fn list(folder: &Path, name: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// For files from before the cluster was secure, or from sengi 0.1.0.
+/// Closes the logs that are there to other accounts. They may date from before the cluster was
+/// secure, or from sengi 0.1.0.
 pub fn close_existing(daemon_folder: &Path, name: &str) -> Result<()> {
     for path in list(&daemon_folder.join(FOLDER), name) {
         fs::set_permissions(&path, Permissions::from_mode(PRIVATE)).context(path.display())?;

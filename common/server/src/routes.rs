@@ -1,6 +1,7 @@
 //! A daemon's table of routes: a handler for each type of request, and for each plain page.
 //!
-//! Only decoding, the handler and encoding depend on a request's type. The rest is in [`crate::grpc`].
+//! Only decoding, the handler and encoding depend on a request's type. The rest is in
+//! [`crate::grpc`].
 
 use std::sync::Arc;
 

@@ -1,15 +1,17 @@
-//! Whom a secure cluster serves by Hadoop's own protocols, which have no TLS and take a user's name on trust.
+//! Whom a secure cluster serves by Hadoop's own protocols, which have no TLS and take a user's name
+//! on trust.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use parking_lot::RwLock;
 
 use sengi_base::settings::{Configure, Settings, TRUSTED_NETWORKS};
 
 pub struct Trusted {
-    networks: Vec<ipnet::IpNet>,
-    /// Absent until the daemon knows them.
+    networks: Vec<IpNet>,
+    /// The cluster's own hosts. Until the daemon knows them, nobody is trusted.
     members: RwLock<Option<HashSet<IpAddr>>>,
 }
 
@@ -27,12 +29,12 @@ impl Trusted {
     }
 
     pub fn holds(&self, peer: IpAddr) -> bool {
-        !peer.is_loopback()
-            && self.networks.iter().any(|network| network.contains(&peer))
-            && self
-                .members
-                .read()
-                .as_ref()
-                .is_some_and(|members| !members.contains(&peer))
+        if peer.is_loopback() || !self.networks.iter().any(|network| network.contains(&peer)) {
+            return false;
+        }
+        match &*self.members.read() {
+            Some(members) => !members.contains(&peer),
+            None => false,
+        }
     }
 }

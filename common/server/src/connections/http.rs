@@ -1,8 +1,9 @@
 //! Serving HTTP and gRPC on one connection, while keeping its [`Activity`] up to date.
 //!
-//! It is the daemon's turn while a handler runs, and while a response's body has nothing to give. It is the client's
-//! turn while a request's body has nothing to give, and at all other times. A stream of heartbeats has both bodies
-//! waiting, and counts as the client's turn: the next move is the worker's.
+//! It is the daemon's turn while a handler runs, and while a response's body has nothing to give.
+//! It is the client's turn while a request's body has nothing to give, and at all other times. A
+//! stream of heartbeats has both bodies waiting, and counts as the client's turn: the next move is
+//! the worker's.
 
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
@@ -25,7 +26,7 @@ use sengi_net::activity::{Activity, Request, State, Turn};
 pub type Ending = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 /// How long an idle client has to take note that its connection is closing.
-const FAREWELL: Duration = Duration::from_secs(1);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 /// Handlers find the connection's [`Peer`] and [`Activity`] among a request's extensions.
 pub async fn serve(
@@ -49,24 +50,25 @@ pub async fn serve(
         .header_read_timeout(silence_limit);
     builder.http2().max_concurrent_streams(4096);
     let mut connection = pin!(builder.serve_connection(stream, TowerToHyperService::new(service)));
-    let patience = tokio::select! {
-    biased;
-    ending = connection.as_mut() => return ending,
-    () = activity.retired() => silence_limit,
-    () = activity.silent_for(silence_limit) => {
-    if matches!(activity.state(), State::Stalled(_)) {
-    return Err("the client has stalled".into());
-    }
-    FAREWELL
-    }
+    let closing_limit = tokio::select! {
+        biased;
+        ending = connection.as_mut() => return ending,
+        () = activity.retired() => silence_limit,
+        () = activity.silent_for(silence_limit) => {
+            if matches!(activity.state(), State::Stalled(_)) {
+                return Err("the client has stalled".into());
+            }
+            SHUTDOWN_GRACE
+        }
     };
-    // A call may be on its way. This lets it be answered, and has the client make the next on a new connection.
+    // A call may be on its way. This lets it be answered, and has the client make the next on a new
+    // connection.
     connection.as_mut().graceful_shutdown();
     activity.note_progress();
     tokio::select! {
         biased;
         ending = connection => ending,
-        () = activity.silent_for(patience) => Ok(()),
+        () = activity.silent_for(closing_limit) => Ok(()),
     }
 }
 

@@ -1,11 +1,12 @@
 //! How many connections a daemon keeps, and which of them it gives up.
 //!
-//! Each connection costs descriptors, and the daemon needs some for its own files. So a connection must have a
-//! [`Place`] in a [`Table`] before it is served. When the table is full, a newcomer takes the place of a client that
-//! is keeping the daemon waiting. If there is none, the newcomer waits, and those behind it stay in the kernel's
-//! backlog. A connection on which the daemon is at work is never cut. But clients that wait for news call again and
-//! again, and may be waiting for the very newcomer. So once it has waited a while, they are asked to queue up again
-//! after their present calls.
+//! Each connection costs descriptors, and the daemon needs some for its own files. So a connection
+//! must have a [`Place`] in a [`Table`] before it is served. When the table is full, a newcomer
+//! takes the place of a client that is keeping the daemon waiting. If there is none, the newcomer
+//! waits, and those behind it stay in the kernel's backlog. A connection on which the daemon is at
+//! work is never cut. But clients that long-poll call again and again, and may be waiting for the
+//! very newcomer. So once it has waited a while, they are asked to queue up again after their
+//! present calls.
 
 pub(crate) mod http;
 
@@ -21,7 +22,8 @@ use sengi_net::activity::{Activity, State};
 
 /// A client that has just connected, or has just had an answer, gets this long to begin a request.
 const IDLE_GRACE: Duration = Duration::from_millis(250);
-/// Hanging up within a request fails it, so that waits for longer. Workers' heartbeats are well within this.
+/// Hanging up within a request fails it, so that waits for longer. Workers' heartbeats are well
+/// within this.
 const STALL_GRACE: Duration = Duration::from_secs(5);
 /// How long a newcomer waits before it makes room again, or has busy clients take turns with it.
 const TURN: Duration = Duration::from_secs(1);
@@ -41,13 +43,15 @@ impl Cost {
         descriptors: 2,
         ceiling: 32_768,
     };
-    /// At a worker: a thread, the socket, a replica's two files and the socket to the next DataNode.
+    /// At a worker: a thread, the socket, a replica's two files and the socket to the next
+    /// DataNode.
     pub const WORKER: Self = Self {
         descriptors: 4,
         ceiling: 4096,
     };
 
-    /// How many such connections fit this process's limit on descriptors, once the daemon has kept its own.
+    /// How many such connections fit this process's limit on descriptors, once the daemon has kept
+    /// its own.
     pub fn capacity(self) -> usize {
         let limit = rustix::process::getrlimit(Resource::Nofile)
             .current
@@ -83,7 +87,8 @@ impl Table {
             if let Some(place) = self.try_enter(&activity, capacity) {
                 return place;
             }
-            if last_dismissal.is_none_or(|time| time.elapsed() >= TURN) && self.make_room() {
+            let may_dismiss = last_dismissal.is_none_or(|time| time.elapsed() >= TURN);
+            if may_dismiss && self.make_room() {
                 last_dismissal = Some(Instant::now());
             }
             if arrived.elapsed() >= TURN {
@@ -115,10 +120,9 @@ impl Table {
         let staying = members
             .by_number
             .values()
-            .filter(|activity| !activity.is_dismissed());
-        let Some(activity) =
-            choose_whom_to_drop(staying.map(|activity| (activity, activity.state())))
-        else {
+            .filter(|activity| !activity.is_dismissed())
+            .map(|activity| (activity, activity.state()));
+        let Some(activity) = choose_whom_to_drop(staying) else {
             return false;
         };
         activity.dismiss();
@@ -136,12 +140,12 @@ impl Table {
 
 /// Picks the connection that a full table gives up.
 ///
-/// | The table holds                           | Outcome                                                      |
-/// |-------------------------------------------|--------------------------------------------------------------|
-/// | An idle connection that is past its grace | The longest idle. Its client only has to connect again       |
-/// | Many idle ones, all new                   | None yet: they are the crowd, and their grace is about to end |
-/// | A stalled one that is past its grace      | The longest stalled. Its request fails                       |
-/// | Nothing of the kind                       | None                                                         |
+/// | The table holds             | Outcome                                                   |
+/// |-----------------------------|-----------------------------------------------------------|
+/// | An idle one, past its grace | The longest idle. Its client only has to connect again    |
+/// | Many idle ones, all new     | None yet: they are the crowd, and their grace ends soon   |
+/// | A stalled one, past grace   | The longest stalled. Its request fails                    |
+/// | Nothing of the kind         | None                                                      |
 fn choose_whom_to_drop<T>(connections: impl Iterator<Item = (T, State)>) -> Option<T> {
     let mut longest_idle = None;
     let mut idle_for = IDLE_GRACE;

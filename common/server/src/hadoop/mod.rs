@@ -1,92 +1,37 @@
-//! What Hadoop's clients expect of a server: its RPC framing, and Java's exceptions.
+//! What Hadoop's clients expect of a server: Hadoop RPC, version 9, and Java's exceptions.
+//!
+//! A client opens with seven bytes: `hrpc`, the version, a service class and an authentication
+//! protocol. From then on each side sends frames. A frame is a length of four bytes, big-endian,
+//! and then protobuf messages, each after its own length as a varint. The first of them is a header
+//! with a call id, and negative ids stand for frames that are not calls.
+//!
+//! ```text
+//! client                                       server
+//!   |-- hrpc, 9, ... ---------------------------->|
+//!   |-- header (-33), SASL offer ---------------->|  only if the client wants to negotiate
+//!   |<------------------------- header, success --|
+//!   |-- header (-3), the user's name ------------>|  once, and not answered
+//!   |-- header (id 0), method, request ---------->|
+//!   |-- header (id 1), method, request ---------->|
+//!   |<-------------------- header (id 1), reply --|  in any order
+//!   |<------------ header (id 0) with exception --|
+//!   |-- header (-4) ----------------------------->|  a ping, not answered
+//! ```
+//!
+//! A failed call is answered with the name of a Java class, which clients branch on. A fault of the
+//! connection itself is answered with a fatal header, and then the server hangs up. Each call also
+//! carries the client's random id. With the call id, that is the key of the retry cache.
+//!
+//! Left out: Kerberos, delegation tokens and SASL's encryption. The user's name is taken on trust,
+//! so a secure cluster speaks this protocol only to the peers that [`crate::Trusted`] lets in. The
+//! methods themselves are in each daemon's [`Service`].
 
+mod exception;
+mod frame;
 mod rpc;
 
-pub use rpc::{Frame, OPENING, Service, refuse, serve};
-
-use sengi_base::{Error, ErrorKind, Result};
-
-/// An error under the name of the Java class that clients branch on.
-#[derive(Debug)]
-pub struct Exception {
-    pub class: &'static str,
-    pub message: String,
-}
-
-impl Exception {
-    const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
-
-    pub fn no_such_method(method: &str) -> Self {
-        let message = format!(
-            "Unknown method {}: sengi does not provide it",
-            sengi_base::text::abridge(method, 100)
-        );
-        Self {
-            class: Self::NO_SUCH_METHOD,
-            message,
-        }
-    }
-}
-
-impl From<Error> for Exception {
-    fn from(error: Error) -> Self {
-        let class = match error.kind() {
-            ErrorKind::NotFound => "java.io.FileNotFoundException",
-            ErrorKind::AlreadyExists => "org.apache.hadoop.fs.FileAlreadyExistsException",
-            ErrorKind::NotADirectory => "org.apache.hadoop.fs.ParentNotDirectoryException",
-            ErrorKind::DirectoryNotEmpty => "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException",
-            ErrorKind::PermissionDenied => "org.apache.hadoop.security.AccessControlException",
-            ErrorKind::InvalidInput => "java.lang.IllegalArgumentException",
-            ErrorKind::Unsupported => "java.lang.UnsupportedOperationException",
-            ErrorKind::Busy => "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException",
-            ErrorKind::Recovering => "org.apache.hadoop.hdfs.protocol.RecoveryInProgressException",
-            ErrorKind::LeaseLost => "org.apache.hadoop.hdfs.server.namenode.LeaseExpiredException",
-            ErrorKind::SafeMode => "org.apache.hadoop.hdfs.server.namenode.SafeModeException",
-            ErrorKind::Unavailable => "org.apache.hadoop.ipc.RetriableException",
-            _ => "java.io.IOException",
-        };
-        let message = error.to_string();
-        // Clients search for HDFS's words.
-        let missing = message
-            .strip_suffix(": No such file or directory")
-            .map(|path| format!("File does not exist: {path}"));
-        Self {
-            class,
-            message: missing.unwrap_or(message),
-        }
-    }
-}
-
-impl From<prost::DecodeError> for Exception {
-    fn from(error: prost::DecodeError) -> Self {
-        sengi_base::error!(InvalidInput, "the request cannot be decoded: {error}").into()
-    }
-}
-
-/// The failures that Hadoop reports as `false`, for each of the calls that return a flag.
-pub const RENAME_FAILURES: &[ErrorKind] = &[
-    ErrorKind::NotFound,
-    ErrorKind::AlreadyExists,
-    ErrorKind::NotADirectory,
-    ErrorKind::InvalidInput,
-];
-pub const DELETE_FAILURES: &[ErrorKind] = &[ErrorKind::NotFound, ErrorKind::InvalidInput];
-pub const REPLICATION_FAILURES: &[ErrorKind] = &[ErrorKind::NotFound, ErrorKind::IsADirectory];
-
-pub fn false_on<T>(failures: &[ErrorKind], outcome: Result<T>) -> Result<bool> {
-    outcome.map(|_| true).or_else(|error| {
-        if failures.contains(&error.kind()) {
-            Ok(false)
-        } else {
-            Err(error)
-        }
-    })
-}
-
-/// Where Hadoop wants a file, it takes a folder for a missing one.
-pub fn wanting_a_file(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::IsADirectory => sengi_base::error!(NotFound, "Path is not a file: {error}"),
-        _ => error,
-    }
-}
+pub use exception::{
+    DELETE_FAILURES, Exception, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file,
+};
+pub use frame::Frame;
+pub use rpc::{OPENING, Service, refuse, serve};
