@@ -20,8 +20,8 @@ pub struct Now {
     pub uptime: Duration,
 }
 
-/// A clock whose uptime leaves out pauses, so that a master that wakes up does not blame its workers for the
-/// silence. It has to be read at least once a second.
+/// A clock whose uptime leaves out pauses, so that a master that wakes up does not blame its
+/// workers for the silence. It has to be read at least once a second.
 pub struct Clock {
     last_read: Instant,
     uptime: Duration,
@@ -61,9 +61,10 @@ pub struct Backoff {
 impl Backoff {
     pub fn next_pause(&mut self) -> Duration {
         self.tries += 1;
-        Duration::from_millis(
-            (1 << self.tries.min(8)) - fastrand::u64(..1 << (self.tries.min(8) - 1)),
-        )
+        // The jitter keeps clients that failed together from trying again together.
+        let longest_ms = 1 << self.tries.min(8);
+        let jitter_ms = fastrand::u64(..longest_ms / 2);
+        Duration::from_millis(longest_ms - jitter_ms)
     }
 
     pub fn sleep(&mut self) {

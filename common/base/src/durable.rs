@@ -21,11 +21,10 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    sync_folder(
-        path.parent()
-            .filter(|parent| !parent.as_os_str().is_empty())
-            .unwrap_or(Path::new(".")),
-    )
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => sync_folder(parent),
+        _ => sync_folder(Path::new(".")),
+    }
 }
 
 /// Makes a folder and any missing parents, and syncs each new name.
@@ -35,15 +34,20 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
         .take_while(|path| !path.as_os_str().is_empty() && !path.exists())
         .collect();
     fs::create_dir_all(folder)?;
-    missing.into_iter().try_for_each(sync_parent)
+    for created in missing {
+        sync_parent(created)?;
+    }
+    Ok(())
 }
 
 /// The suffix of a file that [`replace_with`] has not finished.
 pub const UNFINISHED_SUFFIX: &str = "unfinished";
 
-/// A journal on the same disk waits behind each sync, so a large file is synced in steps of this size.
+/// A journal on the same disk waits behind each sync, so a large file is synced in steps of this
+/// size.
 const SYNC_STEP: usize = 8 << 20;
 
+/// The new content of a file, as it is being written. A flush syncs it.
 pub struct Replacement {
     file: BufWriter<File>,
     unsynced: usize,
@@ -60,33 +64,43 @@ impl Write for Replacement {
         if self.unsynced >= SYNC_STEP {
             self.flush()?;
         }
-        self.file
-            .write(bytes)
-            .inspect(|count| self.unsynced += count)
+        let count = self.file.write(bytes)?;
+        self.unsynced += count;
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         self.unsynced = 0;
-        self.file.flush().and_then(|()| self.file().sync_all())
+        self.file.flush()?;
+        self.file().sync_all()
     }
 }
 
 /// Gives `path` new content, all of it or none.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&mut Replacement) -> Result<()>) -> Result<()> {
     let unfinished = path.with_added_extension(UNFINISHED_SUFFIX);
-    let write = || -> Result<()> {
-        let mut writer = Replacement {
-            file: BufWriter::with_capacity(1 << 16, File::create(&unfinished)?),
-            unsynced: 0,
-        };
-        fill(&mut writer)?;
-        writer.flush()?;
-        fs::rename(&unfinished, path)?;
-        Ok(sync_parent(path)?)
+    let outcome = write_and_rename(&unfinished, path, fill);
+    if outcome.is_err() {
+        let _ = fs::remove_file(&unfinished);
+    }
+    outcome.context(path.display())
+}
+
+/// The content is synced before it takes the name, and the name before this returns.
+fn write_and_rename(
+    unfinished: &Path,
+    path: &Path,
+    fill: impl FnOnce(&mut Replacement) -> Result<()>,
+) -> Result<()> {
+    let mut writer = Replacement {
+        file: BufWriter::with_capacity(1 << 16, File::create(unfinished)?),
+        unsynced: 0,
     };
-    write()
-        .inspect_err(|_| drop(fs::remove_file(&unfinished)))
-        .context(path.display())
+    fill(&mut writer)?;
+    writer.flush()?;
+    fs::rename(unfinished, path)?;
+    sync_parent(path)?;
+    Ok(())
 }
 
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {

@@ -159,19 +159,39 @@ const IO_KINDS: [(ErrorKind, io::ErrorKind); 11] = [
     (ErrorKind::BrokenPipe, io::ErrorKind::BrokenPipe),
 ];
 
+fn kind_from_io(wanted: io::ErrorKind) -> ErrorKind {
+    for (kind, io_kind) in IO_KINDS {
+        if io_kind == wanted {
+            return kind;
+        }
+    }
+    ErrorKind::Other
+}
+
+fn kind_to_io(wanted: ErrorKind) -> io::ErrorKind {
+    for (kind, io_kind) in IO_KINDS {
+        if kind == wanted {
+            return io_kind;
+        }
+    }
+    io::ErrorKind::Other
+}
+
+/// Drops the `(os error 2)` that ends the system's messages.
 pub fn without_errno(message: &str) -> &str {
     message.split(" (os error").next().unwrap_or_default()
 }
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        error.downcast().unwrap_or_else(|error| {
-            let kind = IO_KINDS
-                .iter()
-                .find(|pair| pair.1 == error.kind())
-                .map_or(ErrorKind::Other, |pair| pair.0);
-            Self::new(kind, without_errno(&error.to_string()))
-        })
+        // One of ours may have travelled through a `Read` or a `Write`.
+        match error.downcast::<Self>() {
+            Ok(own) => own,
+            Err(error) => Self::new(
+                kind_from_io(error.kind()),
+                without_errno(&error.to_string()),
+            ),
+        }
     }
 }
 
@@ -179,32 +199,26 @@ impl From<Box<dyn std::error::Error + Send + Sync>> for Error {
     fn from(error: Box<dyn std::error::Error + Send + Sync>) -> Self {
         match error.downcast::<io::Error>() {
             Ok(error) => (*error).into(),
-            Err(error) => error.downcast().map_or_else(Self::other, |own| *own),
+            Err(error) => match error.downcast::<Self>() {
+                Ok(own) => *own,
+                Err(foreign) => Self::other(foreign),
+            },
         }
     }
 }
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        Self::new(
-            IO_KINDS
-                .iter()
-                .find(|pair| pair.0 == error.kind)
-                .map_or(io::ErrorKind::Other, |pair| pair.1),
-            error,
-        )
+        Self::new(kind_to_io(error.kind), error)
     }
 }
 
 /// Takes an error of this kind for an empty result.
 pub fn tolerating<T: Default>(kind: ErrorKind, outcome: Result<T>) -> Result<T> {
-    outcome.or_else(|error| {
-        if error.kind() == kind {
-            Ok(T::default())
-        } else {
-            Err(error)
-        }
-    })
+    match outcome {
+        Err(error) if error.kind() == kind => Ok(T::default()),
+        outcome => outcome,
+    }
 }
 
 /// Puts the name of the thing in front of an error's message.

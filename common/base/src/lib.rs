@@ -1,4 +1,5 @@
-//! What every part of sengi stands on: errors, settings, time, durable files and stored formats. It needs no runtime.
+//! What every part of sengi stands on: errors, settings, time, durable files and stored formats. It
+//! needs no runtime.
 //!
 //! Nothing here is a stable interface, apart from what `sengi-client` exports again.
 

@@ -1,9 +1,9 @@
 //! The calls that only Linux has.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::net::TcpStream;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 
 use rustix::process::{Pid, Signal};
@@ -35,8 +35,8 @@ pub fn send_file(socket: &TcpStream, file: &File, mut offset: u64, length: u64) 
 /// Starts writing a range to disk without waiting, so that a later sync has little left to do.
 #[allow(unsafe_code)]
 pub fn start_writeback(file: &File, offset: u64, length: u64) {
-    // SAFETY: the call takes an open descriptor and integers, and touches no memory of this process.
-    // Its errors are left to the sync that follows.
+    // SAFETY: the call takes an open descriptor and integers, and touches no memory of this
+    // process. Its errors are left to the sync that follows.
     unsafe {
         libc::sync_file_range(
             file.as_raw_fd(),
@@ -47,7 +47,8 @@ pub fn start_writeback(file: &File, offset: u64, length: u64) {
     };
 }
 
-/// Asks for huge pages under a buffer, from its first boundary of one on. They cost a sixth as much to map.
+/// Asks for huge pages under a buffer, from its first boundary of one on. They cost a sixth as much
+/// to map.
 #[allow(unsafe_code)]
 pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
@@ -64,30 +65,36 @@ pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
     };
 }
 
-/// Has the kernel kill this process when the thread that started it ends. False if that has already happened.
+/// Has the kernel kill this process when the thread that started it ends. False if that has already
+/// happened.
 pub fn die_with_parent(parent: u32) -> io::Result<bool> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     Ok(Pid::as_raw(rustix::process::getppid()) as u32 == parent)
 }
 
+/// The value, in bytes, of a line such as `VmRSS:  1234 kB`.
 fn kibibytes_field(file: &str, field: &str) -> Option<u64> {
-    let text = std::fs::read_to_string(file).ok()?;
+    let text = fs::read_to_string(file).ok()?;
     let value = text.lines().find_map(|line| line.strip_prefix(field))?;
-    Some(value.trim().trim_end_matches(" kB").parse::<u64>().ok()? << 10)
+    let kibibytes: u64 = value.trim().trim_end_matches(" kB").parse().ok()?;
+    Some(kibibytes << 10)
 }
 
-/// The memory that this process may use: the machine's, or its control group's limit if that is lower.
+/// The memory that this process may use: the machine's, or its control group's limit if that is
+/// lower.
 pub fn total_memory() -> Option<u64> {
     let machine = kibibytes_field("/proc/meminfo", "MemTotal:")?;
-    let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_memory_limit(Path::new("/sys/fs/cgroup"), &membership);
     Some(machine.min(limit.unwrap_or(u64::MAX)))
 }
 
-/// The lowest limit of the process's control group and those above it, which is where systemd puts `MemoryMax`.
+/// The lowest limit of the process's control group and those above it, which is where systemd puts
+/// `MemoryMax`.
 ///
-/// `membership` has a line `ID:CONTROLLERS:PATH` for each hierarchy, and version 2's names no controller. A container
-/// may see its own group as the root, under a path that does not exist there. The walk upwards covers that too.
+/// `membership` has a line `ID:CONTROLLERS:PATH` for each hierarchy, and version 2's names no
+/// controller. A container may see its own group as the root, under a path that does not exist
+/// there. The walk upwards covers that too.
 fn cgroup_memory_limit(mount: &Path, membership: &str) -> Option<u64> {
     let mut limits = Vec::new();
     for line in membership.lines() {
@@ -95,19 +102,17 @@ fn cgroup_memory_limit(mount: &Path, membership: &str) -> Option<u64> {
         let [_, controllers, group] = fields[..] else {
             continue;
         };
+        let controls_memory = controllers.split(',').any(|name| name == "memory");
         let file = if controllers.is_empty() {
             "memory.max"
-        } else if controllers
-            .split(',')
-            .any(|controller| controller == "memory")
-        {
+        } else if controls_memory {
             "memory.limit_in_bytes"
         } else {
             continue;
         };
         for ancestor in Path::new(group.trim_start_matches('/')).ancestors() {
-            let text = std::fs::read_to_string(mount.join(controllers).join(ancestor).join(file))
-                .unwrap_or_default();
+            let path = mount.join(controllers).join(ancestor).join(file);
+            let text = fs::read_to_string(path).unwrap_or_default();
             // A group without a limit says `max`.
             if let Ok(limit) = text.trim().parse::<u64>() {
                 limits.push(limit);
@@ -124,7 +129,7 @@ pub fn peak_memory() -> Option<u64> {
 
 pub fn reset_peak_memory() {
     // Without the reset the peak is only too high.
-    let _ = std::fs::write("/proc/self/clear_refs", "5");
+    let _ = fs::write("/proc/self/clear_refs", "5");
 }
 
 pub fn resident_memory(pid: u32) -> u64 {
@@ -132,18 +137,17 @@ pub fn resident_memory(pid: u32) -> u64 {
 }
 
 pub fn open_descriptors(pid: u32) -> u64 {
-    std::fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, |entries| entries.count() as u64)
+    fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, |entries| entries.count() as u64)
 }
 
 /// The children of all of a process's threads, with those that have ended and are not yet reaped.
 pub fn children(pid: u32) -> Vec<u32> {
     let mut children = Vec::new();
-    for thread in std::fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        let list = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+    let Ok(threads) = fs::read_dir(format!("/proc/{pid}/task")) else {
+        return children;
+    };
+    for thread in threads.flatten() {
+        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
         children.extend(
             list.split_whitespace()
                 .filter_map(|child| child.parse::<u32>().ok()),
@@ -165,15 +169,16 @@ pub fn descendants(pid: u32) -> Vec<u32> {
 
 /// Makes this process, in place of `init`, the new parent of each descendant whose parent ends.
 pub fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(
-        rustix::process::getpid(),
-    ))?)
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(())
 }
 
 /// The name of the account that runs this process, or its number if it has none.
 pub fn account_name() -> String {
-    let name = uzers::get_current_username().map(|name| name.to_string_lossy().into_owned());
-    name.unwrap_or_else(|| uzers::get_current_uid().to_string())
+    match uzers::get_current_username() {
+        Some(name) => name.to_string_lossy().into_owned(),
+        None => uzers::get_current_uid().to_string(),
+    }
 }
 
 /// A file that lives in memory.
@@ -182,7 +187,7 @@ pub fn memory_file() -> io::Result<File> {
 }
 
 /// Asks for a larger buffer in a pipe, which only saves time.
-pub fn widen_pipe(pipe: impl std::os::fd::AsFd, bytes: usize) {
+pub fn widen_pipe(pipe: impl AsFd, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
 }
 

@@ -10,7 +10,8 @@ use crate::{Context, Result, durable, fail};
 
 pub const LOCK_FILE: &str = "lock";
 
-/// Keeps other processes out of a folder. The kernel lets go when the process dies, even before it is reaped.
+/// Keeps other processes out of a folder. The kernel lets go when the process dies, even before it
+/// is reaped.
 pub struct FolderLock {
     _file: File,
 }
@@ -26,8 +27,10 @@ impl FolderLock {
             .open(&path)
             .context(path.display())?;
         if rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
-            let holder = Self::holder(folder)
-                .map_or("another process".to_owned(), |pid| format!("process {pid}"));
+            let holder = match Self::holder(folder) {
+                Some(pid) => format!("process {pid}"),
+                None => "another process".to_owned(),
+            };
             fail!(
                 Busy,
                 "{} is in use by {holder}; stop it or choose another folder",
@@ -37,7 +40,8 @@ impl FolderLock {
         Ok(Self { _file: file })
     }
 
-    /// The other process that holds the folder. A holder must not ask: closing the file would drop its lock.
+    /// The other process that holds the folder. A holder must not ask: closing the file would drop
+    /// its lock.
     pub fn holder(folder: &Path) -> Option<u32> {
         let file = File::open(folder.join(LOCK_FILE)).ok()?;
         let lock =

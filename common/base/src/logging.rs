@@ -15,7 +15,8 @@ pub fn level(default: Level) -> Level {
         .unwrap_or(default)
 }
 
-/// The library's report of a failed write goes to stderr too, and panics when that is on a full disk.
+/// The library's report of a failed write goes to stderr too, and panics when that is on a full
+/// disk.
 fn to_stderr(
     default: Level,
 ) -> SubscriberBuilder<DefaultFields, Format, LevelFilter, fn() -> Stderr> {

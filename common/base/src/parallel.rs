@@ -2,26 +2,29 @@
 
 use parking_lot::Mutex;
 
-/// Applies `work` to each item on up to `threads` threads, and returns the results in the items' order.
+/// Applies `work` to each item on up to `threads` threads, and returns the results in the items'
+/// order.
 pub fn map<T: Send, R: Send>(
     items: Vec<T>,
     threads: usize,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
     let helpers = threads.min(items.len()).saturating_sub(1);
-    let (queue, results) = (
-        Mutex::new(items.into_iter().enumerate()),
-        Mutex::new(Vec::new()),
-    );
+    let queue = Mutex::new(items.into_iter().enumerate());
+    let results = Mutex::new(Vec::new());
+    // The queue is locked only while an item is taken, and not during the work.
+    let take_next = || queue.lock().next();
     let drain = || {
-        for (index, item) in std::iter::from_fn(|| queue.lock().next()) {
+        while let Some((index, item)) = take_next() {
             let result = work(item);
             results.lock().push((index, result));
         }
     };
     std::thread::scope(|scope| {
         // The calling thread works too, so a helper that cannot be started only costs time.
-        (0..helpers).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, drain)));
+        for _ in 0..helpers {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
+        }
         drain();
     });
     let mut results = results.into_inner();

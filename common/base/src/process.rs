@@ -17,8 +17,8 @@ const BUSY_RETRIES: u32 = 200;
 /// Held from an interruption until the process ends.
 static ENDING: Mutex<()> = Mutex::new(());
 
-/// Starts a program that this process may just have written. The kernel refuses that for a moment if another child
-/// was being started while the file was open.
+/// Starts a program that this process may just have written. The kernel refuses that for a moment
+/// if another child was being started while the file was open.
 pub fn spawn_new_program(command: &mut Command) -> io::Result<Child> {
     for _ in 0..BUSY_RETRIES {
         match command.spawn() {
@@ -33,8 +33,8 @@ pub fn spawn_new_program(command: &mut Command) -> io::Result<Child> {
 
 /// Kills and reaps all descendants of this process, apart from the `spared` children and theirs.
 ///
-/// Only children are signalled, since the id of a child cannot pass to another process before it is reaped. Their
-/// orphans become children in turn, until none is left.
+/// Only children are signalled, since the id of a child cannot pass to another process before it is
+/// reaped. Their orphans become children in turn, until none is left.
 pub fn kill_descendants(spared: &[u32]) {
     let _ = linux::adopt_orphans();
     loop {
@@ -63,7 +63,8 @@ fn is_own_child(pid: Pid) -> bool {
     rustix::process::waitid(WaitId::Pid(pid), only_look).is_ok()
 }
 
-/// Has `clean_up` run if the process is interrupted. The process then ends as the signal would have ended it.
+/// Has `clean_up` run if the process is interrupted. The process then ends as the signal would have
+/// ended it.
 pub fn on_interrupt(clean_up: impl FnOnce() + Send + 'static) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     std::thread::spawn(move || {
@@ -81,11 +82,12 @@ fn yield_to_interrupt() {
     drop(ENDING.lock());
 }
 
+/// Writes one line to stderr. Unlike `eprintln!`, it does not panic if that fails.
 pub fn note(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", text::one_line(line));
 }
 
-/// Reports an error in one line. A closed pipe is no news to the user.
+/// Reports an error in one line. A closed pipe, as after `| head`, is not reported.
 pub fn fail(program: &str, error: &Error) -> ExitCode {
     yield_to_interrupt();
     if error.kind() == ErrorKind::BrokenPipe {

@@ -1,7 +1,15 @@
 //! What stored formats have in common: a magic number, a version, and checksummed frames.
 //!
-//! The checksum of a file's first frame starts from the version. So a version that has been damaged can be told
-//! from one that a later sengi has written: only in the first case does the frame fit a version that is known.
+//! ```text
+//! file:   magic (8 bytes) | version (4) | frame | frame | ...
+//! frame:  length (8) | CRC32 of length and body (4) | body
+//! ```
+//!
+//! Numbers are little-endian.
+//!
+//! The checksum of a file's first frame starts from the version. So a version that has been damaged
+//! can be told from one that a later sengi has written: only in the first case does the frame fit a
+//! version that is known.
 
 use std::io::{Read, Write};
 
@@ -33,17 +41,16 @@ impl Format {
     }
 
     fn split_header<'a>(&self, bytes: &'a [u8]) -> Result<(u32, &'a [u8])> {
-        let Some((version, rest)) = bytes
-            .strip_prefix(&self.magic)
-            .and_then(|rest| rest.split_first_chunk())
-        else {
-            fail!(
-                Damaged,
-                "not a sengi {}, or its first bytes are damaged",
-                self.name
-            );
-        };
-        Ok((u32::from_le_bytes(*version), rest))
+        if let Some(after_magic) = bytes.strip_prefix(&self.magic)
+            && let Some((version, rest)) = after_magic.split_first_chunk()
+        {
+            return Ok((u32::from_le_bytes(*version), rest));
+        }
+        fail!(
+            Damaged,
+            "not a sengi {}, or its first bytes are damaged",
+            self.name
+        )
     }
 
     fn too_new(&self, version: u32) -> Error {
@@ -74,19 +81,21 @@ impl Format {
             .read_to_end(&mut header)?;
         let (stated, _) = self.split_header(&header)?;
         let frame = read_unchecked_frame(reader, body);
-        let fits = |version: &u32| {
-            frame
-                .as_ref()
-                .is_ok_and(|frame| *frame == frame_header(*version, body))
+        let fitting_version = match &frame {
+            Ok(found) => (1..=self.version).find(|&version| *found == frame_header(version, body)),
+            Err(_) => None,
         };
-        match (1..=self.version).find(fits) {
+        match fitting_version {
             Some(version) if version == stated => Ok(version),
             Some(version) => fail!(
                 Damaged,
                 "its format version is damaged: it reads {stated} and was {version}"
             ),
             None if stated > self.version => Err(self.too_new(stated)),
-            None => frame.and(Err(wrong_checksum())),
+            None => match frame {
+                Ok(_) => Err(wrong_checksum()),
+                Err(unreadable) => Err(unreadable),
+            },
         }
     }
 }

@@ -2,29 +2,32 @@
 
 use std::borrow::Cow;
 
+use crate::{Result, fail};
+
 /// Escapes control characters, so that a user's text cannot start a new line or steer a terminal.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
     }
-    text.chars()
-        .map(|c| {
-            if c.is_control() {
-                c.escape_debug().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_debug());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
 }
 
 const NAME_LIMIT: usize = 255;
 
-/// Checks the name of a user, group, node or lease holder, which is shown in listings and logs as it is.
-pub fn check_name(role: &str, name: &str) -> crate::Result<()> {
+/// Checks the name of a user, group, node or lease holder, which is shown in listings and logs as
+/// it is.
+pub fn check_name(role: &str, name: &str) -> Result<()> {
     if name.is_empty() || name.len() > NAME_LIMIT || name.contains(char::is_control) {
         let name = abridge(name, 80);
-        crate::fail!(
+        fail!(
             InvalidInput,
             "a {role} name has 1 to {NAME_LIMIT} bytes and no control characters: {name:?}"
         );
@@ -37,11 +40,9 @@ pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) = (
-        text.floor_char_boundary(limit / 2),
-        text.ceil_char_boundary(text.len() - limit / 2),
-    );
-    format!("{}...{}", &text[..head], &text[tail..]).into()
+    let head = &text[..text.floor_char_boundary(limit / 2)];
+    let tail = &text[text.ceil_char_boundary(text.len() - limit / 2)..];
+    format!("{head}...{tail}").into()
 }
 
 /// A size as Hadoop's `-h` prints it: `512`, `1 K`, `1.5 M`.
@@ -54,22 +55,29 @@ pub fn binary_size(bytes: u64) -> String {
     if bytes.trailing_zeros() >= 10 * power {
         return format!("{} {}", bytes >> (10 * power), letter(power));
     }
-    let tenths = |power: u32| (bytes as f64 / (1u64 << (10 * power)) as f64 * 10.0).round() / 10.0;
-    power += u32::from(tenths(power) >= 1024.0);
-    format!("{:.1} {}", tenths(power), letter(power))
+    let rounded = |power: u32| {
+        let unit = (1u64 << (10 * power)) as f64;
+        (bytes as f64 / unit * 10.0).round() / 10.0
+    };
+    // Rounding may reach the next unit.
+    if rounded(power) >= 1024.0 {
+        power += 1;
+    }
+    format!("{:.1} {}", rounded(power), letter(power))
 }
 
 /// A mode as `ls` prints it: `drwxr-xr-t`.
 pub fn mode_letters(is_directory: bool, mode: u32) -> String {
-    let bits = "rwxrwxrwx"
-        .chars()
-        .zip((0..9).rev())
-        .map(|(letter, bit)| if mode >> bit & 1 == 1 { letter } else { '-' });
-    let mut letters: String = std::iter::once(if is_directory { 'd' } else { '-' })
-        .chain(bits)
-        .collect();
-    if mode & 0o1000 != 0 {
-        letters.replace_range(9.., if mode & 1 == 1 { "t" } else { "T" });
+    const STICKY: u32 = 0o1000;
+    let mut letters = String::from(if is_directory { 'd' } else { '-' });
+    for (position, letter) in "rwxrwxrwx".chars().enumerate() {
+        let is_set = mode & (0o400 >> position) != 0;
+        letters.push(if is_set { letter } else { '-' });
+    }
+    if mode & STICKY != 0 {
+        let others_may_execute = mode & 0o001 != 0;
+        letters.pop();
+        letters.push(if others_may_execute { 't' } else { 'T' });
     }
     letters
 }
@@ -82,10 +90,11 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 
 /// The host of `HOST:PORT`, without the brackets of an IPv6 address.
 pub fn host_of(address: &str) -> &str {
-    address
-        .rsplit_once(':')
-        .map_or(address, |parts| parts.0)
-        .trim_matches(['[', ']'])
+    let host = match address.rsplit_once(':') {
+        Some((host, _port)) => host,
+        None => address,
+    };
+    host.trim_matches(['[', ']'])
 }
 
 #[cfg(test)]

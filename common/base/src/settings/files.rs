@@ -2,23 +2,23 @@
 
 use std::path::Path;
 
-use super::Settings;
+use roxmltree::{Document, Node, ParsingOptions};
+
+use super::values::Settings;
 use crate::{Context, Result, error, fail};
 
+/// Drops a byte order mark, as editors on Windows write one.
 fn read_text(file: &Path) -> Result<String> {
-    Ok(encoding_rs::UTF_8
-        .decode(&std::fs::read(file).context(file.display())?)
-        .0
-        .into_owned())
+    let bytes = std::fs::read(file).context(file.display())?;
+    let (text, _encoding, _had_errors) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.into_owned())
 }
 
 /// Tables and dotted keys spell the names.
 pub fn load_toml(settings: &mut Settings, file: &Path) -> Result<()> {
     let text = read_text(file)?;
     let table = text.parse::<toml::Table>().map_err(|error| {
-        let line = error.span().map_or(0, |span| {
-            text.as_bytes()[..span.start].split(|&b| b == b'\n').count()
-        });
+        let line = error.span().map_or(0, |span| line_at(&text, span.start));
         error!(
             InvalidInput,
             "{}, line {line}: {}",
@@ -26,40 +26,50 @@ pub fn load_toml(settings: &mut Settings, file: &Path) -> Result<()> {
             error.message()
         )
     })?;
-    table
-        .iter()
-        .try_for_each(|(name, value)| set_toml(settings, name, value))
-        .context(file.display())
+    for (name, value) in &table {
+        set_toml(settings, name, value).context(file.display())?;
+    }
+    Ok(())
+}
+
+/// Lines count from 1.
+fn line_at(text: &str, offset: usize) -> usize {
+    let before = &text.as_bytes()[..offset];
+    before.split(|&byte| byte == b'\n').count()
 }
 
 fn set_toml(settings: &mut Settings, name: &str, value: &toml::Value) -> Result<()> {
-    let text = |value: &toml::Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    };
     match value {
-        toml::Value::Table(table) => table
-            .iter()
-            .try_for_each(|(key, value)| set_toml(settings, &format!("{name}.{key}"), value)),
-        toml::Value::Array(items) => {
-            settings.set(name, items.iter().map(text).collect::<Vec<_>>().join(","))
+        toml::Value::Table(table) => {
+            for (key, value) in table {
+                set_toml(settings, &format!("{name}.{key}"), value)?;
+            }
+            Ok(())
         }
-        value => settings.set(name, text(value)),
+        toml::Value::Array(items) => {
+            let items: Vec<String> = items.iter().map(unquoted).collect();
+            settings.set(name, items.join(","))
+        }
+        value => settings.set(name, unquoted(value)),
+    }
+}
+
+fn unquoted(value: &toml::Value) -> String {
+    match value {
+        toml::Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 
 /// As in Hadoop, a property without a value is passed over.
 pub fn load_xml(settings: &mut Settings, file: &Path) -> Result<()> {
-    let (text, options) = (
-        read_text(file)?,
-        roxmltree::ParsingOptions {
-            allow_dtd: true,
-            ..Default::default()
-        },
-    );
-    let document = roxmltree::Document::parse_with_options(&text, options);
-    let document = document.map_err(|error| error!(InvalidInput, "{}: {error}", file.display()))?;
+    let text = read_text(file)?;
+    let options = ParsingOptions {
+        allow_dtd: true,
+        ..Default::default()
+    };
+    let document = Document::parse_with_options(&text, options)
+        .map_err(|error| error!(InvalidInput, "{}: {error}", file.display()))?;
     if !document.root_element().has_tag_name("configuration") {
         fail!(
             InvalidInput,
@@ -67,28 +77,32 @@ pub fn load_xml(settings: &mut Settings, file: &Path) -> Result<()> {
             file.display()
         );
     }
-    if document
+    let has_includes = document
         .descendants()
-        .any(|node| node.has_tag_name("include"))
-    {
+        .any(|node| node.has_tag_name("include"));
+    if has_includes {
         fail!(
             Unsupported,
             "{}: includes are not followed; give each file with its own -conf",
             file.display()
         );
     }
-    for property in document
-        .descendants()
-        .filter(|node| node.has_tag_name("property"))
-    {
-        let field = |name| {
-            property
-                .attribute(name)
-                .or_else(|| property.children().find(|it| it.has_tag_name(name))?.text())
-        };
-        if let Some((name, value)) = field("name").zip(field("value")) {
+    for node in document.descendants() {
+        if node.has_tag_name("property")
+            && let Some(name) = field(node, "name")
+            && let Some(value) = field(node, "value")
+        {
             settings.set(name.trim(), value).context(file.display())?;
         }
     }
     Ok(())
+}
+
+/// Hadoop takes a property's name and value as attributes or as elements.
+fn field<'a>(property: Node<'a, '_>, name: &str) -> Option<&'a str> {
+    if let Some(attribute) = property.attribute(name) {
+        return Some(attribute);
+    }
+    let element = property.children().find(|child| child.has_tag_name(name))?;
+    element.text()
 }

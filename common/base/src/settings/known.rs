@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use sengi_proto::jobs::Priority;
 use sengi_proto::{CHUNK_SIZE, ChecksumKind};
 
-use super::parse::{list_of, *};
-use super::{Description, Setting};
+use super::parse::*;
+use super::setting::{Description, Setting};
 
 pub const MAX_REPLICATION: u32 = 512;
 const MAX_BLOCK_SIZE: u64 = 64 << 30;
@@ -17,10 +17,10 @@ const MAX_BLOCK_SIZE: u64 = 64 << 30;
 pub const MAX_REDUCES: u32 = 65_535;
 
 pub fn check_block_size(size: u64) -> Parsed<u64> {
-    let valid = (1..=MAX_BLOCK_SIZE).contains(&size) && size.is_multiple_of(CHUNK_SIZE as u64);
-    valid
-        .then_some(size)
-        .ok_or_else(|| "a block size is a multiple of 512, up to 64g".to_owned())
+    if !(1..=MAX_BLOCK_SIZE).contains(&size) || !size.is_multiple_of(CHUNK_SIZE as u64) {
+        return Err("a block size is a multiple of 512, up to 64g".to_owned());
+    }
+    Ok(size)
 }
 
 pub fn priority(text: &str) -> Parsed<Priority> {
@@ -36,10 +36,8 @@ pub fn priority(text: &str) -> Parsed<Priority> {
     } else {
         text
     };
-    choice(
-        text,
-        &all.map(|priority| (priority.as_str_name(), priority)),
-    )
+    let by_name = all.map(|priority| (priority.as_str_name(), priority));
+    choice(text, &by_name)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +71,8 @@ pub enum PartitionHash {
     Even,
 }
 
+/// Declares a constant for each setting, and lists them all in `ALL`. An entry reads
+/// `CONSTANT: Type = "name" | "old name", "default", parser;`, under one line of documentation.
 macro_rules! settings {
     ($(
         #[doc = $about:literal]

@@ -11,14 +11,14 @@ pub fn number<T: FromStr + PartialOrd + Display>(
     text: &str,
     range: RangeInclusive<T>,
 ) -> Parsed<T> {
-    let value = text.parse().ok().filter(|value| range.contains(value));
-    value.ok_or_else(|| {
-        format!(
+    match text.parse() {
+        Ok(value) if range.contains(&value) => Ok(value),
+        _ => Err(format!(
             "expected a number from {} to {}",
             range.start(),
             range.end()
-        )
-    })
+        )),
+    }
 }
 
 pub fn flag(text: &str) -> Parsed<bool> {
@@ -29,32 +29,32 @@ pub fn flag(text: &str) -> Parsed<bool> {
 
 /// Bytes, with Hadoop's binary suffixes: `64k`, `128m`, `1g`.
 pub fn size(text: &str) -> Parsed<u64> {
-    let parse = || {
-        let lower = text.to_ascii_lowercase();
-        let (digits, suffix) = lower.split_at(
-            lower
-                .find(|c: char| !c.is_ascii_digit())
-                .unwrap_or(lower.len()),
-        );
-        let letter = suffix
-            .trim_start()
-            .trim_end_matches("ib")
-            .trim_end_matches('b');
-        let power = ["", "k", "m", "g", "t", "p"]
-            .iter()
-            .position(|known| *known == letter)?;
-        digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
-    };
-    parse().ok_or_else(|| "expected a size such as 4096, 64k or 128m".to_owned())
+    bytes_in(text).ok_or_else(|| "expected a size such as 4096, 64k or 128m".to_owned())
 }
 
-/// A time such as `500ms` or `3s`. A bare number counts in `unit`, as Hadoop's setting of that name does.
+fn bytes_in(size: &str) -> Option<u64> {
+    const UNITS: [&str; 6] = ["", "k", "m", "g", "t", "p"];
+    let size = size.to_ascii_lowercase();
+    let end_of_digits = size.find(|c: char| !c.is_ascii_digit());
+    let (digits, suffix) = size.split_at(end_of_digits.unwrap_or(size.len()));
+    let unit = suffix
+        .trim_start()
+        .trim_end_matches("ib")
+        .trim_end_matches('b');
+    let power = UNITS.iter().position(|known| *known == unit)?;
+    let count: u64 = digits.parse().ok()?;
+    count.checked_mul(1 << (10 * power))
+}
+
+/// A time such as `500ms` or `3s`. A bare number counts in `unit`, as Hadoop's setting of that name
+/// does.
 pub fn time(text: &str, unit: Duration) -> Parsed<Duration> {
     let bare = text.parse().ok().and_then(|count| unit.checked_mul(count));
     let value = bare.or_else(|| humantime::parse_duration(text).ok());
-    value
-        .filter(|time| time.as_secs() <= u32::MAX.into())
-        .ok_or_else(|| "expected a time such as 500ms or 3s".into())
+    match value {
+        Some(time) if time.as_secs() <= u32::MAX.into() => Ok(time),
+        _ => Err("expected a time such as 500ms or 3s".to_owned()),
+    }
 }
 
 pub fn seconds(text: &str) -> Parsed<Duration> {
@@ -75,22 +75,20 @@ pub fn milliseconds(text: &str) -> Parsed<Duration> {
 
 /// For a timeout that cannot be turned off.
 pub fn not_instant(time: Duration) -> Parsed<Duration> {
-    Some(time)
-        .filter(|time| time.as_millis() >= 100)
-        .ok_or_else(|| "expected at least 100ms".to_owned())
+    if time < Duration::from_millis(100) {
+        return Err("expected at least 100ms".to_owned());
+    }
+    Ok(time)
 }
 
 pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
-    let chosen = choices
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(text))
-        .map(|(_, value)| *value);
-    chosen.ok_or_else(|| {
-        format!(
-            "expected one of {}",
-            choices.iter().map(|it| it.0).collect::<Vec<_>>().join(", ")
-        )
-    })
+    for (name, value) in choices {
+        if name.eq_ignore_ascii_case(text) {
+            return Ok(*value);
+        }
+    }
+    let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+    Err(format!("expected one of {}", names.join(", ")))
 }
 
 /// Hadoop writes "no value" as nothing or as -1.
@@ -103,10 +101,10 @@ pub fn optional<T>(text: &str, parse: impl Fn(&str) -> Parsed<T>) -> Parsed<Opti
 }
 
 pub fn octal_mode(text: &str) -> Parsed<u32> {
-    u32::from_str_radix(text, 8)
-        .ok()
-        .filter(|mode| *mode <= 0o777)
-        .ok_or_else(|| "expected octal, such as 022".into())
+    match u32::from_str_radix(text, 8) {
+        Ok(mode) if mode <= 0o777 => Ok(mode),
+        _ => Err("expected octal, such as 022".to_owned()),
+    }
 }
 
 pub fn list(text: &str) -> Parsed<Vec<String>> {
