@@ -1,5 +1,17 @@
 //! Compiles the `.proto` files with `protox`, so that building needs no `protoc`.
 
+use prost_build::{Config, Method, Service, ServiceGenerator};
+
+/// The messages whose types are written out in `src/ids.rs`, and not generated.
+const IDS: [&str; 6] = [
+    "BlockId",
+    "Stamp",
+    "InodeId",
+    "NodeId",
+    "JobId",
+    "AttemptId",
+];
+
 /// The calls whose requests hold a list of paths or attempts.
 const LONG_CALLS: [&str; 4] = [
     "LocateMany",
@@ -11,38 +23,34 @@ const LONG_CALLS: [&str; 4] = [
 /// Ties each request type to its route and reply, in place of generated clients and servers.
 struct CallImpls;
 
-impl prost_build::ServiceGenerator for CallImpls {
-    fn generate(&mut self, service: prost_build::Service, code: &mut String) {
+impl ServiceGenerator for CallImpls {
+    fn generate(&mut self, service: Service, code: &mut String) {
         for method in &service.methods {
-            let shape = if method.client_streaming {
-                "Duplex"
-            } else {
-                "Call"
-            };
-            let path = format!(
-                "/{}.{}/{}",
-                service.package, service.proto_name, method.proto_name
-            );
-            let (request, reply) = (&method.input_type, &method.output_type);
-            let is_pure = shape == "Call"
-                && method.options.idempotency_level().as_str_name() == "NO_SIDE_EFFECTS";
-            let reads_only = if is_pure {
-                "const READS_ONLY: bool = true;"
-            } else {
-                ""
-            };
-            let is_long = LONG_CALLS.contains(&method.proto_name.as_str());
-            let limit = if is_long {
-                "const SIZE_LIMIT: usize = 16 << 20;"
-            } else {
-                ""
-            };
-            let items = format!(
-                "type Reply = {reply}; const PATH: &'static str = {path:?}; {reads_only} {limit}"
-            );
-            *code += &format!("impl crate::{shape} for {request} {{ {items} }}\n");
+            *code += &impl_for(&service, method);
         }
     }
+}
+
+/// The text of `impl Call` or `impl Duplex` for a method's request.
+fn impl_for(service: &Service, method: &Method) -> String {
+    let path = format!(
+        "/{}.{}/{}",
+        service.package, service.proto_name, method.proto_name
+    );
+    let reply = &method.output_type;
+    let mut items = format!("type Reply = {reply}; const PATH: &'static str = {path:?};");
+
+    let is_stream = method.client_streaming;
+    if !is_stream && method.options.idempotency_level().as_str_name() == "NO_SIDE_EFFECTS" {
+        items += " const READS_ONLY: bool = true;";
+    }
+    if LONG_CALLS.contains(&method.proto_name.as_str()) {
+        items += " const SIZE_LIMIT: usize = 16 << 20;";
+    }
+
+    let trait_name = if is_stream { "Duplex" } else { "Call" };
+    let request = &method.input_type;
+    format!("impl crate::{trait_name} for {request} {{ {items} }}\n")
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -57,15 +65,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "hadoop_client",
     ];
     let files = protox::compile(names.map(|name| format!("{name}.proto")), ["proto"])?;
-    let mut config = prost_build::Config::new();
-    for id in [
-        "BlockId",
-        "Stamp",
-        "InodeId",
-        "NodeId",
-        "JobId",
-        "AttemptId",
-    ] {
+    let mut config = Config::new();
+    for id in IDS {
         config.extern_path(format!(".sengi.ids.{id}"), format!("crate::{id}"));
     }
     config.boxed(".sengi.jobs.TrackerOrder.order.launch");

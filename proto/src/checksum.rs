@@ -1,5 +1,7 @@
 //! Checksums over a block's chunks, big-endian as on the wire and on disk.
 
+use std::io;
+
 use crate::transfer;
 
 /// How many bytes one checksum covers.
@@ -19,11 +21,11 @@ pub enum ChecksumKind {
 
 impl ChecksumKind {
     pub fn of(self, chunk: &[u8]) -> [u8; CHECKSUM_SIZE] {
-        match self {
+        let checksum = match self {
             Self::Crc32 => crc32fast::hash(chunk),
             Self::Crc32c => crc_fast::crc32_iscsi(chunk),
-        }
-        .to_be_bytes()
+        };
+        checksum.to_be_bytes()
     }
 
     /// Appends the checksum of each chunk of `data`.
@@ -38,16 +40,14 @@ impl ChecksumKind {
     pub fn verified_length(self, data: &[u8], checksums: &[u8]) -> usize {
         let mut computed = Vec::with_capacity(checksums.len());
         self.extend(&mut computed, data);
-        let [computed, stored] =
-            [&computed, checksums].map(|all| all.as_chunks::<CHECKSUM_SIZE>().0);
-        data.len().min(
-            CHUNK_SIZE
-                * computed
-                    .iter()
-                    .zip(stored)
-                    .take_while(|(a, b)| a == b)
-                    .count(),
-        )
+        let (computed, _) = computed.as_chunks::<CHECKSUM_SIZE>();
+        let (stored, _) = checksums.as_chunks::<CHECKSUM_SIZE>();
+        let sound_chunks = computed
+            .iter()
+            .zip(stored)
+            .take_while(|(computed, stored)| computed == stored)
+            .count();
+        data.len().min(sound_chunks * CHUNK_SIZE)
     }
 
     pub fn name(self) -> &'static str {
@@ -68,14 +68,16 @@ impl ChecksumKind {
     }
 }
 
-/// Takes chunks four at a time, and returns what is left. The processor's CRC instruction is slow to answer but
-/// starts on another each cycle, which no crate can use on one chunk this short: this is three times as fast.
+/// Takes chunks four at a time, and returns what is left. The processor's CRC instruction is slow
+/// to answer but starts on another each cycle, which no crate can use on one chunk this short: this
+/// is three times as fast.
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 fn extend_crc32c<'a>(checksums: &mut Vec<u8>, data: &'a [u8]) -> &'a [u8] {
     #[target_feature(enable = "sse4.2")]
     fn of_four(chunks: &[u8; 4 * CHUNK_SIZE]) -> [[u8; CHECKSUM_SIZE]; 4] {
-        let (words, mut states) = (chunks.as_chunks().0, [u64::from(u32::MAX); 4]);
+        let (words, _) = chunks.as_chunks();
+        let mut states = [u64::from(u32::MAX); 4];
         for word in 0..CHUNK_SIZE / 8 {
             for (chunk, state) in states.iter_mut().enumerate() {
                 let bytes = words[chunk * CHUNK_SIZE / 8 + word];
@@ -88,10 +90,11 @@ fn extend_crc32c<'a>(checksums: &mut Vec<u8>, data: &'a [u8]) -> &'a [u8] {
         return data;
     }
     let (fours, rest) = data.as_chunks();
-    // SAFETY: the processor has just been seen to have the instructions that the function uses.
-    fours
-        .iter()
-        .for_each(|chunks| checksums.extend(unsafe { of_four(chunks) }.as_flattened()));
+    for chunks in fours {
+        // SAFETY: the processor has just been seen to have the instructions that the function uses.
+        let four_checksums = unsafe { of_four(chunks) };
+        checksums.extend(four_checksums.as_flattened());
+    }
     rest
 }
 
@@ -110,17 +113,20 @@ impl From<ChecksumKind> for transfer::Checksum {
 }
 
 impl TryFrom<transfer::Checksum> for ChecksumKind {
-    type Error = std::io::Error;
+    type Error = io::Error;
 
-    fn try_from(wire: transfer::Checksum) -> std::io::Result<Self> {
-        Self::from_wire_type(wire.r#type()).filter(|_| wire.bytes_per_checksum as usize == CHUNK_SIZE).ok_or_else(
-            || {
-                let (name, size) = (wire.r#type().as_str_name(), wire.bytes_per_checksum);
-                let message =
-                    format!("checksums must be CRC32 or CRC32C per {CHUNK_SIZE} bytes, not {name} per {size}");
-                std::io::Error::new(std::io::ErrorKind::Unsupported, message)
-            },
-        )
+    fn try_from(wire: transfer::Checksum) -> io::Result<Self> {
+        let size = wire.bytes_per_checksum;
+        if let Some(kind) = Self::from_wire_type(wire.r#type())
+            && size as usize == CHUNK_SIZE
+        {
+            return Ok(kind);
+        }
+        let name = wire.r#type().as_str_name();
+        let message = format!(
+            "checksums must be CRC32 or CRC32C per {CHUNK_SIZE} bytes, not {name} per {size}"
+        );
+        Err(io::Error::new(io::ErrorKind::Unsupported, message))
     }
 }
 

@@ -10,13 +10,7 @@ pub fn write_message(stream: &mut impl Write, message: &impl Message) -> io::Res
 
 /// Reads one message of at most `limit` bytes, and nothing after it.
 pub fn read_message<M: Message + Default>(stream: &mut impl Read, limit: usize) -> io::Result<M> {
-    let mut prefix = Vec::new();
-    while prefix.last().is_none_or(|byte| byte & 0x80 != 0) && prefix.len() < 10 {
-        let mut byte = [0];
-        stream.read_exact(&mut byte)?;
-        prefix.push(byte[0]);
-    }
-    let length = prost::decode_length_delimiter(&prefix[..])?;
+    let length = read_length(stream)?;
     if length > limit {
         let message = format!("a message of {length} bytes is over the limit of {limit}");
         return Err(io::Error::new(io::ErrorKind::InvalidData, message));
@@ -24,4 +18,20 @@ pub fn read_message<M: Message + Default>(stream: &mut impl Read, limit: usize) 
     let mut body = vec![0; length];
     stream.read_exact(&mut body)?;
     Ok(M::decode(&body[..])?)
+}
+
+/// Reads byte by byte, since only a varint's last byte shows that it is the last.
+fn read_length(stream: &mut impl Read) -> io::Result<usize> {
+    const LONGEST_VARINT: usize = 10;
+    const MORE_FOLLOWS: u8 = 0x80;
+    let mut varint = Vec::new();
+    while varint.len() < LONGEST_VARINT {
+        let mut byte = [0];
+        stream.read_exact(&mut byte)?;
+        varint.push(byte[0]);
+        if byte[0] & MORE_FOLLOWS == 0 {
+            break;
+        }
+    }
+    Ok(prost::decode_length_delimiter(&varint[..])?)
 }

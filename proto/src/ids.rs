@@ -59,19 +59,21 @@ impl FromStr for JobId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (start, number) = text.strip_prefix("job_")?.split_once('_')?;
-            Some(Self {
-                start_ms: start.parse().ok()?,
-                number: number.parse().ok()?,
-            })
-        };
-        parse().ok_or_else(|| {
+        parse_job_id(text).ok_or_else(|| {
             format!("{text:?} is not a job id, which looks like job_1767225600000_0001")
         })
     }
 }
 
+fn parse_job_id(text: &str) -> Option<JobId> {
+    let (start, number) = text.strip_prefix("job_")?.split_once('_')?;
+    Some(JobId {
+        start_ms: start.parse().ok()?,
+        number: number.parse().ok()?,
+    })
+}
+
+/// One try at running a task.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
 pub struct AttemptId {
     #[prost(message, required, tag = "1")]
@@ -85,6 +87,7 @@ pub struct AttemptId {
     pub number: u32,
 }
 
+/// Setup, map, reduce and cleanup, in the order of [`TaskKind`].
 const KIND_LETTERS: [&str; 4] = ["s", "m", "r", "c"];
 
 impl AttemptId {
@@ -120,24 +123,24 @@ impl FromStr for AttemptId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let ["attempt", start, job, letter, index, number] =
-                text.split('_').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            Some(Self {
-                job: JobId {
-                    start_ms: start.parse().ok()?,
-                    number: job.parse().ok()?,
-                },
-                kind: KIND_LETTERS.iter().position(|known| *known == letter)? as i32,
-                index: index.parse().ok()?,
-                number: number.parse().ok()?,
-            })
-        };
-        parse().ok_or_else(|| format!("{text:?} is not an attempt id"))
+        parse_attempt_id(text).ok_or_else(|| format!("{text:?} is not an attempt id"))
     }
+}
+
+fn parse_attempt_id(text: &str) -> Option<AttemptId> {
+    let fields: Vec<&str> = text.split('_').collect();
+    let ["attempt", start, job, letter, index, number] = fields[..] else {
+        return None;
+    };
+    Some(AttemptId {
+        job: JobId {
+            start_ms: start.parse().ok()?,
+            number: job.parse().ok()?,
+        },
+        kind: KIND_LETTERS.iter().position(|known| *known == letter)? as i32,
+        index: index.parse().ok()?,
+        number: number.parse().ok()?,
+    })
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod checksum;
 mod framing;
 mod ids;
 pub mod packet;
+pub mod transfer;
 
 pub use checksum::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, checksums_length};
 pub use framing::{read_message, write_message};
@@ -12,14 +13,16 @@ pub use ids::{AttemptId, BlockId, InodeId, JobId, NodeId, Stamp};
 /// Daemons and job programs of different protocol versions refuse each other.
 pub const PROTOCOL_VERSION: u32 = 1;
 
-/// Starts the name of a writer that keeps a call open at the NameNode, as sengi's clients do and Hadoop's do not.
+/// Starts the name of a writer that keeps a call open at the NameNode, as sengi's clients do and
+/// Hadoop's do not.
 pub const HOLDER_PREFIX: &str = "sengi-";
 
-/// The most blocks that a file can grow to. A file's length is added up from its blocks whenever it is asked for.
+/// The most blocks that a file can grow to. A file's length is added up from its blocks whenever it
+/// is asked for.
 pub const FILE_BLOCK_LIMIT: usize = 100_000;
 
-/// The length on record for a block after a flush of Hadoop's, which seldom says how much it has flushed. It keeps
-/// recovery from dropping the block while its nodes are away.
+/// The length on record for a block after a flush of Hadoop's, which seldom says how much it has
+/// flushed. It keeps recovery from dropping the block while its nodes are away.
 pub const UNKNOWN_FLUSH_LENGTH: u64 = 1;
 
 /// Holds a folder for each unfinished job.
@@ -47,18 +50,17 @@ pub mod fs {
     impl ClusterReport {
         /// The capacity of the nodes that are not dead, and how much of it is used and free.
         pub fn totals(&self) -> (u64, u64, u64) {
-            let sum = |of: fn(&NodeReport) -> u64| {
-                self.nodes
-                    .iter()
-                    .filter(|it| it.state() != NodeState::Dead)
-                    .map(of)
-                    .sum()
-            };
-            (
-                sum(|node| node.space.capacity),
-                sum(|node| node.used),
-                sum(|node| node.space.free),
-            )
+            let mut capacity = 0;
+            let mut used = 0;
+            let mut free = 0;
+            for node in &self.nodes {
+                if node.state() != NodeState::Dead {
+                    capacity += node.space.capacity;
+                    used += node.used;
+                    free += node.space.free;
+                }
+            }
+            (capacity, used, free)
         }
     }
 }
@@ -74,8 +76,6 @@ pub mod jobs {
 pub mod live_jobs {
     include!(concat!(env!("OUT_DIR"), "/sengi.live_jobs.rs"));
 }
-
-pub mod transfer;
 
 pub mod hadoop_rpc {
     include!(concat!(env!("OUT_DIR"), "/hadoop.rpc.rs"));

@@ -1,4 +1,24 @@
-//! Packets of block data: two lengths, a header, all checksums, then all data.
+//! Packets, in which a block's bytes travel for reads and writes alike. The layout is HDFS's:
+//!
+//! ```text
+//! payload length   4 bytes, big-endian: counts itself, the checksums and the data, not the header
+//! header length    2 bytes, big-endian
+//! header           protobuf: offset in the block, sequence number, data length, last, sync
+//! checksums        4 bytes for each chunk of 512 bytes. The last chunk may be shorter
+//! data
+//! ```
+//!
+//! The writer computes the checksums, DataNodes store them beside the data, and the reader verifies
+//! them. So they guard the bytes from end to end, on the wire and on every disk. They all come
+//! before the data, as they lie in a file of their own, so that a DataNode can send the data
+//! straight from the replica's file.
+//!
+//! In a write, each packet is acknowledged under its sequence number. An empty packet that is
+//! marked as the last ends the block. A heartbeat packet has no data and only keeps an idle
+//! pipeline open.
+//!
+//! This module checks only that a packet's lengths agree. Its offset, its place in the sequence and
+//! its checksums are for the receiver to check.
 
 use std::io::{self, IoSlice, Read, Write};
 
@@ -11,17 +31,18 @@ pub use crate::transfer::PacketHeader;
 pub const PACKET_SIZE: usize = 512 << 10;
 /// The most that a peer may put in one, as in Hadoop.
 const PAYLOAD_LIMIT: usize = 16 << 20;
+/// The payload length counts its own bytes.
+const PAYLOAD_LENGTH_SIZE: usize = 4;
 /// The sequence number of a packet that only keeps an idle pipeline open.
 pub const HEARTBEAT_SEQNO: i64 = -1;
 
 impl PacketHeader {
     pub fn data(offset: u64, seqno: i64, length: usize) -> Self {
-        let (offset_in_block, data_len) = (offset as i64, length as i32);
         Self {
-            offset_in_block,
+            offset_in_block: offset as i64,
             seqno,
             last_packet_in_block: false,
-            data_len,
+            data_len: length as i32,
             sync_block: None,
         }
     }
@@ -45,9 +66,9 @@ impl PacketHeader {
     /// All of a packet that comes before its data.
     pub fn preamble(&self, checksums: &[u8]) -> Vec<u8> {
         let header = self.encode_to_vec();
-        let payload = (4 + checksums.len() + self.data_len as usize) as u32;
+        let payload_length = PAYLOAD_LENGTH_SIZE + checksums.len() + self.data_len as usize;
         [
-            &payload.to_be_bytes()[..],
+            &(payload_length as u32).to_be_bytes()[..],
             &(header.len() as u16).to_be_bytes(),
             &header,
             checksums,
@@ -59,16 +80,20 @@ impl PacketHeader {
     pub fn read(stream: &mut impl Read) -> io::Result<Self> {
         let mut lengths = [0; 6];
         stream.read_exact(&mut lengths)?;
-        let [a, b, c, d, e, f] = lengths;
-        let payload = u32::from_be_bytes([a, b, c, d]) as usize;
-        let mut encoded = vec![0; u16::from_be_bytes([e, f]).into()];
+        let [payload_length @ .., _, _] = lengths;
+        let [_, _, _, _, header_length @ ..] = lengths;
+        let payload_length = u32::from_be_bytes(payload_length) as usize;
+        let header_length = usize::from(u16::from_be_bytes(header_length));
+
+        let mut encoded = vec![0; header_length];
         stream.read_exact(&mut encoded)?;
         let header = Self::decode(&encoded[..])?;
-        let consistent = header.offset_in_block >= 0
+        let is_consistent = header.offset_in_block >= 0
             && header.data_len >= 0
-            && payload <= PAYLOAD_LIMIT
-            && payload == 4 + header.checksums_length() + header.data_len as usize;
-        if !consistent {
+            && payload_length <= PAYLOAD_LIMIT
+            && payload_length
+                == PAYLOAD_LENGTH_SIZE + header.checksums_length() + header.data_len as usize;
+        if !is_consistent {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,
                 "a packet's lengths are too large or disagree",

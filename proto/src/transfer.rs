@@ -1,10 +1,18 @@
 //! Requests and replies of Hadoop's data transfer protocol.
+//!
+//! A request to a DataNode is the protocol's version in two bytes, an operation's code in one, and
+//! the operation's message after its length. The DataNode answers with a [`BlockOpResponse`]. For a
+//! read or a write, [packets](crate::packet) follow, and each packet of a write is answered with a
+//! [`PipelineAck`].
+//!
+//! Only the four operations below are spoken. Left out are short-circuit reads, the balancer's copy
+//! and replace, and SASL.
 
 use std::io::{self, Write};
 
 use prost::Message;
 
-use crate::{BlockId, Stamp, fs};
+use crate::{BlockId, NodeId, Stamp, fs};
 
 include!(concat!(env!("OUT_DIR"), "/hadoop.transfer.rs"));
 
@@ -20,14 +28,9 @@ pub trait Operation: Message + Sized {
     fn base(&self) -> &BaseHeader;
 
     fn send(&self, stream: &mut impl Write) -> io::Result<()> {
-        stream.write_all(
-            &[
-                &VERSION.to_be_bytes()[..],
-                &[Self::CODE],
-                &self.encode_length_delimited_to_vec(),
-            ]
-            .concat(),
-        )
+        let version = VERSION.to_be_bytes();
+        let message = self.encode_length_delimited_to_vec();
+        stream.write_all(&[&version[..], &[Self::CODE], &message].concat())
     }
 }
 
@@ -141,8 +144,8 @@ impl From<&fs::Node> for DatanodeInfo {
 
 impl DatanodeId {
     /// An id that sengi did not give out stands for no node.
-    pub fn node(&self) -> crate::NodeId {
-        crate::NodeId(u64::from_str_radix(&self.datanode_uuid, 16).unwrap_or(0))
+    pub fn node(&self) -> NodeId {
+        NodeId(u64::from_str_radix(&self.datanode_uuid, 16).unwrap_or(0))
     }
 }
 
