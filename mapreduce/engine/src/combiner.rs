@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::{FoldTable, Front, Merge, NoFront, RunCombiner, RunWriter, for_each_group};
-use crate::job::Sealed;
+use crate::emit::Sealed;
+use crate::sort::{FoldTable, Front, Merge, NoFront, RunCombiner, RunWriter, for_each_group};
 use crate::value::Encode;
 use crate::{Emit, Key, Result, Task, Value, Values};
 

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use crate::combiner::NoCombiner;
 use crate::partition::reducer_of;
-use crate::{Combiner, Input, Key, Output, Result, Task, Value, Values};
+use crate::{Combiner, Emit, Input, Key, Output, Result, Task, Value, Values};
 
 /// A map function, a reduce function, and the types between them. The value itself holds the job's parameters:
 /// it is serialised at submission, and each task gets its own copy.
@@ -67,16 +67,4 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
     fn finish_reduce(&mut self, _out: &mut Self::Output) -> Result<()> {
         Ok(())
     }
-}
-
-/// It has no public name, so that [`Emit`] can grow.
-pub trait Sealed {}
-
-/// Takes the pairs that a map or a combiner makes. Only sengi implements it.
-pub trait Emit<K: ?Sized, V: ?Sized>: Sealed {
-    /// Adds a pair.
-    fn emit(&mut self, key: &K, value: &V) -> Result<()>;
-
-    /// The running task, for counters, settings and status.
-    fn task(&self) -> &Task;
 }

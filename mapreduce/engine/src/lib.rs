@@ -3,20 +3,25 @@
 //! Only what `sengi-mapreduce` exports again is a stable interface.
 
 mod combiner;
+mod commit;
 mod driver;
-mod engine;
+mod emit;
 mod formats;
 mod job;
 mod keeper;
 mod key;
 mod local;
+mod map_task;
 mod partition;
+mod reduce_task;
 mod request;
 mod side_files;
+mod sort;
 mod stage;
 mod streaming;
 mod submit;
 mod task;
+mod testing;
 mod value;
 mod worker;
 
@@ -25,26 +30,27 @@ pub use driver::{Driver, main, run};
 pub use driver::{
     Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json,
 };
-pub use engine::{Merge, locate_partition};
+pub use emit::Emit;
 pub use formats::Codec;
 pub use formats::{
     Both, Cached, Either, FileSplit, FixedLengthInput, Input, KeyValueInput, Line, NLineInput,
     Output, Parse, Planner, RawOutput, Split, Text, TextInput, TextOutput, WholeFileInput,
 };
-pub use job::{Emit, Job};
+pub use job::Job;
 pub use keeper::{KEEPER_ARGUMENT, Keeper, KeeperOptions, run_keeper};
 pub use key::{Grouped, Key, KeyPart};
-pub use local::{Tested, test};
 pub use request::Request;
 pub use sengi_dfs::{
     FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings,
     Writer,
 };
 pub use side_files::{SideFile, download, make_work_folder, unpack};
+pub use sort::{Merge, Values, locate_partition};
 pub use stage::Registry;
 pub use streaming::{KeyFields, Step, Streaming};
 pub use task::{Counter, Task};
-pub use value::{Value, Values};
+pub use testing::{Tested, test};
+pub use value::Value;
 pub use worker::serve_tasks;
 
 /// Any error, so that `?` works on all of them in a job's code.

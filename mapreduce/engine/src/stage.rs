@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use sengi_base::settings::{BLOCK_SIZE, COMBINE_INPUT, Configure, SPLIT_MAX};
 
-use crate::engine::{self, MapStore, Shuffle};
 use crate::formats::{self, Pack};
+use crate::map_task;
+use crate::reduce_task::{self, Shuffle};
+use crate::sort::MapStore;
 use crate::value::serialise;
 use crate::{Input, Job, Planner, Result, Split, Task};
 
@@ -86,7 +88,7 @@ impl<J: Job> Stage for J {
         store: Arc<dyn MapStore>,
     ) -> Result<Option<Arc<File>>> {
         task.count(sengi_spec::counters::INPUT_SPLIT_BYTES, split.len() as u64);
-        engine::run_map(
+        map_task::run_map(
             *self,
             rmp_serde::from_slice::<Pack<<J::Input as Input>::Split>>(split)?,
             task,
@@ -100,7 +102,7 @@ impl<J: Job> Stage for J {
         shuffle: &mut dyn Shuffle,
         scratch: &Path,
     ) -> Result<()> {
-        engine::run_reduce(*self, task, shuffle, scratch)
+        reduce_task::run_reduce(*self, task, shuffle, scratch)
     }
 }
 

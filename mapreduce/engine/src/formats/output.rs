@@ -1,4 +1,4 @@
-//! The built-in output formats.
+//! What an output format is, and the built-in ones.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -8,12 +8,38 @@ use sengi_base::settings::{
 };
 use sengi_dfs::{Settings, Writer};
 
+use super::Codec;
 use super::codec::Encoder;
-use super::{Codec, Output};
 use crate::{Counter, Result, Task};
 use sengi_spec::counters;
 
 const BUFFER_SIZE: usize = 64 << 10;
+
+/// What a task writes its output to. It makes its files with [`Task::create_output`], or wraps another output.
+///
+/// ```
+/// # use sengi_mapreduce::*;
+/// struct Csv(TextOutput);
+///
+/// impl Output for Csv {
+///     fn open(task: &Task) -> Result<Self> {
+///         let mut lines = TextOutput::open(task)?;
+///         lines.write_line("name,total")?;
+///         Ok(Self(lines))
+///     }
+///
+///     fn close(self) -> Result<()> {
+///         self.0.close()
+///     }
+/// }
+/// ```
+pub trait Output: Sized + 'static {
+    /// Runs before the task's first key.
+    fn open(task: &Task) -> Result<Self>;
+
+    /// Runs after its last.
+    fn close(self) -> Result<()>;
+}
 
 pub fn output_codec(settings: &Settings) -> Result<Option<Codec>> {
     Ok(settings

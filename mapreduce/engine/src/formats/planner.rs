@@ -1,7 +1,7 @@
 //! Finding a job's input files, and cutting them into splits by Hadoop's rules.
 
 use sengi_base::settings::{
-    BLOCK_SIZE, Configure, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN,
+    BLOCK_SIZE, Configure, LOCAL_THREADS, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN,
 };
 use sengi_base::{error, parallel};
 use sengi_dfs::Internals;
@@ -16,6 +16,14 @@ const SLOP: f64 = 1.1;
 
 fn is_hidden(file: &FileStatus) -> bool {
     file.name().starts_with(['_', '.'])
+}
+
+/// How many tasks a local job runs at once.
+pub fn local_threads(settings: &Settings) -> usize {
+    match settings.get(&LOCAL_THREADS) {
+        Some(threads) => threads as usize,
+        None => std::thread::available_parallelism().map_or(1, usize::from),
+    }
 }
 
 /// What an [`Input`] makes its splits from.
@@ -105,8 +113,8 @@ impl Planner<'_> {
             }
         };
         // Local files have no blocks, and fewer maps combine more.
-        let threads_share = files.iter().map(|file| file.length).sum::<u64>()
-            / crate::local::threads(self.settings) as u64;
+        let threads_share =
+            files.iter().map(|file| file.length).sum::<u64>() / local_threads(self.settings) as u64;
         let local_block = if self.fs.cluster().is_ok() {
             0
         } else {

@@ -1,6 +1,5 @@
 //! Running a job on threads of this process, over local files, with the engine that a cluster's tasks use.
 
-mod records;
 mod shuffle;
 mod state;
 
@@ -9,31 +8,23 @@ use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use records::{Tested, test};
-use sengi_base::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE, LOCAL_THREADS};
+use sengi_base::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE};
 use sengi_base::{Context, parallel};
 use sengi_dfs::{FileSystem, JobHandle, Settings};
 use sengi_dfs::{guarding, job_handle, join, unfinished_name};
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{TaskKind, Winner};
 use shuffle::{LocalStore, MapOutputs};
-use state::LocalJob;
+pub use state::LocalJob;
 
-use crate::engine::MapStore;
+use crate::formats::local_threads;
+use crate::sort::MapStore;
 use crate::submit::Plan;
 use crate::task::TaskSetup;
-use crate::worker::commit;
-use crate::{Result, Task, side_files};
+use crate::{Result, Task, commit, side_files};
 use sengi_spec::TEMPORARY;
 
 type Map<'a> = dyn Fn(&Task, Arc<dyn MapStore>) -> Result<Option<Arc<File>>> + Sync + 'a;
-
-pub fn threads(settings: &Settings) -> usize {
-    settings.get(&LOCAL_THREADS).map_or_else(
-        || std::thread::available_parallelism().map_or(1, usize::from),
-        |it| it as usize,
-    )
-}
 
 pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
     let (job, fs) = (LocalJob::new(&plan.spec), fs.clone());
@@ -48,7 +39,7 @@ pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
 }
 
 /// The output is built under a hidden name, so that even a killed program leaves nothing in the way of a rerun.
-fn run(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) {
+pub fn run(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) {
     let output = &plan.spec.output;
     let unfinished = unfinished_name(output);
     let outcome = tempfile::Builder::new()
@@ -174,7 +165,7 @@ impl Runner<'_> {
                 output_files: task.report().output_files,
             })
         };
-        parallel::map((0..count).collect(), threads(settings), attempt)
+        parallel::map((0..count).collect(), local_threads(settings), attempt)
             .into_iter()
             .collect()
     }

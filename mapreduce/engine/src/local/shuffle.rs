@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use sengi_base::linux;
 
-use crate::engine::{MapStore, Run, Shuffle, locate_partition, scratch_file};
+use crate::reduce_task::Shuffle;
+use crate::sort::{MapStore, Run, locate_partition, scratch_file};
 use crate::{Result, Task};
 
 /// Later outputs are copied into one file, since a process may have few files open.

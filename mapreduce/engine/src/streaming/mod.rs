@@ -22,7 +22,7 @@ use sengi_base::text;
 use sengi_dfs::Settings;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Batch, Merge, RunCombiner, RunWriter, for_each_group};
+use crate::sort::{Batch, Merge, RunCombiner, RunWriter, for_each_group};
 use crate::{Combiner, Either, Emit, Input, Job, Result, Task, TextOutput, Values};
 
 /// What a mapper, combiner or reducer is.

@@ -10,7 +10,7 @@ use std::io::{self, Read, Seek, Write};
 use sengi_base::Context;
 use sengi_base::settings::LINE_LIMIT;
 
-use crate::engine::scratch_file;
+use crate::sort::scratch_file;
 use crate::{Result, Task};
 
 /// The size of each pipe, and of one read.

@@ -1,7 +1,6 @@
 //! A task process: it takes attempts from its TaskTracker over a socket, and dies with that socket.
 
-pub mod commit;
-mod fetch;
+mod shuffle;
 
 use std::fs::File;
 use std::io::Write;
@@ -25,9 +24,9 @@ use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKi
 use sengi_proto::{PROTOCOL_VERSION, read_message, write_message};
 use sengi_spec::TASK_ARGUMENT;
 
-use crate::engine::MapStore;
+use crate::sort::MapStore;
 use crate::task::TaskSetup;
-use crate::{Registry, Result, Task};
+use crate::{Registry, Result, Task, commit};
 use sengi_spec::counters;
 use sengi_spec::{Staging, TEMPORARY};
 
@@ -290,7 +289,7 @@ impl Worker<'_> {
                     .beside("JobTracker", &assignment.jobtracker)?
                     .known_to_exist();
                 let jobtracker = jobtracker.with_patience(task.setting(&settings::CLIENT_WAIT));
-                let mut shuffle = fetch::Fetcher {
+                let mut shuffle = shuffle::Fetcher {
                     jobtracker,
                     reduce: launch.attempt,
                     maps: spec.maps,

@@ -1,7 +1,11 @@
 //! Sorted records as groups of values under one key.
 
-use super::Merge;
-use crate::{Error, Result, Task, Values};
+use std::marker::PhantomData;
+
+use serde::de::DeserializeOwned;
+
+use super::merge::Merge;
+use crate::{Error, Result, Task};
 
 enum Cursor<'a> {
     /// The merge stands on a value that has not been handed out.
@@ -111,4 +115,60 @@ pub fn for_each_group<V: ?Sized>(
         values.group.finish()?;
     }
     Ok(())
+}
+
+/// One key's values, in no promised order, read as they are needed. For serde types it is an [`Iterator`].
+///
+/// If a value cannot be read, the values end there and the task fails.
+pub struct Values<'a, V: ?Sized> {
+    pub(crate) group: Group<'a>,
+    task: &'a Task,
+    value: PhantomData<fn(&V)>,
+}
+
+impl<'a, V: ?Sized> Values<'a, V> {
+    pub(crate) fn new(group: Group<'a>, task: &'a Task) -> Self {
+        Self {
+            group,
+            task,
+            value: PhantomData,
+        }
+    }
+
+    /// The running task, for counters, settings and status.
+    pub fn task(&self) -> &'a Task {
+        self.task
+    }
+}
+
+impl<V: DeserializeOwned> Iterator for Values<'_, V> {
+    type Item = V;
+
+    #[inline]
+    fn next(&mut self) -> Option<V> {
+        let decoded = rmp_serde::from_slice(self.group.next_value()?);
+        decoded
+            .map_err(|error| {
+                self.group
+                    .fail(format!("a value cannot be deserialised: {error}").into())
+            })
+            .ok()
+    }
+}
+
+impl Values<'_, [u8]> {
+    /// The next value, which lasts until the one after is asked for.
+    #[inline]
+    pub fn next_ref(&mut self) -> Option<&[u8]> {
+        self.group.next_value()
+    }
+}
+
+impl Values<'_, str> {
+    /// The next value, which lasts until the one after is asked for.
+    #[inline]
+    pub fn next_ref(&mut self) -> Option<&str> {
+        // Only damage makes it anything else, and the run's checksum then fails the task.
+        str::from_utf8(self.group.next_value()?).ok()
+    }
 }

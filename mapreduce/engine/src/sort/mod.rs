@@ -3,19 +3,16 @@
 mod batch;
 mod fold_table;
 mod groups;
-mod map;
 mod merge;
 mod prefix;
-mod reduce;
 mod run;
 mod sorter;
 mod spills;
 
 pub use batch::Batch;
 pub use fold_table::{FoldTable, Front, NoFront};
-pub use groups::{Group, for_each_group};
-pub use map::{Records, run_map};
-pub use merge::{Merge, scratch_file};
-pub use reduce::{Shuffle, run_reduce};
+pub use groups::{Group, Values, for_each_group};
+pub use merge::{Merge, narrow, scratch_file};
 pub use run::{Run, RunWriter};
-pub use spills::{MapStore, RunCombiner, locate_partition};
+pub use sorter::Sorter;
+pub use spills::{MapStore, RunCombiner, Spills, locate_partition};

@@ -23,8 +23,9 @@ use sengi_proto::jobs::{
 use sengi_proto::{AttemptId, read_message, write_message};
 use sengi_spec::SHUFFLE_OPENING;
 
-use crate::engine::{Run, Shuffle, locate_partition, scratch_file};
 use crate::formats::{BlockCodec, BlockReader};
+use crate::reduce_task::Shuffle;
+use crate::sort::{Run, locate_partition, scratch_file};
 use crate::{Result, Task};
 use sengi_spec::counters;
 

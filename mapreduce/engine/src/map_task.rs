@@ -6,12 +6,10 @@ use std::sync::Arc;
 use sengi_base::settings::{PARTITION_HASH, SORT_MB, SPILL_PERCENT};
 use sengi_dfs::Internals;
 
-use super::sorter::Sorter;
-use super::spills::Spills;
-use crate::engine::{Front, Group, MapStore};
+use crate::emit::Sealed;
 use crate::formats::Pack;
-use crate::job::Sealed;
 use crate::partition::HashChoice;
+use crate::sort::{Front, Group, MapStore, Sorter, Spills};
 use crate::value::Encode;
 use crate::{Combiner, Emit, Input, Job, Key, Output, Result, Task, Values};
 use sengi_spec::counters;

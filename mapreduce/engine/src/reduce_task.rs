@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::merge::narrow;
-use crate::engine::{Merge, Run, for_each_group};
+use crate::sort::{Merge, Run, for_each_group, narrow};
 use crate::{Job, Key, Output, Result, Task};
 use sengi_spec::counters;
 

@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 use sengi_dfs::job_handle;
 use sengi_dfs::{FileSystem, JobStatus, Settings};
 
-use super::LocalJob;
-use crate::engine::{self, Records};
+use crate::driver::require_success;
+use crate::local::{self, LocalJob};
+use crate::map_task::{Records, run_map};
 use crate::stage::{RawSplit, load_job};
 use crate::{Input, Job, Request, Result, Split, Task};
 
@@ -71,11 +72,11 @@ where
         LocalJob::new(&plan.spec),
         Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>()),
     );
-    super::run(&local, &plan, &fs, &|task, store| {
+    local::run(&local, &plan, &fs, &|task, store| {
         let records = InMemory(std::mem::take(&mut *records.lock()));
-        engine::run_map(load_job::<J>(&plan.spec.parameters)?, records, task, store)
+        run_map(load_job::<J>(&plan.spec.parameters)?, records, task, store)
     });
-    let status = crate::driver::require_success(job_handle(local.clone(), local.id).status()?)?;
+    let status = require_success(job_handle(local.clone(), local.id).status()?)?;
     let files = fs
         .list(&status.output)?
         .into_iter()
