@@ -13,6 +13,7 @@ mod key;
 mod local;
 mod map_task;
 mod partition;
+mod program;
 mod reduce_task;
 mod request;
 mod side_files;
@@ -26,10 +27,7 @@ mod value;
 mod worker;
 
 pub use combiner::{Combine, Combiner, Fold};
-pub use driver::{Driver, main, run};
-pub use driver::{
-    Options, Style, describe_counters, drive, log_record, protocol_of_program, status_json,
-};
+pub use driver::{Driver, Options, Style, describe_counters, log_record, status_json};
 pub use emit::Emit;
 pub use formats::Codec;
 pub use formats::{
@@ -39,6 +37,7 @@ pub use formats::{
 pub use job::Job;
 pub use keeper::{KEEPER_ARGUMENT, Keeper, KeeperOptions, run_keeper};
 pub use key::{Grouped, Key, KeyPart};
+pub use program::{drive, main, protocol_of_program, run};
 pub use request::Request;
 pub use sengi_dfs::{
     FileStatus, FileSystem, JobHandle, JobState, JobStatus, Priority, Reader, Replica, Settings,

@@ -1,12 +1,18 @@
-//! Submitting a job: checks, splits, staging.
+//! Submitting a job. A [`Plan`] checks it and cuts its input into splits, which changes nothing. It is then
+//! either run locally, or written to a staging folder and handed to the JobTracker by its id.
 
+use std::cmp::Reverse;
+use std::fs::File;
+use std::io::{BufReader, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use prost::Message;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, error, linux, parallel};
-use sengi_dfs::{self, Copier, Internals, join};
-use sengi_dfs::{FileSystem, JobHandle, Settings};
+use sengi_dfs::{
+    Copier, FileSystem, Internals, JobHandle, JobTracker, Settings, job_handle, join, pour,
+};
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{
     JobSpec, KillJobRequest, NewJobRequest, ShippedFile, SplitMeta, SplitMetaList, SubmitJobRequest,
@@ -19,87 +25,14 @@ use crate::stage::{Loader, RawSplit, Stage};
 use crate::{Planner, Request, Result, Split};
 use sengi_spec::{MAP_LIMIT, SPEC_LIMIT, Staging, TEMPORARY};
 
-impl Request {
-    /// Checks the job and cuts its input into splits. This changes nothing.
-    pub(crate) fn plan(self, fs: &FileSystem, defaults: &Settings) -> Result<Plan> {
-        self.plan_with(fs, defaults, |stage, planner| stage.splits(planner))
-    }
+/// How many of a job's files are written at once.
+const PARALLEL_UPLOADS: usize = 4;
 
-    pub(crate) fn plan_with(
-        self,
-        fs: &FileSystem,
-        defaults: &Settings,
-        make_splits: impl FnOnce(&dyn Stage, &Planner) -> Result<Vec<Split<RawSplit>>>,
-    ) -> Result<Plan> {
-        let (settings, output) = (self.settings.over(defaults), fs.resolve(&self.output)?);
-        check_output_is_free(fs, &output)?;
-        output_codec(&settings)?;
-        side_files::check_all(&self.side_files, fs)?;
-        let mut splits = make_splits(
-            &*self.stage,
-            &Planner {
-                fs,
-                settings: &settings,
-                paths: &self.inputs,
-            },
-        )?;
-        if splits.len() > MAP_LIMIT {
-            return Err(error!(
-                InvalidInput,
-                "the input makes {} splits, and the limit is {MAP_LIMIT}",
-                splits.len()
-            )
-            .into());
-        }
-        splits.sort_by_key(|split| std::cmp::Reverse(split.length));
-        let spec = JobSpec {
-            name: settings
-                .get(&settings::JOB_NAME)
-                .unwrap_or_else(|| self.stage.name().to_owned()),
-            stage: self.stage.name().to_owned(),
-            parameters: self.stage.parameters()?,
-            settings: settings.values().clone(),
-            maps: splits.len() as u32,
-            reduces: settings.get(&settings::REDUCES),
-            output,
-            ..JobSpec::default()
-        };
-        if prost::Message::encoded_len(&spec) > SPEC_LIMIT {
-            return Err(error!(
-                InvalidInput,
-                "a job's parameters and settings may take 16 MiB; put the rest in a file"
-            )
-            .into());
-        }
-        let (meta, descriptions) = Default::default();
-        let (loader, side_files) = (self.stage.loader(), self.side_files);
-        let mut plan = Plan {
-            spec,
-            meta,
-            raw: Staging::raw_header(),
-            descriptions,
-            loader,
-            side_files,
-        };
-        splits.into_iter().for_each(|split| plan.add(split));
-        Ok(plan)
-    }
-}
-
-pub(crate) fn check_output_is_free(fs: &FileSystem, output: &str) -> Result<()> {
-    match fs.find(output)? {
-        Some(_) => Err(error!(
-            AlreadyExists,
-            "Output directory {output} already exists; remove it or choose another"
-        )
-        .into()),
-        None => Ok(()),
-    }
-}
-
+/// A job that has been checked and has its splits.
 pub(crate) struct Plan {
     pub spec: JobSpec,
     pub meta: SplitMetaList,
+    /// The content of `job.split`.
     raw: Vec<u8>,
     /// Each raw split in words.
     pub descriptions: Vec<String>,
@@ -108,26 +41,83 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    fn add(
-        &mut self,
-        Split {
-            raw,
-            length,
-            places,
-        }: Split<RawSplit>,
-    ) {
-        let (hosts, racks) = places.into_iter().unzip();
-        let (raw_offset, raw_length) = (self.raw.len() as u64, raw.bytes.len() as u64);
+    pub fn new(request: Request, fs: &FileSystem, defaults: &Settings) -> Result<Self> {
+        Self::with_splits(request, fs, defaults, |stage, planner| {
+            stage.splits(planner)
+        })
+    }
+
+    pub fn with_splits(
+        request: Request,
+        fs: &FileSystem,
+        defaults: &Settings,
+        make_splits: impl FnOnce(&dyn Stage, &Planner) -> Result<Vec<Split<RawSplit>>>,
+    ) -> Result<Self> {
+        let settings = request.settings.over(defaults);
+        let output = fs.resolve(&request.output)?;
+        check_output_is_free(fs, &output)?;
+        output_codec(&settings)?;
+        side_files::check_all(&request.side_files, fs)?;
+        let planner = Planner {
+            fs,
+            settings: &settings,
+            paths: &request.inputs,
+        };
+        let mut splits = make_splits(&*request.stage, &planner)?;
+        if splits.len() > MAP_LIMIT {
+            return Err(error!(
+                InvalidInput,
+                "the input makes {} splits, and the limit is {MAP_LIMIT}",
+                splits.len()
+            )
+            .into());
+        }
+        splits.sort_by_key(|split| Reverse(split.length));
+        let spec = JobSpec {
+            name: settings
+                .get(&settings::JOB_NAME)
+                .unwrap_or_else(|| request.stage.name().to_owned()),
+            stage: request.stage.name().to_owned(),
+            parameters: request.stage.parameters()?,
+            settings: settings.values().clone(),
+            maps: splits.len() as u32,
+            reduces: settings.get(&settings::REDUCES),
+            output,
+            ..JobSpec::default()
+        };
+        if spec.encoded_len() > SPEC_LIMIT {
+            return Err(error!(
+                InvalidInput,
+                "a job's parameters and settings may take 16 MiB; put the rest in a file"
+            )
+            .into());
+        }
+        let mut plan = Self {
+            spec,
+            meta: SplitMetaList::default(),
+            raw: Staging::raw_header(),
+            descriptions: Vec::new(),
+            loader: request.stage.loader(),
+            side_files: request.side_files,
+        };
+        for split in splits {
+            plan.add(split);
+        }
+        Ok(plan)
+    }
+
+    fn add(&mut self, split: Split<RawSplit>) {
+        let (hosts, racks) = split.places.into_iter().unzip();
         self.meta.splits.push(SplitMeta {
-            length,
+            length: split.length,
             hosts,
             racks,
-            raw_offset,
-            raw_length,
+            raw_offset: self.raw.len() as u64,
+            raw_length: split.raw.bytes.len() as u64,
             identity: None,
         });
-        self.raw.extend(raw.bytes);
-        self.descriptions.push(raw.description);
+        self.raw.extend(split.raw.bytes);
+        self.descriptions.push(split.raw.description);
     }
 
     pub fn raw_split(&self, index: usize) -> &[u8] {
@@ -147,21 +137,20 @@ impl Plan {
         ships_program: bool,
         announce: impl FnOnce(JobId, InodeId) -> Result<()>,
     ) -> Result<JobHandle> {
-        let jobtracker = sengi_dfs::JobTracker::of(fs)?;
+        let jobtracker = JobTracker::of(fs)?;
         let new = jobtracker.call(NewJobRequest {})?;
         let staging = Staging { path: new.staging };
         let staged = self.stage(&for_staging(fs)?, &staging, ships_program);
         let staged = staged.and_then(|()| announce(new.job, self.spec.output_inode));
-        // That deletes the staging folder.
-        staged.inspect_err(|_| {
-            drop(
-                jobtracker
-                    .connection()
-                    .call(KillJobRequest { job: new.job }),
-            )
-        })?;
+        if let Err(error) = staged {
+            // Killing the job deletes its staging folder.
+            let _ = jobtracker
+                .connection()
+                .call(KillJobRequest { job: new.job });
+            return Err(error);
+        }
         jobtracker.call(SubmitJobRequest { job: new.job })?;
-        Ok(sengi_dfs::job_handle(Arc::new(jobtracker), new.job))
+        Ok(job_handle(Arc::new(jobtracker), new.job))
     }
 
     fn stage(&mut self, fs: &FileSystem, staging: &Staging, ships_program: bool) -> Result<()> {
@@ -171,25 +160,34 @@ impl Plan {
                 .files
                 .push(upload_program(fs, join(&staging.path, "program"))?);
         }
-        let shipped = parallel::map(
-            self.side_files.iter().enumerate().collect(),
-            4,
-            |(number, file)| ship(fs, file, &join(&staging.path, &format!("file-{number}-"))),
-        );
-        self.spec
-            .files
-            .extend(shipped.into_iter().collect::<Result<Vec<_>>>()?);
-        let (spec, meta, raw) = (
-            || staging.write_spec(fs, &self.spec),
-            || staging.write_meta(fs, &self.meta),
-            || staging.write_raw(fs, &self.raw),
-        );
-        let temporary = || fs.create_dir(&join(&staging.output(), TEMPORARY)).map(drop);
+        let numbered = self.side_files.iter().enumerate().collect();
+        let shipped = parallel::map(numbered, PARALLEL_UPLOADS, |(number, file)| {
+            ship(fs, file, &join(&staging.path, &format!("file-{number}-")))
+        });
+        for file in shipped {
+            self.spec.files.push(file?);
+        }
+        let write_spec = || staging.write_spec(fs, &self.spec);
+        let write_meta = || staging.write_meta(fs, &self.meta);
+        let write_raw = || staging.write_raw(fs, &self.raw);
+        let make_temporary = || fs.create_dir(&join(&staging.output(), TEMPORARY)).map(drop);
         let steps: Vec<&(dyn Fn() -> sengi_base::Result<()> + Sync)> =
-            vec![&spec, &meta, &raw, &temporary];
-        Ok(parallel::map(steps, 4, |step| step())
-            .into_iter()
-            .collect::<sengi_base::Result<()>>()?)
+            vec![&write_spec, &write_meta, &write_raw, &make_temporary];
+        for outcome in parallel::map(steps, PARALLEL_UPLOADS, |step| step()) {
+            outcome?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_output_is_free(fs: &FileSystem, output: &str) -> Result<()> {
+    match fs.find(output)? {
+        Some(_) => Err(error!(
+            AlreadyExists,
+            "Output directory {output} already exists; remove it or choose another"
+        )
+        .into()),
+        None => Ok(()),
     }
 }
 
@@ -246,13 +244,10 @@ fn upload(fs: &FileSystem, local: &Path, path: &str) -> Result<String> {
     Ok(fingerprint)
 }
 
-pub(crate) fn copy_and_hash(local: &Path, target: &mut dyn std::io::Write) -> Result<String> {
-    let mut source = std::io::BufReader::with_capacity(
-        1 << 20,
-        std::fs::File::open(local).context(local.display())?,
-    );
+pub(crate) fn copy_and_hash(local: &Path, target: &mut dyn Write) -> Result<String> {
+    let file = File::open(local).context(local.display())?;
+    let mut source = BufReader::with_capacity(1 << 20, file);
     let mut digest = blake3::Hasher::new();
-    sengi_dfs::pour(&mut source, target, |bytes| _ = digest.update(bytes))
-        .context(local.display())?;
+    pour(&mut source, target, |bytes| _ = digest.update(bytes)).context(local.display())?;
     Ok(digest.finalize().to_string())
 }

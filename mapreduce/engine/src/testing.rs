@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
-use sengi_dfs::job_handle;
-use sengi_dfs::{FileSystem, JobStatus, Settings};
+use sengi_dfs::{FileSystem, JobStatus, Settings, job_handle};
+use sengi_spec::SUCCESS;
 
 use crate::driver::require_success;
 use crate::local::{self, LocalJob};
 use crate::map_task::{Records, run_map};
 use crate::stage::{RawSplit, load_job};
+use crate::submit::Plan;
 use crate::{Input, Job, Request, Result, Split, Task};
 
 /// What [`test`] gives.
@@ -36,13 +37,11 @@ struct InMemory<R>(Vec<R>);
 impl<'a, I: Input> Records<I> for InMemory<I::Record<'a>> {
     fn read(self, task: &Task, mut each: impl FnMut(I::Record<'_>) -> Result<()>) -> Result<()> {
         task.begin_input("the records", 0, self.0.len() as u64);
-        self.0
-            .into_iter()
-            .zip(0..)
-            .try_for_each(|(record, position)| {
-                task.reach(position);
-                each(record)
-            })
+        for (record, position) in self.0.into_iter().zip(0..) {
+            task.reach(position);
+            each(record)?;
+        }
+        Ok(())
     }
 }
 
@@ -67,7 +66,7 @@ where
         },
         0,
     );
-    let plan = request.plan_with(&fs, settings, |_, _| Ok(vec![only_split]))?;
+    let plan = Plan::with_splits(request, &fs, settings, |_, _| Ok(vec![only_split]))?;
     let (local, records) = (
         LocalJob::new(&plan.spec),
         Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>()),
@@ -77,14 +76,11 @@ where
         run_map(load_job::<J>(&plan.spec.parameters)?, records, task, store)
     });
     let status = require_success(job_handle(local.clone(), local.id).status()?)?;
-    let files = fs
-        .list(&status.output)?
-        .into_iter()
-        .filter(|file| file.name() != sengi_spec::SUCCESS);
-    Ok(Tested {
-        files: files
-            .map(|it| Ok((it.name().to_owned(), fs.read(&it.path)?)))
-            .collect::<Result<_>>()?,
-        status,
-    })
+    let mut files = BTreeMap::new();
+    for file in fs.list(&status.output)? {
+        if file.name() != SUCCESS {
+            files.insert(file.name().to_owned(), fs.read(&file.path)?);
+        }
+    }
+    Ok(Tested { files, status })
 }

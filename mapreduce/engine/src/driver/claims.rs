@@ -1,10 +1,10 @@
 //! Keeping local drivers that run at the same time out of each other's temporary folders.
 //!
-//! A stage's folder is named by what it is made from, so two drivers that do the same work want the same folder.
-//! The first claims it, and the second gets `FOLDER-1`, and so on. A claim is the file `FOLDER.claim`: a hard link
-//! to a file that its driver keeps locked. So it ends with the driver, even a killed one, and any number of claims
-//! take one descriptor. A later driver looks first for a folder that exists and is unclaimed, and so resumes the
-//! driver that left it.
+//! A stage's folder is named by what it is made from, so two drivers that do the same work want the
+//! same folder. The first claims it, and the second gets `FOLDER-1`, and so on. A claim is the file
+//! `FOLDER.claim`: a hard link to a file that its driver keeps locked. So it ends with the driver,
+//! even a killed one, and any number of claims take one descriptor. A later driver looks first for
+//! a folder that exists and is unclaimed, and so resumes the driver that left it.
 
 use std::fs::{self, File, TryLockError};
 use std::io;

@@ -8,12 +8,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use sengi_base::settings::PARTITION_HASH;
 use sengi_base::{Error, Result, text};
 use sengi_dfs::{Attempt, Counters, JobHandle, JobState, JobStatus};
+use sengi_spec::counters::{
+    EMPTY_REDUCERS, NODE_LOCAL_MAPS, Name, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_INPUT_GROUPS,
+};
 use serde::Serialize;
 
 use crate::submit::Plan;
-use sengi_spec::counters::{
-    EMPTY_REDUCERS, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_INPUT_GROUPS,
-};
 
 const REFRESH: Duration = Duration::from_millis(200);
 /// Further failed attempts are left to `sengi job status`.
@@ -34,6 +34,14 @@ pub enum Style {
     Hadoop,
 }
 
+/// How much of a job's way is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Full,
+    /// Only its start and its failures, since it is one of many.
+    Brief,
+}
+
 /// One of Hadoop's log records. Further lines of the message continue it.
 pub fn log_record(level: &str, source: &str, message: &str) {
     let _ = writeln!(
@@ -52,20 +60,19 @@ impl Style {
         }
     }
 
-    fn note_failure(
-        self,
-        Attempt {
+    fn note_failure(self, attempt: &Attempt) {
+        let Attempt {
             id, node, message, ..
-        }: &Attempt,
-    ) {
+        } = attempt;
         let lines: Vec<_> = message.lines().map(text::one_line).collect();
-        self.note(&match self {
+        let note = match self {
             Self::Hadoop => format!(
                 "Task Id : {id}, Status : FAILED\nError: {}",
                 lines.join("\n\t")
             ),
             _ => format!("{id} failed on {node}: {}", lines.join("\n    ")),
-        });
+        };
+        self.note(&note);
     }
 }
 
@@ -77,13 +84,16 @@ pub fn note_reuse(style: Style, status: &JobStatus) {
     ));
 }
 
-/// Points to the even hash if most reducers had nothing to do, although there were keys enough to occupy more.
+fn counter(status: &JobStatus, (group, name): Name) -> i64 {
+    status.counter(group, name)
+}
+
+/// Points to the even hash if most reducers had nothing to do, although there were keys enough to
+/// occupy more.
 pub fn note_empty_reducers(style: Style, status: &JobStatus) {
     let reduces = i64::from(status.reduces);
-    let empty = status
-        .counter(EMPTY_REDUCERS.0, EMPTY_REDUCERS.1)
-        .clamp(0, reduces);
-    let keys = status.counter(REDUCE_INPUT_GROUPS.0, REDUCE_INPUT_GROUPS.1);
+    let empty = counter(status, EMPTY_REDUCERS).clamp(0, reduces);
+    let keys = counter(status, REDUCE_INPUT_GROUPS);
     let occupied = reduces - empty;
     if empty > occupied && occupied > 0 && keys >= 2 * occupied {
         style.note(&format!(
@@ -94,8 +104,9 @@ pub fn note_empty_reducers(style: Style, status: &JobStatus) {
     }
 }
 
-/// Waits for a job's end, and shows on stderr how it gets there: if `is_brief`, only its start and its failures.
-pub fn follow(job: &JobHandle, style: Style, is_brief: bool) -> Result<JobStatus> {
+/// Waits for a job's end, and shows on stderr how it gets there.
+pub fn follow(job: &JobHandle, style: Style, detail: Detail) -> Result<JobStatus> {
+    let is_brief = detail == Detail::Brief;
     style.note(&format!("Running job: {}", job.id()));
     let is_terminal = std::io::stderr().is_terminal() && style == Style::Plain && !is_brief;
     let look =
@@ -105,7 +116,8 @@ pub fn follow(job: &JobHandle, style: Style, is_brief: bool) -> Result<JobStatus
     } else {
         ProgressBar::hidden()
     };
-    let (mut shown_progress, mut shown_failures) = (String::new(), HashSet::new());
+    let mut shown_progress = String::new();
+    let mut shown_failures = HashSet::new();
     loop {
         let status = job.wait_at_most(REFRESH)?;
         if shown_failures.len() < SHOWN_FAILURES.min(status.failed_attempts as usize) {
@@ -153,7 +165,8 @@ pub fn follow(job: &JobHandle, style: Style, is_brief: bool) -> Result<JobStatus
     }
 }
 
-/// mrjob takes a negative value for the name of a group, so those come last, each under its group's name again.
+/// mrjob takes a negative value for the name of a group, so those come last, each under its group's
+/// name again.
 pub fn describe_counters(counters: &Counters) -> String {
     let mut text = format!(
         "Counters: {}",
@@ -177,13 +190,14 @@ pub fn describe_counters(counters: &Counters) -> String {
 
 /// The line on stdout for a job that has succeeded.
 pub fn summarize(style: Style, status: &JobStatus) -> Result<()> {
-    let [node, rack, other] = [NODE_LOCAL_MAPS, RACK_LOCAL_MAPS, OTHER_MAPS]
-        .map(|(group, name)| status.counter(group, name));
-    let seconds = status
+    let node = counter(status, NODE_LOCAL_MAPS);
+    let rack = counter(status, RACK_LOCAL_MAPS);
+    let other = counter(status, OTHER_MAPS);
+    let elapsed_ms = status
         .finish_ms
         .unwrap_or(0)
-        .saturating_sub(status.start_ms) as f64
-        / 1000.0;
+        .saturating_sub(status.start_ms);
+    let seconds = elapsed_ms as f64 / 1000.0;
     let maps = match node + rack + other {
         0 => text::count(status.maps, "map"),
         all => format!("{node} of {} node-local", text::count(all, "map")),
@@ -218,20 +232,22 @@ pub fn status_json(job: &JobHandle) -> Result<String> {
 pub fn explain(plan: &Plan, as_json: bool) -> Result<()> {
     let splits = plan.meta.splits.iter().zip(&plan.descriptions);
     if as_json {
-        let splits = splits.map(|(meta, raw)| {
-            serde_json::json!({
-                "length": meta.length, "hosts": meta.hosts, "racks": meta.racks, "raw_offset": meta.raw_offset,
-                "raw": raw,
+        let splits: Vec<_> = splits
+            .map(|(meta, raw)| {
+                serde_json::json!({
+                            "length": meta.length,
+                            "hosts": meta.hosts,
+                            "racks": meta.racks,
+                            "raw_offset": meta.raw_offset,
+                            "raw": raw,
+                })
             })
-        });
-        return print_line(
-            &serde_json::json!({"reduces": plan.spec.reduces, "splits": splits.collect::<Vec<_>>()}).to_string(),
-        );
+            .collect();
+        let whole = serde_json::json!({"reduces": plan.spec.reduces, "splits": splits});
+        return print_line(&whole.to_string());
     }
-    let (maps, reduces) = (
-        text::count(plan.spec.maps, "map"),
-        text::count(plan.spec.reduces, "reduce"),
-    );
+    let maps = text::count(plan.spec.maps, "map");
+    let reduces = text::count(plan.spec.reduces, "reduce");
     print_line(&format!(
         "{}: {maps}, {reduces}",
         text::one_line(&plan.spec.name)
@@ -254,7 +270,8 @@ pub fn explain(plan: &Plan, as_json: bool) -> Result<()> {
         "map", "length", "raw offset", "hosts"
     ))?;
     for (index, (meta, raw)) in splits.enumerate() {
-        let (hosts, raw) = (meta.hosts.join(","), text::one_line(raw));
+        let hosts = meta.hosts.join(",");
+        let raw = text::one_line(raw);
         print_line(&format!(
             "{index:>5} {:>12} {:>10}  {hosts:width$} | {raw}",
             meta.length, meta.raw_offset

@@ -1,13 +1,12 @@
 //! Running on local files through a private cluster, where they have the same absolute paths.
 
 use sengi_base::Result;
-use sengi_dfs::FileSystem;
-use sengi_dfs::{Copier, guarding, parent, unfinished_name};
+use sengi_dfs::{Copier, FileSystem, guarding, parent, unfinished_name};
 
 pub struct Mirror {
-    pub local: FileSystem,
+    local: FileSystem,
     cluster: FileSystem,
-    pub outputs: Vec<String>,
+    outputs: Vec<String>,
 }
 
 impl Mirror {
@@ -17,6 +16,15 @@ impl Mirror {
             cluster,
             outputs: Vec::new(),
         })
+    }
+
+    pub fn local(&self) -> &FileSystem {
+        &self.local
+    }
+
+    /// Names a path for [`Self::copy_outputs_back`].
+    pub fn add_output(&mut self, path: String) {
+        self.outputs.push(path);
     }
 
     /// A pattern that matches nothing is left for the job to refuse.
@@ -31,11 +39,11 @@ impl Mirror {
             direct: true,
             ..Copier::new(&self.local, &self.cluster)
         };
-        copier
-            .run(copier.plan(sources))
-            .into_iter()
-            .next()
-            .map_or_else(|| self.local.resolve(pattern), Err)
+        let errors = copier.run(copier.plan(sources));
+        match errors.into_iter().next() {
+            Some(error) => Err(error),
+            None => self.local.resolve(pattern),
+        }
     }
 
     /// An output appears under its name only when all of it is there.
@@ -50,9 +58,8 @@ impl Mirror {
                 ..Copier::new(&self.cluster, &self.local)
             };
             guarding(&self.local, &temporary, || {
-                copier
-                    .copy(folder, &temporary)
-                    .and_then(|()| self.local.rename(&temporary, output))
+                copier.copy(folder, &temporary)?;
+                self.local.rename(&temporary, output)
             })?;
         }
         Ok(())

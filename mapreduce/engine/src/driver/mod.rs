@@ -1,47 +1,80 @@
 //! The part of a job's program that runs where the user is: submission, progress, graphs and loops.
+//!
+//! [`Driver`] decides, and each of its parts keeps one kind of state:
+//!
+//! | Part     | Keeps                                                                   |
+//! |----------|-------------------------------------------------------------------------|
+//! | `Graph`  | Which jobs of one `run_all` wait for which, and how they have ended     |
+//! | `Stages` | Temporary outputs, and the records by which a rerun skips finished jobs |
+//! | `Rounds` | Where the maps of a loop ran, so that the next round finds their input  |
+//! | `Mirror` | The local paths that are copied into a private cluster and out again    |
 
 mod claims;
 mod display;
 mod graph;
 mod mirror;
-mod program;
+mod options;
 mod rounds;
 mod stages;
 
+use std::fmt;
 use std::io::Read;
+use std::ops::ControlFlow;
+use std::sync::mpsc;
+use std::thread;
 
 use sengi_base::error;
-use sengi_dfs::{FileStatus, FileSystem, JobHandle, JobState, JobStatus, Settings};
-use sengi_dfs::{Internals, has_shown_end, mapped_local};
+use sengi_base::settings::{Configure, PARTITION_HASH, PartitionHash};
+use sengi_dfs::{
+    FileStatus, FileSystem, Internals, JobHandle, JobState, JobStatus, Settings, has_shown_end,
+    mapped_local,
+};
 
+use self::display::Detail;
+use self::graph::Graph;
 use self::mirror::Mirror;
 use self::rounds::Rounds;
-use self::stages::{Stages, Ticket};
-use crate::{Planner, Registry, Request, Result};
+use self::stages::{Earlier, Stages, Ticket};
+use crate::formats::forget_loop;
+use crate::submit::{Plan, check_output_is_free};
+use crate::{FileSplit, Planner, Registry, Request, Result, local};
 
 pub use display::{Style, describe_counters, log_record, status_json};
-pub use program::{Options, drive, main, protocol_of_program, run};
+pub use options::Options;
 
 /// Ends a driver after its first job has been explained, since later ones may depend on its output.
 #[derive(Debug)]
 struct Explained;
 
-impl std::fmt::Display for Explained {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Explained {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("--explain runs nothing")
     }
 }
 
 impl std::error::Error for Explained {}
 
+/// What came of starting one job of a graph.
+enum Started {
+    /// An earlier run has done its work.
+    Finished(Box<JobStatus>),
+    Running(JobHandle, Option<Ticket>),
+}
+
+/// What the thread that follows a job sends when the job has ended.
+struct Ended {
+    index: usize,
+    status: sengi_base::Result<JobStatus>,
+    job: JobHandle,
+    ticket: Option<Ticket>,
+}
+
 pub fn require_success(status: JobStatus) -> Result<JobStatus> {
     if status.state == JobState::Succeeded {
         return Ok(status);
     }
-    let (ending, cause) = (
-        status.state.to_string().to_lowercase(),
-        status.failure.unwrap_or_default(),
-    );
+    let ending = status.state.to_string().to_lowercase();
+    let cause = status.failure.unwrap_or_default();
     Err(error!(
         Other,
         "{} {ending}: {}",
@@ -51,7 +84,8 @@ pub fn require_success(status: JobStatus) -> Result<JobStatus> {
     .into())
 }
 
-/// Runs jobs: on a cluster or locally, as the command line says, or for [`Driver::local`] as a library.
+/// Runs jobs: on a cluster or locally, as the command line says, or for [`Driver::local`] as a
+/// library.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -102,7 +136,8 @@ impl Driver {
         let settings = fs
             .cluster()
             .map_or(settings, |cluster| cluster.settings().clone());
-        let (stages, submitted) = (Stages::new(&fs, &options), Vec::new());
+        let stages = Stages::new(&fs, &options);
+        let submitted = Vec::new();
         Self {
             fs,
             settings,
@@ -117,21 +152,64 @@ impl Driver {
         }
     }
 
-    /// Runs jobs on threads of this process, over local files, and prints nothing. Input files are mapped into
-    /// memory, and must not be changed while a job reads them.
+    pub(crate) fn for_program(
+        fs: FileSystem,
+        settings: Settings,
+        options: Options,
+        registry: Registry,
+        ships_program: bool,
+    ) -> sengi_base::Result<Self> {
+        let mirror = if options.mirror {
+            Some(Mirror::new(fs.clone())?)
+        } else {
+            None
+        };
+        let mut driver = Self::new(fs, settings, options);
+        driver.registry = Some(registry);
+        driver.ships_program = ships_program;
+        driver.mirror = mirror;
+        Ok(driver)
+    }
+
+    /// Calls a program's own code, and then does what its options have asked for at the end.
+    pub(crate) fn run_program(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> sengi_base::Result<()> {
+        let outcome = match work(self) {
+            Err(error) if !error.is::<Explained>() => Err(error),
+            _ => self.wait_for_own_jobs(),
+        };
+        if outcome.is_err() {
+            self.keeps_stages = true;
+        }
+        if self.options.json
+            && let Some(job) = self.submitted.last()
+        {
+            display::print_line(&status_json(job)?)?;
+        }
+        outcome?;
+        if let Some(mirror) = self.mirror.take()
+            && !self.options.explain
+        {
+            mirror.copy_outputs_back()?;
+        }
+        Ok(())
+    }
+
+    /// Runs jobs on threads of this process, over local files, and prints nothing. Input files are
+    /// mapped into memory, and must not be changed while a job reads them.
     pub fn local(settings: &Settings) -> Result<Self> {
         let arguments = std::env::args_os()
             .map(|word| word.to_string_lossy().into_owned())
             .collect();
-        let mut driver = Self::new(
-            mapped_local()?,
-            settings.clone(),
-            Options {
-                style: Style::Silent,
-                arguments,
-                ..Options::default()
-            },
-        );
+        let options = Options {
+            style: Style::Silent,
+            arguments,
+            ..Options::default()
+        };
+        let mut driver = Self::new(mapped_local()?, settings.clone(), options);
+        // The process's arguments go into the names of stages, but are not a library's to read.
         driver.options.arguments.clear();
         Ok(driver)
     }
@@ -153,57 +231,49 @@ impl Driver {
 
     /// Turns an argument into an input path. With `--mini-cluster`, this copies local files in.
     pub fn input(&mut self, argument: &str) -> Result<String> {
-        Ok(self.mirror.as_mut().map_or_else(
-            || self.fs.resolve(argument),
-            |mirror| mirror.copy_in(argument),
-        )?)
+        match &mut self.mirror {
+            Some(mirror) => Ok(mirror.copy_in(argument)?),
+            None => Ok(self.fs.resolve(argument)?),
+        }
     }
 
-    /// Turns an argument into an output path. That must be free, unless an unfinished run of this graph wrote it.
-    /// With `--mini-cluster`, it is copied out at the end.
+    /// Turns an argument into an output path. That must be free, unless an unfinished run of this
+    /// graph wrote it. With `--mini-cluster`, it is copied out at the end.
     pub fn output(&mut self, argument: &str) -> Result<String> {
-        let fs = self
-            .mirror
-            .as_ref()
-            .map_or(&self.fs, |mirror| &mirror.local);
+        let fs = self.mirror.as_ref().map_or(&self.fs, Mirror::local);
         let path = fs.resolve(argument)?;
-        crate::submit::check_output_is_free(fs, &path).or_else(|it| {
-            if self.stages.knows(&path) {
-                Ok(())
-            } else {
-                Err(it)
-            }
-        })?;
-        self.mirror
-            .iter_mut()
-            .for_each(|mirror| mirror.outputs.push(path.clone()));
+        if let Err(error) = check_output_is_free(fs, &path)
+            && !self.stages.knows(&path)
+        {
+            return Err(error);
+        }
+        if let Some(mirror) = &mut self.mirror {
+            mirror.add_output(path.clone());
+        }
         Ok(path)
     }
 
     /// Takes the arguments to be `IN... OUT`.
     pub fn inputs_and_output(&mut self) -> Result<(Vec<String>, String)> {
         let arguments = self.arguments();
-        let Some((output, inputs)) = arguments
-            .split_last()
-            .filter(|(_, inputs)| !inputs.is_empty())
-        else {
-            return Err(error!(InvalidInput, "expected the arguments IN... OUT").into());
+        let (inputs, output) = match &arguments[..] {
+            [inputs @ .., output] if !inputs.is_empty() => (inputs, output),
+            _ => return Err(error!(InvalidInput, "expected the arguments IN... OUT").into()),
         };
         let output = self.output(output)?;
-        Ok((
-            inputs
-                .iter()
-                .map(|input| self.input(input))
-                .collect::<Result<_>>()?,
-            output,
-        ))
+        let inputs = inputs
+            .iter()
+            .map(|input| self.input(input))
+            .collect::<Result<_>>()?;
+        Ok((inputs, output))
     }
 
     /// A path for data between jobs: the output of one, and an input or side file of later ones.
     ///
-    /// It stands for a folder that is named by a hash of the program, its arguments, and the job's parameters,
-    /// settings and input files. Such folders are deleted when the driver ends well. Otherwise they stay, and the
-    /// next run skips the jobs that had finished. Local drivers that run at the same time never share a folder.
+    /// It stands for a folder that is named by a hash of the program, its arguments, and the job's
+    /// parameters, settings and input files. Such folders are deleted when the driver ends well.
+    /// Otherwise they stay, and the next run skips the jobs that had finished. Local drivers that
+    /// run at the same time never share a folder.
     pub fn temporary(&mut self, name: &str) -> String {
         self.stages.new_placeholder(name)
     }
@@ -226,14 +296,15 @@ impl Driver {
     pub fn read(&self, output: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         for file in self.input_files(&[output.to_owned()])? {
-            crate::FileSplit::whole(&file)
+            FileSplit::whole(&file)
                 .unpack(self.fs.open(&file.path)?)?
                 .read_to_end(&mut bytes)?;
         }
         Ok(bytes)
     }
 
-    /// Starts a job, and does not wait for it. Temporary data stays, unless the program has seen the job end.
+    /// Starts a job, and does not wait for it. Temporary data stays, unless the program has seen
+    /// the job end.
     pub fn submit(&mut self, request: Request) -> Result<JobHandle> {
         self.submit_stage(request, None)
     }
@@ -247,24 +318,35 @@ impl Driver {
             .into());
         }
         self.stages.resolve_inputs(&mut request)?;
-        let mut plan = request.plan(&self.fs, &self.settings)?;
-        self.registry
-            .as_ref()
-            .map(|registry| registry.load(&plan.spec.stage, &plan.spec.parameters))
-            .transpose()?;
+        let mut plan = Plan::new(request, &self.fs, &self.settings)?;
+        if let Some(registry) = &self.registry {
+            // A job that the tasks could not load is refused now.
+            registry.load(&plan.spec.stage, &plan.spec.parameters)?;
+        }
         if self.options.explain {
             display::explain(&plan, self.options.json)?;
             return Err(Explained.into());
         }
         let is_local = self.fs.cluster().is_err();
-        let ships_program = self.ships_program && !is_local;
-        let ships_program = !self.join_loop(&mut plan, ships_program)? && ships_program;
-        let note = |job| ticket.map_or(Ok(()), |ticket| self.stages.record_start(ticket, job));
-        let job = match is_local {
-            true => note(None).and_then(|()| crate::local::start(plan, &self.fs))?,
-            false => plan.submit(&self.fs, ships_program, |job, output| {
-                note(Some((job, output)))
-            })?,
+        let mut ships_program = self.ships_program && !is_local;
+        if let Some(rounds) = &mut self.rounds {
+            if ships_program {
+                rounds.upload_program_once(&self.fs, &mut self.stages)?;
+                ships_program = false;
+            }
+            rounds.join(&mut plan);
+        }
+        let record_start = |job| match ticket {
+            Some(ticket) => self.stages.record_start(ticket, job),
+            None => Ok(()),
+        };
+        let job = if is_local {
+            record_start(None)?;
+            local::start(plan, &self.fs)?
+        } else {
+            plan.submit(&self.fs, ships_program, |job, output| {
+                record_start(Some((job, output)))
+            })?
         };
         self.submitted.push(job.clone());
         Ok(job)
@@ -275,14 +357,168 @@ impl Driver {
         Ok(self.run_all([request])?.remove(0))
     }
 
-    /// Jobs on threads or on a private cluster would end with the program. A failure that it has not seen is its own.
+    /// Runs jobs, each once those are done whose outputs it reads, and several at once where they
+    /// can. A cycle is refused before anything runs. After a failure no more start. The results are
+    /// in the order of the requests.
+    ///
+    /// The example of [`Driver`] uses it.
+    pub fn run_all(
+        &mut self,
+        requests: impl IntoIterator<Item = Request>,
+    ) -> Result<Vec<JobStatus>> {
+        let outcome = self.run_graph(requests.into_iter().collect());
+        if let Err(error) = &outcome
+            && !error.is::<Explained>()
+        {
+            self.keeps_stages = true;
+        }
+        outcome
+    }
+
+    fn run_graph(&mut self, requests: Vec<Request>) -> Result<Vec<JobStatus>> {
+        let is_graph = requests.len() > 1;
+        let mut graph = Graph::new(&self.fs, requests)?;
+        if is_graph {
+            for request in graph.waiting() {
+                let output = self.fs.resolve(&request.output)?;
+                if !self.stages.knows(&output) {
+                    check_output_is_free(&self.fs, &output)?;
+                }
+            }
+        }
+        let style = self.options.style;
+        let detail = if is_graph || self.rounds.is_some() {
+            Detail::Brief
+        } else {
+            Detail::Full
+        };
+        let hashes: Vec<PartitionHash> = graph
+            .waiting()
+            .map(|request| request.settings.over(&self.settings).get(&PARTITION_HASH))
+            .collect();
+
+        let (sender, ended_jobs) = mpsc::channel();
+        let mut running = 0;
+        loop {
+            while let Some((index, request)) = graph.take_ready(running) {
+                match self.start(request, is_graph) {
+                    Ok(Started::Running(job, ticket)) => {
+                        let sender = sender.clone();
+                        thread::spawn(move || {
+                            let status = display::follow(&job, style, detail);
+                            let _ = sender.send(Ended {
+                                index,
+                                status,
+                                job,
+                                ticket,
+                            });
+                        });
+                        running += 1;
+                    }
+                    Ok(Started::Finished(status)) => graph.record(index, Ok(*status)),
+                    Err(error) => graph.record(index, Err(error)),
+                }
+            }
+            if running == 0 {
+                return graph.finish();
+            }
+            let ended = ended_jobs.recv().expect("this function holds a sender");
+            running -= 1;
+            let index = ended.index;
+            graph.record(index, self.conclude(ended, hashes[index]));
+        }
+    }
+
+    fn start(&mut self, mut request: Request, is_graph: bool) -> Result<Started> {
+        if !is_graph && !self.stages.is_involved(&request) {
+            return Ok(Started::Running(self.submit(request)?, None));
+        }
+        let ticket = self.stages.name(&mut request, &self.settings)?;
+        if self.options.explain {
+            return Ok(Started::Running(self.submit(request)?, None));
+        }
+        match self.stages.look_up(&ticket)? {
+            Earlier::Finished(status) => {
+                display::note_reuse(self.options.style, &status);
+                Ok(Started::Finished(status))
+            }
+            Earlier::Submitted(job) => {
+                self.submitted.push(job.clone());
+                Ok(Started::Running(job, Some(ticket)))
+            }
+            Earlier::Nothing => {
+                let job = self.submit_stage(request, Some(&ticket))?;
+                Ok(Started::Running(job, Some(ticket)))
+            }
+        }
+    }
+
+    fn conclude(&mut self, ended: Ended, hash: PartitionHash) -> Result<JobStatus> {
+        let status = require_success(ended.status?)?;
+        if hash == PartitionHash::Hadoop {
+            display::note_empty_reducers(self.options.style, &status);
+        }
+        if let Some(ticket) = &ended.ticket {
+            self.stages.record_end(ticket, &status)?;
+        }
+        if let Some(rounds) = &mut self.rounds {
+            rounds.note_nodes(&ended.job, &status.output)?;
+        }
+        if !self.options.json {
+            display::summarize(self.options.style, &status)?;
+        }
+        Ok(status)
+    }
+
+    /// Calls `round` with the state that it last continued with, until it breaks.
+    ///
+    /// The jobs that it runs keep their [`Cached`](crate::Cached) input in memory, and their maps
+    /// return to the same nodes. State that changes reaches the tasks as a job's parameters, or as
+    /// a side file.
+    ///
+    /// ```
+    /// # use sengi_mapreduce::*;
+    /// # use std::ops::ControlFlow;
+    /// fn until_settled<J: Job>(driver: &mut Driver, input: &str, step: fn(Vec<u8>) -> J) -> Result<Vec<u8>> {
+    ///     driver.repeat(Vec::new(), |driver, state| {
+    ///         let output = driver.temporary("state");
+    ///         let moved = driver.run(Request::new(step(state), [input], &output))?.counter("loop", "moved");
+    ///         let state = driver.read(&output)?;
+    ///         Ok(if moved == 0 { ControlFlow::Break(state) } else { ControlFlow::Continue(state) })
+    ///     })
+    /// }
+    /// ```
+    pub fn repeat<S, T>(
+        &mut self,
+        first: S,
+        mut round: impl FnMut(&mut Self, S) -> Result<ControlFlow<T, S>>,
+    ) -> Result<T> {
+        let id = fastrand::u64(..);
+        let outer = self.rounds.replace(Rounds::new(id));
+        let mut state = first;
+        let outcome = loop {
+            match round(self, state) {
+                Ok(ControlFlow::Continue(next)) => state = next,
+                Ok(ControlFlow::Break(result)) => break Ok(result),
+                Err(error) => break Err(error),
+            }
+        };
+        self.rounds = outer;
+        forget_loop(id);
+        outcome
+    }
+
+    /// Jobs on threads or on a private cluster would end with the program. A failure that it has
+    /// not seen is its own.
     fn wait_for_own_jobs(&self) -> Result<()> {
-        let own = self
-            .submitted
-            .iter()
-            .filter(|_| self.mirror.is_some() || self.fs.cluster().is_err());
-        for job in own.filter(|job| !has_shown_end(job)) {
-            require_success(job.wait()?)?;
+        let is_on_shared_cluster = self.mirror.is_none() && self.fs.cluster().is_ok();
+        if is_on_shared_cluster {
+            return Ok(());
+        }
+        for job in &self.submitted {
+            if !has_shown_end(job) {
+                require_success(job.wait()?)?;
+            }
         }
         Ok(())
     }
@@ -291,10 +527,7 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         // A job that is still running may read them.
-        if !self.keeps_stages
-            && self.submitted.iter().all(has_shown_end)
-            && !std::thread::panicking()
-        {
+        if !self.keeps_stages && self.submitted.iter().all(has_shown_end) && !thread::panicking() {
             self.stages.remove_all();
         }
     }

@@ -1,23 +1,26 @@
-//! The stages of a graph, named by what they are made from, so that a rerun skips those that have finished.
+//! The stages of a graph, named by what they are made from, so that a rerun skips those that have
+//! finished.
 //!
-//! Each has a record beside the temporary outputs. A record that cannot be read counts as absent, which costs only
-//! the stage's work.
+//! Each has a record beside the temporary outputs. A record that cannot be read counts as absent,
+//! which costs only the stage's work.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 use std::time::Duration;
 
 use sengi_base::settings::Configure;
-use sengi_base::{Context, clock, error, linux};
-use sengi_dfs::{CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings};
-use sengi_dfs::{Internals, join};
+use sengi_base::{Context, clock, error, linux, parallel};
+use sengi_dfs::{
+    CreateOptions, FileSystem, Internals, JobHandle, JobState, JobStatus, Jobs, Settings, join,
+};
 use sengi_proto::{InodeId, JobId};
 use serde::{Deserialize, Serialize};
 
-use super::Options;
 use super::claims::Claims;
+use super::options::Options;
 use crate::formats::describe_tree;
 use crate::submit::{check_output_is_free, copy_and_hash};
+use crate::value::serialise;
 use crate::{Request, Result};
 
 /// How long the stages of a run that failed wait for the next.
@@ -42,6 +45,7 @@ struct Record {
     finished: Option<(JobStatus, String)>,
 }
 
+/// What an earlier run has left of a stage.
 pub enum Earlier {
     Nothing,
     Submitted(JobHandle),
@@ -59,7 +63,8 @@ pub struct Stages {
     placeholders: HashMap<String, Option<String>>,
     /// What is deleted when the driver ends well.
     used: BTreeSet<String>,
-    /// On a cluster a second driver joins the first one's jobs. A local one cannot, and needs folders of its own.
+    /// On a cluster a second driver joins the first one's jobs. A local one cannot, and needs
+    /// folders of its own.
     needs_own_folders: bool,
     claims: Option<Claims>,
 }
@@ -69,7 +74,7 @@ impl Stages {
         let (user, temporary) = match fs.cluster() {
             Ok(cluster) => (cluster.namenode().user().to_owned(), "/tmp".to_owned()),
             Err(_) => (
-                sengi_base::linux::account_name(),
+                linux::account_name(),
                 std::env::temp_dir().to_string_lossy().into_owned(),
             ),
         };
@@ -77,24 +82,23 @@ impl Stages {
             &temporary,
             &format!("sengi-stages-{}", user.replace('/', "_")),
         );
-        let (root, (program, placeholders, used)) =
-            (fs.resolve(&root).unwrap_or(root), Default::default());
+        let root = fs.resolve(&root).unwrap_or(root);
         Self {
             fs: fs.clone(),
             user,
             root,
             is_root_ready: false,
             arguments: options.arguments.clone(),
-            program,
-            placeholders,
-            used,
+            program: None,
+            placeholders: HashMap::new(),
+            used: BTreeSet::new(),
             needs_own_folders: fs.cluster().is_err() && !options.explain,
             claims: None,
         }
     }
 
     pub fn new_placeholder(&mut self, name: &str) -> String {
-        let name = name.replace(|it: char| !it.is_alphanumeric(), "-");
+        let name = name.replace(|letter: char| !letter.is_alphanumeric(), "-");
         let placeholder = join(
             &self.root,
             &format!("temporary-{}-{name}", self.placeholders.len()),
@@ -114,10 +118,15 @@ impl Stages {
             .strip_prefix('/')?
             .split('/')
             .next()?;
-        Some(path.split_at(self.root.len() + 1 + name.len()))
-            .filter(|(start, _)| self.is_placeholder(start))
+        let (start, rest) = path.split_at(self.root.len() + 1 + name.len());
+        if self.is_placeholder(start) {
+            Some((start, rest))
+        } else {
+            None
+        }
     }
 
+    /// Whether the job reads or writes a temporary path.
     pub fn is_involved(&self, request: &Request) -> bool {
         let sources = request.side_files.iter().map(|file| &file.source);
         request
@@ -133,67 +142,59 @@ impl Stages {
         let Some((placeholder, rest)) = self.split(path) else {
             return Ok(path.to_owned());
         };
-        let real = self.placeholders[placeholder].as_ref();
-        Ok(format!(
-            "{}{rest}",
-            real.ok_or_else(|| error!(NotFound, "no job has written {placeholder}"))?
-        ))
+        match &self.placeholders[placeholder] {
+            Some(real) => Ok(format!("{real}{rest}")),
+            None => Err(error!(NotFound, "no job has written {placeholder}").into()),
+        }
     }
 
     pub fn resolve_inputs(&self, request: &mut Request) -> Result<()> {
         for input in request.inputs.iter_mut().flatten() {
             *input = self.real_path(input)?;
         }
-        for file in request
-            .side_files
-            .iter_mut()
-            .filter(|file| self.split(&file.source).is_some())
-        {
-            file.source = self.fs.uri(&self.real_path(&file.source)?)?;
+        for file in &mut request.side_files {
+            if self.split(&file.source).is_some() {
+                file.source = self.fs.uri(&self.real_path(&file.source)?)?;
+            }
         }
         Ok(())
     }
 
-    /// Gives a request its real paths.
-    pub fn name(&mut self, request: &mut Request, defaults: &Settings) -> Result<Ticket> {
-        self.resolve_inputs(request)?;
+    /// Hashes all that a job's output is made from.
+    fn fingerprint(&mut self, request: &Request, defaults: &Settings) -> Result<String> {
         if self.program.is_none() {
             self.program = Some(copy_and_hash(
                 linux::own_executable(),
                 &mut std::io::sink(),
             )?);
         }
-        let describe_all = |paths: &Vec<String>| {
-            paths
-                .iter()
-                .map(|it| Ok((it.clone(), describe_tree(&self.fs, it)?)))
-                .collect()
-        };
-        let inputs: Vec<Vec<(String, String)>> = request
-            .inputs
-            .iter()
-            .map(describe_all)
-            .collect::<Result<_>>()?;
-        let files = request
-            .side_files
-            .iter()
-            .map(|it| Ok((&it.link, describe_tree(&it.holder(&self.fs)?, &it.source)?)));
-        let (files, settings) = (
-            files.collect::<Result<Vec<_>>>()?,
-            request.settings.over(defaults),
-        );
+        let mut inputs = Vec::new();
+        for paths in &request.inputs {
+            let mut described = Vec::new();
+            for path in paths {
+                described.push((path, describe_tree(&self.fs, path)?));
+            }
+            inputs.push(described);
+        }
+        let mut files = Vec::new();
+        for file in &request.side_files {
+            let holder = file.holder(&self.fs)?;
+            files.push((&file.link, describe_tree(&holder, &file.source)?));
+        }
+        let settings = request.settings.over(defaults);
         let job = (
             request.stage.name(),
             hash(request.stage.parameters()?),
             settings.values(),
         );
-        let mut hash = hash(crate::value::serialise(&(
-            &self.program,
-            &self.arguments,
-            job,
-            inputs,
-            files,
-        ))?);
+        let everything = (&self.program, &self.arguments, job, inputs, files);
+        Ok(hash(serialise(&everything)?))
+    }
+
+    /// Gives a request its real paths.
+    pub fn name(&mut self, request: &mut Request, defaults: &Settings) -> Result<Ticket> {
+        self.resolve_inputs(request)?;
+        let mut hash = self.fingerprint(request, defaults)?;
         if self.is_placeholder(&request.output) {
             // Twins within one run get outputs of their own.
             while self
@@ -225,11 +226,8 @@ impl Stages {
             Some(claims) => claims,
             None => Claims::new(&self.root).context(&self.root)?,
         };
-        Ok(self
-            .claims
-            .insert(claims)
-            .claim(&wanted)
-            .context(&self.root)?)
+        let claims = self.claims.insert(claims);
+        Ok(claims.claim(&wanted).context(&self.root)?)
     }
 
     fn record_path(&self, output: &str) -> String {
@@ -249,13 +247,14 @@ impl Stages {
         if root.mode != 0o700 {
             self.fs.set_mode(&self.root, 0o700)?;
         }
-        if !std::mem::replace(&mut self.is_root_ready, true) {
+        if !self.is_root_ready {
+            self.is_root_ready = true;
             let oldest = clock::wall_ms().saturating_sub(KEPT_FOR.as_millis() as u64);
-            self.fs
-                .list(&self.root)?
-                .iter()
-                .filter(|it| it.modified_ms < oldest)
-                .for_each(|it| drop(self.fs.remove_all(&it.path)));
+            for entry in self.fs.list(&self.root)? {
+                if entry.modified_ms < oldest {
+                    let _ = self.fs.remove_all(&entry.path);
+                }
+            }
         }
         Ok(())
     }
@@ -269,7 +268,8 @@ impl Stages {
     }
 
     fn read_record(&self, output: &str) -> Option<Record> {
-        serde_json::from_slice(&self.fs.read(&self.record_path(output)).ok()?).ok()
+        let bytes = self.fs.read(&self.record_path(output)).ok()?;
+        serde_json::from_slice(&bytes).ok()
     }
 
     /// Whether a run that did not end well had started to write this output.
@@ -310,7 +310,8 @@ impl Stages {
         if exists && self.used.contains(&ticket.output) {
             self.fs.remove_all(&ticket.output)?;
         }
-        check_output_is_free(&self.fs, &ticket.output).map(|()| Earlier::Nothing)
+        check_output_is_free(&self.fs, &ticket.output)?;
+        Ok(Earlier::Nothing)
     }
 
     pub fn record_start(&self, ticket: &Ticket, job: Option<(JobId, InodeId)>) -> Result<()> {
@@ -326,10 +327,8 @@ impl Stages {
     }
 
     pub fn record_end(&self, ticket: &Ticket, status: &JobStatus) -> Result<()> {
-        let finished = Some((
-            status.clone(),
-            hash(describe_tree(&self.fs, &ticket.output)?),
-        ));
+        let listing = hash(describe_tree(&self.fs, &ticket.output)?);
+        let finished = Some((status.clone(), listing));
         self.write_record(
             ticket,
             Record {
@@ -342,10 +341,8 @@ impl Stages {
 
     fn write_record(&self, ticket: &Ticket, record: Record) -> Result<()> {
         // The record before it stays until this one is whole.
-        let (path, unfinished) = (
-            self.record_path(&ticket.output),
-            self.record_path(&ticket.output) + ".new",
-        );
+        let path = self.record_path(&ticket.output);
+        let unfinished = format!("{path}.new");
         let mut file = self
             .fs
             .create_with(&unfinished, &CreateOptions::default().overwrite(true))?;
@@ -356,7 +353,7 @@ impl Stages {
 
     pub fn remove_all(&mut self) {
         if self.is_root_ready {
-            sengi_base::parallel::map(self.used.iter().collect(), 8, |path| {
+            parallel::map(self.used.iter().collect(), 8, |path| {
                 self.fs.remove_all(path)
             });
         }
