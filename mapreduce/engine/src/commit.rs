@@ -1,30 +1,45 @@
-//! The setup and cleanup tasks. Each can run twice, at once or in turn, and can be cut off at any step.
+//! The commit: how a job's output appears with the files of exactly one attempt of each task.
 //!
-//! They reach the output folder only by its inode, so they never touch another folder that has taken its name.
+//! A task may have several attempts, even at once, and any may die half way. So no attempt writes
+//! where the output's readers look.
+//!
+//! 1. **Submission** makes an empty output folder, with `_temporary` in it, in the job's staging
+//!    folder. Its inode goes into the job's spec.
+//! 2. **The setup task** renames that folder to the output path ([`set_up`]). A rename never
+//!    replaces, so of two jobs with one output only one gets it. From then on the folder is reached
+//!    by its inode, and so no task touches another folder that has taken its name.
+//! 3. **Each attempt** writes under `_temporary/ATTEMPT`, and reports how many files it made.
+//! 4. **The JobTracker** picks one winner for each task, and records the winners at the NameNode.
+//! 5. **The cleanup task** moves the winners' files up, checks by their count that none is missing,
+//!    deletes `_temporary`, and writes `_SUCCESS` ([`publish`]). For a job that has failed or was
+//!    killed, it deletes the folder instead ([`sengi_spec::remove_output`]).
+//!
+//! Setup and cleanup can each run twice, at once or in turn, and can be cut off at any step. So
+//! each step takes it for success if its work has been done already.
+//!
+//! Left out: there is no commit of a single task, in which a Hadoop attempt asks for leave and
+//! renames its own files. Jobs cannot bring a committer of their own. Publishing is not atomic: the
+//! files appear one by one, and only `_SUCCESS` says that all are there. A local job has no setup
+//! task: it publishes in a hidden folder, which it then renames.
 
 use sengi_base::settings::MARK_SUCCESS;
 use sengi_base::{ErrorKind, Result, fail, parallel, tolerating};
-use sengi_dfs::{CreateOptions, FileSystem};
-use sengi_dfs::{join, parent};
+use sengi_dfs::{CreateOptions, FileSystem, join, parent};
 use sengi_proto::jobs::{JobSpec, Winner};
+use sengi_spec::{SUCCESS, Staging, TEMPORARY};
 
 use crate::Task;
-use sengi_spec::{SUCCESS, Staging, TEMPORARY};
 
 /// How many renames are under way at once, so that they share the NameNode's syncs.
 const PARALLEL_MOVES: usize = 16;
 
 /// Moves the staged output folder into place. Of two jobs with one output, only one can do that.
 pub fn set_up(fs: &FileSystem, staging: &Staging, spec: &JobSpec) -> Result<()> {
-    let moved = fs.rename(&staging.output(), &spec.output).or_else(|error| {
-        if error.kind() != ErrorKind::NotFound || fs.find(&staging.output())?.is_none() {
-            return Err(error);
-        }
-        fs.create_dir_all(parent(&spec.output))?;
-        fs.rename(&staging.output(), &spec.output)
-    });
-    let Err(error) = moved else { return Ok(()) };
+    let Err(error) = move_into_place(fs, &staging.output(), &spec.output) else {
+        return Ok(());
+    };
     match fs.find(&spec.output)? {
+        // An earlier attempt has moved it.
         Some(existing) if existing.id == spec.output_inode.0 => Ok(()),
         Some(_) => {
             fail!(
@@ -37,31 +52,59 @@ pub fn set_up(fs: &FileSystem, staging: &Staging, spec: &JobSpec) -> Result<()> 
     }
 }
 
+/// Makes the output's parents only if the rename needs them.
+fn move_into_place(fs: &FileSystem, staged: &str, output: &str) -> Result<()> {
+    let Err(error) = fs.rename(staged, output) else {
+        return Ok(());
+    };
+    let lacks_parent = error.kind() == ErrorKind::NotFound && fs.find(staged)?.is_some();
+    if !lacks_parent {
+        return Err(error);
+    }
+    fs.create_dir_all(parent(output))?;
+    fs.rename(staged, output)
+}
+
+/// Makes the winners' files the content of the folder `output`.
 pub fn publish(task: &Task, output: &str, winners: &[Winner]) -> Result<()> {
-    let (fs, spec) = (task.fs(), task.spec());
+    let fs = task.fs();
     let temporary = join(output, TEMPORARY);
-    // What is not found has been moved by an earlier cleanup, or else the count below comes out short.
     let moves = parallel::map(winners.to_vec(), PARALLEL_MOVES, |winner| {
         task.keep_alive();
-        let files = tolerating(
-            ErrorKind::NotFound,
-            fs.list(&join(&temporary, &winner.attempt.to_string())),
-        )?;
-        files.iter().try_for_each(
-            |file| match fs.rename(&file.path, &join(output, file.name())) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    fail!(
-                        AlreadyExists,
-                        "two tasks have written {}",
-                        join(&spec.output, file.name())
-                    )
-                }
-                moved => tolerating(ErrorKind::NotFound, moved),
-            },
-        )
+        move_files(task, &join(&temporary, &winner.attempt.to_string()), output)
     });
-    moves.into_iter().collect::<Result<()>>()?;
-    let entries = match fs.list(output) {
+    for moved in moves {
+        moved?;
+    }
+    check_all_present(task, output, winners)?;
+    tolerating(ErrorKind::NotFound, fs.remove_all(&temporary))?;
+    if task.setting(&MARK_SUCCESS) {
+        let options = CreateOptions::default().overwrite(true).parents(false);
+        let marker = fs.create_with(&join(output, SUCCESS), &options)?;
+        // Another attempt of this task may have replaced the marker with its own.
+        tolerating(ErrorKind::LeaseLost, marker.close())?;
+    }
+    Ok(())
+}
+
+/// What is not found has been moved by an earlier cleanup, or else [`check_all_present`] fails.
+fn move_files(task: &Task, attempt_folder: &str, output: &str) -> Result<()> {
+    let fs = task.fs();
+    for file in tolerating(ErrorKind::NotFound, fs.list(attempt_folder))? {
+        match fs.rename(&file.path, &join(output, file.name())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                let path = join(&task.spec().output, file.name());
+                fail!(AlreadyExists, "two tasks have written {path}");
+            }
+            moved => tolerating(ErrorKind::NotFound, moved)?,
+        }
+    }
+    Ok(())
+}
+
+fn check_all_present(task: &Task, output: &str, winners: &[Winner]) -> Result<()> {
+    let spec = task.spec();
+    let entries = match task.fs().list(output) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             fail!(NotFound, "{} was deleted while the job ran", spec.output)
         }
@@ -82,15 +125,6 @@ pub fn publish(task: &Task, output: &str, winners: &[Winner]) -> Result<()> {
             expected - present,
             spec.output
         );
-    }
-    tolerating(ErrorKind::NotFound, fs.remove_all(&temporary))?;
-    if task.setting(&MARK_SUCCESS) {
-        let marker = fs.create_with(
-            &join(output, SUCCESS),
-            &CreateOptions::default().overwrite(true).parents(false),
-        )?;
-        // A twin of this task may have replaced the marker with its own.
-        tolerating(ErrorKind::LeaseLost, marker.close())?;
     }
     Ok(())
 }

@@ -1,34 +1,40 @@
 //! A task process: it takes attempts from its TaskTracker over a socket, and dies with that socket.
+//!
+//! The socket is its stdin. An `Assignment` comes in for each attempt, one at a time.
+//! `AttemptReport`s go out while the attempt shows activity, and a last one says how it ended. A
+//! task that hangs sends nothing, which is how its timeout is noticed.
 
 mod shuffle;
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::panic::AssertUnwindSafe;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Context, ErrorKind, Settings, linux};
+use sengi_base::{Context, ErrorKind, Settings, linux, logging};
 use sengi_dfs::{Cluster, Internals, by_inode};
 use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
 use sengi_net::security::Token;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKind};
 use sengi_proto::{PROTOCOL_VERSION, read_message, write_message};
-use sengi_spec::TASK_ARGUMENT;
+use sengi_spec::{Staging, TASK_ARGUMENT, TEMPORARY, counters};
 
+use self::shuffle::Fetcher;
+use crate::formats::is_any_kept;
 use crate::sort::MapStore;
 use crate::task::TaskSetup;
 use crate::{Registry, Result, Task, commit};
-use sengi_spec::counters;
-use sengi_spec::{Staging, TEMPORARY};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -45,43 +51,33 @@ impl Reporter {
     }
 }
 
+/// The whole `main` of a task process.
 pub fn serve_tasks(registry: &Registry) -> ExitCode {
     let Err(error) = serve(registry) else {
         return ExitCode::SUCCESS;
     };
-    let _ = writeln!(
-        std::io::stderr(),
-        "{TASK_ARGUMENT} is for TaskTrackers: {error}"
-    );
+    let _ = writeln!(io::stderr(), "{TASK_ARGUMENT} is for TaskTrackers: {error}");
     ExitCode::FAILURE
 }
 
 fn serve(registry: &Registry) -> Result<()> {
-    let mut socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // This fails unless stdin is a socket.
     socket.local_addr()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    sengi_base::logging::for_task();
+    logging::for_task();
     rpc::name_program("task");
-    let print_panic = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
+    let print_panic = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
         PANIC
             .lock()
             .get_or_insert_with(|| panic.to_string().replacen(":\n", ": ", 1));
         print_panic(panic);
     }));
 
-    let (reporter, (assign, assignments)) = (
-        Reporter(Arc::new(Mutex::new(socket.try_clone()?))),
-        mpsc::channel(),
-    );
-    std::thread::spawn(move || {
-        while read_message::<Assignment>(&mut socket, MESSAGE_LIMIT)
-            .is_ok_and(|it| assign.send(it).is_ok())
-        {}
-        // Whatever the attempt has started goes too.
-        let _ = rustix::process::kill_process_group(rustix::process::getpid(), Signal::KILL);
-        std::process::exit(1);
-    });
+    let reporter = Reporter(Arc::new(Mutex::new(socket.try_clone()?)));
+    let (sender, assignments) = mpsc::channel();
+    thread::spawn(move || listen(socket, sender));
     let mut worker = Worker {
         registry,
         reporter,
@@ -99,6 +95,18 @@ fn serve(registry: &Registry) -> Result<()> {
         worker.reporter.send(&report);
     }
     Ok(())
+}
+
+/// Passes assignments on until the TaskTracker is gone, and then ends the process.
+fn listen(mut socket: UnixStream, assignments: Sender<Assignment>) {
+    while let Ok(assignment) = read_message(&mut socket, MESSAGE_LIMIT) {
+        if assignments.send(assignment).is_err() {
+            break;
+        }
+    }
+    // Whatever the attempt has started goes too.
+    let _ = rustix::process::kill_process_group(rustix::process::getpid(), Signal::KILL);
+    std::process::exit(1);
 }
 
 struct Worker<'a> {
@@ -135,6 +143,18 @@ fn cpu_time_ms() -> u64 {
     (time.tv_sec * 1000 + time.tv_nsec / 1_000_000) as u64
 }
 
+/// Whether another attempt would fail in the same way, so that the job may as well fail now.
+fn is_fatal(task: TaskKind, error: ErrorKind) -> bool {
+    match error {
+        ErrorKind::Unsupported => true,
+        // The output path has been refused.
+        ErrorKind::AlreadyExists | ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {
+            task == TaskKind::Setup
+        }
+        _ => false,
+    }
+}
+
 impl Worker<'_> {
     fn run(&mut self, assignment: &Assignment) -> Result<AttemptReport> {
         if assignment.protocol != PROTOCOL_VERSION {
@@ -156,33 +176,16 @@ impl Worker<'_> {
         rustix::stdio::dup2_stderr(&log)?;
         std::env::set_current_dir(&assignment.work_folder).context(&assignment.work_folder)?;
         linux::reset_peak_memory();
-        let (spec, cpu_before) = (
-            assignment
-                .launch
-                .spec
-                .as_ref()
-                .ok_or("the assignment has no job")?,
-            cpu_time_ms(),
-        );
+        let spec = assignment
+            .launch
+            .spec
+            .as_ref()
+            .ok_or("the assignment has no job")?;
+        let cpu_before = cpu_time_ms();
         let task = self.new_task(assignment, spec)?;
 
-        let outcome = std::thread::scope(|scope| {
-            let (_running, ended) = mpsc::channel::<()>();
-            let (task, reporter) = (&task, &self.reporter);
-            scope.spawn(move || {
-                let mut reported = task.activity();
-                while ended.recv_timeout(REPORT_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    if std::mem::replace(&mut reported, task.activity()) != reported {
-                        reporter.send(&task.report());
-                    }
-                }
-            });
-            let outcome =
-                std::panic::catch_unwind(AssertUnwindSafe(|| self.execute(assignment, spec, task)));
-            let panic = PANIC.lock().take();
-            outcome.unwrap_or_else(|_| Err(panic.unwrap_or_else(|| "panicked".to_owned()).into()))
-        });
-        let _ = std::io::Write::flush(&mut std::io::stdout());
+        let outcome = self.execute_and_report(assignment, spec, &task);
+        let _ = io::stdout().flush();
 
         let mut report = AttemptReport {
             peak_memory: linux::peak_memory(),
@@ -191,19 +194,13 @@ impl Worker<'_> {
         match outcome.map_err(sengi_base::Error::from) {
             Ok(()) => {
                 task.count(counters::CPU_TIME, cpu_time_ms() - cpu_before);
-                (report.progress, report.counters) = (1.0, task.counters());
-                report.keeps_input = Some(crate::formats::is_any_kept());
+                report.progress = 1.0;
+                report.counters = task.counters();
+                report.keeps_input = Some(is_any_kept());
                 report.set_state(AttemptState::Succeeded);
             }
             Err(error) => {
-                let is_refusal = matches!(
-                    error.kind(),
-                    ErrorKind::AlreadyExists
-                        | ErrorKind::PermissionDenied
-                        | ErrorKind::NotADirectory
-                );
-                let is_setup = report.attempt.kind() == TaskKind::Setup;
-                report.fatal = (is_refusal && is_setup) || error.kind() == ErrorKind::Unsupported;
+                report.fatal = is_fatal(report.attempt.kind(), error.kind());
                 report.message = error.to_string();
                 report.set_state(AttemptState::Failed);
             }
@@ -211,11 +208,37 @@ impl Worker<'_> {
         Ok(report)
     }
 
+    /// Runs an attempt while another thread reports its progress. A panic becomes an error.
+    fn execute_and_report(
+        &self,
+        assignment: &Assignment,
+        spec: &JobSpec,
+        task: &Task,
+    ) -> Result<()> {
+        thread::scope(|scope| {
+            // Dropping the sender ends the reporting thread.
+            let (_running, ended) = mpsc::channel::<()>();
+            let reporter = &self.reporter;
+            scope.spawn(move || {
+                let mut reported = task.activity();
+                while ended.recv_timeout(REPORT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                    let activity = task.activity();
+                    if activity != reported {
+                        reported = activity;
+                        reporter.send(&task.report());
+                    }
+                }
+            });
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| self.execute(assignment, spec, task)));
+            let panic = PANIC.lock().take();
+            outcome.unwrap_or_else(|_| Err(panic.unwrap_or_else(|| "panicked".to_owned()).into()))
+        })
+    }
+
     fn new_task(&mut self, assignment: &Assignment, spec: &JobSpec) -> Result<Task> {
-        let (launch, mut settings) = (
-            &assignment.launch,
-            Settings::from_checked(spec.settings.clone()),
-        );
+        let launch = &assignment.launch;
+        let mut settings = Settings::from_checked(spec.settings.clone());
         settings.set(settings::CLIENT_NODE.name, &assignment.node)?;
         let token = assignment.token.as_deref().map(Token::parse).transpose()?;
         let cluster = match self.cluster.take() {
@@ -250,36 +273,29 @@ impl Worker<'_> {
     }
 
     fn execute(&self, assignment: &Assignment, spec: &JobSpec, task: &Task) -> Result<()> {
-        let (launch, scratch) = (&assignment.launch, Path::new(&assignment.scratch_folder));
+        let launch = &assignment.launch;
+        let scratch = Path::new(&assignment.scratch_folder);
         let staging = Staging {
             path: launch.staging.clone(),
         };
         match launch.attempt.kind() {
             TaskKind::Setup => Ok(commit::set_up(task.fs(), &staging, spec)?),
-            TaskKind::Cleanup if launch.commit => Ok(commit::publish(
-                task,
-                &by_inode(spec.output_inode.0),
-                &launch.winners,
-            )?),
+            TaskKind::Cleanup if launch.commit => {
+                let output = by_inode(spec.output_inode.0);
+                Ok(commit::publish(task, &output, &launch.winners)?)
+            }
             TaskKind::Cleanup => Ok(sengi_spec::remove_output(task.fs(), spec)?),
             TaskKind::Map => {
-                let split = staging.read_raw(
-                    task.fs(),
-                    launch.split.as_ref().ok_or("the map has no split")?,
-                )?;
-                let (output, compresses) = (
-                    assignment.map_output.clone().into(),
-                    task.setting(&settings::COMPRESS_MAP_OUTPUT),
-                );
+                let meta = launch.split.as_ref().ok_or("the map has no split")?;
+                let split = staging.read_raw(task.fs(), meta)?;
                 let files = Arc::new(TrackerFiles {
                     scratch: scratch.to_owned(),
-                    output,
-                    compresses,
+                    output: assignment.map_output.clone().into(),
+                    compresses: task.setting(&settings::COMPRESS_MAP_OUTPUT),
                 });
-                self.registry
-                    .load(&spec.stage, &spec.parameters)?
-                    .run_map(&split, task, files)
-                    .map(drop)
+                let stage = self.registry.load(&spec.stage, &spec.parameters)?;
+                stage.run_map(&split, task, files)?;
+                Ok(())
             }
             TaskKind::Reduce => {
                 let jobtracker = task
@@ -289,14 +305,13 @@ impl Worker<'_> {
                     .beside("JobTracker", &assignment.jobtracker)?
                     .known_to_exist();
                 let jobtracker = jobtracker.with_patience(task.setting(&settings::CLIENT_WAIT));
-                let mut shuffle = shuffle::Fetcher {
+                let mut shuffle = Fetcher {
                     jobtracker,
                     reduce: launch.attempt,
                     maps: spec.maps,
                 };
-                self.registry
-                    .load(&spec.stage, &spec.parameters)?
-                    .run_reduce(task, &mut shuffle, scratch)
+                let stage = self.registry.load(&spec.stage, &spec.parameters)?;
+                stage.run_reduce(task, &mut shuffle, scratch)
             }
         }
     }
