@@ -1,4 +1,5 @@
-//! What a job's client, the JobTracker and the TaskTrackers have to agree on, without the engine that runs tasks.
+//! What a job's client, the JobTracker and the TaskTrackers have to agree on, without the engine
+//! that runs tasks.
 //!
 //! Nothing here is a stable interface, apart from the stored formats.
 

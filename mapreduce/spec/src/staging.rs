@@ -1,13 +1,20 @@
 //! A job's staging folder in the file system, and the format of its files.
+//!
+//! | Entry               | Holds                                                  | Read by           |
+//! |---------------------|--------------------------------------------------------|-------------------|
+//! | `job.spec`          | The job's name, parameters, settings and shipped files | The JobTracker    |
+//! | `job.splitmetainfo` | Each split's length, hosts, and place in `job.split`   | The JobTracker    |
+//! | `job.split`         | Each split as its input format has serialised it       | Each map, its own |
+//! | `output`            | The job's output folder, until it is moved into place  | The setup task    |
+//!
+//! The job's user writes all of it, so the JobTracker trusts none of it.
 
 use std::io::{Read, Seek, SeekFrom};
 
 use prost::Message;
 use sengi_base::stored::{self, Format};
-use sengi_base::{Context, Result, fail};
-use sengi_base::{ErrorKind, tolerating};
-use sengi_dfs::FileSystem;
-use sengi_dfs::{by_inode, join};
+use sengi_base::{Context, ErrorKind, Result, fail, tolerating};
+use sengi_dfs::{FileSystem, by_inode, join};
 use sengi_proto::jobs::{JobSpec, SplitMeta, SplitMetaList};
 use sengi_proto::{JobId, STAGING_ROOT};
 
@@ -26,30 +33,35 @@ const META_FILE_LIMIT: u64 = 256 << 20;
 /// The most hosts and racks that a job's splits may name, all together.
 const PLACE_LIMIT: usize = 10 * MAP_LIMIT;
 
-const SPEC: (&str, Format) = (
-    "job.spec",
-    Format {
+struct StagedFile {
+    name: &'static str,
+    format: Format,
+}
+
+const SPEC: StagedFile = StagedFile {
+    name: "job.spec",
+    format: Format {
         name: "staged job",
         magic: *b"SENGIJOB",
         version: 1,
     },
-);
-const META: (&str, Format) = (
-    "job.splitmetainfo",
-    Format {
+};
+const META: StagedFile = StagedFile {
+    name: "job.splitmetainfo",
+    format: Format {
         name: "split list",
         magic: *b"SENGISPM",
         version: 1,
     },
-);
-const RAW: (&str, Format) = (
-    "job.split",
-    Format {
+};
+const RAW: StagedFile = StagedFile {
+    name: "job.split",
+    format: Format {
         name: "raw split file",
         magic: *b"SENGISPR",
         version: 1,
     },
-);
+};
 
 pub struct Staging {
     pub path: String,
@@ -67,55 +79,60 @@ impl Staging {
         join(&self.path, "output")
     }
 
+    fn path_of(&self, file: &StagedFile) -> String {
+        join(&self.path, file.name)
+    }
+
     pub fn write_spec(&self, fs: &FileSystem, spec: &JobSpec) -> Result<()> {
         fs.write(
-            &join(&self.path, SPEC.0),
-            &SPEC.1.wrap(&spec.encode_to_vec()),
+            &self.path_of(&SPEC),
+            &SPEC.format.wrap(&spec.encode_to_vec()),
         )
     }
 
     pub fn write_meta(&self, fs: &FileSystem, splits: &SplitMetaList) -> Result<()> {
         fs.write(
-            &join(&self.path, META.0),
-            &META.1.wrap(&splits.encode_to_vec()),
+            &self.path_of(&META),
+            &META.format.wrap(&splits.encode_to_vec()),
         )
     }
 
     /// The start of the raw split file. Each split's bytes follow where its meta info says.
     pub fn raw_header() -> Vec<u8> {
-        RAW.1.header()
+        RAW.format.header()
     }
 
     pub fn write_raw(&self, fs: &FileSystem, content: &[u8]) -> Result<()> {
-        fs.write(&join(&self.path, RAW.0), content)
+        fs.write(&self.path_of(&RAW), content)
     }
 
     pub fn read_spec(&self, fs: &FileSystem) -> Result<JobSpec> {
-        let body = self.read(fs, SPEC, SPEC_FILE_LIMIT)?;
+        let body = self.read(fs, &SPEC, SPEC_FILE_LIMIT)?;
         JobSpec::decode(&body[..])
             .map_err(stored::undecodable)
-            .context(join(&self.path, SPEC.0))
+            .context(self.path_of(&SPEC))
     }
 
     /// The file is the user's, so it is not taken to hold what the spec says.
     pub fn read_meta(&self, fs: &FileSystem, maps: u32) -> Result<Vec<SplitMeta>> {
         let limit = META_FILE_LIMIT.min((u64::from(maps) + 1) * META_BYTES_PER_MAP);
-        let body = self.read(fs, META, limit)?;
-        decode_splits(&body, maps as usize).context(join(&self.path, META.0))
+        let body = self.read(fs, &META, limit)?;
+        decode_splits(&body, maps as usize).context(self.path_of(&META))
     }
 
-    fn read(&self, fs: &FileSystem, (name, format): (&str, Format), limit: u64) -> Result<Vec<u8>> {
-        let path = join(&self.path, name);
+    fn read(&self, fs: &FileSystem, file: &StagedFile, limit: u64) -> Result<Vec<u8>> {
+        let path = self.path_of(file);
         let mut bytes = Vec::new();
         fs.open(&path)?.take(limit + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > limit {
             fail!(InvalidInput, "{path} is over the limit of {limit} bytes");
         }
-        format.unwrap(&bytes).context(path)
+        file.format.unwrap(&bytes).context(path)
     }
 
     pub fn read_raw(&self, fs: &FileSystem, split: &SplitMeta) -> Result<Vec<u8>> {
-        let (mut reader, mut bytes) = (fs.open(&join(&self.path, RAW.0))?, Vec::new());
+        let mut reader = fs.open(&self.path_of(&RAW))?;
+        let mut bytes = Vec::new();
         reader.seek(SeekFrom::Start(split.raw_offset))?;
         reader.expect_end(split.raw_offset.saturating_add(split.raw_length));
         reader.take(split.raw_length).read_to_end(&mut bytes)?;
@@ -123,7 +140,8 @@ impl Staging {
     }
 }
 
-/// Decodes a [`SplitMetaList`] one split at a time, since a few bytes of it can stand for a hundred in memory.
+/// Decodes a [`SplitMetaList`] one split at a time, since a few bytes of it can stand for a hundred
+/// in memory.
 fn decode_splits(mut body: &[u8], maps: usize) -> Result<Vec<SplitMeta>> {
     /// The first field, with a length.
     const SPLIT_TAG: u8 = 1 << 3 | 2;

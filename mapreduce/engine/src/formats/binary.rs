@@ -1,5 +1,5 @@
-//! Telling the binary formats of the Hadoop world from text. Read as lines, they give a result that looks plausible
-//! and is wrong.
+//! Telling the binary formats of the Hadoop world from text. Read as lines, they give a result that
+//! looks plausible and is wrong.
 
 use std::io::{Read, Seek, SeekFrom};
 
@@ -12,8 +12,8 @@ pub const SAMPLE_SIZE: usize = 64;
 
 /// The name of the file's format, with its article, if that is one of the known binary ones.
 ///
-/// Parquet and ORC start with plain letters, as a list of orchids does. So they also need a NUL near the start, or
-/// their own mark at the end. `read_tail` is called only in that case.
+/// Parquet and ORC start with plain letters, as a list of orchids does. So they also need a NUL
+/// near the start, or their own mark at the end. `read_tail` is called only in that case.
 fn recognise(
     head: &[u8],
     read_tail: impl FnOnce() -> Result<Vec<u8>>,
@@ -31,7 +31,8 @@ fn recognise(
             Ok(is_parquet.then_some("a Parquet file"))
         }
         [b'O', b'R', b'C', ..] => {
-            // The postscript ends with the mark as a Protobuf string, and then comes the postscript's length.
+            // The postscript ends with the mark as a Protobuf string, and then comes the
+            // postscript's length.
             let is_orc = has_nul || matches!(read_tail()?[..], [.., 3, b'O', b'R', b'C', _]);
             Ok(is_orc.then_some("an ORC file"))
         }
@@ -48,7 +49,8 @@ fn read_tail(fs: &FileSystem, path: &str) -> Result<Vec<u8>> {
     Ok(tail)
 }
 
-/// Fails if the file, whose unpacked content starts with `head`, is in a binary format and the job does not insist.
+/// Fails if the file, whose unpacked content starts with `head`, is in a binary format and the job
+/// does not insist.
 pub fn refuse_binary_formats(
     fs: &FileSystem,
     path: &str,

@@ -1,4 +1,5 @@
-//! Hadoop's own framing of Snappy and LZ4. A block is its plain length, then packed chunks, each after its length.
+//! Hadoop's own framing of Snappy and LZ4. A block is its plain length, then packed chunks, each
+//! after its length.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -54,12 +55,12 @@ impl<R: BufRead> BlockReader<R> {
         }
         self.chunk.resize(length, 0);
         self.packed.read_exact(&mut self.chunk)?;
-        self.plain.resize(
-            self.left_in_block
-                .min(CHUNK_LIMIT)
-                .min(length.saturating_mul(256)),
-            0,
-        );
+        // The stated length is not trusted, and neither codec packs by more than 256 to 1.
+        let room = self
+            .left_in_block
+            .min(CHUNK_LIMIT)
+            .min(length.saturating_mul(256));
+        self.plain.resize(room, 0);
         let unpacked = match self.codec {
             BlockCodec::Snappy => snap::raw::Decoder::new()
                 .decompress(&self.chunk, &mut self.plain)
@@ -69,7 +70,8 @@ impl<R: BufRead> BlockReader<R> {
             }
         };
         self.plain.truncate(unpacked);
-        (self.left_in_block, self.position) = (self.left_in_block - unpacked, 0);
+        self.left_in_block -= unpacked;
+        self.position = 0;
         Ok(())
     }
 }
@@ -115,7 +117,8 @@ impl<W: Write> BlockWriter<W> {
     }
 
     pub fn finish(mut self) -> io::Result<W> {
-        self.flush().map(|()| self.packed)
+        self.flush()?;
+        Ok(self.packed)
     }
 }
 
@@ -136,11 +139,8 @@ impl<W: Write> Write for BlockWriter<W> {
             BlockCodec::Snappy => snap::raw::Encoder::new().compress_vec(&self.plain)?,
             BlockCodec::Lz4 => lz4_flex::block::compress(&self.plain),
         };
-        self.packed.write_all(
-            [self.plain.len(), chunk.len()]
-                .map(|length| (length as u32).to_be_bytes())
-                .as_flattened(),
-        )?;
+        let lengths = [self.plain.len(), chunk.len()].map(|length| (length as u32).to_be_bytes());
+        self.packed.write_all(lengths.as_flattened())?;
         self.plain.clear();
         self.packed.write_all(&chunk)
     }

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::{Input, Planner, Split};
 use crate::{Result, Task};
 
-/// Reads a request's first inputs as `A`, and those of [`Request::and_inputs`](crate::Request::and_inputs) as `B`.
-/// For more than two, `B` is another `Both`.
+/// Reads a request's first inputs as `A`, and those of
+/// [`Request::and_inputs`](crate::Request::and_inputs) as `B`. For more than two, `B` is another
+/// `Both`.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -60,15 +61,13 @@ impl<A: Input, B: Input> Input for Both<A, B> {
         let first = A::splits(&Planner {
             paths: first,
             ..*planner
-        })?
-        .into_iter()
-        .map(|it| it.map(Either::First));
+        })?;
         let later = B::splits(&Planner {
             paths: later,
             ..*planner
-        })?
-        .into_iter()
-        .map(|it| it.map(Either::Second));
+        })?;
+        let first = first.into_iter().map(|split| split.map(Either::First));
+        let later = later.into_iter().map(|split| split.map(Either::Second));
         Ok(first.chain(later).collect())
     }
 

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sengi_base::settings::LOOP_CACHE;
+use sengi_spec::counters;
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Planner, Split};
+use super::{Input, Planner, Split, describe_tree};
+use crate::value::serialise;
 use crate::{Result, Task};
-use sengi_spec::counters;
 
 /// How a [`Cached`] input turns records into what is kept.
 pub trait Parse: 'static {
@@ -24,14 +25,16 @@ pub trait Parse: 'static {
     /// Parses one record.
     fn parse(record: <Self::Input as Input>::Record<'_>) -> Result<Self::Item>;
 
-    /// The bytes that an item holds outside itself, as in a `Vec`. They count towards `sengi.loop.cache`.
+    /// The bytes that an item holds outside itself, as in a `Vec`. They count towards
+    /// `sengi.loop.cache`.
     fn heap_size(_item: &Self::Item) -> usize {
         0
     }
 }
 
-/// Input that is parsed in the first round of [`Driver::repeat`](crate::Driver::repeat), and kept in memory for the
-/// later ones. A split that does not fit, or whose node is lost, or whose files have changed, is read again.
+/// Input that is parsed in the first round of [`Driver::repeat`](crate::Driver::repeat), and kept
+/// in memory for the later ones. A split that does not fit, or whose node is lost, or whose files
+/// have changed, is read again.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -59,6 +62,20 @@ struct Kept {
 }
 
 static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
+
+fn find_kept(loop_id: u64, key: &(TypeId, Vec<u8>)) -> Option<Arc<dyn Any + Send + Sync>> {
+    let all = KEPT.lock();
+    let kept = all
+        .iter()
+        .find(|kept| kept.loop_id == loop_id && kept.key == *key)?;
+    Some(kept.items.clone())
+}
+
+/// How many more bytes may be kept.
+fn room(all: &[Kept], task: &Task) -> u64 {
+    let used = all.iter().map(|kept| kept.bytes).sum();
+    task.setting(&LOOP_CACHE).saturating_sub(used)
+}
 
 pub fn is_any_kept() -> bool {
     !KEPT.lock().is_empty()
@@ -88,9 +105,9 @@ impl<P: Parse> Input for Cached<P> {
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>> {
         let mut hasher = DefaultHasher::new();
-        planner.paths.iter().flatten().try_for_each(|path| {
-            super::describe_tree(planner.fs, path).map(|it| it.hash(&mut hasher))
-        })?;
+        for path in planner.paths.iter().flatten() {
+            describe_tree(planner.fs, path)?.hash(&mut hasher);
+        }
         let wrap = |inner| CachedSplit {
             inner,
             version: hasher.finish(),
@@ -109,12 +126,8 @@ impl<P: Parse> Input for Cached<P> {
         let Some(loop_id) = task.spec().loop_id else {
             return P::Input::read(split.inner, task, |record| each(&P::parse(record)?));
         };
-        let key = (TypeId::of::<P>(), crate::value::serialise(&split)?);
-        let found = KEPT
-            .lock()
-            .iter()
-            .find(|it| it.loop_id == loop_id && it.key == key)
-            .map(|it| it.items.clone());
+        let key = (TypeId::of::<P>(), serialise(&split)?);
+        let found = find_kept(loop_id, &key);
         if let Some(items) = found
             .as_ref()
             .and_then(|items| items.downcast_ref::<Vec<P::Item>>())
@@ -125,16 +138,16 @@ impl<P: Parse> Input for Cached<P> {
                 0,
                 items.len() as u64,
             );
-            return items.iter().zip(0..).try_for_each(|(item, position)| {
+            for (item, position) in items.iter().zip(0..) {
                 task.reach(position);
-                each(item)
-            });
+                each(item)?;
+            }
+            return Ok(());
         }
-        let room = |kept: &[Kept]| {
-            task.setting(&LOOP_CACHE)
-                .saturating_sub(kept.iter().map(|it| it.bytes).sum())
-        };
-        let (mut items, mut bytes, room_at_start) = (Some(Vec::new()), 0, room(&KEPT.lock()));
+        let room_at_start = room(&KEPT.lock(), task);
+        // Absent once the split has turned out not to fit.
+        let mut items = Some(Vec::new());
+        let mut bytes = 0;
         P::Input::read(split.inner, task, |record| {
             let item = P::parse(record)?;
             each(&item)?;
@@ -146,7 +159,10 @@ impl<P: Parse> Input for Cached<P> {
             Ok(())
         })?;
         let mut kept = KEPT.lock();
-        if let Some(items) = items.filter(|_| bytes <= room(&kept)) {
+        // Other tasks of this process may have taken room meanwhile.
+        if let Some(items) = items
+            && bytes <= room(&kept, task)
+        {
             kept.push(Kept {
                 loop_id,
                 key,

@@ -19,14 +19,39 @@ pub enum Codec {
     Lz4,
 }
 
-const KNOWN: [(Codec, &str, &str); 7] = [
-    (Codec::Deflate, ".deflate", "DefaultCodec"),
-    (Codec::Deflate, ".deflate", "DeflateCodec"),
-    (Codec::Gzip, ".gz", "GzipCodec"),
-    (Codec::Bzip2, ".bz2", "BZip2Codec"),
-    (Codec::Zstd, ".zst", "ZStandardCodec"),
-    (Codec::Snappy, ".snappy", "SnappyCodec"),
-    (Codec::Lz4, ".lz4", "Lz4Codec"),
+struct Known {
+    codec: Codec,
+    suffix: &'static str,
+    class: &'static str,
+}
+
+impl Known {
+    const fn new(codec: Codec, suffix: &'static str, class: &'static str) -> Self {
+        Self {
+            codec,
+            suffix,
+            class,
+        }
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        let names = [
+            self.class,
+            self.class.trim_end_matches("Codec"),
+            &self.suffix[1..],
+        ];
+        names.iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+}
+
+const KNOWN: [Known; 7] = [
+    Known::new(Codec::Deflate, ".deflate", "DefaultCodec"),
+    Known::new(Codec::Deflate, ".deflate", "DeflateCodec"),
+    Known::new(Codec::Gzip, ".gz", "GzipCodec"),
+    Known::new(Codec::Bzip2, ".bz2", "BZip2Codec"),
+    Known::new(Codec::Zstd, ".zst", "ZStandardCodec"),
+    Known::new(Codec::Snappy, ".snappy", "SnappyCodec"),
+    Known::new(Codec::Lz4, ".lz4", "Lz4Codec"),
 ];
 
 /// A compressor, whose end has to be written before the file is closed.
@@ -53,39 +78,29 @@ encoders!(
 
 impl Codec {
     pub fn of_file(path: &str) -> Option<Self> {
-        KNOWN
-            .iter()
-            .find(|(_, suffix, _)| path.ends_with(suffix))
-            .map(|known| known.0)
+        let known = KNOWN.iter().find(|known| path.ends_with(known.suffix))?;
+        Some(known.codec)
     }
 
     /// Takes a class, with or without its package, or a short name such as `gzip`.
     pub fn named(name: &str) -> Result<Self> {
         let short = name.trim().trim_start_matches(CLASS_PACKAGE);
-        let names = |(_, suffix, class): &&(Self, &'static str, &'static str)| {
-            [*class, class.trim_end_matches("Codec"), &suffix[1..]]
-        };
-        let found = KNOWN
-            .iter()
-            .find(|known| names(known).iter().any(|it| it.eq_ignore_ascii_case(short)));
-        let classes = || KNOWN.map(|known| known.2).join(", ");
-        let found = found
-            .map(|known| known.0)
-            .or((short == "zstd").then_some(Self::Zstd));
-        found.ok_or_else(|| {
-            error!(
-                Unsupported,
-                "the codec {name} is not provided; those of {CLASS_PACKAGE} are {}",
-                classes()
-            )
-        })
+        if let Some(known) = KNOWN.iter().find(|known| known.is_called(short)) {
+            return Ok(known.codec);
+        }
+        if short == "zstd" {
+            return Ok(Self::Zstd);
+        }
+        let classes = KNOWN.map(|known| known.class).join(", ");
+        fail!(
+            Unsupported,
+            "the codec {name} is not provided; those of {CLASS_PACKAGE} are {classes}"
+        )
     }
 
     pub fn suffix(self) -> &'static str {
-        KNOWN
-            .iter()
-            .find(|known| known.0 == self)
-            .map_or("", |known| known.1)
+        let known = KNOWN.iter().find(|known| known.codec == self);
+        known.expect("every codec is listed").suffix
     }
 
     /// Fails if a file with this start is one that only Java's classes can read.
@@ -107,8 +122,10 @@ impl Codec {
         fn buffered<'a>(reader: impl io::Read + Send + 'a) -> Box<dyn BufRead + Send + 'a> {
             Box::new(BufReader::with_capacity(BUFFER_SIZE, Unpacking(reader)))
         }
+        if packed.fill_buf()?.is_empty() {
+            return Ok(Box::new(io::empty()));
+        }
         Ok(match self {
-            _ if packed.fill_buf()?.is_empty() => Box::new(io::empty()),
             Self::Deflate => buffered(ZlibMembers(Some(flate2::bufread::ZlibDecoder::new(packed)))),
             Self::Gzip => buffered(flate2::bufread::MultiGzDecoder::new(packed)),
             Self::Bzip2 => buffered(bzip2::bufread::MultiBzDecoder::new(packed)),
@@ -133,7 +150,8 @@ impl Codec {
     }
 }
 
-/// Says what a decoder's errors mean for the file. Those of the file system below it pass as they are.
+/// Says what a decoder's errors mean for the file. Those of the file system below it pass as they
+/// are.
 struct Unpacking<R>(R);
 
 impl<R: io::Read> io::Read for Unpacking<R> {
@@ -194,7 +212,7 @@ mod tests {
     fn concatenated_members_are_all_read_and_a_cut_one_is_an_error() {
         let mut random = fastrand::Rng::with_seed(1);
         let content: Vec<u8> = (0..600_000).map(|_| random.u8(b'a'..b'e')).collect();
-        for (codec, _, _) in KNOWN {
+        for Known { codec, .. } in KNOWN {
             let packed = [
                 pack(codec, &content),
                 pack(codec, b""),

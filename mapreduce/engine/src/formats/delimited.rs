@@ -1,7 +1,8 @@
 //! Records that end with a delimiter of the user's choice.
 //!
-//! A delimiter such as two line feeds can overlap itself, and a reader that starts in the middle of a file cannot
-//! tell which occurrences count. So one split hands over to the next at an occurrence that no earlier one overlaps.
+//! A delimiter such as two line feeds can overlap itself, and a reader that starts in the middle of
+//! a file cannot tell which occurrences count. So one split hands over to the next at an occurrence
+//! that no earlier one overlaps.
 
 use std::io::BufRead;
 
@@ -10,8 +11,8 @@ use memchr::memmem::Finder;
 use super::lines::{Line, line_at, too_long};
 use crate::Result;
 
-/// Reads from the handover at `start`, or from the beginning if that is 0, to the handover at `end`. The reader
-/// stands at `start`.
+/// Reads from the handover at `start`, or from the beginning if that is 0, to the handover at
+/// `end`. The reader stands at `start`.
 pub fn read_delimited(
     reader: &mut impl BufRead,
     (start, end): (u64, u64),
@@ -19,9 +20,14 @@ pub fn read_delimited(
     limit: u64,
     mut each: impl FnMut(Line<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (finder, overlap) = (Finder::new(delimiter), delimiter.len() - 1);
-    // `held` starts at the offset `base`. The other two are places in it.
-    let (mut held, mut base, mut record, mut searched) = (Vec::new(), start, 0, 0);
+    let finder = Finder::new(delimiter);
+    let overlap = delimiter.len() - 1;
+    let mut held = Vec::new();
+    // The offset in the file at which `held` starts.
+    let mut base = start;
+    // Places in `held`: where the current record starts, and where the search goes on.
+    let mut record = 0;
+    let mut searched = 0;
     let mut is_skipping = start > 0;
     loop {
         while let Some(at) = finder.find(&held[searched..]).map(|found| searched + found) {
@@ -39,18 +45,21 @@ pub fn read_delimited(
             if is_handover(end) {
                 return Ok(());
             }
-            (record, searched) = (at + delimiter.len(), at + delimiter.len());
+            record = at + delimiter.len();
+            searched = record;
         }
         searched = searched.max(held.len().saturating_sub(overlap));
-        record = if is_skipping { searched } else { record };
+        if is_skipping {
+            record = searched;
+        }
         let fresh = reader.fill_buf()?;
-        if (if fresh.is_empty() {
+        // Until the input ends, the bytes after `searched` may be the start of a delimiter.
+        let record_end = if fresh.is_empty() {
             held.len()
         } else {
             searched
-        } - record) as u64
-            > limit
-        {
+        };
+        if (record_end - record) as u64 > limit {
             return Err(too_long(base + record as u64, limit));
         }
         if fresh.is_empty() {
@@ -63,7 +72,9 @@ pub fn read_delimited(
         }
         let done = record.saturating_sub(overlap);
         held.drain(..done);
-        (base, record, searched) = (base + done as u64, record - done, searched - done);
+        base += done as u64;
+        record -= done;
+        searched -= done;
         held.extend_from_slice(fresh);
         let count = fresh.len();
         reader.consume(count);

@@ -4,11 +4,11 @@ use std::fmt;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 
 use sengi_dfs::{FileStatus, FileSystem, Reader};
+use sengi_spec::counters;
 use serde::{Deserialize, Serialize};
 
 use super::{Codec, Split};
 use crate::{Result, Task};
-use sengi_spec::counters;
 
 /// A range of a file.
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,7 +55,8 @@ impl FileSplit {
         self.start == 0 && self.whole_length == Some(self.length)
     }
 
-    /// Opens the file at the split's start, and tells the task what is being read. The bytes are as they are stored.
+    /// Opens the file at the split's start, and tells the task what is being read. The bytes are as
+    /// they are stored.
     pub fn open(&self, task: &Task) -> Result<Reader> {
         task.begin_input(&self.path, self.start, self.length);
         task.count(counters::BYTES_READ, self.length);
@@ -102,10 +103,10 @@ impl FileSplit {
 
     /// The split, asking to run where its first byte is stored.
     pub(super) fn placed(self, file: &FileStatus) -> Split<Self> {
-        let block = file.blocks[..file
+        let started = file
             .blocks
-            .partition_point(|block| block.offset <= self.start)]
-            .last();
+            .partition_point(|block| block.offset <= self.start);
+        let block = file.blocks[..started].last();
         let length = self.length;
         Split::new(self, length).near(block.map_or(&[], |block| &block.replicas))
     }

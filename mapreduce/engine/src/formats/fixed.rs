@@ -33,24 +33,23 @@ impl<const N: usize> Input for FixedLengthInput<N> {
 
 /// A split has the records that start in it.
 pub fn split_fixed(planner: &Planner, size: usize) -> Result<Vec<Split<FileSplit>>> {
-    let (files, size) = (planner.files()?, size as u64);
-    if let Some(file) = files
-        .iter()
-        .find(|it| !it.length.is_multiple_of(size) && Codec::of_file(&it.path).is_none())
-    {
-        return Err(error!(
-            InvalidInput,
-            "{}: {} bytes are not whole records of {size}", file.path, file.length
-        )
-        .into());
+    let files = planner.files()?;
+    let size = size as u64;
+    for file in &files {
+        if !file.length.is_multiple_of(size) && Codec::of_file(&file.path).is_none() {
+            return Err(error!(
+                InvalidInput,
+                "{}: {} bytes are not whole records of {size}", file.path, file.length
+            )
+            .into());
+        }
     }
     let mut splits = planner.split_files(&files)?;
     for Split { raw, .. } in splits.iter_mut().filter(|split| !split.raw.is_whole()) {
-        let (start, end) = (
-            raw.start.next_multiple_of(size),
-            (raw.start + raw.length).next_multiple_of(size),
-        );
-        (raw.start, raw.length) = (start, end - start);
+        let start = raw.start.next_multiple_of(size);
+        let end = (raw.start + raw.length).next_multiple_of(size);
+        raw.start = start;
+        raw.length = end - start;
     }
     Ok(splits)
 }
@@ -63,31 +62,32 @@ pub fn read_fixed(
     size: usize,
     mut each: impl FnMut(u64, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut reader = split.open_unpacked(task)?.take(if split.is_whole() {
+    let limit = if split.is_whole() {
         u64::MAX
     } else {
         split.length
-    });
-    let (mut offset, mut straddling) = (split.start, Vec::new());
+    };
+    let mut reader = split.open_unpacked(task)?.take(limit);
+    let mut offset = split.start;
+    // A record that does not lie whole in the reader's buffer.
+    let mut straddling = Vec::new();
     loop {
         let buffered = reader.fill_buf()?;
         let mut records = &buffered[..buffered.len() / size * size];
         let from_buffer = records.len();
         if records.is_empty() {
             straddling.clear();
-            match reader
+            let count = reader
                 .by_ref()
                 .take(size as u64)
-                .read_to_end(&mut straddling)?
-            {
-                0 => return Ok(()),
-                count if count < size => {
-                    return Err(
-                        format!("{} ends inside a record of {size} bytes", split.path).into(),
-                    );
-                }
-                _ => records = &straddling,
+                .read_to_end(&mut straddling)?;
+            if count == 0 {
+                return Ok(());
             }
+            if count < size {
+                return Err(format!("{} ends inside a record of {size} bytes", split.path).into());
+            }
+            records = &straddling;
         }
         for record in records.chunks_exact(size) {
             task.reach(offset);

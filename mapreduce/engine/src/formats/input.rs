@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use super::{Planner, Split};
 use crate::{Result, Task};
 
-/// Cuts input into splits when a job is submitted, and reads one split in each map. A format has no value of its
-/// own: what it must know at run time comes from the job's settings, or travels in its splits.
+/// Cuts input into splits when a job is submitted, and reads one split in each map. A format has no
+/// value of its own: what it must know at run time comes from the job's settings, or travels in its
+/// splits.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -38,14 +39,16 @@ pub trait Input: 'static {
     /// One split for each map.
     fn splits(planner: &Planner) -> Result<Vec<Split<Self::Split>>>;
 
-    /// Calls `each` with every record of a split. [`Task::begin_input`] and [`Task::reach`] show how far it is.
+    /// Calls `each` with every record of a split. [`Task::begin_input`] and [`Task::reach`] show
+    /// how far it is.
     fn read(
         split: Self::Split,
         task: &Task,
         each: impl FnMut(Self::Record<'_>) -> Result<()>,
     ) -> Result<()>;
 
-    /// The file that a split reads, if it is one. A map of many small files then looks them up together.
+    /// The file that a split reads, if it is one. A map of many small files then looks them up
+    /// together.
     fn file_of(_split: &Self::Split) -> Option<&str> {
         None
     }

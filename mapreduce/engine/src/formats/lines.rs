@@ -4,6 +4,7 @@ use std::io::BufRead;
 
 use sengi_base::settings::LINE_LIMIT;
 
+use super::words::Words;
 use crate::Result;
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
@@ -29,7 +30,7 @@ impl<'a> Line<'a> {
     /// The runs of bytes between ASCII white space. It scans many bytes at a time.
     #[inline]
     pub fn words(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        super::words::Words::new(self.bytes)
+        Words::new(self.bytes)
     }
 }
 
@@ -68,8 +69,8 @@ pub fn too_long(offset: u64, limit: u64) -> crate::Error {
     .into()
 }
 
-/// Reads the lines that start after `start` and at or before `end`, and the first line if `start` is 0.
-/// The reader stands at `start`.
+/// Reads the lines that start after `start` and at or before `end`, and the first line if `start`
+/// is 0. The reader stands at `start`.
 pub fn read_lines(
     reader: &mut impl BufRead,
     start: u64,
@@ -77,10 +78,13 @@ pub fn read_lines(
     limit: u64,
     mut each: impl FnMut(Line<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (mut position, mut line_start) = (start, start);
+    let mut position = start;
+    let mut line_start = start;
     // The split before this one reads the line that this one starts in.
     let mut is_skipping = start > 0;
-    let (mut after_cr, mut carried) = (false, Vec::new());
+    let mut after_cr = false;
+    // The start of a line that began in an earlier buffer.
+    let mut carried = Vec::new();
     while line_start <= end && !(is_skipping && position > end) {
         let buffer = reader.fill_buf()?;
         if buffer.is_empty() {
@@ -95,7 +99,11 @@ pub fn read_lines(
         for found in memchr::memchr2_iter(b'\n', b'\r', buffer) {
             let is_rest_of_crlf =
                 after_cr && found == from && carried.is_empty() && buffer[found] == b'\n';
-            if !is_rest_of_crlf && !std::mem::take(&mut is_skipping) {
+            if is_rest_of_crlf {
+                // Its line ended at the CR.
+            } else if is_skipping {
+                is_skipping = false;
+            } else {
                 let mut bytes = &buffer[from..found];
                 if (carried.len() + bytes.len()) as u64 > limit {
                     return Err(too_long(line_start, limit));
@@ -107,7 +115,8 @@ pub fn read_lines(
                 each(line_at(line_start, bytes))?;
                 carried.clear();
             }
-            (after_cr, from) = (buffer[found] == b'\r', found + 1);
+            after_cr = buffer[found] == b'\r';
+            from = found + 1;
             line_start = position + from as u64;
             if line_start > end {
                 return Ok(());

@@ -7,15 +7,16 @@ use sengi_base::settings::{
     COMPRESS_OUTPUT, Configure, LAZY_OUTPUT, OUTPUT_CODEC, OUTPUT_SEPARATOR,
 };
 use sengi_dfs::{Settings, Writer};
+use sengi_spec::counters;
 
 use super::Codec;
 use super::codec::Encoder;
 use crate::{Counter, Result, Task};
-use sengi_spec::counters;
 
 const BUFFER_SIZE: usize = 64 << 10;
 
-/// What a task writes its output to. It makes its files with [`Task::create_output`], or wraps another output.
+/// What a task writes its output to. It makes its files with [`Task::create_output`], or wraps
+/// another output.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -42,20 +43,25 @@ pub trait Output: Sized + 'static {
 }
 
 pub fn output_codec(settings: &Settings) -> Result<Option<Codec>> {
-    Ok(settings
-        .get(&COMPRESS_OUTPUT)
-        .then(|| Codec::named(settings.verbatim(&OUTPUT_CODEC)))
-        .transpose()?)
+    if !settings.get(&COMPRESS_OUTPUT) {
+        return Ok(None);
+    }
+    Ok(Some(Codec::named(settings.verbatim(&OUTPUT_CODEC))?))
 }
 
 /// A file that counts the bytes which reach it.
-struct Counted(Writer, [Counter; 2]);
+struct Counted {
+    file: Writer,
+    counters: [Counter; 2],
+}
 
 impl Write for Counted {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .write(bytes)
-            .inspect(|&count| self.1.iter().for_each(|counter| counter.add(count as i64)))
+        let count = self.file.write(bytes)?;
+        for counter in &self.counters {
+            counter.add(count as i64);
+        }
+        Ok(count)
     }
 
     /// Nobody reads the file before it is closed.
@@ -70,7 +76,8 @@ impl Encoder<Self> for Counted {
     }
 }
 
-/// A task's part file, holding exactly the bytes that it is given, compressed if the job's settings say so.
+/// A task's part file, holding exactly the bytes that it is given, compressed if the job's settings
+/// say so.
 pub struct RawOutput {
     name: String,
     file: Option<Box<dyn Encoder<Counted>>>,
@@ -93,16 +100,12 @@ impl RawOutput {
 
     fn create(&self) -> Result<Box<dyn Encoder<Counted>>> {
         let codec = output_codec(self.task.settings())?;
-        let file = self.task.create_output(&format!(
-            "{}{}",
-            self.name,
-            codec.map_or("", Codec::suffix)
-        ))?;
+        let name = format!("{}{}", self.name, codec.map_or("", Codec::suffix));
         let counters = [counters::BYTES_WRITTEN, counters::FILE_SYSTEM_BYTES_WRITTEN];
-        let file = Counted(
-            file,
-            counters.map(|(group, name)| self.task.counter(group, name)),
-        );
+        let file = Counted {
+            file: self.task.create_output(&name)?,
+            counters: counters.map(|(group, name)| self.task.counter(group, name)),
+        };
         match codec {
             Some(codec) => Ok(codec.encode(file)?),
             None => Ok(Box::new(file)),
@@ -125,7 +128,10 @@ impl RawOutput {
 
     #[cold]
     fn pass_on(&mut self, more: &[u8]) -> Result<()> {
-        let file = self.file.take().map_or_else(|| self.create(), Ok)?;
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.create()?,
+        };
         let file = self.file.insert(file);
         file.write_all(&self.buffer)?;
         file.write_all(more)?;
@@ -137,13 +143,11 @@ impl RawOutput {
 
 impl Output for RawOutput {
     fn open(task: &Task) -> Result<Self> {
-        let lazy = Self::lazy(task, task.part_name());
-        Ok(Self {
-            file: (!task.setting(&LAZY_OUTPUT))
-                .then(|| lazy.create())
-                .transpose()?,
-            ..lazy
-        })
+        let mut output = Self::lazy(task, task.part_name());
+        if !task.setting(&LAZY_OUTPUT) {
+            output.file = Some(output.create()?);
+        }
+        Ok(output)
     }
 
     fn close(mut self) -> Result<()> {
@@ -154,8 +158,10 @@ impl Output for RawOutput {
             self.task
                 .count(counters::REDUCE_OUTPUT_RECORDS, self.records);
         }
-        self.file
-            .map_or(Ok(()), |file| Ok(file.finish()?.0.close()?))
+        if let Some(encoder) = self.file {
+            encoder.finish()?.file.close()?;
+        }
+        Ok(())
     }
 }
 
@@ -194,7 +200,8 @@ text_for!(f32, f64, bool, char => |value, scratch| {
     scratch
 });
 
-/// Lines of a key, a tab and a value. `mapreduce.output.textoutputformat.separator` replaces the tab.
+/// Lines of a key, a tab and a value. `mapreduce.output.textoutputformat.separator` replaces the
+/// tab.
 pub struct TextOutput {
     raw: RawOutput,
     separator: Vec<u8>,
@@ -213,7 +220,8 @@ impl TextOutput {
         }
     }
 
-    /// A further file of this task, such as `rejects-r-00003` for the name `rejects`. It is made on first use.
+    /// A further file of this task, such as `rejects-r-00003` for the name `rejects`. It is made on
+    /// first use.
     pub fn named(&mut self, name: &str) -> &mut Self {
         let task = &self.raw.task;
         let open = || {
@@ -232,8 +240,9 @@ impl TextOutput {
         key: &(impl Text + ?Sized),
         value: &(impl Text + ?Sized),
     ) -> Result<()> {
-        self.scratch.iter_mut().for_each(Vec::clear);
         let [for_key, for_value] = &mut self.scratch;
+        for_key.clear();
+        for_value.clear();
         self.raw.write(&[
             key.as_text(for_key),
             &self.separator,
@@ -255,7 +264,9 @@ impl Output for TextOutput {
     }
 
     fn close(self) -> Result<()> {
-        self.named.into_values().try_for_each(Self::close)?;
+        for named in self.named.into_values() {
+            named.close()?;
+        }
         self.raw.close()
     }
 }

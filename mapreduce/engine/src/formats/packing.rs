@@ -27,15 +27,14 @@ fn absorb<S>(pack: &mut Split<Pack<S>>, other: Split<Pack<S>>) {
 
 /// Adds to the last pack, or starts another if that would pass the limit.
 fn add<S>(packs: &mut Vec<Split<Pack<S>>>, part: Split<Pack<S>>, limit: u64) {
-    match packs
-        .last_mut()
-        .filter(|last| last.length + part.length <= limit)
-    {
-        Some(last) => absorb(last, part),
-        None => packs.push(part),
+    match packs.last_mut() {
+        Some(last) if last.length + part.length <= limit => absorb(last, part),
+        _ => packs.push(part),
     }
 }
 
+/// Gives each split to the least loaded of its nodes, and packs those of a node up to `limit`
+/// bytes.
 pub fn pack<S>(splits: Vec<Split<S>>, limit: u64) -> Vec<Split<Pack<S>>> {
     let mut by_node = BTreeMap::<_, (u64, Vec<_>)>::new();
     for mut split in splits {
@@ -52,14 +51,12 @@ pub fn pack<S>(splits: Vec<Split<S>>, limit: u64) -> Vec<Split<Pack<S>>> {
         *bytes += split.length + 1;
         add(packs, alone(split), limit);
     }
-    let (mut all, mut by_rack) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut all = Vec::new();
+    let mut by_rack = BTreeMap::<_, Vec<_>>::new();
     for (place, (_, mut packs)) in by_node {
         if let Some(rest) = packs.pop_if(|last| last.length < limit / LEAST_SHARE) {
-            add(
-                by_rack.entry(place.map(|(_, rack)| rack)).or_default(),
-                rest,
-                limit,
-            );
+            let rack = place.map(|(_, rack)| rack);
+            add(by_rack.entry(rack).or_default(), rest, limit);
         }
         all.extend(packs);
     }

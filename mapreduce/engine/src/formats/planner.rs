@@ -4,12 +4,11 @@ use sengi_base::settings::{
     BLOCK_SIZE, Configure, LOCAL_THREADS, MAPS, NEW_API, RECURSIVE_INPUT, SPLIT_MAX, SPLIT_MIN,
 };
 use sengi_base::{error, parallel};
-use sengi_dfs::Internals;
-use sengi_dfs::{FileStatus, FileSystem, Settings};
+use sengi_dfs::{FileStatus, FileSystem, Internals, Settings};
+use sengi_spec::MAP_LIMIT;
 
 use super::{Codec, FileSplit, Split};
 use crate::{Error, Result};
-use sengi_spec::MAP_LIMIT;
 
 /// The last split of a file may be this much longer than the others.
 const SLOP: f64 = 1.1;
@@ -26,7 +25,7 @@ pub fn local_threads(settings: &Settings) -> usize {
     }
 }
 
-/// What an [`Input`] makes its splits from.
+/// What an [`Input`](super::Input) makes its splits from.
 pub struct Planner<'a> {
     pub(crate) fs: &'a FileSystem,
     pub(crate) settings: &'a Settings,
@@ -45,8 +44,8 @@ impl Planner<'_> {
         self.settings
     }
 
-    /// The files that the job's input paths name, with their blocks. Patterns are expanded and folders listed.
-    /// Names that start with `_` or `.` are left out.
+    /// The files that the job's input paths name, with their blocks. Patterns are expanded and
+    /// folders listed. Names that start with `_` or `.` are left out.
     pub fn files(&self) -> Result<Vec<FileStatus>> {
         let mut named = Vec::new();
         for pattern in self.paths.iter().flatten() {
@@ -54,21 +53,24 @@ impl Planner<'_> {
                 self.fs.glob(pattern)?.into_iter().partition(is_hidden);
             if visible.is_empty() {
                 let path = self.fs.resolve(pattern)?;
-                return Err(match (hidden.is_empty(), pattern.contains(['*', '?', '[', '{'])) {
-                    (false, _) => {
-                        error!(NotFound, "Input path {path} is hidden: jobs skip names that start with _ or .")
-                    }
-                    (true, true) => error!(NotFound, "Input Pattern {path} matches 0 files"),
-                    (true, false) => error!(NotFound, "Input path does not exist: {path}"),
-                }
-                .into());
+                let error = if !hidden.is_empty() {
+                    error!(
+                        NotFound,
+                        "Input path {path} is hidden: jobs skip names that start with _ or ."
+                    )
+                } else if pattern.contains(['*', '?', '[', '{']) {
+                    error!(NotFound, "Input Pattern {path} matches 0 files")
+                } else {
+                    error!(NotFound, "Input path does not exist: {path}")
+                };
+                return Err(error.into());
             }
             named.extend(visible);
         }
         let mut files = Vec::new();
         while !named.is_empty() {
-            let listings = parallel::map(std::mem::take(&mut named), 8, |it| {
-                self.fs.list_with_blocks(&it.path)
+            let listings = parallel::map(std::mem::take(&mut named), 8, |status| {
+                self.fs.list_with_blocks(&status.path)
             });
             for listing in listings {
                 for mut entry in listing?.into_iter().filter(|entry| !is_hidden(entry)) {
@@ -80,7 +82,8 @@ impl Planner<'_> {
                     } else if self.settings.get(&RECURSIVE_INPUT) {
                         named.push(entry);
                     } else {
-                        let (path, setting) = (entry.path, RECURSIVE_INPUT.name);
+                        let path = entry.path;
+                        let setting = RECURSIVE_INPUT.name;
                         return Err(error!(
                             IsADirectory,
                             "Not a file: {path}; to read it too, set {setting}=true"
@@ -93,8 +96,8 @@ impl Planner<'_> {
         Ok(files)
     }
 
-    /// Cuts the files into splits of a block each, or as `split.minsize` and `split.maxsize` say. A compressed file
-    /// is one split.
+    /// Cuts the files into splits of a block each, or as `split.minsize` and `split.maxsize` say. A
+    /// compressed file is one split.
     pub fn split_files(&self, files: &[FileStatus]) -> Result<Vec<Split<FileSplit>>> {
         self.split_files_if(files, |_| Ok(true))
     }
@@ -105,16 +108,14 @@ impl Planner<'_> {
         files: &[FileStatus],
         can_split: impl Fn(&FileStatus) -> Result<bool> + Sync,
     ) -> Result<Vec<Split<FileSplit>>> {
-        let most = match self.settings.get(&NEW_API) {
-            true => self.settings.get(&SPLIT_MAX).unwrap_or(u64::MAX),
-            false => {
-                files.iter().map(|file| file.length).sum::<u64>()
-                    / u64::from(self.settings.get(&MAPS).max(1))
-            }
+        let total: u64 = files.iter().map(|file| file.length).sum();
+        let most = if self.settings.get(&NEW_API) {
+            self.settings.get(&SPLIT_MAX).unwrap_or(u64::MAX)
+        } else {
+            total / u64::from(self.settings.get(&MAPS).max(1))
         };
         // Local files have no blocks, and fewer maps combine more.
-        let threads_share =
-            files.iter().map(|file| file.length).sum::<u64>() / local_threads(self.settings) as u64;
+        let threads_share = total / local_threads(self.settings) as u64;
         let local_block = if self.fs.cluster().is_ok() {
             0
         } else {
@@ -136,8 +137,8 @@ impl Planner<'_> {
         }
         let is_long = |file: &FileStatus| cut(file.length, size_for(file)).nth(1).is_some();
         let threads = files.iter().filter(|file| is_long(file)).take(8).count();
-        let are_cut = parallel::map(files.iter().collect(), threads, |it| {
-            Ok::<_, Error>(is_long(it) && can_split(it)?)
+        let are_cut = parallel::map(files.iter().collect(), threads, |file| {
+            Ok::<_, Error>(is_long(file) && can_split(file)?)
         });
         let mut splits = Vec::new();
         for (file, is_cut) in files.iter().zip(are_cut) {
@@ -145,8 +146,9 @@ impl Planner<'_> {
                 splits.push(FileSplit::whole(file).placed(file));
                 continue;
             }
-            let part = |(start, length)| FileSplit::part(file, start, length);
-            splits.extend(cut(file.length, size_for(file)).map(|range| part(range).placed(file)));
+            for (start, length) in cut(file.length, size_for(file)) {
+                splits.push(FileSplit::part(file, start, length).placed(file));
+            }
         }
         Ok(splits)
     }
@@ -162,34 +164,29 @@ pub fn cut(file_length: u64, size: u64) -> impl Iterator<Item = (u64, u64)> {
         }
     };
     let starts = std::iter::successors(Some(0), move |&start| {
-        Some(start + length_at(start)).filter(|&it| it < file_length)
+        let next = start + length_at(start);
+        if next < file_length { Some(next) } else { None }
     });
     starts.map(move |start| (start, length_at(start)))
 }
 
-/// Every file that a pattern names or that lies below those, with all that changes when its content does.
+/// Every file that a pattern names or that lies below those, with all that changes when its content
+/// does.
 pub fn describe_tree(fs: &FileSystem, pattern: &str) -> Result<String> {
-    let (mut pending, mut description) = (fs.glob(pattern)?, String::new());
-    while let Some(FileStatus {
-        path,
-        is_directory,
-        id,
-        length,
-        modified_ms,
-        is_open,
-        ..
-    }) = pending.pop()
-    {
-        if is_directory {
-            pending.extend(fs.list(&path)?);
-        } else {
-            let length = if is_open {
-                fs.open(&path)?.length()
-            } else {
-                length
-            };
-            description += &format!("{path:?} {id} {length} {modified_ms}\n");
+    let mut pending = fs.glob(pattern)?;
+    let mut description = String::new();
+    while let Some(file) = pending.pop() {
+        let path = &file.path;
+        if file.is_directory {
+            pending.extend(fs.list(path)?);
+            continue;
         }
+        let length = if file.is_open {
+            fs.open(path)?.length()
+        } else {
+            file.length
+        };
+        description += &format!("{path:?} {} {length} {}\n", file.id, file.modified_ms);
     }
     Ok(description)
 }

@@ -25,7 +25,7 @@ impl<S> Split<S> {
         Self {
             places: replicas
                 .iter()
-                .map(|it| (it.node.clone(), it.rack.clone()))
+                .map(|replica| (replica.node.clone(), replica.rack.clone()))
                 .collect(),
             ..self
         }

@@ -4,12 +4,14 @@ use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use sengi_base::settings::{
     Configure, KEY_VALUE_SEPARATOR, LINE_LIMIT, LINES_PER_MAP, RECORD_DELIMITER,
 };
 use sengi_base::{Context, error};
 use sengi_dfs::{FileStatus, FileSystem, Settings};
+use sengi_spec::MAP_LIMIT;
 use serde::{Deserialize, Serialize};
 
 use super::binary::{SAMPLE_SIZE, refuse_binary_formats};
@@ -17,7 +19,6 @@ use super::delimited::read_delimited;
 use super::lines::read_lines;
 use super::{Codec, FileSplit, Input, Line, Planner, Split};
 use crate::{Result, Task};
-use sengi_spec::MAP_LIMIT;
 
 const DECODING_BUFFER: usize = 64 << 10;
 
@@ -27,8 +28,7 @@ fn can_split(planner: &Planner, file: &FileStatus) -> Result<bool> {
     reader.expect_end(SAMPLE_SIZE as u64);
     let head = reader.fill_buf()?;
     refuse_binary_formats(planner.fs, &file.path, head, planner.settings)?;
-    Ok(encoding_rs::Encoding::for_bom(head)
-        .is_none_or(|(encoding, _)| encoding == encoding_rs::UTF_8))
+    Ok(Encoding::for_bom(head).is_none_or(|(encoding, _)| encoding == UTF_8))
 }
 
 fn read_text(
@@ -38,16 +38,16 @@ fn read_text(
     settings: &Settings,
     each: impl FnMut(Line<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (mut end, limit) = (split.start + split.length, settings.get(&LINE_LIMIT));
+    let mut end = split.start + split.length;
+    let limit = settings.get(&LINE_LIMIT);
     if split.is_whole() {
         refuse_binary_formats(fs, &split.path, reader.fill_buf()?, settings)?;
         let decoded = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
             .build(reader);
-        (reader, end) = (
-            Box::new(BufReader::with_capacity(DECODING_BUFFER, decoded)),
-            u64::MAX,
-        );
+        reader = Box::new(BufReader::with_capacity(DECODING_BUFFER, decoded));
+        // Offsets now count unpacked and decoded bytes, of which there may be more.
+        end = u64::MAX;
     }
     match settings.verbatim(&RECORD_DELIMITER) {
         "" => read_lines(&mut reader, split.start, end, limit, each),
@@ -63,9 +63,10 @@ fn read_text(
 
 /// Lines that end with LF, CRLF or CR, or with `textinputformat.record.delimiter`.
 ///
-/// A file whose suffix names a codec is unpacked, and UTF-16 with a byte order mark is read as UTF-8. Each of those
-/// is one split. A UTF-8 byte order mark is dropped, and all other bytes are left as they are. A SequenceFile, or a
-/// Parquet, ORC or Avro file, fails the job, unless `sengi.input.binary-as-text` is set.
+/// A file whose suffix names a codec is unpacked, and UTF-16 with a byte order mark is read as
+/// UTF-8. Each of those is one split. A UTF-8 byte order mark is dropped, and all other bytes are
+/// left as they are. A SequenceFile, or a Parquet, ORC or Avro file, fails the job, unless
+/// `sengi.input.binary-as-text` is set.
 pub struct TextInput;
 
 impl Input for TextInput {
@@ -86,21 +87,16 @@ impl Input for TextInput {
         task: &Task,
         mut each: impl FnMut(Line<'_>) -> Result<()>,
     ) -> Result<()> {
-        read_text(
-            task.fs(),
-            &split,
-            split.open_unpacked(task)?,
-            task.settings(),
-            |line| {
-                task.reach(line.offset);
-                each(line)
-            },
-        )
+        let reader = split.open_unpacked(task)?;
+        read_text(task.fs(), &split, reader, task.settings(), |line| {
+            task.reach(line.offset);
+            each(line)
+        })
     }
 }
 
-/// The lines of [`TextInput`], each cut into a key and a value at its first tab. Without one, the value is empty.
-/// `mapreduce.input.keyvaluelinerecordreader.key.value.separator` replaces the tab.
+/// The lines of [`TextInput`], each cut into a key and a value at its first tab. Without one, the
+/// value is empty. `mapreduce.input.keyvaluelinerecordreader.key.value.separator` replaces the tab.
 pub struct KeyValueInput;
 
 impl Input for KeyValueInput {
@@ -122,9 +118,11 @@ impl Input for KeyValueInput {
     ) -> Result<()> {
         let separator = memchr::memmem::Finder::new(task.settings().verbatim(&KEY_VALUE_SEPARATOR));
         TextInput::read(split, task, |Line { bytes, .. }| {
-            each(separator.find(bytes).map_or((bytes, &[]), |at| {
-                (&bytes[..at], &bytes[at + separator.needle().len()..])
-            }))
+            let pair = match separator.find(bytes) {
+                Some(at) => (&bytes[..at], &bytes[at + separator.needle().len()..]),
+                None => (bytes, &[][..]),
+            };
+            each(pair)
         })
     }
 }
@@ -149,21 +147,27 @@ impl fmt::Debug for LineRange {
     }
 }
 
-/// The lines of [`TextInput`], with `mapreduce.input.lineinputformat.linespermap` of them for each map. It suits
-/// a list of things to do, since the files are read through when the job is submitted.
+/// The lines of [`TextInput`], with `mapreduce.input.lineinputformat.linespermap` of them for each
+/// map. It suits a list of things to do, since the files are read through when the job is
+/// submitted.
 pub struct NLineInput;
 
+/// The offsets of the first and last line of each map. More than `room` maps are an error.
 fn line_ranges(
     planner: &Planner,
     file: &FileStatus,
     room: usize,
 ) -> Result<Vec<RangeInclusive<u64>>> {
-    let (whole, per_map) = (FileSplit::whole(file), planner.settings.get(&LINES_PER_MAP));
-    let (mut ranges, mut lines) = (Vec::<RangeInclusive<u64>>::new(), 0u64);
+    let whole = FileSplit::whole(file);
+    let per_map = planner.settings.get(&LINES_PER_MAP);
+    let mut ranges = Vec::<RangeInclusive<u64>>::new();
+    let mut lines = 0u64;
     let reader = whole.unpack(whole.open_on(planner.fs)?.take(file.length))?;
     read_text(planner.fs, &whole, reader, planner.settings, |line| {
-        let open = ranges.pop_if(|_| !lines.is_multiple_of(per_map));
-        ranges.push(open.map_or(line.offset, |range| *range.start())..=line.offset);
+        match ranges.last_mut() {
+            Some(last) if !lines.is_multiple_of(per_map) => *last = *last.start()..=line.offset,
+            _ => ranges.push(line.offset..=line.offset),
+        }
         lines += 1;
         if ranges.len() > room {
             return Err(error!(
@@ -182,10 +186,8 @@ impl Input for NLineInput {
     type Record<'a> = Line<'a>;
 
     fn splits(planner: &Planner) -> Result<Vec<Split<LineRange>>> {
-        let (mut splits, has_delimiter) = (
-            Vec::new(),
-            !planner.settings.verbatim(&RECORD_DELIMITER).is_empty(),
-        );
+        let mut splits = Vec::new();
+        let has_delimiter = !planner.settings.verbatim(&RECORD_DELIMITER).is_empty();
         for file in planner.files()? {
             let can_seek = !has_delimiter
                 && Codec::of_file(&file.path).is_none()
@@ -193,11 +195,10 @@ impl Input for NLineInput {
             for offsets in
                 line_ranges(planner, &file, MAP_LIMIT - splits.len()).context(&file.path)?
             {
-                // A split skips the line that it starts in, so it starts on the end of the one before.
-                let (start, length) = (
-                    offsets.start().saturating_sub(1),
-                    offsets.end() - offsets.start() + 1,
-                );
+                // A split skips the line that it starts in, so it starts on the end of the one
+                // before.
+                let start = offsets.start().saturating_sub(1);
+                let length = offsets.end() - offsets.start() + 1;
                 let part = FileSplit::part(&file, start, length);
                 let file = if can_seek {
                     part

@@ -7,8 +7,8 @@ use sengi_base::settings::LINE_LIMIT;
 use super::{FileSplit, Input, Planner, Split};
 use crate::{Result, Task};
 
-/// One record for each file: its path and its bytes, unpacked if it is compressed. With many small files, set
-/// `sengi.input.combine`, or each gets a map of its own.
+/// One record for each file: its path and its bytes, unpacked if it is compressed. With many small
+/// files, set `sengi.input.combine`, or each gets a map of its own.
 pub struct WholeFileInput;
 
 impl Input for WholeFileInput {
@@ -32,13 +32,13 @@ impl Input for WholeFileInput {
         task: &Task,
         mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (mut bytes, limit) = (Vec::new(), task.setting(&LINE_LIMIT));
-        if split
+        let limit = task.setting(&LINE_LIMIT);
+        let mut bytes = Vec::new();
+        split
             .open_unpacked(task)?
             .take(limit.saturating_add(1))
-            .read_to_end(&mut bytes)? as u64
-            > limit
-        {
+            .read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > limit {
             return Err(format!(
                 "{} is longer than {} ({limit})",
                 split.path, LINE_LIMIT.name

@@ -38,14 +38,14 @@ impl<'a> Words<'a> {
             padded[..rest.len()].copy_from_slice(rest);
             &padded
         });
-        let letters = window
-            .as_chunks()
-            .0
+        let (parts, _) = window.as_chunks();
+        let letters = parts
             .iter()
             .rev()
             .fold(0, |all, part| all << 16 | letters(part));
         self.edges = letters ^ (letters << 1 | u64::from(self.was_in_word));
-        (self.scanned, self.was_in_word) = (self.scanned + WINDOW, letters >> 63 == 1);
+        self.scanned += WINDOW;
+        self.was_in_word = letters >> 63 == 1;
     }
 
     #[inline(always)]
@@ -64,7 +64,9 @@ impl<'a> Iterator for Words<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
-        self.text.get(self.next_edge()?..self.next_edge()?)
+        let start = self.next_edge()?;
+        let end = self.next_edge()?;
+        self.text.get(start..end)
     }
 }
 

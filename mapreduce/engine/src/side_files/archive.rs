@@ -1,7 +1,7 @@
 //! Unpacking an archive, within its folder and within a size.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -22,11 +22,8 @@ impl Kind {
     pub fn of(name: &str) -> Result<Self> {
         let lower = name.to_lowercase();
         let codec = Codec::of_file(&lower);
-        match lower
-            .trim_end_matches(codec.map_or("", Codec::suffix))
-            .rsplit('.')
-            .next()
-        {
+        let plain = lower.trim_end_matches(codec.map_or("", Codec::suffix));
+        match plain.rsplit('.').next() {
             Some("zip" | "jar" | "whl" | "egg") if codec.is_none() => Ok(Self::Zip),
             Some("tgz") => Ok(Self::Tar(Some(Codec::Gzip))),
             Some("tar") => Ok(Self::Tar(codec)),
@@ -38,18 +35,26 @@ impl Kind {
     }
 }
 
+/// The bytes that an archive may still unpack to.
 struct Allowance(u64);
 
 impl Allowance {
     fn spend(&mut self, bytes: u64) -> Result<()> {
-        let left = self.0.checked_sub(bytes.max(LEAST_ENTRY));
-        self.0 = left.ok_or_else(|| {
-            error!(
+        let Some(left) = self.0.checked_sub(bytes.max(LEAST_ENTRY)) else {
+            fail!(
                 Unsupported,
-                "it unpacks to more than {} allows", ARCHIVE_LIMIT.name
-            )
-        })?;
+                "it unpacks to more than {} allows",
+                ARCHIVE_LIMIT.name
+            );
+        };
+        self.0 = left;
         Ok(())
+    }
+
+    /// Copies no more than it takes to see that the allowance is passed.
+    fn copy(&mut self, from: impl Read, to: &mut impl Write) -> Result<()> {
+        let copied = io::copy(&mut from.take(self.0.saturating_add(1)), to)?;
+        self.spend(copied)
     }
 }
 
@@ -60,7 +65,8 @@ fn escapes(entry: &str) -> Error {
     )
 }
 
-/// `name` gives the archive's kind, and `limit` the most bytes that it may unpack to. `folder` must not exist.
+/// `name` gives the archive's kind, and `limit` the most bytes that it may unpack to. `folder` must
+/// not exist.
 pub fn unpack(archive: &Path, name: &str, folder: &Path, limit: u64) -> Result<()> {
     let file = BufReader::new(File::open(archive).context(name)?);
     let allowance = Allowance(limit);
@@ -74,7 +80,8 @@ pub fn unpack(archive: &Path, name: &str, folder: &Path, limit: u64) -> Result<(
 }
 
 fn unpack_tar(file: impl BufRead, folder: &Path, mut allowance: Allowance) -> Result<()> {
-    let (mut archive, inside) = (tar::Archive::new(file), folder.canonicalize()?);
+    let mut archive = tar::Archive::new(file);
+    let inside = folder.canonicalize()?;
     for entry in archive.entries()? {
         let mut entry = entry?;
         allowance.spend(entry.size())?;
@@ -82,19 +89,15 @@ fn unpack_tar(file: impl BufRead, folder: &Path, mut allowance: Allowance) -> Re
             return Err(escapes(&String::from_utf8_lossy(&entry.path_bytes())));
         }
         // A folder that is stored as read-only still has to take its files.
-        let made = folder
-            .join(entry.path()?)
-            .canonicalize()
-            .ok()
-            .filter(|it| it.is_dir() && it.starts_with(&inside));
-        made.map(|made| fs::set_permissions(made, fs::Permissions::from_mode(0o755)))
-            .transpose()?;
+        if let Ok(made) = folder.join(entry.path()?).canonicalize()
+            && made.is_dir()
+            && made.starts_with(&inside)
+        {
+            fs::set_permissions(made, fs::Permissions::from_mode(0o755))?;
+        }
     }
     // The codec's own checksum comes last.
-    allowance.spend(io::copy(
-        &mut archive.into_inner().take(allowance.0.saturating_add(1)),
-        &mut io::sink(),
-    )?)
+    allowance.copy(archive.into_inner(), &mut io::sink())
 }
 
 /// As in Hadoop, a symbolic link becomes a plain file.
@@ -117,10 +120,7 @@ fn unpack_zip(file: BufReader<File>, folder: &Path, mut allowance: Allowance) ->
             .mode(mode)
             .open(&path)?;
         // The size that an entry claims is not trusted.
-        allowance.spend(io::copy(
-            &mut entry.take(allowance.0.saturating_add(1)),
-            &mut target,
-        )?)?;
+        allowance.copy(entry, &mut target)?;
     }
     Ok(())
 }

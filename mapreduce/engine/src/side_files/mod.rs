@@ -2,16 +2,17 @@
 
 mod archive;
 
+use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-pub use archive::unpack;
 use sengi_base::{Context, Result, error, fail};
-use sengi_dfs::FileSystem;
-use sengi_dfs::{Copier, Location, base_name};
+use sengi_dfs::{Copier, FileSystem, Location, base_name};
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_spec::check_link;
+
+pub use archive::unpack;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SideFile {
@@ -24,8 +25,10 @@ pub struct SideFile {
 impl SideFile {
     /// Takes `PATH` or `PATH#NAME`. A file that has `#` in its own name is taken as it is.
     pub fn parse(text: &str, role: Role) -> Self {
-        let renamed = text.rsplit_once('#').filter(|_| !Path::new(text).exists());
-        let (source, link) = renamed.unwrap_or((text, base_name(text)));
+        let (source, link) = match text.rsplit_once('#') {
+            Some(renamed) if !Path::new(text).exists() => renamed,
+            _ => (text, base_name(text)),
+        };
         Self {
             role,
             source: source.to_owned(),
@@ -35,7 +38,8 @@ impl SideFile {
 
     /// The file system that holds it, given the job's.
     pub fn holder(&self, jobs: &FileSystem) -> Result<FileSystem> {
-        match Location::split(&self.source)?.0 {
+        let (location, _) = Location::split(&self.source)?;
+        match location {
             Location::Cluster(_) => Ok(jobs.clone()),
             _ => FileSystem::local(),
         }
@@ -43,7 +47,7 @@ impl SideFile {
 }
 
 pub fn check_all(files: &[SideFile], jobs: &FileSystem) -> Result<()> {
-    let mut sources = std::collections::HashMap::new();
+    let mut sources = HashMap::new();
     for file @ SideFile { role, source, link } in files {
         check_link(link)?;
         if let Some(other) = sources.insert(link, source) {
@@ -66,18 +70,19 @@ pub fn check_all(files: &[SideFile], jobs: &FileSystem) -> Result<()> {
     Ok(())
 }
 
-/// Copies a file or folder to this machine. Tasks share the copy, so files are read-only, and any can be run.
+/// Copies a file or folder to this machine. Tasks share the copy, so files are read-only, and any
+/// can be run.
 pub fn download(from: &FileSystem, source: &str, target: &Path) -> Result<()> {
     // A copy into what exists would follow the links in it.
     if target.symlink_metadata().is_ok() {
         fail!(AlreadyExists, "{}: File exists", target.display());
     }
     let local = FileSystem::local()?;
-    Copier {
+    let copier = Copier {
         direct: true,
         ..Copier::new(from, &local)
-    }
-    .copy(from.status(source)?, &target.to_string_lossy())?;
+    };
+    copier.copy(from.status(source)?, &target.to_string_lossy())?;
     let mut pending = vec![target.to_owned()];
     while let Some(path) = pending.pop() {
         match fs::read_dir(&path) {
@@ -89,14 +94,16 @@ pub fn download(from: &FileSystem, source: &str, target: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Makes an attempt's working folder, with a link to each entry of `files`. Those lie in one folder, so that a
-/// script which follows its link still finds the modules that came with it.
+/// Makes an attempt's working folder, with a link to each entry of `files`. Those lie in one
+/// folder, so that a script which follows its link still finds the modules that came with it.
 pub fn make_work_folder(work: &Path, files: &Path) -> Result<()> {
     fs::create_dir_all(work).context(work.display())?;
-    let mut entries = fs::read_dir(files).into_iter().flatten().flatten();
-    entries
-        .try_for_each(|entry| {
-            std::os::unix::fs::symlink(entry.path(), work.join(entry.file_name()))
-        })
-        .context(work.display())
+    // A job without side files may have no such folder.
+    let Ok(entries) = fs::read_dir(files) else {
+        return Ok(());
+    };
+    for entry in entries.flatten() {
+        symlink(entry.path(), work.join(entry.file_name())).context(work.display())?;
+    }
+    Ok(())
 }
