@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::emit::Sealed;
-use crate::sort::{FoldTable, Front, Merge, NoFront, RunCombiner, RunWriter, for_each_group};
+use crate::sort::{FoldTable, Front, NoFront, RunCombiner, RunWriter};
 use crate::value::Encode;
 use crate::{Emit, Key, Result, Task, Value, Values};
 
@@ -31,7 +31,8 @@ impl<K: ?Sized, V: ?Sized> Combiner<K, V> for NoCombiner {
 
 /// Merges two values into one, as `Fold(|a, b| a + b)` does. The order of merges must not matter.
 ///
-/// This is the fast kind: values are merged in a hash table as they are emitted, before any sorting.
+/// This is the fast kind: values are merged in a hash table as they are emitted, before any
+/// sorting.
 pub struct Fold<F>(pub F);
 
 impl<K, V, F> Combiner<K, V> for Fold<F>
@@ -45,24 +46,22 @@ where
     }
 
     fn for_runs(&self, task: &Task) -> Option<RunCombiner> {
-        let (fold, task, mut scratch) = (self.0.clone(), task.clone(), Vec::new());
-        Some(RunCombiner::new(
-            move |merge: &mut Merge, run: &mut RunWriter| {
-                for_each_group(
-                    merge,
-                    &task,
-                    |_| None,
-                    |key, values: &mut Values<V>| match values.reduce(&fold) {
-                        Some(folded) => Ok(run.write(key, folded.encode(&mut scratch)?)?),
-                        None => Ok(()),
-                    },
-                )
+        let fold = self.0.clone();
+        let mut scratch = Vec::new();
+        Some(RunCombiner::by_key(
+            task.clone(),
+            move |key, values: &mut Values<V>, run| {
+                if let Some(folded) = values.reduce(&fold) {
+                    run.write(key, folded.encode(&mut scratch)?)?;
+                }
+                Ok(())
             },
         ))
     }
 }
 
-/// Replaces a key's values with any number of others, as a Hadoop combiner does. It must emit the same key.
+/// Replaces a key's values with any number of others, as a Hadoop combiner does. It must emit the
+/// same key.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -85,31 +84,25 @@ where
     F: FnMut(&K, &mut Values<V>, &mut dyn Emit<K, V>) -> Result<()> + Clone + Send + 'static,
 {
     fn for_runs(&self, task: &Task) -> Option<RunCombiner> {
-        let (mut combine, task, mut scratch) = (self.0.clone(), task.clone(), Vec::new());
-        Some(RunCombiner::new(
-            move |merge: &mut Merge, run: &mut RunWriter| {
-                for_each_group(
-                    merge,
-                    &task,
-                    |_| None,
-                    |key, values| {
-                        combine(
-                            &*K::decode(key)?,
-                            values,
-                            &mut SameKey {
-                                key,
-                                run,
-                                task: &task,
-                                scratch: &mut scratch,
-                            },
-                        )
-                    },
-                )
+        let mut combine = self.0.clone();
+        let mut scratch = Vec::new();
+        Some(RunCombiner::by_key(
+            task.clone(),
+            move |key, values: &mut Values<V>, run| {
+                let decoded = K::decode(key)?;
+                let mut out = SameKey {
+                    key,
+                    run,
+                    task: values.task(),
+                    scratch: &mut scratch,
+                };
+                combine(&*decoded, values, &mut out)
             },
         ))
     }
 }
 
+/// Takes a combiner's pairs. Another key would break the order of the run.
 struct SameKey<'a> {
     key: &'a [u8],
     run: &'a mut RunWriter,

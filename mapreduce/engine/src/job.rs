@@ -7,8 +7,8 @@ use crate::combiner::NoCombiner;
 use crate::partition::reducer_of;
 use crate::{Combiner, Emit, Input, Key, Output, Result, Task, Value, Values};
 
-/// A map function, a reduce function, and the types between them. The value itself holds the job's parameters:
-/// it is serialised at submission, and each task gets its own copy.
+/// A map function, a reduce function, and the types between them. The value itself holds the job's
+/// parameters: it is serialised at submission, and each task gets its own copy.
 pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
     /// Identifies the job's code within its program.
     const NAME: &'static str;
@@ -28,7 +28,8 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
         out: &mut impl Emit<Self::Key, Self::Value>,
     ) -> Result<()>;
 
-    /// Turns one key's values into output. In a job without reducers, each pair comes here as it is emitted.
+    /// Turns one key's values into output. In a job without reducers, each pair comes here as it is
+    /// emitted.
     fn reduce(
         &mut self,
         key: &Self::Key,
@@ -36,14 +37,16 @@ pub trait Job: Clone + Serialize + DeserializeOwned + Send + 'static {
         out: &mut Self::Output,
     ) -> Result<()>;
 
-    /// Shrinks map output before it is shuffled: a [`Fold`](crate::Fold) or a [`Combine`](crate::Combine). It may
-    /// run on a key's values any number of times, or not at all.
+    /// Shrinks map output before it is shuffled: a [`Fold`](crate::Fold) or a
+    /// [`Combine`](crate::Combine). It may run on a key's values any number of times, or not at
+    /// all.
     fn combiner(&self) -> impl Combiner<Self::Key, Self::Value> {
         NoCombiner
     }
 
-    /// Which reducer gets a key. By default its hash decides, which for text and bytes picks the same as Hadoop.
-    /// With the setting `sengi.partition.hash=even`, the default scrambles the hash first.
+    /// Which reducer gets a key. By default its hash decides, which for text and bytes picks the
+    /// same as Hadoop. With the setting `sengi.partition.hash=even`, the default scrambles the hash
+    /// first.
     #[inline]
     fn partition(&self, key: &Self::Key, reduces: u32) -> u32 {
         if reduces == 1 {

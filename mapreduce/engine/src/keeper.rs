@@ -1,16 +1,18 @@
-//! The keeper: a small process that starts a task's program, and sees to it that nothing of the task is left behind.
+//! The keeper: a small process that starts a task's program, and sees to it that nothing of the
+//! task is left behind.
 //!
-//! Killing a process group is not enough, since `setsid`, `timeout` and daemons leave theirs. So the keeper is a
-//! subreaper: the kernel makes it the parent of each orphan below it, and all that the program starts stays among its
-//! descendants. It talks to its owner, a TaskTracker or a local job, over the socket that is its stdin:
+//! Killing a process group is not enough, since `setsid`, `timeout` and daemons leave theirs. So
+//! the keeper is a subreaper: the kernel makes it the parent of each orphan below it, and all that
+//! the program starts stays among its descendants. It talks to its owner, a TaskTracker or a local
+//! job, over the socket that is its stdin:
 //!
-//! | From   | What                                                                                  |
-//! |--------|---------------------------------------------------------------------------------------|
-//! | Owner  | The descriptor for the program's stdin. Its stdout and stderr are the keeper's own    |
-//! | Keeper | 0 once the program has started, or else the error's number                            |
-//! | Keeper | The program's wait status, when it ends                                               |
-//! | Owner  | The end of the stream, which the kernel also sends if the owner is killed             |
-//! | Keeper | The end of the stream, once it has killed and reaped all its descendants              |
+//! | From   | What                                                                               |
+//! |--------|------------------------------------------------------------------------------------|
+//! | Owner  | The descriptor for the program's stdin. Its stdout and stderr are the keeper's own |
+//! | Keeper | 0 once the program has started, or else the error's number                         |
+//! | Keeper | The program's wait status, when it ends                                            |
+//! | Owner  | The end of the stream, which the kernel also sends if the owner is killed          |
+//! | Keeper | The end of the stream, once it has killed and reaped all its descendants           |
 //!
 //! The program needs to know nothing of this, so it may have been built against any release.
 
@@ -44,17 +46,20 @@ pub struct KeeperOptions {
     /// What the program is called in a list of processes, if not by its path.
     pub name: Option<String>,
     pub leads_group: bool,
-    /// The user and group ids that it runs under. The keeper keeps its own, so that the program cannot kill it.
+    /// The user and group ids that it runs under. The keeper keeps its own, so that the program
+    /// cannot kill it.
     pub account: Option<(u32, u32)>,
 }
 
-/// The owner's end. Dropping it ends the program and its descendants too, but does not wait for that.
+/// The owner's end. Dropping it ends the program and its descendants too, but does not wait for
+/// that.
 pub struct Keeper {
     control: UnixStream,
 }
 
 impl Keeper {
-    /// A command for [`Self::start`]. Its further arguments, environment, folder, stdout and stderr are the program's.
+    /// A command for [`Self::start`]. Its further arguments, environment, folder, stdout and stderr
+    /// are the program's.
     pub fn command(program: &OsStr, options: &KeeperOptions) -> io::Result<Command> {
         let mut command = Command::new(linux::own_executable());
         command
@@ -65,7 +70,8 @@ impl Keeper {
         Ok(command)
     }
 
-    /// Also returns the keeper's process, which the caller reaps. An error is that of starting the program.
+    /// Also returns the keeper's process, which the caller reaps. An error is that of starting the
+    /// program.
     pub fn start(mut command: Command, stdin: OwnedFd) -> io::Result<(Self, Child)> {
         let (control, theirs) = UnixStream::pair()?;
         send_descriptor(&control, stdin)?;
@@ -96,7 +102,8 @@ impl Keeper {
         self.read_number().map(ExitStatus::from_raw)
     }
 
-    /// Kills all that is left, and waits until it is gone. Returns how the program ended, unless [`Self::wait`] has.
+    /// Kills all that is left, and waits until it is gone. Returns how the program ended, unless
+    /// [`Self::wait`] has.
     pub fn finish(&self) -> Option<ExitStatus> {
         let _ = self.control.shutdown(Shutdown::Write);
         let status = self.wait().ok();

@@ -20,7 +20,8 @@ pub trait Key: ToOwned + 'static {
     /// Undoes [`Self::encode`].
     fn decode(bytes: &[u8]) -> Result<Cow<'_, Self>>;
 
-    /// How many of these encoded bytes a key must share to be in the same call of `reduce`, unless it is all of them.
+    /// How many of these encoded bytes a key must share to be in the same call of `reduce`, unless
+    /// it is all of them.
     #[inline]
     fn group_length(_bytes: &[u8]) -> Option<usize> {
         None
@@ -31,10 +32,8 @@ pub trait Key: ToOwned + 'static {
         thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let mut scratch = SCRATCH.take();
         let bytes = self.encode(&mut scratch);
-        let hash = hadoop_hash(
-            1,
-            &bytes[..Self::group_length(bytes).unwrap_or(bytes.len())],
-        );
+        let length = Self::group_length(bytes).unwrap_or(bytes.len());
+        let hash = hadoop_hash(1, &bytes[..length]);
         SCRATCH.set(scratch);
         (hash & i32::MAX) as u32
     }
@@ -47,8 +46,8 @@ pub fn hadoop_hash(start: i32, bytes: &[u8]) -> i32 {
     })
 }
 
-/// A key for secondary sort. One call of `reduce` gets all the values of one `group`, sorted by `order`, and sees
-/// the first key. Keys are partitioned by `group` alone.
+/// A key for secondary sort. One call of `reduce` gets all the values of one `group`, sorted by
+/// `order`, and sees the first key. Keys are partitioned by `group` alone.
 ///
 /// ```
 /// # use sengi_mapreduce::*;
@@ -78,7 +77,8 @@ impl<G: KeyPart, O: KeyPart> Key for Grouped<G, O> {
 
     fn group_length(bytes: &[u8]) -> Option<usize> {
         let mut rest = bytes.iter().copied();
-        G::take(&mut rest).map(|_| bytes.len() - rest.len())
+        G::take(&mut rest)?;
+        Some(bytes.len() - rest.len())
     }
 }
 
@@ -108,7 +108,8 @@ plain_keys! {
 
 /// One field of a tuple key. [`Reverse`] sorts a field from high to low.
 pub trait KeyPart: Clone + 'static {
-    /// Appends bytes that sort in the value's order, and of which no value's are a prefix of another's.
+    /// Appends bytes that sort in the value's order, and of which no value's are a prefix of
+    /// another's.
     fn append(&self, bytes: &mut Vec<u8>);
 
     /// Takes one value from the front of the bytes.
@@ -134,12 +135,14 @@ macro_rules! key_from_part {
             }
 
             fn decode(bytes: &[u8]) -> Result<Cow<'_, Self>> {
-                Ok(Cow::Owned(KeyPart::take(&mut bytes.iter().copied()).ok_or("a key cannot be decoded")?))
+                let key = KeyPart::take(&mut bytes.iter().copied());
+                Ok(Cow::Owned(key.ok_or("a key cannot be decoded")?))
             }
         }
     };
 }
 
+/// Big-endian, and with the sign bit flipped so that negative numbers come first.
 macro_rules! integer_parts {
     ($($type:ty),*) => {$(
         impl KeyPart for $type {
@@ -164,12 +167,15 @@ macro_rules! float_parts {
         impl KeyPart for $type {
             fn append(&self, bytes: &mut Vec<u8>) {
                 let bits = self.to_bits() as $bits;
-                (if bits < 0 { bits ^ <$bits>::MAX } else { bits }).append(bytes);
+                // Of two negative numbers, the one with higher bits is the lower.
+                let ordered = if bits < 0 { bits ^ <$bits>::MAX } else { bits };
+                ordered.append(bytes);
             }
 
             fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
-                let bits = <$bits as KeyPart>::take(bytes)?;
-                Some(Self::from_bits((if bits < 0 { bits ^ <$bits>::MAX } else { bits }) as _))
+                let ordered = <$bits as KeyPart>::take(bytes)?;
+                let bits = if ordered < 0 { ordered ^ <$bits>::MAX } else { ordered };
+                Some(Self::from_bits(bits as _))
             }
         }
         key_from_part!($type);
@@ -204,7 +210,9 @@ parts_by_number! {
 pub fn append_terminated(text: &[u8], bytes: &mut Vec<u8>) {
     for &byte in text {
         bytes.push(byte);
-        bytes.extend((byte == 0).then_some(1));
+        if byte == 0 {
+            bytes.push(1);
+        }
     }
     bytes.extend([0, 0]);
 }
@@ -239,7 +247,9 @@ impl<T: KeyPart> KeyPart for Reverse<T> {
     fn append(&self, bytes: &mut Vec<u8>) {
         let start = bytes.len();
         self.0.append(bytes);
-        bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        for byte in &mut bytes[start..] {
+            *byte = !*byte;
+        }
     }
 
     fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {

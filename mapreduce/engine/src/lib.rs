@@ -1,4 +1,14 @@
-//! The job API and the task engine behind `sengi-mapreduce`, with what sengi's own crates need besides.
+//! The job API and the task engine behind `sengi-mapreduce`, with what sengi's own crates need
+//! besides.
+//!
+//! One program is both a job's driver and its tasks (`program`). A job goes this way:
+//!
+//! 1. `driver` takes a `request`. `submit` has its input format cut the splits, and stages it.
+//! 2. On each node a `worker` takes attempts from its TaskTracker, and finds the job's code by
+//!    name (`stage`). Without a cluster, `local` runs the same tasks on threads.
+//! 3. `map_task` collects, sorts, spills and merges, with the parts in `sort`.
+//! 4. `worker/shuffle` copies the maps' outputs, and `reduce_task` merges and reduces them.
+//! 5. `commit` publishes the files of the attempts that count.
 //!
 //! Only what `sengi-mapreduce` exports again is a stable interface.
 

@@ -1,19 +1,49 @@
-//! Running a map task.
+//! A map task: it reads a split, calls the job's `map`, and leaves one file sorted by partition and
+//! key.
+//!
+//! ```text
+//! map -> fold table -> partitioner -> sort buffer -> spills -> merge -> the map's output
+//!        \---------- mapreduce.task.io.sort.mb ---/  \---- on the local disk ----------/
+//! ```
+//!
+//! 1. **Collect.** Each pair's key is encoded as bytes that sort as the key does. If the combiner
+//!    is a [`Fold`](crate::Fold), the pair goes into a hash table, which merges the values of a
+//!    repeated key and is drained when it is full (`sort/fold_table.rs`). All other pairs, and
+//!    those drained, are given their partition and go into the sort buffer.
+//! 2. **Sort.** Records stay where they were put. What is sorted is an index of integers, each made
+//!    of a record's partition, the start of its key, and its offset (`sort/batch.rs`).
+//! 3. **Spill.** At `mapreduce.map.sort.spill.percent`, another thread sorts the buffer and writes
+//!    one checksummed run for each partition, through the combiner if there is one. The map goes on
+//!    in the memory that is left, and waits if that fills too (`sort/buffer.rs`).
+//! 4. **Merge.** Spills are merged, at most `mapreduce.task.io.sort.factor` at once
+//!    (`sort/spills.rs`), into one file that starts with an index of its partitions
+//!    (`sort/map_output.rs`). One spill is that file already, and so are two if no combiner would
+//!    shrink them.
+//!
+//! A job without reducers skips all four: each pair goes straight to its `reduce` and its output.
+//!
+//! Left out: there are no comparators, since a key's bytes are its order. Nothing here is synced,
+//! or survives a failed attempt: a map whose output is lost or damaged runs again. Spills are never
+//! compressed, and only the finished output may be.
+//!
+//! The way from an input record to the sort buffer is generic over the job and inlined. It makes no
+//! virtual call and takes no lock for a record.
 
 use std::fs::File;
 use std::sync::Arc;
 
 use sengi_base::settings::{PARTITION_HASH, SORT_MB, SPILL_PERCENT};
 use sengi_dfs::Internals;
+use sengi_spec::counters;
 
 use crate::emit::Sealed;
 use crate::formats::Pack;
 use crate::partition::HashChoice;
-use crate::sort::{Front, Group, MapStore, Sorter, Spills};
+use crate::sort::{Front, Group, MapStore, SortBuffer, Spills};
 use crate::value::Encode;
 use crate::{Combiner, Emit, Input, Job, Key, Output, Result, Task, Values};
-use sengi_spec::counters;
 
+/// How many of a pack's files are looked up at the NameNode together.
 const LOOKUP_BATCH: usize = 256;
 
 /// What a map reads.
@@ -23,21 +53,23 @@ pub trait Records<I: Input> {
 
 impl<I: Input> Records<I> for Pack<I::Split> {
     fn read(self, task: &Task, mut each: impl FnMut(I::Record<'_>) -> Result<()>) -> Result<()> {
-        let (total, mut done) = (
-            self.iter().map(|(length, _)| length + 1).sum::<u64>() as f32,
-            0,
-        );
+        // One is added to each length, so that empty splits count too.
+        let total = self.iter().map(|(length, _)| length + 1).sum::<u64>() as f32;
+        let mut done = 0;
         let mut splits = self.into_iter();
         loop {
             let next: Vec<_> = splits.by_ref().take(LOOKUP_BATCH).collect();
+            if next.is_empty() {
+                return Ok(());
+            }
             let files: Vec<String> = next
                 .iter()
                 .filter_map(|(_, split)| I::file_of(split).map(str::to_owned))
                 .collect();
-            match task.fs().cluster() {
-                _ if next.is_empty() => return Ok(()),
-                Ok(cluster) if files.len() > 1 => cluster.locate_ahead(files)?,
-                _ => {}
+            if files.len() > 1
+                && let Ok(cluster) = task.fs().cluster()
+            {
+                cluster.locate_ahead(files)?;
             }
             for (length, split) in next {
                 let before = done;
@@ -59,60 +91,61 @@ pub fn run_map<J: Job>(
     let _hash_choice = HashChoice::enter(task.setting(&PARTITION_HASH));
     task.begin_step(0.0, 1.0, 1);
     job.start(task)?;
-    if task.reduces() == 0 {
-        let output = J::Output::open(task)?;
-        let mut direct = Direct {
-            job: job.clone(),
-            output,
-            task,
-            scratch: Vec::new(),
-            records: 0,
-        };
-        feed(&mut job, split, task, &mut direct)?;
-        task.count(counters::MAP_OUTPUT_RECORDS, direct.records);
-        direct.job.finish_reduce(&mut direct.output)?;
-        direct.output.close()?;
-        return task.recount_outputs().map(|()| None);
-    }
-    let (budget, helper) = ((task.setting(&SORT_MB) as usize) << 20, job.clone());
-    let combiner = helper.combiner();
+    let output = if task.reduces() == 0 {
+        map_to_output(&mut job, split, task)?;
+        None
+    } else {
+        Some(map_and_sort(&mut job, split, task, store)?)
+    };
+    task.recount_outputs()?;
+    Ok(output)
+}
+
+fn map_to_output<J: Job>(job: &mut J, split: impl Records<J::Input>, task: &Task) -> Result<()> {
+    let output = J::Output::open(task)?;
+    let mut direct = DirectCollector {
+        job: job.clone(),
+        output,
+        task,
+        scratch: Vec::new(),
+        records: 0,
+    };
+    feed(job, split, task, &mut direct)?;
+    task.count(counters::MAP_OUTPUT_RECORDS, direct.records);
+    direct.job.finish_reduce(&mut direct.output)?;
+    direct.output.close()
+}
+
+fn map_and_sort<J: Job>(
+    job: &mut J,
+    split: impl Records<J::Input>,
+    task: &Task,
+    store: Arc<dyn MapStore>,
+) -> Result<Arc<File>> {
+    let budget = (task.setting(&SORT_MB) as usize) << 20;
+    // `map` borrows the job mutably, so the partitioner and the combiner come from a copy.
+    let copy = job.clone();
+    let combiner = copy.combiner();
     let spills = Spills::new(task.clone(), combiner.for_runs(task), store);
-    let sorter = Sorter::new(spills, task.setting(&SPILL_PERCENT));
-    let buffer = Buffer {
-        job: &helper,
-        sorter,
+    let partitioner = Partitioner {
+        job: &copy,
+        buffer: SortBuffer::new(spills, task.setting(&SPILL_PERCENT)),
         reduces: task.reduces(),
         scratch: Vec::new(),
     };
     let mut collector = Collector {
         front: combiner.front(budget),
-        buffer,
+        partitioner,
         task,
         budget,
         scratch: Vec::new(),
         records: 0,
         bytes: 0,
     };
-    collector
-        .buffer
-        .sorter
-        .set_budget(budget - collector.front.budget());
-    feed(&mut job, split, task, &mut collector)?;
-    // The front grows no more.
-    collector
-        .buffer
-        .sorter
-        .set_budget(budget.saturating_sub(collector.front.size()));
-    collector.drain_front()?;
-    task.count(counters::MAP_OUTPUT_RECORDS, collector.records);
-    task.count(counters::MAP_OUTPUT_BYTES, collector.bytes);
-    task.begin_step(1.0, 1.0, 1);
-    let Collector {
-        buffer: Buffer { sorter, .. },
-        ..
-    } = { collector };
-    let output = sorter.finish()?;
-    task.recount_outputs().map(|()| Some(output))
+    collector.share_budget();
+    feed(job, split, task, &mut collector)?;
+    let buffer = collector.finish()?;
+    Ok(buffer.finish()?)
 }
 
 fn feed<J: Job>(
@@ -131,15 +164,15 @@ fn feed<J: Job>(
     job.finish_map(out)
 }
 
-/// The sort buffer, with the job's partitioner before it.
-struct Buffer<'a, J> {
+/// The job's partitioner, with the sort buffer behind it.
+struct Partitioner<'a, J> {
     job: &'a J,
-    sorter: Sorter,
+    buffer: SortBuffer,
     reduces: u32,
     scratch: Vec<u8>,
 }
 
-impl<J: Job> Buffer<'_, J> {
+impl<J: Job> Partitioner<'_, J> {
     /// Returns the value's encoded size.
     #[inline]
     fn push(&mut self, key: &J::Key, encoded_key: &[u8], value: &J::Value) -> Result<usize> {
@@ -152,14 +185,15 @@ impl<J: Job> Buffer<'_, J> {
             .into());
         }
         let value = value.encode(&mut self.scratch)?;
-        self.sorter.push(partition, encoded_key, value)?;
+        self.buffer.push(partition, encoded_key, value)?;
         Ok(value.len())
     }
 }
 
+/// Takes the pairs of a job with reducers.
 struct Collector<'a, J, F> {
     front: F,
-    buffer: Buffer<'a, J>,
+    partitioner: Partitioner<'a, J>,
     task: &'a Task,
     /// For the front and the buffer together.
     budget: usize,
@@ -169,21 +203,39 @@ struct Collector<'a, J, F> {
 }
 
 impl<J: Job, F: Front<J::Value>> Collector<'_, J, F> {
+    /// Gives the sort buffer all that the front may not use.
+    fn share_budget(&mut self) {
+        self.partitioner
+            .buffer
+            .set_budget(self.budget - self.front.budget());
+    }
+
     #[cold]
     fn drain_front(&mut self) -> Result<()> {
         let mut drained = 0;
         let taken = self.front.drain(|key, value| {
             drained += 1;
-            self.buffer
-                .push(&*J::Key::decode(key)?, key, value)
-                .map(drop)
+            self.partitioner.push(&*J::Key::decode(key)?, key, value)?;
+            Ok(())
         })?;
         self.task.count(counters::COMBINE_INPUT_RECORDS, taken);
         self.task.count(counters::COMBINE_OUTPUT_RECORDS, drained);
-        self.buffer
-            .sorter
-            .set_budget(self.budget - self.front.budget());
+        self.share_budget();
         Ok(())
+    }
+
+    /// Returns the sort buffer with all pairs in it. The front's memory is freed before the last
+    /// spill and the merge.
+    fn finish(mut self) -> Result<SortBuffer> {
+        // The front grows no more.
+        self.partitioner
+            .buffer
+            .set_budget(self.budget.saturating_sub(self.front.size()));
+        self.drain_front()?;
+        self.task.count(counters::MAP_OUTPUT_RECORDS, self.records);
+        self.task.count(counters::MAP_OUTPUT_BYTES, self.bytes);
+        self.task.begin_step(1.0, 1.0, 1);
+        Ok(self.partitioner.buffer)
     }
 }
 
@@ -196,13 +248,13 @@ impl<J: Job, F: Front<J::Value>> Emit<J::Key, J::Value> for Collector<'_, J, F> 
         self.records += 1;
         if self.front.take(encoded, value) {
             self.bytes += (encoded.len() + size_of_val(value)) as u64;
-            return if self.front.is_full() {
-                self.drain_front()
-            } else {
-                Ok(())
-            };
+            if self.front.is_full() {
+                return self.drain_front();
+            }
+            return Ok(());
         }
-        self.bytes += (encoded.len() + self.buffer.push(key, encoded, value)?) as u64;
+        let value_size = self.partitioner.push(key, encoded, value)?;
+        self.bytes += (encoded.len() + value_size) as u64;
         Ok(())
     }
 
@@ -212,7 +264,7 @@ impl<J: Job, F: Front<J::Value>> Emit<J::Key, J::Value> for Collector<'_, J, F> 
 }
 
 /// In a job without reducers, hands each pair to the reduce function as it comes.
-struct Direct<'a, J: Job> {
+struct DirectCollector<'a, J: Job> {
     job: J,
     output: J::Output,
     task: &'a Task,
@@ -220,16 +272,14 @@ struct Direct<'a, J: Job> {
     records: u64,
 }
 
-impl<J: Job> Sealed for Direct<'_, J> {}
+impl<J: Job> Sealed for DirectCollector<'_, J> {}
 
-impl<J: Job> Emit<J::Key, J::Value> for Direct<'_, J> {
+impl<J: Job> Emit<J::Key, J::Value> for DirectCollector<'_, J> {
     #[inline]
     fn emit(&mut self, key: &J::Key, value: &J::Value) -> Result<()> {
         self.records += 1;
-        let mut values = Values::new(
-            Group::lone(value.encode(&mut self.scratch)?, self.task),
-            self.task,
-        );
+        let group = Group::lone(value.encode(&mut self.scratch)?, self.task);
+        let mut values = Values::new(group, self.task);
         self.job.reduce(key, &mut values, &mut self.output)?;
         values.group.finish()
     }

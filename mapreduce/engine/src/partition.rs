@@ -1,8 +1,9 @@
 //! From a key's hash to its reducer.
 //!
-//! Hadoop takes the hash modulo the number of reducers. Its hash is weak, so keys with a pattern, such as multiples
-//! of 86,400, can all fall on a few reducers. With `sengi.partition.hash=even` the hash is scrambled first. Keys with
-//! equal hashes still meet, so a [`Grouped`](crate::Grouped) key or a key's own `hash_code` keeps its meaning.
+//! Hadoop takes the hash modulo the number of reducers. Its hash is weak, so keys with a pattern,
+//! such as multiples of 86,400, can all fall on a few reducers. With `sengi.partition.hash=even`
+//! the hash is scrambled first. Keys with equal hashes still meet, so a [`Grouped`](crate::Grouped)
+//! key or a key's own `hash_code` keeps its meaning.
 
 use std::cell::Cell;
 

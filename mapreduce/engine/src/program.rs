@@ -6,13 +6,14 @@ use clap::Parser;
 use sengi_base::{linux, process};
 use sengi_dfs::{FileSystem, choose_cluster, interrupt_copies, mapped_local};
 use sengi_proto::PROTOCOL_VERSION;
+use sengi_spec::TASK_ARGUMENT;
 
 use crate::driver::{Driver, Options};
 use crate::worker::serve_tasks;
 use crate::{Job, Registry, Request, Result};
-use sengi_spec::TASK_ARGUMENT;
 
-/// Lies in every job's program, so that `sengi run` knows one without running it. The version is the last byte.
+/// Lies in every job's program, so that `sengi run` knows one without running it. The version is
+/// the last byte.
 static MARK: [u8; 24] = {
     let mut mark = *b"\0sengi job, of protocol\0";
     mark[23] = PROTOCOL_VERSION as u8;
@@ -38,8 +39,9 @@ struct CommandLine {
     options: Options,
 }
 
-/// The whole `main` of a job's program. Run by a user, it reads the command line and calls `driver`. Run by a
-/// TaskTracker, it executes tasks of the registry's jobs, and never calls `driver`.
+/// The whole `main` of a job's program. Run by a user, it reads the command line and calls
+/// `driver`. Run by a TaskTracker, it executes tasks of the registry's jobs, and never calls
+/// `driver`.
 ///
 /// The [crate's example](crate) uses it.
 pub fn main(registry: Registry, driver: impl FnOnce(&mut Driver) -> Result<()>) -> ExitCode {

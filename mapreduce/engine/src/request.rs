@@ -31,15 +31,14 @@ impl Request {
         inputs: impl IntoIterator<Item = impl Into<String>>,
         output: impl Into<String>,
     ) -> Self {
-        let (inputs_so_far, settings, side_files) = Default::default();
-        Self {
+        let request = Self {
             stage: Box::new(job),
-            inputs: inputs_so_far,
+            inputs: Vec::new(),
             output: output.into(),
-            settings,
-            side_files,
-        }
-        .and_inputs(inputs)
+            settings: Settings::default(),
+            side_files: Vec::new(),
+        };
+        request.and_inputs(inputs)
     }
 
     /// Adds the inputs for the next format of a [`Both`](crate::Both).
@@ -55,8 +54,9 @@ impl Request {
         Ok(self)
     }
 
-    /// Ships a file or folder to every task, which finds it with [`Task::side_file`](crate::Task::side_file). The
-    /// path is local unless it starts with `hdfs://`, and `PATH#NAME` gives it another name.
+    /// Ships a file or folder to every task, which finds it with
+    /// [`Task::side_file`](crate::Task::side_file). The path is local unless it starts with
+    /// `hdfs://`, and `PATH#NAME` gives it another name.
     pub fn file(self, path: &str) -> Self {
         self.ship(SideFile::parse(path, Role::File))
     }

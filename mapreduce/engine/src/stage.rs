@@ -1,11 +1,14 @@
 //! Jobs with their types erased, so that a worker can find a job's code by name.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use sengi_base::settings::{BLOCK_SIZE, COMBINE_INPUT, Configure, SPLIT_MAX};
+use sengi_spec::counters;
+use serde::Serialize;
 
 use crate::formats::{self, Pack};
 use crate::map_task;
@@ -20,6 +23,7 @@ pub struct RawSplit {
     pub description: String,
 }
 
+/// A [`Job`] behind a pointer. It is called once for a task, so the loops within stay generic.
 pub trait Stage: Send {
     fn name(&self) -> &'static str;
     fn parameters(&self) -> Result<Vec<u8>>;
@@ -54,29 +58,15 @@ impl<J: Job> Stage for J {
     }
 
     fn splits(&self, planner: &Planner) -> Result<Vec<Split<RawSplit>>> {
-        let (splits, settings) = (J::Input::splits(planner)?, planner.settings);
-        let packs = match settings.get(&COMBINE_INPUT) {
-            true => formats::pack(
-                splits,
-                settings
-                    .get(&SPLIT_MAX)
-                    .unwrap_or(settings.get(&BLOCK_SIZE)),
-            ),
-            false => splits.into_iter().map(formats::alone).collect(),
-        };
-        let erase = |pack: Split<Pack<_>>| {
-            let bytes = serialise(&pack.raw)?;
-            Ok(pack.map(|parts| {
-                let more = if parts.len() > 1 {
-                    format!(" and {} more", parts.len() - 1)
-                } else {
-                    String::new()
-                };
-                RawSplit {
-                    bytes,
-                    description: format!("{:?}{more}", parts[0].1),
-                }
-            }))
+        let splits = J::Input::splits(planner)?;
+        let settings = planner.settings;
+        let packs = if settings.get(&COMBINE_INPUT) {
+            let limit = settings
+                .get(&SPLIT_MAX)
+                .unwrap_or(settings.get(&BLOCK_SIZE));
+            formats::pack(splits, limit)
+        } else {
+            splits.into_iter().map(formats::alone).collect()
         };
         packs.into_iter().map(erase).collect()
     }
@@ -87,13 +77,9 @@ impl<J: Job> Stage for J {
         task: &Task,
         store: Arc<dyn MapStore>,
     ) -> Result<Option<Arc<File>>> {
-        task.count(sengi_spec::counters::INPUT_SPLIT_BYTES, split.len() as u64);
-        map_task::run_map(
-            *self,
-            rmp_serde::from_slice::<Pack<<J::Input as Input>::Split>>(split)?,
-            task,
-            store,
-        )
+        task.count(counters::INPUT_SPLIT_BYTES, split.len() as u64);
+        let pack: Pack<<J::Input as Input>::Split> = rmp_serde::from_slice(split)?;
+        map_task::run_map(*self, pack, task, store)
     }
 
     fn run_reduce(
@@ -106,6 +92,17 @@ impl<J: Job> Stage for J {
     }
 }
 
+fn erase<S: Serialize + Debug>(pack: Split<Pack<S>>) -> Result<Split<RawSplit>> {
+    let bytes = serialise(&pack.raw)?;
+    let (_, first) = &pack.raw[0];
+    let description = match pack.raw.len() - 1 {
+        0 => format!("{first:?}"),
+        more => format!("{first:?} and {more} more"),
+    };
+    Ok(pack.map(|_| RawSplit { bytes, description }))
+}
+
+/// Makes a job from its serialised parameters.
 pub type Loader = fn(&[u8]) -> Result<Box<dyn Stage>>;
 
 pub fn load_job<J: Job>(parameters: &[u8]) -> Result<J> {
@@ -142,6 +139,7 @@ impl Registry {
         let missing = || {
             format!("the job {name} is not in the program's registry; add it with `Registry::with`")
         };
-        self.0.get(name).ok_or_else(missing)?(parameters)
+        let load = self.0.get(name).ok_or_else(missing)?;
+        load(parameters)
     }
 }

@@ -1,5 +1,6 @@
-//! Submitting a job. A [`Plan`] checks it and cuts its input into splits, which changes nothing. It is then
-//! either run locally, or written to a staging folder and handed to the JobTracker by its id.
+//! Submitting a job. A [`Plan`] checks it and cuts its input into splits, which changes nothing. It
+//! is then either run locally, or written to a staging folder and handed to the JobTracker by its
+//! id.
 
 use std::cmp::Reverse;
 use std::fs::File;
@@ -18,12 +19,12 @@ use sengi_proto::jobs::{
     JobSpec, KillJobRequest, NewJobRequest, ShippedFile, SplitMeta, SplitMetaList, SubmitJobRequest,
 };
 use sengi_proto::{InodeId, JobId};
+use sengi_spec::{MAP_LIMIT, SPEC_LIMIT, Staging, TEMPORARY};
 
 use crate::formats::output_codec;
 use crate::side_files::{self, SideFile};
 use crate::stage::{Loader, RawSplit, Stage};
 use crate::{Planner, Request, Result, Split};
-use sengi_spec::{MAP_LIMIT, SPEC_LIMIT, Staging, TEMPORARY};
 
 /// How many of a job's files are written at once.
 const PARALLEL_UPLOADS: usize = 4;
@@ -129,8 +130,9 @@ impl Plan {
         &self.raw[raw_offset as usize..][..raw_length as usize]
     }
 
-    /// Unless the job is given a program, here or among its files, TaskTrackers run it with their own executable.
-    /// `announce` hears the ids of the job and of its output folder before the job can run.
+    /// Unless the job is given a program, here or among its files, TaskTrackers run it with their
+    /// own executable. `announce` hears the ids of the job and of its output folder before the job
+    /// can run.
     pub fn submit(
         mut self,
         fs: &FileSystem,
@@ -193,7 +195,8 @@ pub(crate) fn check_output_is_free(fs: &FileSystem, output: &str) -> Result<()> 
 
 /// A job's own block size and replication are for its output.
 pub(crate) fn for_staging(fs: &FileSystem) -> Result<FileSystem> {
-    let (cluster, mut settings) = (fs.cluster()?, Settings::default());
+    let cluster = fs.cluster()?;
+    let mut settings = Settings::default();
     settings.set(settings::BLOCK_SIZE.name, "128m")?;
     settings.set(
         settings::REPLICATION.name,
@@ -216,7 +219,8 @@ pub(crate) fn upload_program(fs: &FileSystem, path: String) -> Result<ShippedFil
 fn ship(fs: &FileSystem, file: &SideFile, prefix: &str) -> Result<ShippedFile> {
     let holder = file.holder(fs)?;
     let source = holder.status(&file.source)?;
-    let (mut path, mut fingerprint) = (format!("{prefix}{}", source.name()), String::new());
+    let mut path = format!("{prefix}{}", source.name());
+    let mut fingerprint = String::new();
     if holder.cluster().is_ok() {
         path = source.path;
     } else if source.is_directory {

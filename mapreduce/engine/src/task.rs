@@ -9,8 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
 use parking_lot::Mutex;
 use sengi_base::settings::{Configure, NEW_API, Setting};
 use sengi_base::{Settings, text};
-use sengi_dfs::join;
-use sengi_dfs::{CreateOptions, FileSystem, Writer};
+use sengi_dfs::{CreateOptions, FileSystem, Writer, join};
 use sengi_proto::AttemptId;
 use sengi_proto::jobs::{self, AttemptReport, FileRange, JobSpec, TaskKind};
 
@@ -40,16 +39,36 @@ impl Counter {
     }
 }
 
+/// One part of a task's work, such as one split of a map, or a reducer's copy phase.
+#[derive(Default)]
+struct Step {
+    /// The share of the whole task that comes before it.
+    share_before: f32,
+    /// The share of the whole task that it is.
+    share: f32,
+    /// The range of positions that it goes through.
+    start: u64,
+    length: u64,
+}
+
+/// What changes too rarely to need an atomic.
 #[derive(Default)]
 struct Notes {
     status: String,
-    /// The share of the whole task that comes before the current step, and the share that the step is.
-    step: (f32, f32),
-    /// The range of positions that the current step goes through.
-    span: (u64, u64),
+    step: Step,
     first_input: Option<FileRange>,
     current_file: Option<String>,
     counters: BTreeMap<(String, String), Counter>,
+}
+
+/// Differs from an earlier one if the task has done anything since.
+#[derive(PartialEq)]
+pub(crate) struct Activity {
+    counted: i64,
+    position: u64,
+    stored_position: u64,
+    pulse: u64,
+    records_read: u64,
 }
 
 pub(crate) struct TaskSetup {
@@ -86,26 +105,16 @@ pub struct Task(Arc<Shared>);
 
 impl Task {
     pub(crate) fn new(setup: TaskSetup) -> Self {
-        let (
-            position,
-            stored_position,
-            is_stopped,
-            is_output_shared,
-            pulse,
-            records_read,
-            output_files,
-            notes,
-        ) = Default::default();
         Self(Arc::new(Shared {
             setup,
-            position,
-            stored_position,
-            is_stopped,
-            is_output_shared,
-            pulse,
-            records_read,
-            output_files,
-            notes,
+            position: AtomicU64::new(0),
+            stored_position: AtomicU64::new(0),
+            is_stopped: AtomicBool::new(false),
+            is_output_shared: AtomicBool::new(false),
+            pulse: AtomicU64::new(0),
+            records_read: AtomicU64::new(0),
+            output_files: AtomicU32::new(0),
+            notes: Mutex::default(),
         }))
     }
 
@@ -134,8 +143,8 @@ impl Task {
         &self.0.setup.fs
     }
 
-    /// Where this node has a file or an unpacked archive that was added with [`Request::file`](crate::Request::file)
-    /// or [`Request::archive`](crate::Request::archive).
+    /// Where this node has a file or an unpacked archive that was added with
+    /// [`Request::file`](crate::Request::file) or [`Request::archive`](crate::Request::archive).
     pub fn side_file(&self, name: &str) -> PathBuf {
         self.0.setup.work_folder.join(name)
     }
@@ -161,7 +170,8 @@ impl Task {
         counters.entry(key).or_default().clone()
     }
 
-    /// Sets the message that is shown with the attempt. Like [`Self::keep_alive`], it is a sign of life.
+    /// Sets the message that is shown with the attempt. Like [`Self::keep_alive`], it is a sign of
+    /// life.
     pub fn set_status(&self, status: &str) {
         self.0.notes.lock().status = text::abridge(status, STATUS_LIMIT).into_owned();
         self.keep_alive();
@@ -175,7 +185,9 @@ impl Task {
     /// For an input format: says which part of which file it reads next.
     pub fn begin_input(&self, path: &str, start: u64, length: u64) {
         let mut notes = self.0.notes.lock();
-        (notes.span, notes.current_file) = ((start, length), Some(path.to_owned()));
+        notes.step.start = start;
+        notes.step.length = length;
+        notes.current_file = Some(path.to_owned());
         self.reach(start);
         self.reach_stored(0);
         if notes.first_input.is_none() {
@@ -189,7 +201,8 @@ impl Task {
         }
     }
 
-    /// For an input format: says where the next record starts. Progress and error messages come from this.
+    /// For an input format: says where the next record starts. Progress and error messages come
+    /// from this.
     #[inline]
     pub fn reach(&self, offset: u64) {
         self.0.position.store(offset, Relaxed);
@@ -197,15 +210,18 @@ impl Task {
 
     /// For an output format: the name that Hadoop gives this task's file, such as `part-r-00003`.
     pub fn part_name(&self) -> String {
-        let kind = if self.is_map() { "m-" } else { "r-" };
-        format!(
-            "part-{}{:05}",
-            if self.setting(&NEW_API) { kind } else { "" },
-            self.index()
-        )
+        let kind = if !self.setting(&NEW_API) {
+            ""
+        } else if self.is_map() {
+            "m-"
+        } else {
+            "r-"
+        };
+        format!("part-{kind}{:05}", self.index())
     }
 
-    /// For an output format: makes a file that appears in the job's output if this attempt is the one that counts.
+    /// For an output format: makes a file that appears in the job's output if this attempt is the
+    /// one that counts.
     pub fn create_output(&self, name: &str) -> Result<Writer> {
         let TaskSetup {
             fs, output_folder, ..
@@ -213,33 +229,32 @@ impl Task {
         if name.contains('/') || matches!(name, "" | "." | "..") {
             return Err(format!("{name:?} is not a name for an output file").into());
         }
-        if self.0.output_files.fetch_add(1, Relaxed) == 0 && !self.0.is_output_shared.load(Relaxed)
-        {
+        let is_first = self.0.output_files.fetch_add(1, Relaxed) == 0;
+        if is_first && !self.0.is_output_shared.load(Relaxed) {
             fs.create_dir(output_folder)?;
         }
-        Ok(fs.create_with(
-            &join(output_folder, name),
-            &CreateOptions::default().parents(false),
-        )?)
+        let options = CreateOptions::default().parents(false);
+        Ok(fs.create_with(&join(output_folder, name), &options)?)
     }
 
-    /// Makes the attempt's output folder, and returns a URI under which other programs can write there.
+    /// Makes the attempt's output folder, and returns a URI under which other programs can write
+    /// there.
     pub(crate) fn share_output_folder(&self) -> Result<String> {
         let TaskSetup {
             fs, output_folder, ..
         } = &self.0.setup;
-        if !self.0.is_output_shared.swap(true, Relaxed) && self.0.output_files.load(Relaxed) == 0 {
+        let was_shared = self.0.is_output_shared.swap(true, Relaxed);
+        if !was_shared && self.0.output_files.load(Relaxed) == 0 {
             fs.create_dir(output_folder)?;
         }
         Ok(fs.uri(output_folder)?)
     }
 
+    /// Counts the files that other programs have made in the output folder too.
     pub(crate) fn recount_outputs(&self) -> Result<()> {
         if self.0.is_output_shared.load(Relaxed) {
-            self.0.output_files.store(
-                self.fs().list(&self.0.setup.output_folder)?.len() as u32,
-                Relaxed,
-            );
+            let files = self.fs().list(&self.0.setup.output_folder)?;
+            self.0.output_files.store(files.len() as u32, Relaxed);
         }
         Ok(())
     }
@@ -291,45 +306,48 @@ impl Task {
         self.counter(group, name).add(amount as i64);
     }
 
-    /// Starts a step that takes the task from one share done to another, as its position goes from 0 to `length`.
+    /// Starts a step that takes the task from one share done to another, as its position goes from
+    /// 0 to `length`.
     pub(crate) fn begin_step(&self, from: f32, to: f32, length: u64) {
         let mut notes = self.0.notes.lock();
-        (notes.step, notes.span, notes.current_file) = ((from, to - from), (0, length), None);
+        notes.step = Step {
+            share_before: from,
+            share: to - from,
+            start: 0,
+            length,
+        };
+        notes.current_file = None;
         self.reach(0);
         self.reach_stored(0);
         self.keep_alive();
     }
 
-    /// Changes whenever the task does anything.
-    pub(crate) fn activity(&self) -> impl PartialEq + use<> {
-        let counted = self
-            .0
-            .notes
-            .lock()
-            .counters
-            .values()
-            .fold(0i64, |sum, it| sum.wrapping_add(it.0.load(Relaxed)));
-        let Shared {
-            position,
-            stored_position,
-            pulse,
-            records_read,
-            ..
-        } = &*self.0;
-        (
-            [position, stored_position, pulse, records_read].map(|it| it.load(Relaxed)),
+    pub(crate) fn activity(&self) -> Activity {
+        let mut counted = 0i64;
+        for counter in self.0.notes.lock().counters.values() {
+            counted = counted.wrapping_add(counter.0.load(Relaxed));
+        }
+        Activity {
             counted,
-        )
+            position: self.0.position.load(Relaxed),
+            stored_position: self.0.stored_position.load(Relaxed),
+            pulse: self.0.pulse.load(Relaxed),
+            records_read: self.0.records_read.load(Relaxed),
+        }
     }
 
     pub(crate) fn report(&self) -> AttemptReport {
-        let (notes, position) = (self.0.notes.lock(), self.0.position.load(Relaxed));
-        let stored = Some(self.0.stored_position.load(Relaxed)).filter(|&bytes| bytes > 0);
-        let within_step = stored.unwrap_or(position.saturating_sub(notes.span.0)) as f32
-            / notes.span.1.max(1) as f32;
+        let notes = self.0.notes.lock();
+        let step = &notes.step;
+        let position = self.0.position.load(Relaxed);
+        let done = match self.0.stored_position.load(Relaxed) {
+            0 => position.saturating_sub(step.start),
+            stored => stored,
+        };
+        let within_step = done as f32 / step.length.max(1) as f32;
         AttemptReport {
             attempt: self.0.setup.attempt,
-            progress: notes.step.0 + notes.step.1 * within_step.min(1.0),
+            progress: step.share_before + step.share * within_step.min(1.0),
             message: notes.status.clone(),
             split: notes.first_input.clone(),
             position: notes
@@ -343,12 +361,14 @@ impl Task {
 
     pub(crate) fn counters(&self) -> Vec<jobs::Counter> {
         let notes = self.0.notes.lock();
-        let counters = notes
-            .counters
-            .iter()
-            .map(|((group, name), it)| (group.clone(), name.clone(), it.0.load(Relaxed)));
+        let mut counters = Vec::new();
+        for ((group, name), counter) in &notes.counters {
+            counters.push(jobs::Counter {
+                group: group.clone(),
+                name: name.clone(),
+                value: counter.0.load(Relaxed),
+            });
+        }
         counters
-            .map(|(group, name, value)| jobs::Counter { group, name, value })
-            .collect()
     }
 }

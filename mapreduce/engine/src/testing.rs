@@ -45,8 +45,9 @@ impl<'a, I: Input> Records<I> for InMemory<I::Record<'a>> {
     }
 }
 
-/// Runs a job with these records as the input of one map. All else is as in a real run: the job is serialised, and
-/// its pairs are combined, partitioned and sorted. A `&str` stands for a [`Line`](crate::Line).
+/// Runs a job with these records as the input of one map. All else is as in a real run: the job is
+/// serialised, and its pairs are combined, partitioned and sorted. A `&str` stands for a
+/// [`Line`](crate::Line).
 ///
 /// The [crate's example](crate) uses it.
 pub fn test<'a, J: Job>(
@@ -57,7 +58,8 @@ pub fn test<'a, J: Job>(
 where
     <J::Input as Input>::Record<'a>: Send,
 {
-    let (fs, folder) = (FileSystem::local()?, tempfile::tempdir()?);
+    let fs = FileSystem::local()?;
+    let folder = tempfile::tempdir()?;
     let request = Request::new(job, [""; 0], folder.path().join("output").to_string_lossy());
     let only_split = Split::new(
         RawSplit {
@@ -67,10 +69,8 @@ where
         0,
     );
     let plan = Plan::with_splits(request, &fs, settings, |_, _| Ok(vec![only_split]))?;
-    let (local, records) = (
-        LocalJob::new(&plan.spec),
-        Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>()),
-    );
+    let local = LocalJob::new(&plan.spec);
+    let records = Mutex::new(records.into_iter().map(Into::into).collect::<Vec<_>>());
     local::run(&local, &plan, &fs, &|task, store| {
         let records = InMemory(std::mem::take(&mut *records.lock()));
         run_map(load_job::<J>(&plan.spec.parameters)?, records, task, store)

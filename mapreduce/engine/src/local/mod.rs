@@ -1,69 +1,88 @@
-//! Running a job on threads of this process, over local files, with the engine that a cluster's tasks use.
+//! Running a job on threads of this process, over local files, with the engine that a cluster's
+//! tasks use.
+//!
+//! All maps run, then all reducers, then the commit. A task has one attempt, so there is no retry
+//! and no speculation.
 
 mod shuffle;
 mod state;
 
+use std::any::Any;
 use std::fs::File;
-use std::panic::AssertUnwindSafe;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 
 use sengi_base::settings::{ARCHIVE_LIMIT, Configure, LOCAL_SHUFFLE};
 use sengi_base::{Context, parallel};
-use sengi_dfs::{FileSystem, JobHandle, Settings};
-use sengi_dfs::{guarding, job_handle, join, unfinished_name};
+use sengi_dfs::{FileSystem, JobHandle, Settings, guarding, job_handle, join, unfinished_name};
+use sengi_proto::AttemptId;
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{TaskKind, Winner};
-use shuffle::{LocalStore, MapOutputs};
-pub use state::LocalJob;
+use sengi_spec::TEMPORARY;
 
+use self::shuffle::{LocalStore, MapOutputs};
 use crate::formats::local_threads;
 use crate::sort::MapStore;
 use crate::submit::Plan;
 use crate::task::TaskSetup;
 use crate::{Result, Task, commit, side_files};
-use sengi_spec::TEMPORARY;
 
+pub use self::state::LocalJob;
+
+/// Runs one map, and returns its sorted output if the job has reducers.
 type Map<'a> = dyn Fn(&Task, Arc<dyn MapStore>) -> Result<Option<Arc<File>>> + Sync + 'a;
 
 pub fn start(plan: Plan, fs: &FileSystem) -> Result<JobHandle> {
-    let (job, fs) = (LocalJob::new(&plan.spec), fs.clone());
+    let job = LocalJob::new(&plan.spec);
+    let fs = fs.clone();
     let handle = job_handle(job.clone(), job.id);
     std::thread::Builder::new().spawn(move || {
-        let stage = || (plan.loader)(&plan.spec.parameters);
         run(&job, &plan, &fs, &|task, store| {
-            stage()?.run_map(plan.raw_split(task.index() as usize), task, store)
+            let stage = (plan.loader)(&plan.spec.parameters)?;
+            stage.run_map(plan.raw_split(task.index() as usize), task, store)
         });
     })?;
     Ok(handle)
 }
 
-/// The output is built under a hidden name, so that even a killed program leaves nothing in the way of a rerun.
+/// Runs a job to its end, and leaves the outcome in `job`.
 pub fn run(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) {
+    job.end(build_output(job, plan, fs, map));
+}
+
+/// The output is built under a hidden name, so that even a killed program leaves nothing in the way
+/// of a rerun.
+fn build_output(job: &LocalJob, plan: &Plan, fs: &FileSystem, map: &Map) -> sengi_base::Result<()> {
     let output = &plan.spec.output;
     let unfinished = unfinished_name(output);
-    let outcome = tempfile::Builder::new()
+    let folder = tempfile::Builder::new()
         .prefix("sengi-local-")
         .tempdir()
-        .context("the temporary folder")
-        .and_then(|folder| {
-            let runner = Runner {
-                job,
-                plan,
-                fs,
-                folder: folder.path(),
-                output: &unfinished,
-            };
-            guarding(fs, &folder.path().to_string_lossy(), || {
-                guarding(fs, &unfinished, || {
-                    runner
-                        .run(map)
-                        .map_err(Into::into)
-                        .and_then(|()| fs.rename(&unfinished, output))
-                })
-            })
-        });
-    job.end(outcome);
+        .context("the temporary folder")?;
+    let runner = Runner {
+        job,
+        plan,
+        fs,
+        folder: folder.path(),
+        output: &unfinished,
+    };
+    guarding(fs, &folder.path().to_string_lossy(), || {
+        guarding(fs, &unfinished, || {
+            runner.run(map)?;
+            fs.rename(&unfinished, output)
+        })
+    })
+}
+
+fn describe_panic(panic: &(dyn Any + Send)) -> &str {
+    if let Some(message) = panic.downcast_ref::<String>() {
+        message
+    } else if let Some(message) = panic.downcast_ref::<&str>() {
+        message
+    } else {
+        "with no message"
+    }
 }
 
 struct Runner<'a> {
@@ -76,10 +95,8 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn run(&self, map: &Map) -> Result<()> {
-        let (spec, settings) = (
-            &self.job.spec,
-            Settings::from_checked(self.job.spec.settings.clone()),
-        );
+        let spec = &self.job.spec;
+        let settings = Settings::from_checked(self.job.spec.settings.clone());
         self.fs.create_dir_all(&join(self.output, TEMPORARY))?;
         self.copy_side_files(&settings)?;
         let outputs = Arc::new(MapOutputs::new(
@@ -88,28 +105,29 @@ impl Runner<'_> {
             settings.get(&LOCAL_SHUFFLE),
         ));
         let mut winners = self.run_tasks(TaskKind::Map, spec.maps, &settings, |task| {
-            map(task, Arc::new(LocalStore(outputs.clone())))?
-                .map_or(Ok(()), |file| outputs.keep(task.index(), file))
+            let store = Arc::new(LocalStore(outputs.clone()));
+            if let Some(file) = map(task, store)? {
+                outputs.keep(task.index(), file)?;
+            }
+            Ok(())
         })?;
-        winners.extend(
-            self.run_tasks(TaskKind::Reduce, spec.reduces, &settings, |task| {
-                (self.plan.loader)(&spec.parameters)?.run_reduce(task, &mut &*outputs, self.folder)
-            })?,
-        );
+        let reducers = self.run_tasks(TaskKind::Reduce, spec.reduces, &settings, |task| {
+            let stage = (self.plan.loader)(&spec.parameters)?;
+            stage.run_reduce(task, &mut &*outputs, self.folder)
+        })?;
+        winners.extend(reducers);
         winners.retain(|winner| winner.output_files > 0);
         self.job.check_not_ended()?;
-        Ok(commit::publish(
-            &self.task(TaskKind::Cleanup, 0, &settings),
-            self.output,
-            &winners,
-        )?)
+        let cleanup = self.task(TaskKind::Cleanup, 0, &settings);
+        Ok(commit::publish(&cleanup, self.output, &winners)?)
     }
 
     fn copy_side_files(&self, settings: &Settings) -> Result<()> {
         let files = self.folder.join("files");
         std::fs::create_dir(&files)?;
         for file in &self.plan.side_files {
-            let (source, target) = (self.fs.resolve(&file.source)?, files.join(&file.link));
+            let source = self.fs.resolve(&file.source)?;
+            let target = files.join(&file.link);
             match file.role {
                 Role::Archive => side_files::unpack(
                     source.as_ref(),
@@ -124,7 +142,7 @@ impl Runner<'_> {
     }
 
     fn task(&self, kind: TaskKind, index: u32, settings: &Settings) -> Task {
-        let attempt = sengi_proto::AttemptId::new(self.job.id, kind, index, 0);
+        let attempt = AttemptId::new(self.job.id, kind, index, 0);
         Task::new(TaskSetup {
             attempt,
             spec: self.job.spec.clone(),
@@ -147,17 +165,13 @@ impl Runner<'_> {
         let attempt = |index| {
             let task = self.task(kind, index, settings);
             self.job.begin_attempt(&task)?;
-            let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| {
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
                 side_files::make_work_folder(task.work_folder(), &self.folder.join("files"))?;
                 work(&task)
             }));
             let _ = std::fs::remove_dir_all(self.folder.join(task.attempt_id()));
             let outcome = outcome.unwrap_or_else(|panic| {
-                let message = panic
-                    .downcast_ref::<String>()
-                    .map(String::as_str)
-                    .or(panic.downcast_ref::<&str>().copied());
-                Err(format!("panicked: {}", message.unwrap_or("with no message")).into())
+                Err(format!("panicked: {}", describe_panic(&*panic)).into())
             });
             self.job.end_attempt(&task, outcome)?;
             Ok(Winner {

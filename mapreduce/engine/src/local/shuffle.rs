@@ -17,7 +17,11 @@ use crate::{Result, Task};
 const SEPARATE_FILES: u32 = 256;
 
 /// A file, and where in it a map's output starts.
-type Place = (Arc<File>, u64);
+#[derive(Clone)]
+struct Place {
+    file: Arc<File>,
+    start: u64,
+}
 
 pub struct MapOutputs {
     folder: PathBuf,
@@ -39,7 +43,7 @@ impl MapOutputs {
 
     pub fn keep(&self, map: u32, file: Arc<File>) -> Result<()> {
         let place = if map < SEPARATE_FILES {
-            (file, 0)
+            Place { file, start: 0 }
         } else {
             self.copy_to_shared(&file)?
         };
@@ -47,15 +51,25 @@ impl MapOutputs {
         Ok(())
     }
 
+    /// Returns whether that much was left.
+    fn reserve_memory(&self, size: u64) -> bool {
+        self.memory_left
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                left.checked_sub(size)
+            })
+            .is_ok()
+    }
+
     /// The lock is what gives each copy the end of the file to itself.
     fn copy_to_shared(&self, mut output: &File) -> Result<Place> {
         let mut shared = self.shared.lock();
-        let file = shared
-            .take()
-            .map_or_else(|| scratch_file(&self.folder).map(Arc::new), Ok)?;
-        let start = (&**shared.insert(file.clone())).stream_position()?;
+        let file = match &*shared {
+            Some(file) => file.clone(),
+            None => shared.insert(Arc::new(scratch_file(&self.folder)?)).clone(),
+        };
+        let start = (&*file).stream_position()?;
         io::copy(&mut output, &mut &*file)?;
-        Ok((file, start))
+        Ok(Place { file, start })
     }
 }
 
@@ -67,15 +81,12 @@ impl MapStore for LocalStore {
     }
 
     fn create(&self, size: Option<u64>) -> sengi_base::Result<File> {
-        match self
-            .0
-            .memory_left
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-                left.checked_sub(size?)
-            }) {
-            Ok(_) => Ok(linux::memory_file()?),
-            Err(_) => scratch_file(&self.0.folder),
+        if let Some(size) = size
+            && self.0.reserve_memory(size)
+        {
+            return Ok(linux::memory_file()?);
         }
+        scratch_file(&self.0.folder)
     }
 
     fn compresses(&self) -> bool {
@@ -86,11 +97,11 @@ impl MapStore for LocalStore {
 impl Shuffle for &MapOutputs {
     fn fetch(&mut self, task: &Task, _: &Path) -> Result<Vec<Vec<Run>>> {
         let places = self.places.lock().clone();
-        let located = places
-            .into_iter()
-            .flatten()
-            .map(|(file, start)| locate_partition(file, start, task.index()));
-        Ok(located.collect::<Result<_, _>>()?)
+        let mut runs = Vec::new();
+        for Place { file, start } in places.into_iter().flatten() {
+            runs.push(locate_partition(file, start, task.index())?);
+        }
+        Ok(runs)
     }
 
     fn maps(&self) -> u32 {

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use sengi_base::clock;
+use sengi_base::{clock, linux};
 use sengi_dfs::JobControl;
 use sengi_proto::jobs::{
     Attempt, AttemptList, AttemptState, Counter, JobSpec, JobState, JobStatus, ListAttemptsRequest,
@@ -16,41 +16,73 @@ use sengi_proto::{AttemptId, JobId};
 
 use crate::{Result, Task};
 
+struct Running {
+    task: Task,
+    start_ms: u64,
+}
+
+/// How a job will end, if not well.
+struct Failure {
+    state: JobState,
+    cause: String,
+}
+
 #[derive(Default)]
 struct State {
-    running: BTreeMap<AttemptId, (Task, u64)>,
+    running: BTreeMap<AttemptId, Running>,
     ended: Vec<Attempt>,
     counters: BTreeMap<(String, String), i64>,
-    /// How the job will end, if not well.
-    setback: Option<(JobState, String)>,
+    failure: Option<Failure>,
     finish_ms: Option<u64>,
 }
 
 impl State {
-    fn stop(&mut self, verdict: JobState, cause: String) {
-        self.setback.get_or_insert((verdict, cause));
-        self.running.values().for_each(|(task, _)| task.stop());
+    /// The first cause is the one that counts.
+    fn stop(&mut self, state: JobState, cause: String) {
+        self.failure.get_or_insert(Failure { state, cause });
+        for running in self.running.values() {
+            running.task.stop();
+        }
     }
 
     fn attempts(&self) -> impl Iterator<Item = Attempt> {
-        self.ended.iter().cloned().chain(
-            self.running
-                .values()
-                .map(|(task, start_ms)| describe(task, *start_ms)),
-        )
+        let running = self
+            .running
+            .values()
+            .map(|running| describe(&running.task, running.start_ms));
+        self.ended.iter().cloned().chain(running)
+    }
+
+    fn job_state(&self) -> JobState {
+        if self.finish_ms.is_none() {
+            return JobState::Running;
+        }
+        match &self.failure {
+            Some(failure) => failure.state,
+            None => JobState::Succeeded,
+        }
+    }
+
+    fn progress(&self, kind: TaskKind, tasks: u32) -> f32 {
+        let mut done = 0.0;
+        for attempt in self.attempts() {
+            if attempt.id.kind() == kind {
+                done += attempt.progress;
+            }
+        }
+        done / tasks.max(1) as f32
     }
 }
 
 fn describe(task: &Task, start_ms: u64) -> Attempt {
     let report = task.report();
-    let (split, progress, message) = (report.split, report.progress, report.message);
     Attempt {
         id: task.attempt(),
         node: "local".to_owned(),
-        split,
+        split: report.split,
         start_ms,
-        progress,
-        message,
+        progress: report.progress,
+        message: report.message,
         ..Attempt::default()
     }
 }
@@ -71,63 +103,58 @@ impl LocalJob {
             start_ms: *FIRST_START_MS,
             number: STARTED.fetch_add(1, Ordering::Relaxed) + 1,
         };
-        let (state, has_ended) = Default::default();
         Arc::new(Self {
             id,
             spec: Arc::new(spec.clone()),
             start_ms: clock::wall_ms(),
-            state,
-            has_ended,
+            state: Mutex::default(),
+            has_ended: Condvar::new(),
         })
     }
 
     pub fn check_not_ended(&self) -> Result<()> {
-        self.state
-            .lock()
-            .setback
-            .as_ref()
-            .map_or(Ok(()), |(_, cause)| Err(cause.as_str().into()))
+        match &self.state.lock().failure {
+            Some(failure) => Err(failure.cause.as_str().into()),
+            None => Ok(()),
+        }
     }
 
     pub fn begin_attempt(&self, task: &Task) -> Result<()> {
         self.check_not_ended()?;
-        self.state
-            .lock()
-            .running
-            .insert(task.attempt(), (task.clone(), clock::wall_ms()));
+        let running = Running {
+            task: task.clone(),
+            start_ms: clock::wall_ms(),
+        };
+        self.state.lock().running.insert(task.attempt(), running);
         Ok(())
     }
 
     pub fn end_attempt(&self, task: &Task, outcome: Result<()>) -> Result<()> {
         let state = &mut *self.state.lock();
-        let start_ms = state
+        let Running { start_ms, .. } = state
             .running
             .remove(&task.attempt())
-            .map_or(0, |(_, start_ms)| start_ms);
+            .expect("an attempt begins before it ends");
         let mut attempt = Attempt {
             finish_ms: Some(clock::wall_ms()),
             ..describe(task, start_ms)
         };
         match &outcome {
             Ok(()) => {
-                (attempt.progress, attempt.state) = (1.0, AttemptState::Succeeded.into());
+                attempt.progress = 1.0;
+                attempt.set_state(AttemptState::Succeeded);
                 for Counter { group, name, value } in task.counters() {
-                    state
-                        .counters
-                        .entry((group, name))
-                        .and_modify(|it| *it = it.wrapping_add(value))
-                        .or_insert(value);
+                    let total = state.counters.entry((group, name)).or_default();
+                    *total = total.wrapping_add(value);
                 }
             }
-            Err(_) if state.setback.is_some() => attempt.set_state(AttemptState::Killed),
+            Err(_) if state.failure.is_some() => attempt.set_state(AttemptState::Killed),
             Err(error) => {
-                let position = task
-                    .report()
-                    .position
-                    .map(|it| format!(" (reading {it})"))
-                    .unwrap_or_default();
-                (attempt.message, attempt.state) =
-                    (format!("{error}{position}"), AttemptState::Failed.into());
+                attempt.message = match task.report().position {
+                    Some(position) => format!("{error} (reading {position})"),
+                    None => error.to_string(),
+                };
+                attempt.set_state(AttemptState::Failed);
                 state.stop(
                     JobState::Failed,
                     format!("{} failed: {}", attempt.id.task_name(), attempt.message),
@@ -141,7 +168,7 @@ impl LocalJob {
     pub fn end(&self, outcome: sengi_base::Result<()>) {
         let mut state = self.state.lock();
         match outcome {
-            Ok(()) => state.setback = None,
+            Ok(()) => state.failure = None,
             Err(error) => state.stop(JobState::Failed, error.to_string()),
         }
         state.finish_ms = Some(clock::wall_ms());
@@ -151,56 +178,36 @@ impl LocalJob {
 
 impl JobControl for LocalJob {
     fn status(&self, job: JobId, wait: Duration) -> sengi_base::Result<JobStatus> {
-        let (user, mut state) = (sengi_base::linux::account_name(), self.state.lock());
+        let user = linux::account_name();
+        let mut state = self.state.lock();
         self.has_ended
             .wait_while_for(&mut state, |state| state.finish_ms.is_none(), wait);
-        let (
-            JobSpec {
-                name,
-                maps,
-                reduces,
-                output,
-                ..
-            },
-            setback,
-        ) = (&*self.spec, state.setback.clone());
-        let done = |kind: TaskKind| {
-            state
-                .attempts()
-                .filter(|it| it.id.kind() == kind)
-                .fold(0.0, |sum, it| sum + it.progress)
-        };
-        let verdict = setback
-            .as_ref()
-            .map_or(JobState::Succeeded, |(verdict, _)| *verdict);
+        let spec = &self.spec;
         let counters = state
             .counters
             .clone()
             .into_iter()
             .map(|((group, name), value)| Counter { group, name, value });
+        let failed = state
+            .ended
+            .iter()
+            .filter(|attempt| attempt.state() == AttemptState::Failed);
         Ok(JobStatus {
             job,
-            name: name.clone(),
+            name: spec.name.clone(),
             user,
-            state: state
-                .finish_ms
-                .map_or(JobState::Running, |_| verdict)
-                .into(),
+            state: state.job_state().into(),
             priority: Priority::Normal.into(),
             start_ms: self.start_ms,
             finish_ms: state.finish_ms,
-            maps: *maps,
-            reduces: *reduces,
-            map_progress: done(TaskKind::Map) / (*maps).max(1) as f32,
-            reduce_progress: done(TaskKind::Reduce) / (*reduces).max(1) as f32,
+            maps: spec.maps,
+            reduces: spec.reduces,
+            map_progress: state.progress(TaskKind::Map, spec.maps),
+            reduce_progress: state.progress(TaskKind::Reduce, spec.reduces),
             counters: counters.collect(),
-            failure: setback.map(|(_, cause)| cause),
-            failed_attempts: state
-                .ended
-                .iter()
-                .filter(|it| it.state() == AttemptState::Failed)
-                .count() as u32,
-            output: output.clone(),
+            failure: state.failure.as_ref().map(|failure| failure.cause.clone()),
+            failed_attempts: failed.count() as u32,
+            output: spec.output.clone(),
         })
     }
 

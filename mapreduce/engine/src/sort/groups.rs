@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use super::merge::Merge;
+use super::merge::{KeyMatch, Merge};
 use crate::{Error, Result, Task};
 
 enum Cursor<'a> {
@@ -16,10 +16,10 @@ enum Cursor<'a> {
     Ended,
 }
 
+/// The values of one key, as bytes. An error ends them, and waits here for [`Self::finish`].
 pub struct Group<'a> {
     key: &'a [u8],
-    /// Whether keys that only start with `key` belong to the group.
-    is_prefix: bool,
+    matching: KeyMatch,
     cursor: Cursor<'a>,
     task: &'a Task,
     error: Option<Error>,
@@ -30,7 +30,7 @@ impl<'a> Group<'a> {
     pub fn lone(value: &'a [u8], task: &'a Task) -> Self {
         Self {
             key: &[],
-            is_prefix: false,
+            matching: KeyMatch::Whole,
             cursor: Cursor::Lone(value),
             task,
             error: None,
@@ -47,12 +47,7 @@ impl<'a> Group<'a> {
                 if merge.records.is_multiple_of(64) {
                     self.task.keep_alive();
                 }
-                let short_key = merge.short_key().filter(|_| !self.is_prefix);
-                let belongs = merge.advance().and_then(|()| match short_key {
-                    Some(_) => Ok(merge.short_key() == short_key),
-                    None => Ok(!merge.is_done() && merge.has_key(self.key, self.is_prefix)?),
-                });
-                match belongs {
+                match Self::advance(merge, self.key, self.matching) {
                     Ok(true) => self.cursor = Cursor::After(merge),
                     Ok(false) => {}
                     Err(error) => self.error = Some(error.into()),
@@ -62,14 +57,32 @@ impl<'a> Group<'a> {
         let Cursor::After(merge) = &mut self.cursor else {
             return None;
         };
-        merge
-            .value()
-            .map_err(|error| self.error = Some(error.into()))
-            .ok()
+        match merge.value() {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.error = Some(error.into());
+                None
+            }
+        }
+    }
+
+    /// Moves the merge on, and returns whether its next record belongs to the group.
+    #[inline(always)]
+    fn advance(merge: &mut Merge, key: &[u8], matching: KeyMatch) -> sengi_base::Result<bool> {
+        let short_key = match matching {
+            KeyMatch::Whole => merge.short_key(),
+            KeyMatch::Prefix => None,
+        };
+        merge.advance()?;
+        if short_key.is_some() {
+            return Ok(merge.short_key() == short_key);
+        }
+        Ok(!merge.is_done() && merge.has_key(key, matching)?)
     }
 
     pub fn fail(&mut self, error: Error) {
-        (self.cursor, self.error) = (Cursor::Ended, Some(error));
+        self.cursor = Cursor::Ended;
+        self.error = Some(error);
     }
 
     /// Passes the values that were not read, and reports any that could not be.
@@ -80,7 +93,8 @@ impl<'a> Group<'a> {
     }
 }
 
-/// Calls `each` with every group's first key and its values. `group_length` is as in [`Key`](crate::Key).
+/// Calls `each` with every group's first key and its values. `group_length` is as in
+/// [`Key`](crate::Key).
 #[inline]
 pub fn for_each_group<V: ?Sized>(
     merge: &mut Merge,
@@ -88,24 +102,25 @@ pub fn for_each_group<V: ?Sized>(
     group_length: impl Fn(&[u8]) -> Option<usize>,
     mut each: impl FnMut(&[u8], &mut Values<V>) -> Result<()>,
 ) -> Result<()> {
-    let (mut key, is_reduce) = (Vec::new(), !task.is_map());
+    let mut key = Vec::new();
+    let is_reduce = !task.is_map();
     while !merge.is_done() {
         merge.copy_key(&mut key)?;
         if is_reduce {
             task.reach(merge.bytes);
         }
-        let prefix = group_length(&key).and_then(|length| key.get(..length));
-        let (shared, is_prefix) = (prefix.unwrap_or(&key), prefix.is_some());
-        let mut values = Values::new(
-            Group {
-                key: shared,
-                is_prefix,
-                cursor: Cursor::Before(merge),
-                task,
-                error: None,
-            },
+        let (shared, matching) = match group_length(&key).and_then(|length| key.get(..length)) {
+            Some(prefix) => (prefix, KeyMatch::Prefix),
+            None => (&key[..], KeyMatch::Whole),
+        };
+        let group = Group {
+            key: shared,
+            matching,
+            cursor: Cursor::Before(merge),
             task,
-        );
+            error: None,
+        };
+        let mut values = Values::new(group, task);
         let outcome = each(&key, &mut values);
         // Values that could not be read explain whatever else went wrong.
         if let Some(error) = values.group.error.take() {
@@ -117,7 +132,8 @@ pub fn for_each_group<V: ?Sized>(
     Ok(())
 }
 
-/// One key's values, in no promised order, read as they are needed. For serde types it is an [`Iterator`].
+/// One key's values, in no promised order, read as they are needed. For serde types it is an
+/// [`Iterator`].
 ///
 /// If a value cannot be read, the values end there and the task fails.
 pub struct Values<'a, V: ?Sized> {
@@ -146,13 +162,14 @@ impl<V: DeserializeOwned> Iterator for Values<'_, V> {
 
     #[inline]
     fn next(&mut self) -> Option<V> {
-        let decoded = rmp_serde::from_slice(self.group.next_value()?);
-        decoded
-            .map_err(|error| {
+        match rmp_serde::from_slice(self.group.next_value()?) {
+            Ok(value) => Some(value),
+            Err(error) => {
                 self.group
-                    .fail(format!("a value cannot be deserialised: {error}").into())
-            })
-            .ok()
+                    .fail(format!("a value cannot be deserialised: {error}").into());
+                None
+            }
+        }
     }
 }
 

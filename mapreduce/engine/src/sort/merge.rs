@@ -1,12 +1,20 @@
 //! Merging sorted sources with a tree of losers: one comparison for each level, mostly of integers.
+//!
+//! The sources are the leaves of a tournament. Each inner node holds the source that lost there,
+//! and the winner of it all has the lowest key. When the winner moves to its next record, it plays
+//! again only on the way from its leaf to the root. Keys are compared by their
+//! [prefixes](super::prefix), and in full only if those tie.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
+use std::fs::File;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use sengi_base::settings::SORT_FACTOR;
 use sengi_base::{Context, Result};
+use sengi_spec::counters;
 
 use super::batch::{Batch, WARM_AHEAD};
 use super::prefix::{is_whole, prefix};
@@ -19,6 +27,14 @@ const WIDEST_MERGE: usize = 200;
 const EXHAUSTED: u128 = u128::MAX;
 /// A buffer that has grown past this for one record is not kept for the next.
 const KEPT_CAPACITY: usize = 1 << 20;
+
+/// Which keys count as the one that is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeyMatch {
+    Whole,
+    /// All that start with it.
+    Prefix,
+}
 
 enum Source {
     /// Its current record is the one before `positions`.
@@ -48,7 +64,7 @@ impl Source {
         match self {
             Self::Run(reader) => reader.key_head(),
             Self::Batch { batch, positions } => {
-                let key = batch.get(positions.start - 1).0;
+                let (key, _) = batch.get(positions.start - 1);
                 (key, key.len())
             }
         }
@@ -58,20 +74,24 @@ impl Source {
         match self {
             Self::Run(reader) => reader.read_key(offset, part),
             Self::Batch { .. } => {
-                part.copy_from_slice(&self.key_head().0[offset..][..part.len()]);
+                let (key, _) = self.key_head();
+                part.copy_from_slice(&key[offset..][..part.len()]);
                 Ok(())
             }
         }
     }
 
-    /// Compares its key, piece by piece and as far as both go, with one of `length` bytes that `read_other` supplies.
+    /// Compares its key, piece by piece and as far as both go, with one of `length` bytes that
+    /// `read_other` supplies.
     #[cold]
     fn compare_from_disk(
         &self,
         length: usize,
         read_other: impl Fn(usize, &mut [u8]) -> Result<()>,
     ) -> Result<Ordering> {
-        let (own_length, mut own, mut other) = (self.key_head().1, [0; 16 << 10], [0; 16 << 10]);
+        let (_, own_length) = self.key_head();
+        let mut own = [0; 16 << 10];
+        let mut other = [0; 16 << 10];
         let common = own_length.min(length);
         for offset in (0..common).step_by(own.len()) {
             let size = own.len().min(common - offset);
@@ -85,8 +105,10 @@ impl Source {
     }
 }
 
+/// Sorted records from several sources. It stands on the lowest that has not been passed.
 pub struct Merge {
     sources: Vec<Source>,
+    /// The prefix of each source's current key.
     prefixes: Vec<u128>,
     /// The source with the lowest key, then the loser at each inner node.
     tree: Vec<usize>,
@@ -111,26 +133,32 @@ impl Merge {
 
     fn new(sources: Vec<Source>) -> Result<Self> {
         let count = sources.len();
-        let (prefixes, tree) = (vec![EXHAUSTED; count.max(1)], vec![0; count.max(1)]);
         let mut merge = Self {
             sources,
-            prefixes,
-            tree,
+            prefixes: vec![EXHAUSTED; count.max(1)],
+            tree: vec![0; count.max(1)],
             large_value: Vec::new(),
             records: 0,
             bytes: 0,
         };
-        (0..count).try_for_each(|source| merge.step(source))?;
+        for source in 0..count {
+            merge.step(source)?;
+        }
+        // The first tournament. Node n has the children 2n and 2n + 1, and the leaves start at
+        // `count`.
         let mut winners: Vec<usize> = std::iter::repeat_n(0, count).chain(0..count).collect();
         for node in (1..count).rev() {
-            let (left, right) = (winners[2 * node], winners[2 * node + 1]);
+            let left = winners[2 * node];
+            let right = winners[2 * node + 1];
             let is_left_first =
                 merge.precedes((left, merge.prefixes[left]), (right, merge.prefixes[right]))?;
-            (winners[node], merge.tree[node]) = if is_left_first {
+            let (winner, loser) = if is_left_first {
                 (left, right)
             } else {
                 (right, left)
             };
+            winners[node] = winner;
+            merge.tree[node] = loser;
         }
         merge.tree[0] = winners.get(1).copied().unwrap_or(0);
         Ok(merge)
@@ -140,16 +168,19 @@ impl Merge {
     fn step(&mut self, index: usize) -> Result<()> {
         let source = &mut self.sources[index];
         self.prefixes[index] = if source.advance()? {
-            prefix(source.key_head().0)
+            let (head, _) = source.key_head();
+            prefix(head)
         } else {
             EXHAUSTED
         };
         Ok(())
     }
 
-    /// Compares two sources, each with its key's prefix. Of equal keys, the earlier source's comes first.
+    /// Compares two sources, each with its key's prefix. Of equal keys, the earlier source's comes
+    /// first.
     #[inline]
     fn precedes(&self, (a, own): (usize, u128), (b, other): (usize, u128)) -> Result<bool> {
+        // The outcome is as good as random, so `&` and `|` keep branches out of it.
         if (own == other) & !is_whole(own) & (own != EXHAUSTED) {
             return self.precedes_by_rest(a, b);
         }
@@ -157,8 +188,8 @@ impl Merge {
     }
 
     fn precedes_by_rest(&self, a: usize, b: usize) -> Result<bool> {
-        let ((head, length), (other_head, other_length)) =
-            (self.sources[a].key_head(), self.sources[b].key_head());
+        let (head, length) = self.sources[a].key_head();
+        let (other_head, other_length) = self.sources[b].key_head();
         let order = if head.len() == length && other_head.len() == other_length {
             head.cmp(other_head)
         } else {
@@ -180,14 +211,16 @@ impl Merge {
         let mut winner = self.tree[0];
         self.records += 1;
         self.step(winner)?;
-        let (mut node, mut lowest) = ((winner + self.sources.len()) / 2, self.prefixes[winner]);
+        let mut node = (winner + self.sources.len()) / 2;
+        let mut lowest = self.prefixes[winner];
         while node > 0 {
             let rival = self.tree[node];
-            let rivals = self.prefixes[rival];
-            let has_lost = self.precedes((rival, rivals), (winner, lowest))?;
+            let rival_prefix = self.prefixes[rival];
+            let has_lost = self.precedes((rival, rival_prefix), (winner, lowest))?;
             (winner, self.tree[node]) =
                 select_unpredictable(has_lost, (rival, winner), (winner, rival));
-            (node, lowest) = (node / 2, select_unpredictable(has_lost, rivals, lowest));
+            lowest = select_unpredictable(has_lost, rival_prefix, lowest);
+            node /= 2;
         }
         self.tree[0] = winner;
         Ok(())
@@ -214,14 +247,16 @@ impl Merge {
     /// Stands for the current key, if that is short.
     #[inline]
     pub fn short_key(&self) -> Option<u128> {
-        Some(self.prefixes[self.tree[0]]).filter(|&prefix| is_whole(prefix))
+        let prefix = self.prefixes[self.tree[0]];
+        if is_whole(prefix) { Some(prefix) } else { None }
     }
 
     #[inline]
-    pub fn has_key(&self, key: &[u8], is_prefix: bool) -> Result<bool> {
+    pub fn has_key(&self, key: &[u8], matching: KeyMatch) -> Result<bool> {
         let source = &self.sources[self.tree[0]];
         let (head, length) = source.key_head();
-        let is_long_enough = length == key.len() || (is_prefix && length > key.len());
+        let is_long_enough =
+            length == key.len() || (matching == KeyMatch::Prefix && length > key.len());
         if head.len() >= key.len() || !is_long_enough {
             return Ok(is_long_enough && head[..key.len()] == *key);
         }
@@ -237,9 +272,14 @@ impl Merge {
         let source = &self.sources[self.tree[0]];
         let value = match source {
             Source::Run(reader) => reader.value(&mut self.large_value)?,
-            Source::Batch { batch, positions } => batch.get(positions.start - 1).1,
+            Source::Batch { batch, positions } => {
+                let (_, value) = batch.get(positions.start - 1);
+                value
+            }
         };
-        self.bytes += (source.key_head().1 + value.len() + 2) as u64;
+        let (_, key_length) = source.key_head();
+        // The two lengths mostly take a byte each.
+        self.bytes += (key_length + value.len() + 2) as u64;
         Ok(value)
     }
 
@@ -259,10 +299,10 @@ impl Merge {
 }
 
 pub fn merge_width(task: &Task) -> usize {
-    (task.setting(&sengi_base::settings::SORT_FACTOR) as usize).min(WIDEST_MERGE)
+    (task.setting(&SORT_FACTOR) as usize).min(WIDEST_MERGE)
 }
 
-pub fn scratch_file(folder: &Path) -> Result<std::fs::File> {
+pub fn scratch_file(folder: &Path) -> Result<File> {
     tempfile::tempfile_in(folder).context(folder.display())
 }
 
@@ -271,17 +311,18 @@ pub fn narrow(mut runs: Vec<Run>, scratch: &Path, task: &Task) -> Result<Vec<Run
     let width = merge_width(task);
     while runs.len() > width {
         // One file for each pass, so that the space of the pass before is freed.
-        let (mut writer, mut merged) = (RunWriter::new(scratch_file(scratch)?, 0), Vec::new());
-        runs.sort_by_key(|run| std::cmp::Reverse(run.length));
+        let mut writer = RunWriter::new(scratch_file(scratch)?, 0);
+        let mut merged = Vec::new();
+        runs.sort_by_key(|run| Reverse(run.length));
         while runs.len() > 1 && runs.len() + merged.len() > width {
-            let count = (runs.len() + merged.len() - width + 1)
-                .min(width)
-                .min(runs.len());
-            Merge::of_runs(runs.split_off(runs.len() - count))?.drain_into(&mut writer, task)?;
+            let excess = runs.len() + merged.len() - width;
+            let count = (excess + 1).min(width).min(runs.len());
+            let smallest = runs.split_off(runs.len() - count);
+            Merge::of_runs(smallest)?.drain_into(&mut writer, task)?;
             merged.push(writer.end_run());
         }
         writer.flush()?;
-        task.count(sengi_spec::counters::SPILLED_RECORDS, writer.records);
+        task.count(counters::SPILLED_RECORDS, writer.records);
         runs.append(&mut merged);
     }
     Ok(runs)

@@ -1,13 +1,17 @@
-//! The start of a key as one number, so that most comparisons and look-ups never touch the key itself.
+//! The start of a key as one number, so that most comparisons and look-ups never touch the key
+//! itself.
 
 use std::hint::select_unpredictable;
 
 /// The longest key that a prefix holds whole.
 pub const WHOLE_LIMIT: usize = 15;
 
-/// The key's first 15 bytes, padded with zeros, then one more than its length, up to 17. The lowest byte is first.
+/// The key's first 15 bytes, padded with zeros, then one more than its length, up to 17. The lowest
+/// byte is first.
 ///
-/// Lengths of words are as good as random, so no branch depends on them: each size class reads either the key or zeros.
+/// Lengths of words are as good as random, so no branch depends on them. There are three size
+/// classes: 8 to 15 bytes, 4 to 7, and 1 to 3. The key's own class reads the key, in loads that may
+/// overlap, and the other two read zeros.
 #[inline]
 pub fn pack(key: &[u8]) -> [u64; 2] {
     let head = &key[..key.len().min(WHOLE_LIMIT)];
@@ -18,7 +22,9 @@ pub fn pack(key: &[u8]) -> [u64; 2] {
             &[0; 8][..least],
         )
     };
-    let (long, medium, short) = (class(8), class(4), class(1));
+    let long = class(8);
+    let medium = class(4);
+    let short = class(1);
     let eight = |at: usize| {
         long[at..]
             .first_chunk()
@@ -39,10 +45,8 @@ pub fn pack(key: &[u8]) -> [u64; 2] {
         | one(short.len() / 2)
         | one(short.len() - 1);
     let high = eight(long.len() - 8) >> 8 >> (8 * (WHOLE_LIMIT - long.len()));
-    [
-        low,
-        high | (key.len().min(WHOLE_LIMIT + 1) as u64 + 1) << 56,
-    ]
+    let length_byte = key.len().min(WHOLE_LIMIT + 1) as u64 + 1;
+    [low, high | length_byte << 56]
 }
 
 /// The same as a number in the keys' order.

@@ -13,8 +13,8 @@ use sengi_base::{Context, Result, error};
 use crate::Task;
 use crate::formats::{BlockCodec, BlockWriter};
 
-/// A reader holds this much of its run. A longer record stays on disk until it is used, so that a merge of many
-/// runs holds only one such record.
+/// A reader holds this much of its run. A longer record stays on disk until it is used, so that a
+/// merge of many runs holds only one such record.
 const READ_BUFFER: usize = 128 << 10;
 const WRITE_BUFFER: usize = 256 << 10;
 const LONGEST_LENGTHS: usize = 20;
@@ -36,7 +36,8 @@ pub fn push_record(bytes: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     bytes.extend_from_slice(value);
 }
 
-/// Where the key and the value of the record at `start` lie. They may reach past the end of `bytes`.
+/// Where the key and the value of the record at `start` lie. They may reach past the end of
+/// `bytes`.
 #[inline]
 pub fn parse_record(bytes: &[u8], start: usize) -> Option<(Range<usize>, Range<usize>)> {
     let mut at = start;
@@ -44,18 +45,18 @@ pub fn parse_record(bytes: &[u8], start: usize) -> Option<(Range<usize>, Range<u
         let mut value = 0;
         for shift in (0..49).step_by(7) {
             let byte = *bytes.get(at)?;
-            (value, at) = (value | usize::from(byte & 0x7f) << shift, at + 1);
+            value |= usize::from(byte & 0x7f) << shift;
+            at += 1;
             if byte < 0x80 {
                 return Some(value);
             }
         }
         None
     };
-    let (key_length, value_length) = (varint()?, varint()?);
-    Some((
-        at..at + key_length,
-        at + key_length..at + key_length + value_length,
-    ))
+    let key_length = varint()?;
+    let value_length = varint()?;
+    let value_start = at + key_length;
+    Some((at..value_start, value_start..value_start + value_length))
 }
 
 #[derive(Clone)]
@@ -77,9 +78,11 @@ impl Run {
         Ok(())
     }
 
-    /// Moves the run to the end of `file`, as its plain length and then LZ4 blocks. It keeps its checksum.
+    /// Moves the run to the end of `file`, as its plain length and then LZ4 blocks. It keeps its
+    /// checksum.
     pub fn compress_into(&mut self, file: &Arc<File>, task: &Task) -> Result<()> {
-        let (mut end, mut piece) = (&**file, Vec::new());
+        let mut end = &**file;
+        let mut piece = Vec::new();
         let start = end.stream_position()?;
         if self.length > 0 {
             end.write_all(&self.length.to_le_bytes())?;
@@ -91,11 +94,9 @@ impl Run {
             packer.write_all(&piece)?;
             task.keep_alive();
         }
-        (self.length, self.start, self.file) = (
-            packer.finish()?.stream_position()? - start,
-            start,
-            file.clone(),
-        );
+        self.length = packer.finish()?.stream_position()? - start;
+        self.start = start;
+        self.file = file.clone();
         Ok(())
     }
 }
@@ -115,13 +116,12 @@ pub struct RunWriter {
 
 impl RunWriter {
     pub fn new(file: File, position: u64) -> Self {
-        let (file, checksum) = (Arc::new(file), crc32fast::Hasher::new());
         Self {
-            file,
+            file: Arc::new(file),
             buffer: Vec::new(),
             position,
             run_start: position,
-            checksum,
+            checksum: crc32fast::Hasher::new(),
             hashed: 0,
             records: 0,
         }
@@ -160,16 +160,17 @@ impl RunWriter {
     fn write_large(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         push_varint(&mut self.buffer, key.len());
         push_varint(&mut self.buffer, value.len());
-        self.write_through(key)
-            .and_then(|()| self.write_through(value))
+        self.write_through(key)?;
+        self.write_through(value)
     }
 
     #[cold]
     fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
-        bytes.chunks(WRITE_BUFFER).try_for_each(|part| {
+        for part in bytes.chunks(WRITE_BUFFER) {
             self.buffer.extend_from_slice(part);
-            self.flush()
-        })
+            self.flush()?;
+        }
+        Ok(())
     }
 
     /// Runs can be read only after this.
@@ -178,7 +179,8 @@ impl RunWriter {
         self.file
             .write_all_at(&self.buffer, self.position)
             .context("the task's local disk")?;
-        (self.position, self.hashed) = (self.position + self.buffer.len() as u64, 0);
+        self.position += self.buffer.len() as u64;
+        self.hashed = 0;
         self.buffer.clear();
         Ok(())
     }
@@ -237,7 +239,8 @@ impl RunReader {
         self.large = None;
         match parse_record(&self.buffer, self.value.end) {
             Some((key, value)) if value.end <= self.buffer.len() => {
-                (self.key, self.value) = (key, value)
+                self.key = key;
+                self.value = value;
             }
             _ => return self.advance_past_buffer(),
         }
@@ -247,13 +250,15 @@ impl RunReader {
     #[cold]
     fn advance_past_buffer(&mut self) -> Result<bool> {
         self.refill(self.value.end)?;
-        (self.key, self.value) = (0..0, 0..0);
+        self.key = 0..0;
+        self.value = 0..0;
         if self.buffer.is_empty() {
             return Ok(false);
         }
         let (key, value) = parse_record(&self.buffer, 0).ok_or_else(damaged)?;
         if value.end <= self.buffer.len() {
-            (self.key, self.value) = (key, value);
+            self.key = key;
+            self.value = value;
             return Ok(true);
         }
         let start = self.run.start + self.loaded - self.buffer.len() as u64;
@@ -281,6 +286,8 @@ impl RunReader {
         Ok(true)
     }
 
+    /// Drops the first `consumed` bytes of the buffer and reads on. The checksum is compared when
+    /// the run's last byte has been read.
     fn refill(&mut self, consumed: usize) -> Result<()> {
         let kept = self.buffer.len() - consumed;
         self.buffer.copy_within(consumed.., 0);

@@ -1,25 +1,26 @@
-//! A map's sorted output on disk: spills, and their merge into the one file that reducers fetch from.
+//! A map's spills, and their merge into its [output file](super::map_output).
 //!
-//! That file starts with an index, which gives the start, length and checksum of each partition's runs. There is one
-//! run, unless two spills were left for the reducer, whose merge takes them at no further cost.
+//! A spill is one sorted run for each partition that has records. Spills are kept in levels. When a
+//! level has as many as one merge can take, they become one spill of the next level. So a map holds
+//! one file for each level, and a record is written again once for each level that it climbs.
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 
-use sengi_base::{Context, Result, error};
-
-use super::batch::Batch;
-use super::merge::{Merge, merge_width, narrow, scratch_file};
-use super::run::{Run, RunWriter};
-use crate::Task;
+use sengi_base::{Context, Result};
 use sengi_spec::counters;
 
-const INDEX_ENTRY_SIZE: usize = 20;
-const RUNS_PER_PARTITION: usize = 2;
-const PARTITION_SIZE: usize = RUNS_PER_PARTITION * INDEX_ENTRY_SIZE;
+use super::batch::Batch;
+use super::groups::{Values, for_each_group};
+use super::map_output::{
+    MapStore, PartitionRun, RUNS_PER_PARTITION, by_partition, encode_index, index_size,
+};
+use super::merge::{Merge, merge_width, narrow, scratch_file};
+use super::run::RunWriter;
+use crate::Task;
+
 /// Spills are merged early when their runs, which are listed in memory, are this many.
 const LISTED_RUNS_LIMIT: usize = 100_000;
 
@@ -29,7 +30,7 @@ type Combining = dyn FnMut(&mut Merge, &mut RunWriter) -> crate::Result<()> + Se
 pub struct RunCombiner {
     combine: Box<Combining>,
     /// Whether it runs again when spills are merged.
-    pub merges: bool,
+    runs_on_merges: bool,
 }
 
 impl RunCombiner {
@@ -38,59 +39,49 @@ impl RunCombiner {
     ) -> Self {
         Self {
             combine: Box::new(combine),
-            merges: true,
+            runs_on_merges: true,
+        }
+    }
+
+    /// Calls `combine` with each key, its values, and the run to write to.
+    pub fn by_key<V: ?Sized + 'static>(
+        task: Task,
+        mut combine: impl FnMut(&[u8], &mut Values<V>, &mut RunWriter) -> crate::Result<()>
+        + Send
+        + 'static,
+    ) -> Self {
+        Self::new(move |merge: &mut Merge, run: &mut RunWriter| {
+            for_each_group(
+                merge,
+                &task,
+                |_| None,
+                |key, values| combine(key, values, run),
+            )
+        })
+    }
+
+    /// It is given one spill at a time, and never their merge.
+    pub fn only_on_spills(self) -> Self {
+        Self {
+            runs_on_merges: false,
+            ..self
         }
     }
 }
 
-/// Where a map's sorted output is kept: in a TaskTracker's folder, or by a local run.
-pub trait MapStore: Send + Sync {
-    fn scratch(&self) -> &Path;
-
-    /// A file that may become the map's output, in the place of any before it. Its rough size is given if it will.
-    fn create(&self, size: Option<u64>) -> Result<File>;
-
-    /// Whether reducers expect the output to be compressed.
-    fn compresses(&self) -> bool;
+/// Why a run is being written.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Spill,
+    Merge,
 }
 
-/// Finds the runs that are not empty in one reducer's part of the map's output that starts at `base`.
-pub fn locate_partition(file: Arc<File>, base: u64, partition: u32) -> Result<Vec<Run>> {
-    let mut entries = [0; PARTITION_SIZE];
-    file.read_exact_at(
-        &mut entries,
-        base + u64::from(partition) * PARTITION_SIZE as u64,
-    )?;
-    let file_length = file.metadata()?.len();
-    let parse = |entry: &[u8]| {
-        let (start, rest) = entry.split_first_chunk()?;
-        let (length, checksum) = rest.split_first_chunk()?;
-        let (start, length) = (
-            u64::from_le_bytes(*start).checked_add(base)?,
-            u64::from_le_bytes(*length),
-        );
-        let checksum = u32::from_le_bytes(*checksum.first_chunk()?);
-        // Even an empty run starts after the index, so an entry of zeros is not taken for one.
-        let is_sound = start > base
-            && start.checked_add(length)? <= file_length
-            && (length > 0 || checksum == 0);
-        is_sound.then(|| Run {
-            file: file.clone(),
-            start,
-            length,
-            checksum,
-        })
-    };
-    let runs: Option<Vec<Run>> = entries.chunks(INDEX_ENTRY_SIZE).map(parse).collect();
-    let runs = runs.ok_or_else(|| error!(Damaged, "the index of the map's output is damaged"))?;
-    Ok(runs.into_iter().filter(|run| run.length > 0).collect())
-}
-
-/// Spills of about one size, in one file. When there are enough, they merge into one spill of the next level.
+/// Spills of about one size, in one file. When there are enough, they merge into one spill of the
+/// next level.
 struct Level {
     writer: RunWriter,
     spills: usize,
-    runs: Vec<(u32, Run)>,
+    runs: Vec<PartitionRun>,
 }
 
 impl Level {
@@ -100,6 +91,11 @@ impl Level {
             spills: 0,
             runs: Vec::new(),
         }
+    }
+
+    fn end_run(&mut self, partition: u32) {
+        let run = self.writer.end_run();
+        self.runs.push(PartitionRun { partition, run });
     }
 }
 
@@ -121,15 +117,15 @@ impl Spills {
         }
     }
 
-    fn index_size(&self) -> usize {
-        self.task.reduces() as usize * PARTITION_SIZE
+    fn new_output(&self, size: Option<u64>) -> Result<Level> {
+        let file = self.store.create(size)?;
+        let start = index_size(self.task.reduces()) as u64;
+        Ok(Level::new(RunWriter::new(file, start)))
     }
 
-    fn new_output(&self, size: Option<u64>) -> Result<Level> {
-        Ok(Level::new(RunWriter::new(
-            self.store.create(size)?,
-            self.index_size() as u64,
-        )))
+    fn new_scratch_level(&self) -> Result<Level> {
+        let file = scratch_file(self.store.scratch())?;
+        Ok(Level::new(RunWriter::new(file, 0)))
     }
 
     fn take_first_level(&mut self, size: Option<u64>) -> Result<Level> {
@@ -140,24 +136,31 @@ impl Spills {
         }
     }
 
-    pub fn spill(&mut self, mut batch: Batch, is_last: bool) -> Result<()> {
+    pub fn spill(&mut self, batch: Batch) -> Result<()> {
+        self.sort_and_spill(batch, None)
+    }
+
+    /// If it is also the first, its size is that of the whole output, which the store may want to
+    /// know.
+    pub fn spill_last(&mut self, batch: Batch) -> Result<()> {
+        let size = batch.size() as u64;
+        self.sort_and_spill(batch, Some(size))
+    }
+
+    fn sort_and_spill(&mut self, mut batch: Batch, output_size: Option<u64>) -> Result<()> {
         self.task.check_not_stopped()?;
         batch.sort();
-        let mut level = self.take_first_level(is_last.then_some(batch.size() as u64))?;
+        let mut level = self.take_first_level(output_size)?;
         let batch = Arc::new(batch);
         for (partition, positions) in batch.partitions() {
             if self.combiner.is_some() {
-                self.write_run(
-                    partition,
-                    Merge::of_batch(batch.clone(), positions)?,
-                    &mut level,
-                    false,
-                )?;
+                let records = Merge::of_batch(batch.clone(), positions)?;
+                self.write_run(partition, records, &mut level, Pass::Spill)?;
             } else {
                 self.task
                     .count(counters::SPILLED_RECORDS, positions.len() as u64);
                 batch.write(positions, &mut level.writer)?;
-                level.runs.push((partition, level.writer.end_run()));
+                level.end_run(partition);
                 self.task.keep_alive();
             }
         }
@@ -172,10 +175,11 @@ impl Spills {
         self.levels.insert(0, level);
         let level = &mut self.levels[0];
         level.writer.write(key, value)?;
-        level.runs.push((partition, level.writer.end_run()));
+        level.end_run(partition);
         level.spills += 1;
         self.task.count(counters::SPILLED_RECORDS, 1);
-        // No merge starts here, since the record is still in memory and a merge might load another like it.
+        // No merge starts here, since the record is still in memory and a merge might load another
+        // like it.
         level.writer.flush()
     }
 
@@ -184,52 +188,49 @@ impl Spills {
         partition: u32,
         mut merge: Merge,
         level: &mut Level,
-        is_merging: bool,
+        pass: Pass,
     ) -> Result<()> {
         let written_before = level.writer.records;
-        let mut combiner = self
-            .combiner
-            .as_mut()
-            .filter(|combiner| combiner.merges || !is_merging);
-        match &mut combiner {
-            Some(combiner) => (combiner.combine)(&mut merge, &mut level.writer)?,
-            None => merge.drain_into(&mut level.writer, &self.task)?,
-        }
+        let is_combined = match &mut self.combiner {
+            Some(combiner) if pass == Pass::Spill || combiner.runs_on_merges => {
+                (combiner.combine)(&mut merge, &mut level.writer)?;
+                true
+            }
+            _ => {
+                merge.drain_into(&mut level.writer, &self.task)?;
+                false
+            }
+        };
         let written = level.writer.records - written_before;
-        if combiner.is_some() {
+        if is_combined {
             self.task
                 .count(counters::COMBINE_INPUT_RECORDS, merge.records);
             self.task.count(counters::COMBINE_OUTPUT_RECORDS, written);
         }
         self.task.count(counters::SPILLED_RECORDS, written);
-        level.runs.push((partition, level.writer.end_run()));
+        level.end_run(partition);
         Ok(())
     }
 
+    /// Counts a spill of this level, and merges the level into the next if that has filled it.
     fn end_spill(&mut self, depth: usize) -> Result<()> {
         let level = &mut self.levels[depth];
         level.writer.flush()?;
         level.spills += 1;
-        if level.spills < merge_width(&self.task)
-            && (level.runs.len() < LISTED_RUNS_LIMIT || level.spills < 2)
-        {
+        let is_full = level.spills >= merge_width(&self.task)
+            || (level.runs.len() >= LISTED_RUNS_LIMIT && level.spills >= 2);
+        if !is_full {
             return Ok(());
         }
-        let empty = || {
-            Ok::<_, sengi_base::Error>(Level::new(RunWriter::new(
-                scratch_file(self.store.scratch())?,
-                0,
-            )))
-        };
         let replacement = if depth == 0 {
             self.new_output(None)?
         } else {
-            empty()?
+            self.new_scratch_level()?
         };
         let mut next = if depth + 1 < self.levels.len() {
             self.levels.remove(depth + 1)
         } else {
-            empty()?
+            self.new_scratch_level()?
         };
         let full = std::mem::replace(&mut self.levels[depth], replacement);
         self.merge_into(full.runs, &mut next)?;
@@ -237,78 +238,71 @@ impl Spills {
         self.end_spill(depth + 1)
     }
 
-    fn merge_into(&mut self, mut runs: Vec<(u32, Run)>, level: &mut Level) -> Result<()> {
-        runs.sort_by_key(|(partition, _)| *partition);
-        for same in runs.chunk_by(|a, b| a.0 == b.0) {
-            let narrowed = narrow(
-                same.iter().map(|(_, run)| run.clone()).collect(),
-                self.store.scratch(),
-                &self.task,
+    fn merge_into(&mut self, mut runs: Vec<PartitionRun>, level: &mut Level) -> Result<()> {
+        for same in by_partition(&mut runs) {
+            let runs = same.iter().map(|listed| listed.run.clone()).collect();
+            let narrowed = narrow(runs, self.store.scratch(), &self.task)?;
+            self.write_run(
+                same[0].partition,
+                Merge::of_runs(narrowed)?,
+                level,
+                Pass::Merge,
             )?;
-            self.write_run(same[0].0, Merge::of_runs(narrowed)?, level, true)?;
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Arc<File>> {
+    /// Whether the spills have to be merged, or can be the output as they lie.
+    fn needs_final_merge(&self) -> bool {
         let combines = self
             .combiner
             .as_ref()
-            .is_some_and(|combiner| combiner.merges);
-        let unmerged_limit = if combines { 1 } else { RUNS_PER_PARTITION };
-        let mut output = if self.levels.len() <= 1
-            && self
-                .levels
-                .iter()
-                .all(|level| level.spills <= unmerged_limit)
-        {
-            self.take_first_level(Some(0))?
+            .is_some_and(|combiner| combiner.runs_on_merges);
+        // A combiner makes a merge worth while even for two spills.
+        let most_spills = if combines { 1 } else { RUNS_PER_PARTITION };
+        match &self.levels[..] {
+            [] => false,
+            [only] => only.spills > most_spills,
+            _ => true,
+        }
+    }
+
+    fn merge_all(&mut self) -> Result<Level> {
+        // The highest level has the oldest records.
+        let levels = std::mem::take(&mut self.levels).into_iter().rev();
+        let runs: Vec<_> = levels.flat_map(|level| level.runs).collect();
+        let mut output = self.new_output(Some(total_length(&runs)))?;
+        self.merge_into(runs, &mut output)?;
+        Ok(output)
+    }
+
+    /// Returns the map's output file, with its index.
+    pub fn finish(mut self) -> Result<Arc<File>> {
+        let mut output = if self.needs_final_merge() {
+            self.merge_all()?
         } else {
-            let runs: Vec<_> = std::mem::take(&mut self.levels)
-                .into_iter()
-                .rev()
-                .flat_map(|level| level.runs)
-                .collect();
-            let mut output = self.new_output(Some(runs.iter().map(|(_, run)| run.length).sum()))?;
-            self.merge_into(runs, &mut output)?;
-            output
+            self.take_first_level(Some(0))?
         };
         output.writer.flush()?;
         let mut file = output.writer.file().clone();
         if self.store.compresses() {
             file = Arc::new(self.store.create(None)?);
-            (&*file).seek(SeekFrom::Start(self.index_size() as u64))?;
-            output
-                .runs
-                .iter_mut()
-                .try_for_each(|(_, run)| run.compress_into(&file, &self.task))?;
+            (&*file).seek(SeekFrom::Start(index_size(self.task.reduces()) as u64))?;
+            for listed in &mut output.runs {
+                listed.run.compress_into(&file, &self.task)?;
+            }
         }
-        let entry = |start: u64, length: u64, checksum: u32| {
-            [
-                &start.to_le_bytes()[..],
-                &length.to_le_bytes(),
-                &checksum.to_le_bytes(),
-            ]
-            .concat()
-        };
-        let mut index =
-            entry(self.index_size() as u64, 0, 0).repeat(self.index_size() / INDEX_ENTRY_SIZE);
-        output.runs.sort_by_key(|(partition, _)| *partition);
-        for (place, (partition, run)) in output
-            .runs
-            .chunk_by(|a, b| a.0 == b.0)
-            .flat_map(|same| same.iter().enumerate())
-        {
-            index[*partition as usize * PARTITION_SIZE + place * INDEX_ENTRY_SIZE..]
-                [..INDEX_ENTRY_SIZE]
-                .copy_from_slice(&entry(run.start, run.length, run.checksum));
-        }
+        let index = encode_index(self.task.reduces(), &mut output.runs);
         self.task.count(
             counters::MAP_OUTPUT_MATERIALIZED_BYTES,
-            output.runs.iter().map(|(_, run)| run.length).sum(),
+            total_length(&output.runs),
         );
         file.write_all_at(&index, 0)
             .context("the task's local disk")?;
         Ok(file)
     }
+}
+
+fn total_length(runs: &[PartitionRun]) -> u64 {
+    runs.iter().map(|listed| listed.run.length).sum()
 }

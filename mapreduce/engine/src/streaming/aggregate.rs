@@ -1,4 +1,5 @@
-//! Hadoop's `aggregate` reducer. A key is `Type:name`, and the type says what is done with its values.
+//! Hadoop's `aggregate` reducer. A key is `Type:name`, and the type says what is done with its
+//! values.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -8,12 +9,32 @@ use crate::{Result, Values};
 const TYPES: &str = "LongValueSum, LongValueMax, LongValueMin, DoubleValueSum, StringValueMax, StringValueMin, \
                      UniqValueCount and ValueHistogram";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Emits values that lead to the same report.
+    Combine,
+    /// Emits the report.
+    Reduce,
+}
+
+/// What each value of a tally is.
+#[derive(Clone, Copy)]
+enum Tallied {
+    Item,
+    /// An item, which a tab and how often it occurs may follow.
+    ItemWithCount,
+}
+
 fn number<T: FromStr>(value: &[u8]) -> Result<T> {
     let text = String::from_utf8_lossy(value);
     Ok(text
         .trim()
         .parse()
         .map_err(|_| format!("aggregate: the value {text:?} is not a number of its type"))?)
+}
+
+fn string(value: &[u8]) -> Result<Vec<u8>> {
+    Ok(value.to_vec())
 }
 
 /// As Java's `Double.toString` writes it.
@@ -44,15 +65,19 @@ fn fold<T>(
     Ok(total)
 }
 
-/// With `has_counts`, a value may be an item, a tab, and how often it occurs.
-fn tally(values: &mut Values<[u8]>, has_counts: bool) -> Result<BTreeMap<Vec<u8>, i64>> {
+fn tally(values: &mut Values<[u8]>, tallied: Tallied) -> Result<BTreeMap<Vec<u8>, i64>> {
     let mut counts = BTreeMap::<Vec<u8>, i64>::new();
     while let Some(value) = values.next_ref() {
-        let tab = memchr::memrchr(b'\t', value).filter(|_| has_counts);
-        let count = counts
-            .entry(value[..tab.unwrap_or(value.len())].to_vec())
-            .or_default();
-        *count = count.saturating_add(tab.map_or(Ok(1), |tab| number(&value[tab + 1..]))?);
+        let tab = match tallied {
+            Tallied::Item => None,
+            Tallied::ItemWithCount => memchr::memrchr(b'\t', value),
+        };
+        let (item, times) = match tab {
+            Some(tab) => (&value[..tab], number(&value[tab + 1..])?),
+            None => (value, 1),
+        };
+        let count = counts.entry(item.to_vec()).or_default();
+        *count = count.saturating_add(times);
     }
     Ok(counts)
 }
@@ -60,7 +85,8 @@ fn tally(values: &mut Values<[u8]>, has_counts: bool) -> Result<BTreeMap<Vec<u8>
 /// The number of items, then of their counts the least, upper median, most, mean and deviation.
 fn describe_histogram(mut counts: Vec<i64>) -> String {
     counts.sort_unstable();
-    let (items, all) = (counts.len(), || counts.iter().map(|&count| count as f64));
+    let items = counts.len();
+    let all = || counts.iter().map(|&count| count as f64);
     let mean = all().sum::<f64>() / items as f64;
     let deviation = (all().map(|count| (count - mean).powi(2)).sum::<f64>() / items as f64).sqrt();
     let [least, median, most] = [0, items / 2, items - 1].map(|place| counts[place]);
@@ -76,11 +102,11 @@ pub fn without_type(key: &[u8]) -> &[u8] {
     memchr::memchr(b':', key).map_or(key, |colon| &key[colon + 1..])
 }
 
-/// Emits the report, or unless `is_final` values that lead to the same report.
+/// Aggregates one key's values as its type says.
 pub fn aggregate(
     key: &[u8],
     values: &mut Values<[u8]>,
-    is_final: bool,
+    phase: Phase,
     mut emit: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     let kind = key[..memchr::memchr(b':', key).unwrap_or(0)].to_ascii_lowercase();
@@ -89,22 +115,24 @@ pub fn aggregate(
         b"longvaluemax" => fold(values, number::<i64>, |a, b| Some(a.max(b)))?.to_string(),
         b"longvaluemin" => fold(values, number::<i64>, |a, b| Some(a.min(b)))?.to_string(),
         b"doublevaluesum" => java_double(fold(values, number, |a: f64, b| Some(a + b))?),
-        b"stringvaluemax" => {
-            return emit(&fold(values, |it| Ok(it.to_vec()), |a, b| Some(a.max(b)))?);
-        }
-        b"stringvaluemin" => {
-            return emit(&fold(values, |it| Ok(it.to_vec()), |a, b| Some(a.min(b)))?);
-        }
-        b"uniqvaluecount" if is_final => tally(values, false)?.len().to_string(),
-        b"uniqvaluecount" => return tally(values, false)?.keys().try_for_each(|item| emit(item)),
-        b"valuehistogram" if is_final => {
-            describe_histogram(tally(values, true)?.into_values().collect())
+        b"stringvaluemax" => return emit(&fold(values, string, |a, b| Some(a.max(b)))?),
+        b"stringvaluemin" => return emit(&fold(values, string, |a, b| Some(a.min(b)))?),
+        b"uniqvaluecount" => {
+            let counts = tally(values, Tallied::Item)?;
+            if phase == Phase::Combine {
+                return counts.keys().try_for_each(|item| emit(item));
+            }
+            counts.len().to_string()
         }
         b"valuehistogram" => {
-            let mut counted = tally(values, true)?.into_iter();
-            return counted.try_for_each(|(item, count)| {
-                emit(&[item, format!("\t{count}").into_bytes()].concat())
-            });
+            let counts = tally(values, Tallied::ItemWithCount)?;
+            if phase == Phase::Combine {
+                for (item, count) in counts {
+                    emit(&[item, format!("\t{count}").into_bytes()].concat())?;
+                }
+                return Ok(());
+            }
+            describe_histogram(counts.into_values().collect())
         }
         _ => {
             let key = String::from_utf8_lossy(key);

@@ -5,7 +5,7 @@ use sengi_base::{Result, fail};
 const HADOOP: &str = "org.apache.hadoop.";
 
 /// Finds a class by its name, with or without one of Hadoop's packages.
-pub fn provided<T: Copy>(role: &str, name: &str, classes: &[(&str, T)]) -> Result<T> {
+pub fn provided<T: Clone>(role: &str, name: &str, classes: &[(&str, T)]) -> Result<T> {
     let name = name.trim();
     let short = if name.starts_with(HADOOP) {
         name.rsplit('.').next().unwrap_or(name)
@@ -13,12 +13,12 @@ pub fn provided<T: Copy>(role: &str, name: &str, classes: &[(&str, T)]) -> Resul
         name
     };
     if let Some((_, found)) = classes.iter().find(|(class, _)| *class == short) {
-        return Ok(*found);
+        return Ok(found.clone());
     }
     let all = classes
         .iter()
         .map(|(class, _)| *class)
-        .filter(|it| !it.is_empty())
+        .filter(|class| !class.is_empty())
         .collect::<Vec<_>>()
         .join(", ");
     let reason = if short.starts_with("SequenceFile") {
@@ -38,7 +38,7 @@ pub fn is_class_name(word: &str) -> bool {
         !part.is_empty()
             && part
                 .chars()
-                .all(|it| it.is_alphanumeric() || "_$".contains(it))
+                .all(|letter| letter.is_alphanumeric() || "_$".contains(letter))
     };
     word.split('.').all(is_identifier)
         && word.rsplit_once('.').is_some_and(|(_, last)| {

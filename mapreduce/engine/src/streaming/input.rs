@@ -73,7 +73,7 @@ impl Input for StreamInput {
             Format::NLine => {
                 return Ok(NLineInput::splits(planner)?
                     .into_iter()
-                    .map(|it| it.map(Either::Second))
+                    .map(|split| split.map(Either::Second))
                     .collect());
             }
             Format::FixedLength => split_fixed(planner, record_length(planner.settings)?)?,

@@ -1,63 +1,105 @@
-//! Hadoop's key-field options, such as `-k1,1 -k2.3,2nr`, and the partitioner and sort order that they give.
+//! Hadoop's key-field options, such as `-k1,1 -k2.3,2nr`, and the partitioner and sort order that
+//! they give.
 
 use memchr::memmem;
 use sengi_base::{Result, error};
 
 use crate::key::{append_terminated, hadoop_hash};
 
-/// One `-k`. Fields and bytes count from 1. A last field of 0 is the end of the key, and a last byte of 0 the end
-/// of its field.
+/// A place in a key. Fields and bytes count from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Position {
+    field: usize,
+    byte: usize,
+}
+
+/// One `-k`. A last field of 0 is the end of the key, and a last byte of 0 the end of its field.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Spec {
-    first: (usize, usize),
-    last: (usize, usize),
+    first: Position,
+    last: Position,
     is_numeric: bool,
     is_reversed: bool,
 }
 
 const WHOLE_KEY: Spec = Spec {
-    first: (1, 1),
-    last: (0, 0),
+    first: Position { field: 1, byte: 1 },
+    last: Position { field: 0, byte: 0 },
     is_numeric: false,
     is_reversed: false,
 };
 
 impl Spec {
     fn add_flags(&mut self, letters: &str) -> Option<()> {
-        (self.is_numeric, self.is_reversed) = (
-            self.is_numeric || letters.contains('n'),
-            self.is_reversed || letters.contains('r'),
-        );
-        letters
-            .chars()
-            .all(|letter| matches!(letter, 'n' | 'r'))
-            .then_some(())
+        for letter in letters.chars() {
+            match letter {
+                'n' => self.is_numeric = true,
+                'r' => self.is_reversed = true,
+                _ => return None,
+            }
+        }
+        Some(())
     }
 
     /// Takes `F[.C][nr]`.
-    fn position(&mut self, text: &str, usual_byte: usize) -> Option<(usize, usize)> {
-        let (numbers, letters) =
-            text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    fn position(&mut self, text: &str, usual_byte: u32) -> Option<Position> {
+        let flags_start = text.find(char::is_alphabetic).unwrap_or(text.len());
+        let (numbers, letters) = text.split_at(flags_start);
         self.add_flags(letters)?;
-        let (field, byte) = numbers
-            .split_once('.')
-            .map_or((numbers, Ok(usual_byte)), |it| (it.0, it.1.parse()));
-        Some((
-            field.parse::<u32>().ok().filter(|&field| field > 0)? as usize,
-            byte.ok().filter(|&it| it <= u32::MAX as usize)?,
-        ))
+        let (field, byte) = match numbers.split_once('.') {
+            Some((field, byte)) => (field, byte.parse().ok()?),
+            None => (numbers, usual_byte),
+        };
+        let field: u32 = field.parse().ok()?;
+        if field == 0 {
+            return None;
+        }
+        Some(Position {
+            field: field as usize,
+            byte: byte as usize,
+        })
     }
 
+    /// Takes one position, or two with a comma between them.
     fn parse(text: &str) -> Option<Self> {
-        let (mut spec, (first, last)) = (
-            Self::default(),
-            text.split_once(',')
-                .map_or((text, None), |it| (it.0, Some(it.1))),
-        );
-        spec.first = spec.position(first, 1).filter(|&(_, byte)| byte > 0)?;
-        spec.last = last.map_or(Some((0, 0)), |last| spec.position(last, 0))?;
+        let (first, last) = match text.split_once(',') {
+            Some((first, last)) => (first, Some(last)),
+            None => (text, None),
+        };
+        let mut spec = Self::default();
+        spec.first = spec.position(first, 1)?;
+        if spec.first.byte == 0 {
+            return None;
+        }
+        if let Some(last) = last {
+            spec.last = spec.position(last, 0)?;
+        }
         Some(spec)
     }
+}
+
+/// The `-k`s in a list of options. One that has no flags of its own takes those that stand alone.
+fn parse_specs(options: &str) -> Option<Vec<Spec>> {
+    let mut specs = Vec::new();
+    let mut general = WHOLE_KEY;
+    let mut words = options.split_whitespace();
+    while let Some(word) = words.next() {
+        match word.strip_prefix("-k") {
+            Some("") => specs.push(Spec::parse(words.next()?)?),
+            Some(text) => specs.push(Spec::parse(text)?),
+            None => general.add_flags(word.strip_prefix('-')?)?,
+        }
+    }
+    for spec in &mut specs {
+        if !spec.is_numeric && !spec.is_reversed {
+            spec.is_numeric = general.is_numeric;
+            spec.is_reversed = general.is_reversed;
+        }
+    }
+    if specs.is_empty() {
+        specs.push(general);
+    }
+    Some(specs)
 }
 
 #[derive(Debug)]
@@ -68,33 +110,12 @@ pub struct KeyFields {
 
 impl KeyFields {
     pub fn parse(options: &str, separator: &str) -> Result<Self> {
-        let (mut specs, mut general, mut words) =
-            (Vec::new(), WHOLE_KEY, options.split_whitespace());
-        while let Some(word) = words.next() {
-            let understood = match word.strip_prefix("-k") {
-                Some("") => words
-                    .next()
-                    .and_then(Spec::parse)
-                    .map(|spec| specs.push(spec)),
-                Some(text) => Spec::parse(text).map(|spec| specs.push(spec)),
-                None => word
-                    .strip_prefix('-')
-                    .and_then(|letters| general.add_flags(letters)),
-            };
-            understood.ok_or_else(|| {
-                error!(
-                    InvalidInput,
-                    "bad key-field options {options:?}: write them as -k1,1 -k2.1,2.4nr"
-                )
-            })?;
-        }
-        for spec in specs
-            .iter_mut()
-            .filter(|spec| !spec.is_numeric && !spec.is_reversed)
-        {
-            (spec.is_numeric, spec.is_reversed) = (general.is_numeric, general.is_reversed);
-        }
-        specs.extend(specs.is_empty().then_some(general));
+        let specs = parse_specs(options).ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "bad key-field options {options:?}: write them as -k1,1 -k2.1,2.4nr"
+            )
+        })?;
         Ok(Self {
             specs,
             separator: memmem::Finder::new(separator).into_owned(),
@@ -103,10 +124,15 @@ impl KeyFields {
 
     /// Where a field starts and ends.
     fn field(&self, key: &[u8], number: usize) -> Option<(usize, usize)> {
-        let mut ends = self
-            .separator
-            .find_iter(key)
-            .take_while(|_| !self.separator.needle().is_empty());
+        if self.separator.needle().is_empty() {
+            // The whole key is one field.
+            return if number == 1 {
+                Some((0, key.len()))
+            } else {
+                None
+            };
+        }
+        let mut ends = self.separator.find_iter(key);
         let start = if number == 1 {
             0
         } else {
@@ -116,11 +142,19 @@ impl KeyFields {
     }
 
     fn select<'a>(&self, key: &'a [u8], Spec { first, last, .. }: Spec) -> Option<&'a [u8]> {
-        let start =
-            Some(self.field(key, first.0)?.0 + first.1 - 1).filter(|&start| start < key.len())?;
-        let end = match (last.0 > 0).then(|| self.field(key, last.0)).flatten() {
-            Some((_, end)) if last.1 == 0 => end,
-            Some((field_start, _)) => key.len().min(field_start + last.1),
+        let (field_start, _) = self.field(key, first.field)?;
+        let start = field_start + first.byte - 1;
+        if start >= key.len() {
+            return None;
+        }
+        let last_field = if last.field > 0 {
+            self.field(key, last.field)
+        } else {
+            None
+        };
+        let end = match last_field {
+            Some((_, field_end)) if last.byte == 0 => field_end,
+            Some((field_start, _)) => key.len().min(field_start + last.byte),
             None => key.len(),
         };
         Some(&key[start..end.max(start)])
@@ -137,7 +171,8 @@ impl KeyFields {
     pub fn encode(&self, key: &[u8], bytes: &mut Vec<u8>) {
         bytes.clear();
         for &spec in &self.specs {
-            let (start, field) = (bytes.len(), self.select(key, spec));
+            let start = bytes.len();
+            let field = self.select(key, spec);
             bytes.push(field.is_some().into());
             match field {
                 Some(field) if spec.is_numeric => append_number(field, bytes),
@@ -162,34 +197,34 @@ pub fn original(encoded: &[u8]) -> &[u8] {
 }
 
 fn invert(bytes: &mut [u8]) {
-    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+    for byte in bytes {
+        *byte = !*byte;
+    }
 }
 
-/// The number at the start of a field, of any length: its sign, how many whole digits it has, and its digits.
+/// The number at the start of a field, of any length: its sign, how many whole digits it has, and
+/// its digits.
 fn append_number(field: &[u8], bytes: &mut Vec<u8>) {
     fn digits(text: &[u8]) -> (&[u8], &[u8]) {
         text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
     }
     let (whole, rest) = digits(field.strip_prefix(b"-").unwrap_or(field));
-    let fraction = rest
-        .strip_prefix(b".")
-        .map_or(&[][..], |rest| digits(rest).0);
-    let whole = &whole[whole.iter().take_while(|&&digit| digit == b'0').count()..];
-    let fraction = &fraction[..fraction
+    let (fraction, _) = digits(rest.strip_prefix(b".").unwrap_or_default());
+    let leading_zeros = whole.iter().take_while(|&&digit| digit == b'0').count();
+    let trailing_zeros = fraction
         .iter()
-        .rposition(|&digit| digit != b'0')
-        .map_or(0, |last| last + 1)];
+        .rev()
+        .take_while(|&&digit| digit == b'0')
+        .count();
+    let whole = &whole[leading_zeros..];
+    let fraction = &fraction[..fraction.len() - trailing_zeros];
     let is_negative = field.starts_with(b"-") && !(whole.is_empty() && fraction.is_empty());
     bytes.push((!is_negative).into());
     let start = bytes.len();
-    bytes.extend(
-        (whole.len() as u32)
-            .to_be_bytes()
-            .iter()
-            .chain(whole)
-            .chain(fraction)
-            .chain(&[0]),
-    );
+    bytes.extend((whole.len() as u32).to_be_bytes());
+    bytes.extend_from_slice(whole);
+    bytes.extend_from_slice(fraction);
+    bytes.push(0);
     if is_negative {
         invert(&mut bytes[start..]);
     }

@@ -1,4 +1,5 @@
-//! Starting a Streaming command: finding its program, and giving it the job's settings as its environment.
+//! Starting a Streaming command: finding its program, and giving it the job's settings as its
+//! environment.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -6,6 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, error};
 use sengi_dfs::Internals;
@@ -17,8 +19,10 @@ use crate::{Result, Task};
 /// Linux refuses a longer variable, so such a setting is left out.
 const VARIABLE_LIMIT: usize = 128 << 10;
 
+/// What Hadoop tells a task about itself, each under its new name and its old one.
 fn task_properties(task: &Task) -> Result<Vec<([&'static str; 2], String)>> {
-    let (attempt, spec) = (task.attempt(), task.spec());
+    let attempt = task.attempt();
+    let spec = task.spec();
     let mut properties = vec![
         (
             ["mapreduce.job.id", "mapred.job.id"],
@@ -71,68 +75,59 @@ fn task_properties(task: &Task) -> Result<Vec<([&'static str; 2], String)>> {
     Ok(properties)
 }
 
+/// The defaults, the job's settings and the task's properties, of which the later win.
 fn environment(task: &Task) -> Result<Vec<(String, String)>> {
-    let (set, own) = (task.settings(), task_properties(task)?);
-    let known = settings::ALL.iter().flat_map(|known| {
-        let value = set
-            .text(known.name)
-            .or(Some(known.default).filter(|default| !default.is_empty()));
-        [known.name]
-            .into_iter()
-            .chain(known.old_names.iter().copied())
-            .filter_map(move |name| Some((name, value?)))
-    });
-    let given = set
-        .values()
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_str()));
-    let own = own
-        .iter()
-        .flat_map(|(names, value)| names.map(|name| (name, value.as_str())));
+    let given = task.settings();
+    let properties = task_properties(task)?;
     let limit = task
         .setting(&settings::ENVIRONMENT_LIMIT)
         .map_or(usize::MAX, |limit| limit as usize);
-    let variables = known.chain(given).chain(own).map(|(name, value)| {
-        (
-            name.replace(|it: char| !it.is_ascii_alphanumeric(), "_"),
-            value.chars().take(limit).collect::<String>(),
-        )
-    });
-    Ok(variables
-        .filter(|(name, value)| {
-            name.len() + value.len() + 2 < VARIABLE_LIMIT && !value.contains('\0')
-        })
-        .collect())
+    let mut variables = Vec::new();
+    let mut add = |name: &str, value: &str| {
+        let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let value: String = value.chars().take(limit).collect();
+        if name.len() + value.len() + 2 < VARIABLE_LIMIT && !value.contains('\0') {
+            variables.push((name, value));
+        }
+    };
+    for known in settings::ALL {
+        let value = match given.text(known.name) {
+            Some(value) => value,
+            None if known.default.is_empty() => continue,
+            None => known.default,
+        };
+        add(known.name, value);
+        for old_name in known.old_names {
+            add(old_name, value);
+        }
+    }
+    for (name, value) in given.values() {
+        add(name, value);
+    }
+    for (names, value) in &properties {
+        for name in names {
+            add(name, value);
+        }
+    }
+    Ok(variables)
 }
 
 /// The rest of a script's `#!` line.
 fn interpreter(program: &Path) -> Option<String> {
     let mut head = Vec::new();
-    File::open(program)
-        .ok()?
-        .take(256)
-        .read_to_end(&mut head)
-        .ok()?;
+    let file = File::open(program).ok()?;
+    file.take(256).read_to_end(&mut head).ok()?;
     let text = String::from_utf8_lossy(&head);
-    Some(
-        text.trim_start_matches('\u{feff}')
-            .strip_prefix("#!")?
-            .split('\n')
-            .next()?
-            .to_owned(),
-    )
+    let rest = text.trim_start_matches('\u{feff}').strip_prefix("#!")?;
+    rest.split('\n').next().map(str::to_owned)
 }
 
 /// A relative name is sought in the task's folder first.
 fn find_program(name: &str, folder: &Path) -> sengi_base::Result<PathBuf> {
     let own = folder.join(name);
-    let Some(mode) = own
-        .metadata()
-        .ok()
-        .filter(|it| it.is_file())
-        .map(|it| it.permissions().mode())
-    else {
-        return Ok(name.into());
+    let mode = match own.metadata() {
+        Ok(metadata) if metadata.is_file() => metadata.permissions().mode(),
+        _ => return Ok(name.into()),
     };
     if interpreter(&own).is_some_and(|line| line.ends_with('\r')) {
         return Err(error!(
@@ -151,15 +146,11 @@ pub fn launch(
     variables: &[(String, String)],
     task: &Task,
 ) -> Result<CommandProcess> {
-    let (name, folder) = (
-        words.first().ok_or("the command is empty")?,
-        task.work_folder(),
-    );
-    let (program, settings, temporary) = (
-        find_program(name, folder)?,
-        environment(task)?,
-        folder.with_file_name("tmp"),
-    );
+    let name = words.first().ok_or("the command is empty")?;
+    let folder = task.work_folder();
+    let program = find_program(name, folder)?;
+    let settings = environment(task)?;
+    let temporary = folder.with_file_name("tmp");
     std::fs::create_dir_all(&temporary).context(temporary.display())?;
     let start = |executable: &OsStr, first_arguments: &[&OsStr]| {
         let mut command = CommandProcess::command(executable, task)?;
@@ -168,18 +159,13 @@ pub fn launch(
             .args(&words[1..])
             .current_dir(folder)
             .envs(settings.iter().cloned());
-        command.envs(
-            task.fs()
-                .cluster()
-                .ok()
-                .map(|cluster| ("HADOOP_USER_NAME", cluster.namenode().user())),
-        );
-        command.envs(
-            task.fs()
-                .cluster()
-                .ok()
-                .and_then(|it| Some((TOKEN_VARIABLE, it.namenode().token()?.reveal()))),
-        );
+        if let Ok(cluster) = task.fs().cluster() {
+            let namenode = cluster.namenode();
+            command.env("HADOOP_USER_NAME", namenode.user());
+            if let Some(token) = namenode.token() {
+                command.env(TOKEN_VARIABLE, token.reveal());
+            }
+        }
         command
             .env("PWD", folder)
             .env("TMPDIR", &temporary)
@@ -188,10 +174,11 @@ pub fn launch(
         CommandProcess::start(command, task)
     };
     let started = start(program.as_os_str(), &[]).or_else(|error| {
-        if error.raw_os_error() != Some(rustix::io::Errno::NOEXEC.raw_os_error()) {
+        if error.raw_os_error() != Some(Errno::NOEXEC.raw_os_error()) {
             return Err(error);
         }
-        // The kernel does not see a #! after a byte order mark. Without any, Java turns to the shell.
+        // The kernel does not see a #! after a byte order mark. Without any, Java turns to the
+        // shell.
         let line = interpreter(&program).unwrap_or_else(|| "/bin/sh".to_owned());
         let mut words = line.split_whitespace().map(OsStr::new);
         let executable = words.next().unwrap_or(OsStr::new("/bin/sh"));

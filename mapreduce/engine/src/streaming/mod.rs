@@ -1,4 +1,13 @@
-//! Hadoop Streaming: a job whose mapper, combiner and reducer are commands that read and write lines.
+//! Hadoop Streaming: a job whose mapper, combiner and reducer are commands that read and write
+//! lines.
+//!
+//! To the engine it is one more [`Job`], with bytes for keys and values. Its `map` and `reduce`
+//! write each record to the command's stdin as a line, and take whatever lines have come back
+//! meanwhile, which need not belong to that record. The rest come when stdin is closed, in
+//! `finish_map` and `finish_reduce`. A line of stderr may set the task's status or add to a
+//! counter.
+//!
+//! Left out: Java classes other than the few that are built in, and `typedbytes` and `rawbytes`.
 
 mod aggregate;
 mod classes;
@@ -13,17 +22,19 @@ mod words;
 
 use std::sync::Arc;
 
-use input::{Format, StreamInput};
-pub use key_fields::KeyFields;
-use pipe::Pipe;
-use rules::Rules;
 use sengi_base::settings::{COMBINE_INPUT, LAZY_OUTPUT, NEW_API};
 use sengi_base::text;
 use sengi_dfs::Settings;
 use serde::{Deserialize, Serialize};
 
+use self::aggregate::Phase;
+use self::input::{Format, StreamInput};
+use self::pipe::Pipe;
+use self::rules::{LineContent, Rules};
 use crate::sort::{Batch, Merge, RunCombiner, RunWriter, for_each_group};
 use crate::{Combiner, Either, Emit, Input, Job, Result, Task, TextOutput, Values};
+
+pub use self::key_fields::KeyFields;
 
 /// What a mapper, combiner or reducer is.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -44,24 +55,26 @@ impl Step {
             return Ok(Self::Aggregate);
         } else if words.len() == 1 && (classes::is_class_name(text) || text.starts_with("Identity"))
         {
-            let reducers = [
-                ("IdentityReducer", false),
-                ("Reducer", false),
-                ("ValueAggregatorReducer", true),
-                ("ValueAggregatorCombiner", true),
-            ];
-            let known = if role == "mapper" {
-                &[("IdentityMapper", false), ("Mapper", false)][..]
-            } else {
-                &reducers
-            };
-            return Ok(if classes::provided(role, text, known)? {
-                Self::Aggregate
-            } else {
-                Self::Identity
-            });
+            return Self::of_class(role, text);
         }
         Ok(Self::Command(words))
+    }
+
+    fn of_class(role: &str, class: &str) -> Result<Self> {
+        let known: &[(&str, Self)] = if role == "mapper" {
+            &[
+                ("IdentityMapper", Self::Identity),
+                ("Mapper", Self::Identity),
+            ]
+        } else {
+            &[
+                ("IdentityReducer", Self::Identity),
+                ("Reducer", Self::Identity),
+                ("ValueAggregatorReducer", Self::Aggregate),
+                ("ValueAggregatorCombiner", Self::Aggregate),
+            ]
+        };
+        Ok(classes::provided(role, class, known)?)
     }
 }
 
@@ -98,27 +111,30 @@ fn start_command(
     variables: &[(String, String)],
     task: &Task,
 ) -> Result<Pipe> {
+    let command = words.join(" ");
     let name = format!(
         "the {role} `{}`",
-        text::one_line(&text::abridge(&words.join(" "), 300))
+        text::one_line(&text::abridge(&command, 300))
     );
     Pipe::new(name, launch::launch(words, variables, task)?, task)
 }
 
 const NOT_STARTED: &str = "the task has not started";
 
-/// Writes a pair of the job's output. `is_key_only` is that of the last command which it came from.
+/// Writes a pair of the job's output. `content` is that of the last command which it came from.
 #[inline]
 fn write_pair(
     rules: &Rules,
-    is_key_only: bool,
+    content: LineContent,
     (key, value): (&[u8], &[u8]),
     out: &mut TextOutput,
 ) -> Result<()> {
-    match (rules.writes_output, is_key_only) {
-        (false, _) => Ok(()),
-        (true, true) => out.write_line(key),
-        (true, false) => out.write(key, value),
+    if !rules.writes_output {
+        return Ok(());
+    }
+    match content {
+        LineContent::KeyOnly => out.write_line(key),
+        LineContent::KeyAndValue => out.write(key, value),
     }
 }
 
@@ -154,16 +170,15 @@ impl Streaming {
     #[cold]
     fn start_own_command(&self) -> Result<Option<Pipe>> {
         let (task, _) = self.running.context.as_ref().ok_or(NOT_STARTED)?;
-        match if task.is_map() {
+        let (role, step) = if task.is_map() {
             ("mapper", &self.mapper)
         } else {
             ("reducer", &self.reducer)
-        } {
-            (role, Step::Command(words)) => {
-                start_command(role, words, &self.variables, task).map(Some)
-            }
-            _ => Ok(None),
-        }
+        };
+        let Step::Command(words) = step else {
+            return Ok(None);
+        };
+        Ok(Some(start_command(role, words, &self.variables, task)?))
     }
 }
 
@@ -175,10 +190,8 @@ impl Job for Streaming {
     type Output = TextOutput;
 
     fn start(&mut self, task: &Task) -> Result<()> {
-        self.running.context = Some((
-            task.clone(),
-            Arc::new(Rules::new(task.settings(), self.mapper != Step::Identity)?),
-        ));
+        let rules = Rules::new(task.settings(), self.mapper != Step::Identity)?;
+        self.running.context = Some((task.clone(), Arc::new(rules)));
         Ok(())
     }
 
@@ -200,7 +213,9 @@ impl Job for Streaming {
             return Err(NOT_STARTED.into());
         };
         let mut emit = |(key, value): (&[u8], &[u8])| out.emit(rules.sortable(key, scratch), value);
-        if let Some(pipe) = pipe.as_mut().filter(|_| rules.ignores_key) {
+        if rules.ignores_key
+            && let Some(pipe) = pipe
+        {
             return pipe.send(&[value, b"\n"], |line| emit(rules.map_output.cut(line)));
         }
         let mut digits = itoa::Buffer::new();
@@ -217,12 +232,11 @@ impl Job for Streaming {
     }
 
     fn finish_map(&mut self, out: &mut impl Emit<[u8], [u8]>) -> Result<()> {
-        let Some(pipe) = self
-            .running
-            .pipe
-            .take()
-            .map_or_else(|| self.start_own_command(), |it| Ok(Some(it)))?
-        else {
+        // A mapper runs even if it has no input.
+        if self.running.pipe.is_none() {
+            self.running.pipe = self.start_own_command()?;
+        }
+        let Some(pipe) = self.running.pipe.take() else {
             return Ok(());
         };
         let Running {
@@ -274,18 +288,20 @@ impl Job for Streaming {
         else {
             return Err(NOT_STARTED.into());
         };
-        let (key, framing) = (rules.original(key), &rules.reduce_output);
+        let key = rules.original(key);
+        let framing = &rules.reduce_output;
         if matches!(step, Step::Aggregate) {
-            return aggregate::aggregate(key, values, true, |it| {
-                write_pair(rules, false, (aggregate::without_type(key), it), out)
+            return aggregate::aggregate(key, values, Phase::Reduce, |report| {
+                let pair = (aggregate::without_type(key), report);
+                write_pair(rules, LineContent::KeyAndValue, pair, out)
             });
         }
         while let Some(value) = values.next_ref() {
             match pipe {
                 Some(pipe) => pipe.send(&rules.reduce_input.join(key, value), |line| {
-                    write_pair(rules, framing.is_key_only, framing.cut(line), out)
+                    write_pair(rules, framing.content, framing.cut(line), out)
                 })?,
-                None => write_pair(rules, rules.map_output.is_key_only, (key, value), out)?,
+                None => write_pair(rules, rules.map_output.content, (key, value), out)?,
             }
         }
         Ok(())
@@ -296,13 +312,14 @@ impl Job for Streaming {
         let framing = &rules.reduce_output;
         match self.running.pipe.take() {
             Some(pipe) => {
-                pipe.finish(|line| write_pair(&rules, framing.is_key_only, framing.cut(line), out))
+                pipe.finish(|line| write_pair(&rules, framing.content, framing.cut(line), out))
             }
             None if task.is_map() => Ok(()),
             // As in Hadoop, a reducer without input runs, and what it prints is dropped.
-            None => self
-                .start_own_command()?
-                .map_or(Ok(()), |pipe| pipe.finish(|_| Ok(()))),
+            None => match self.start_own_command()? {
+                Some(pipe) => pipe.finish(|_| Ok(())),
+                None => Ok(()),
+            },
         }
     }
 }
@@ -311,75 +328,65 @@ struct StreamCombiner(Streaming);
 
 impl Combiner<[u8], [u8]> for StreamCombiner {
     fn for_runs(&self, _: &Task) -> Option<RunCombiner> {
-        let (
-            Streaming {
-                combiner,
-                variables,
-                running,
-                ..
-            },
-            mut scratch,
-        ) = (self.0.clone(), Vec::new());
+        let Streaming {
+            combiner,
+            variables,
+            running,
+            ..
+        } = self.0.clone();
         let (task, rules) = running.context?;
-        let words = match combiner {
-            Step::Identity => return None,
-            Step::Command(words) => words,
-            Step::Aggregate => {
-                return Some(RunCombiner::new(
-                    move |merge: &mut Merge, run: &mut RunWriter| {
-                        for_each_group(
-                            merge,
-                            &task,
-                            |_| None,
-                            |key, values| {
-                                aggregate::aggregate(rules.original(key), values, false, |value| {
-                                    Ok(run.write(key, value)?)
-                                })
-                            },
-                        )
-                    },
-                ));
+        match combiner {
+            Step::Identity => None,
+            Step::Aggregate => Some(RunCombiner::by_key(task, move |key, values, run| {
+                aggregate::aggregate(rules.original(key), values, Phase::Combine, |value| {
+                    Ok(run.write(key, value)?)
+                })
+            })),
+            Step::Command(words) => {
+                let combiner = RunCombiner::new(move |merge: &mut Merge, run: &mut RunWriter| {
+                    let pipe = start_command("combiner", &words, &variables, &task)?;
+                    combine_through(pipe, &rules, &task, merge, run)
+                });
+                Some(combiner.only_on_spills())
             }
-        };
-        // A command may change keys or their order, so its output is sorted again. That needs it in memory, and
-        // so it is given one spill at a time and never their merge.
-        let mut combiner = RunCombiner::new(move |merge: &mut Merge, run: &mut RunWriter| {
-            let (mut pipe, mut combined) = (
-                start_command("combiner", &words, &variables, &task)?,
-                Batch::default(),
-            );
-            let mut keep = |line: &[u8]| {
-                let (key, value) = rules.combine_output.cut(line);
-                combined.push(0, rules.sortable(key, &mut scratch), value);
-                if combined.size() > u32::MAX as usize {
-                    Err("the combiner wrote over 4 GiB at once".into())
-                } else {
-                    Ok(())
-                }
-            };
-            for_each_group(
-                merge,
-                &task,
-                |_| None,
-                |key, values: &mut Values<[u8]>| {
-                    while let Some(value) = values.next_ref() {
-                        pipe.send(
-                            &rules.reduce_input.join(rules.original(key), value),
-                            &mut keep,
-                        )?;
-                    }
-                    Ok(())
-                },
-            )?;
-            pipe.finish(keep)?;
-            combined.sort();
-            let mut records = combined
-                .partitions()
-                .flat_map(|(_, positions)| positions)
-                .map(|it| combined.get(it));
-            Ok(records.try_for_each(|(key, value)| run.write(key, value))?)
-        });
-        combiner.merges = false;
-        Some(combiner)
+        }
     }
+}
+
+/// A command may change keys or their order, so its output is sorted again. That needs it in
+/// memory, which is why it is never given a merge of spills.
+fn combine_through(
+    mut pipe: Pipe,
+    rules: &Rules,
+    task: &Task,
+    merge: &mut Merge,
+    run: &mut RunWriter,
+) -> Result<()> {
+    let mut combined = Batch::default();
+    let mut scratch = Vec::new();
+    let mut keep = |line: &[u8]| {
+        let (key, value) = rules.combine_output.cut(line);
+        combined.push(0, rules.sortable(key, &mut scratch), value);
+        if combined.size() > u32::MAX as usize {
+            return Err("the combiner wrote over 4 GiB at once".into());
+        }
+        Ok(())
+    };
+    let send_group = |key: &[u8], values: &mut Values<[u8]>| {
+        while let Some(value) = values.next_ref() {
+            let line = rules.reduce_input.join(rules.original(key), value);
+            pipe.send(&line, &mut keep)?;
+        }
+        Ok(())
+    };
+    for_each_group(merge, task, |_| None, send_group)?;
+    pipe.finish(keep)?;
+    combined.sort();
+    for (_, positions) in combined.partitions() {
+        for position in positions {
+            let (key, value) = combined.get(position);
+            run.write(key, value)?;
+        }
+    }
+    Ok(())
 }

@@ -1,8 +1,9 @@
 //! One of a command's outputs, cut into lines at LF, CRLF and CR.
 //!
-//! A task may hold only one long record in memory. But a command such as `cat` writes a long line while it is still
-//! being fed one. So once a long line is seen in either direction, the rest of stdout is put aside in a file, and
-//! is cut into lines when the input has ended and its memory is free.
+//! A task may hold only one long record in memory. But a command such as `cat` writes a long line
+//! while it is still being fed one. So once a long line is seen in either direction, the rest of
+//! stdout is put aside in a file, and is cut into lines when the input has ended and its memory is
+//! free.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -15,7 +16,8 @@ use crate::{Result, Task};
 
 /// The size of each pipe, and of one read.
 pub const BATCH: usize = 256 << 10;
-/// A line past this size is a long one. Two shorter ones fit in the memory that a task has besides its buffer.
+/// A line past this size is a long one. Two shorter ones fit in the memory that a task has besides
+/// its buffer.
 pub const LONG_LINE: usize = 16 << 20;
 
 pub fn is_transient(error: &io::Error) -> bool {
@@ -56,7 +58,8 @@ impl CommandOutput {
         }
     }
 
-    /// Reads what has arrived, and gives each finished line to `each`. Returns whether anything happened.
+    /// Reads what has arrived, and gives each finished line to `each`. Returns whether anything
+    /// happened.
     pub fn read(&mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
         let Some(pipe) = &mut self.pipe else {
             return Ok(false);

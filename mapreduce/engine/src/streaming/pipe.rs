@@ -1,4 +1,5 @@
-//! Talking to a command: lines go to its stdin, and come from its stdout and stderr. One thread does all three.
+//! Talking to a command: lines go to its stdin, and come from its stdout and stderr. One thread
+//! does all three.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -20,37 +21,54 @@ const STOP_CHECK: Timespec = Timespec {
     tv_nsec: 200_000_000,
 };
 
+/// Widens a pipe, and makes it non-blocking.
 fn prepare(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
-    let prepare = |pipe: OwnedFd| {
-        linux::widen_pipe(&pipe, BATCH);
-        rustix::io::ioctl_fionbio(&pipe, true).map(|()| File::from(pipe))
+    let Some(pipe) = pipe else {
+        return Ok(None);
     };
-    Ok(pipe.map(Into::into).map(prepare).transpose()?)
+    let pipe: OwnedFd = pipe.into();
+    linux::widen_pipe(&pipe, BATCH);
+    rustix::io::ioctl_fionbio(&pipe, true)?;
+    Ok(Some(File::from(pipe)))
+}
+
+/// Takes `GROUP,NAME,AMOUNT`.
+fn parse_counter(text: &str) -> Option<(&str, &str, i64)> {
+    let fields: Vec<_> = text.trim().split(',').collect();
+    let [group, name, amount] = fields[..] else {
+        return None;
+    };
+    Some((group, name, amount.trim().parse().ok()?))
 }
 
 /// Acts on a line of stderr, or passes it to the task's log.
 fn note(task: &Task, line: &[u8]) {
     let decoded = String::from_utf8_lossy(line);
-    let order = decoded
-        .strip_prefix(task.settings().verbatim(&REPORTER_PREFIX))
-        .and_then(|it| it.split_once(':'));
-    let counter = |text: &str| match text.trim().split(',').collect::<Vec<_>>()[..] {
-        [group, name, amount] => amount
-            .trim()
-            .parse()
-            .ok()
-            .map(|amount| task.counter(group, name).add(amount)),
-        _ => None,
+    let order = decoded.strip_prefix(task.settings().verbatim(&REPORTER_PREFIX));
+    let Some((kind, argument)) = order.and_then(|order| order.split_once(':')) else {
+        let _ = io::stderr().write_all(&[line, b"\n"].concat());
+        return;
     };
-    match order {
-        Some(("status", status)) => task.set_status(status.trim()),
-        Some(("counter", text)) if counter(text).is_some() => {}
-        Some(_) => tracing::warn!(
+    if kind == "status" {
+        task.set_status(argument.trim());
+    } else if kind == "counter"
+        && let Some((group, name, amount)) = parse_counter(argument)
+    {
+        task.counter(group, name).add(amount);
+    } else {
+        tracing::warn!(
             "cannot parse the reporter line {:?}",
             text::abridge(&decoded, 300)
-        ),
-        None => drop(io::stderr().write_all(&[line, b"\n"].concat())),
+        );
     }
+}
+
+/// How long [`Pipe::pump`] goes on.
+#[derive(Clone, Copy, PartialEq)]
+enum Until {
+    InputIsSent,
+    /// Stdin is closed once the input is sent, and stdout and stderr are read to their ends.
+    OutputEnds,
 }
 
 pub struct Pipe {
@@ -90,11 +108,11 @@ impl Pipe {
         if length > BATCH {
             return self.send_in_pieces(parts, length, each);
         }
-        parts
-            .iter()
-            .for_each(|part| self.pending.extend_from_slice(part));
+        for part in parts {
+            self.pending.extend_from_slice(part);
+        }
         if self.pending.len() >= BATCH / 2 {
-            self.pump(false, each)
+            self.pump(Until::InputIsSent, each)
         } else {
             Ok(())
         }
@@ -113,7 +131,7 @@ impl Pipe {
         }
         for piece in parts.iter().flat_map(|part| part.chunks(BATCH)) {
             self.pending.extend_from_slice(piece);
-            self.pump(false, &mut each)?;
+            self.pump(Until::InputIsSent, &mut each)?;
         }
         Ok(())
     }
@@ -139,41 +157,49 @@ impl Pipe {
         Ok(has_moved)
     }
 
+    /// Writes what stdin takes of the pending input after `sent`. Returns whether anything
+    /// happened.
+    fn write_stdin(&mut self, sent: &mut usize) -> Result<bool> {
+        let Some(stdin) = &mut self.stdin else {
+            return Ok(false);
+        };
+        match stdin.write(&self.pending[*sent..]) {
+            Ok(count) => *sent += count,
+            // A command such as `head` need not read all its input.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.stdin = None,
+            Err(error) if is_transient(&error) => return Ok(false),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(true)
+    }
+
+    /// Serves all three pipes in turn, so that a command which is stuck on a full one is always
+    /// freed.
     #[inline(never)]
-    fn pump(&mut self, to_the_end: bool, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    fn pump(&mut self, until: Until, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut sent = 0;
         loop {
             self.task.check_not_stopped()?;
-            let mut has_moved = match self
-                .stdin
-                .as_mut()
-                .map(|stdin| stdin.write(&self.pending[sent..]))
-            {
-                Some(Ok(count)) => {
-                    sent += count;
-                    true
-                }
-                Some(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
-                    self.stdin.take().is_some()
-                }
-                Some(Err(error)) if !is_transient(&error) => return Err(error.into()),
-                _ => false,
-            };
+            let mut has_moved = self.write_stdin(&mut sent)?;
             has_moved |= self.read_stdout(&mut each)?;
             has_moved |= self.read_stderr()?;
             if sent == self.pending.len() || self.stdin.is_none() {
-                self.stdin.take_if(|_| to_the_end);
-                if !to_the_end || (self.stdout.pipe.is_none() && self.stderr.pipe.is_none()) {
-                    self.pending.clear();
-                    return Ok(());
+                if until == Until::InputIsSent {
+                    break;
+                }
+                self.stdin = None;
+                if self.stdout.pipe.is_none() && self.stderr.pipe.is_none() {
+                    break;
                 }
             }
             if has_moved {
-                self.task.keep_alive()
+                self.task.keep_alive();
             } else {
-                self.wait()?
+                self.wait()?;
             }
         }
+        self.pending.clear();
+        Ok(())
     }
 
     fn wait(&self) -> io::Result<()> {
@@ -194,12 +220,13 @@ impl Pipe {
 
     /// Ends the input, takes the rest of the output, and checks how the command ended.
     pub fn finish(mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        self.pump(true, &mut each)?;
+        self.pump(Until::OutputEnds, &mut each)?;
         let status = self.process.wait()?;
         if status.success() || !self.task.setting(&EXIT_IS_FAILURE) {
             return self.stdout.read_spool(&self.task, each);
         }
-        // Scripts and people search for Hadoop's words, in which a signal counts as it does in a shell.
+        // Scripts and people search for Hadoop's words, in which a signal counts as it does in a
+        // shell.
         let code = status
             .code()
             .unwrap_or_else(|| 128 + status.signal().unwrap_or(0));

@@ -1,7 +1,8 @@
 //! The process of a Streaming command.
 //!
-//! On a cluster the whole task runs under a [keeper](crate::keeper), which ends whatever the command leaves behind.
-//! A local task is only a thread, so there each command gets a keeper of its own.
+//! On a cluster the whole task runs under a [keeper](crate::keeper), which ends whatever the
+//! command leaves behind. A local task is only a thread, so there each command gets a keeper of its
+//! own.
 
 use std::ffi::OsStr;
 use std::io::{self, PipeWriter};
@@ -63,9 +64,10 @@ impl CommandProcess {
 
 impl Drop for CommandProcess {
     fn drop(&mut self) {
-        match &self.keeper {
-            Some(keeper) => _ = keeper.finish(),
-            None => _ = self.child.kill(),
+        if let Some(keeper) = &self.keeper {
+            keeper.finish();
+        } else {
+            let _ = self.child.kill();
         }
         let _ = self.child.wait();
     }

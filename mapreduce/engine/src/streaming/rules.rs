@@ -12,26 +12,26 @@ use crate::key::hadoop_hash;
 use crate::partition::reducer_of;
 use crate::{Key, Result};
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum LineContent {
+    KeyAndValue,
+    KeyOnly,
+}
+
 /// How pairs become lines of a command's input, or lines of its output become pairs.
 pub struct Framing {
     separator: Finder<'static>,
     key_fields: usize,
-    /// A line is a key alone.
-    pub is_key_only: bool,
+    pub content: LineContent,
 }
 
 impl Framing {
     /// `stream` is a name such as `map.output`.
     fn of(settings: &Settings, stream: &str, key_fields: u32) -> sengi_base::Result<Self> {
-        let is_key_only = match settings
-            .text(&format!("stream.{stream}"))
-            .unwrap_or("text")
-            .trim()
-            .to_lowercase()
-            .as_str()
-        {
-            "text" => false,
-            "keyonlytext" => true,
+        let io = settings.text(&format!("stream.{stream}")).unwrap_or("text");
+        let content = match io.trim().to_lowercase().as_str() {
+            "text" => LineContent::KeyAndValue,
+            "keyonlytext" => LineContent::KeyOnly,
             other => fail!(
                 Unsupported,
                 "-io {other} (stream.{stream}) is not provided; text and keyonlytext are"
@@ -43,38 +43,102 @@ impl Framing {
         Ok(Self {
             separator: Finder::new(separator).into_owned(),
             key_fields: key_fields as usize,
-            is_key_only,
+            content,
         })
     }
 
     #[inline]
     pub fn join<'a>(&'a self, key: &'a [u8], value: &'a [u8]) -> [&'a [u8]; 4] {
-        if self.is_key_only {
-            [key, b"", b"", b"\n"]
-        } else {
-            [key, self.separator.needle(), value, b"\n"]
+        match self.content {
+            LineContent::KeyOnly => [key, b"", b"", b"\n"],
+            LineContent::KeyAndValue => [key, self.separator.needle(), value, b"\n"],
         }
     }
 
     #[inline]
     pub fn cut<'a>(&self, line: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         let found = match self.separator.needle() {
-            _ if self.is_key_only => None,
+            _ if self.content == LineContent::KeyOnly => None,
             [] => None,
             &[byte] if self.key_fields == 1 => memchr::memchr(byte, line),
             _ => self.separator.find_iter(line).nth(self.key_fields - 1),
         };
-        found.map_or((line, &[]), |at| {
-            (&line[..at], &line[at + self.separator.needle().len()..])
-        })
+        match found {
+            Some(at) => (&line[..at], &line[at + self.separator.needle().len()..]),
+            None => (line, &[]),
+        }
     }
 }
 
+/// What is hashed, to pick the reducer that Hadoop would.
 enum Partitioner {
     Bytes,
+    /// The key as the number that it is in Hadoop.
     Offset,
     JavaString,
     Fields(Box<KeyFields>),
+}
+
+fn parse_fields(settings: &Settings, options: &str) -> sengi_base::Result<KeyFields> {
+    KeyFields::parse(options, settings.verbatim(&settings::KEY_FIELD_SEPARATOR))
+}
+
+/// The order of keys, unless it is that of their bytes.
+fn choose_order(settings: &Settings, keys_are_offsets: bool) -> Result<Option<KeyFields>> {
+    let classes = [("", false), ("KeyFieldBasedComparator", true)];
+    let by_fields = provided(
+        "comparator",
+        settings.verbatim(&settings::COMPARATOR),
+        &classes,
+    )?;
+    let options = if by_fields {
+        settings.verbatim(&settings::COMPARATOR_OPTIONS)
+    } else if keys_are_offsets {
+        "-n"
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(parse_fields(settings, options)?))
+}
+
+fn choose_partitioner(settings: &Settings, keys_are_offsets: bool) -> Result<Partitioner> {
+    let classes = [
+        ("HashPartitioner", false),
+        ("KeyFieldBasedPartitioner", true),
+    ];
+    let by_fields = provided(
+        "partitioner",
+        settings.verbatim(&settings::PARTITIONER),
+        &classes,
+    )?;
+    if !by_fields {
+        return Ok(if keys_are_offsets {
+            Partitioner::Offset
+        } else {
+            Partitioner::Bytes
+        });
+    }
+    let options = match settings.get(&settings::PARTITION_FIELDS) {
+        Some(count) if count > 0 => format!("-k1,{count}"),
+        _ => settings
+            .verbatim(&settings::PARTITIONER_OPTIONS)
+            .trim()
+            .to_owned(),
+    };
+    if options.is_empty() {
+        return Ok(Partitioner::JavaString);
+    }
+    Ok(Partitioner::Fields(Box::new(parse_fields(
+        settings, &options,
+    )?)))
+}
+
+fn java_string_hash(key: &[u8]) -> i32 {
+    String::from_utf8_lossy(key)
+        .encode_utf16()
+        .fold(0, |hash: i32, unit| {
+            hash.wrapping_mul(31).wrapping_add(unit.into())
+        })
 }
 
 pub struct Rules {
@@ -91,49 +155,13 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(settings: &Settings, has_mapper: bool) -> Result<Self> {
-        let fields = |options: &str| {
-            KeyFields::parse(options, settings.verbatim(&settings::KEY_FIELD_SEPARATOR))
-        };
-        let (format, map_fields) = (
-            Format::of(settings)?,
-            settings.get(&settings::MAP_KEY_FIELDS),
-        );
-        let (reduce_fields, keys_are_offsets) = (
-            settings.get(&settings::REDUCE_KEY_FIELDS),
-            !has_mapper && format.has_offsets(),
-        );
-
-        let comparators = [("", false), ("KeyFieldBasedComparator", true)];
-        let order = match provided(
-            "comparator",
-            settings.verbatim(&settings::COMPARATOR),
-            &comparators,
-        )? {
-            true => Some(fields(settings.verbatim(&settings::COMPARATOR_OPTIONS))?),
-            false => keys_are_offsets.then(|| fields("-n")).transpose()?,
-        };
-        let partitioners = [
-            ("HashPartitioner", false),
-            ("KeyFieldBasedPartitioner", true),
-        ];
-        let by_fields = provided(
-            "partitioner",
-            settings.verbatim(&settings::PARTITIONER),
-            &partitioners,
-        )?;
-        let leading = settings
-            .get(&settings::PARTITION_FIELDS)
-            .filter(|&count| count > 0)
-            .map(|count| format!("-k1,{count}"));
-        let partitioner = match leading
-            .as_deref()
-            .unwrap_or(settings.verbatim(&settings::PARTITIONER_OPTIONS).trim())
-        {
-            _ if !by_fields && keys_are_offsets => Partitioner::Offset,
-            _ if !by_fields => Partitioner::Bytes,
-            "" => Partitioner::JavaString,
-            options => Partitioner::Fields(Box::new(fields(options)?)),
-        };
+        let format = Format::of(settings)?;
+        let map_fields = settings.get(&settings::MAP_KEY_FIELDS);
+        let reduce_fields = settings.get(&settings::REDUCE_KEY_FIELDS);
+        let keys_are_offsets = !has_mapper && format.has_offsets();
+        let order = choose_order(settings, keys_are_offsets)?;
+        let partitioner = choose_partitioner(settings, keys_are_offsets)?;
+        let is_sorted = settings.get(&settings::REDUCES) > 0;
         let outputs = [("TextOutputFormat", true), ("NullOutputFormat", false)];
         Ok(Self {
             map_input: Framing::of(settings, "map.input", 1)?,
@@ -153,7 +181,7 @@ impl Rules {
                 settings.verbatim(&settings::OUTPUT_FORMAT),
                 &outputs,
             )?,
-            order: order.filter(|_| settings.get(&settings::REDUCES) > 0),
+            order: if is_sorted { order } else { None },
             partitioner,
         })
     }
@@ -177,18 +205,15 @@ impl Rules {
 
     #[inline]
     pub fn partition(&self, sortable: &[u8], reduces: u32) -> u32 {
-        let (key, text) = (self.original(sortable), || {
-            String::from_utf8_lossy(self.original(sortable))
-        });
+        let key = self.original(sortable);
         let hash = match &self.partitioner {
             _ if reduces == 1 => 0,
             Partitioner::Bytes => hadoop_hash(1, key),
-            Partitioner::Offset => text()
-                .parse::<i64>()
-                .map_or(key.hash_code() as i32, |offset| offset as i32),
-            Partitioner::JavaString => text().encode_utf16().fold(0i32, |it, unit| {
-                it.wrapping_mul(31).wrapping_add(unit.into())
-            }),
+            Partitioner::Offset => match String::from_utf8_lossy(key).parse::<i64>() {
+                Ok(offset) => offset as i32,
+                Err(_) => key.hash_code() as i32,
+            },
+            Partitioner::JavaString => java_string_hash(key),
             Partitioner::Fields(fields) => fields.hash(key),
         };
         reducer_of((hash & i32::MAX) as u32, reduces)

@@ -4,14 +4,20 @@ use sengi_base::{Result, fail};
 
 /// A backslash is literal, except before a quote that it can escape.
 pub fn split_words(command: &str) -> Result<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    // Absent between words. Quotes can make a word that is empty.
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut characters = command.chars().peekable();
     while let Some(character) = characters.next() {
         let can_be_escaped =
             |next: &char| matches!((quote, next), (None, '\'' | '"') | (Some('"'), '"'));
         match (character, quote) {
             (' ' | '\t' | '\n', None) => words.extend(word.take()),
-            ('\'' | '"', None) => (quote, word) = (Some(character), Some(word.unwrap_or_default())),
+            ('\'' | '"', None) => {
+                quote = Some(character);
+                word.get_or_insert_default();
+            }
             _ if Some(character) == quote => quote = None,
             ('\\', _) => word
                 .get_or_insert_default()

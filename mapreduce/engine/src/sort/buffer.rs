@@ -1,31 +1,37 @@
-//! A map's sort buffer. At the threshold another thread sorts and spills it, while the map fills the rest.
+//! A map's sort buffer. At the threshold another thread sorts and spills it, while the map fills
+//! the rest.
 
 use std::fs::File;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 
 use sengi_base::{Result, error};
 
 use super::batch::Batch;
 use super::spills::Spills;
 
+/// Who has the spills. Only one batch is spilled at a time.
 enum Disk {
     Idle(Box<Spills>),
-    /// A batch of this size is being spilled, and still takes its memory.
-    Spilling(JoinHandle<Result<Box<Spills>>>, usize),
+    Spilling {
+        thread: JoinHandle<Result<Box<Spills>>>,
+        /// The size of the batch, which still takes its memory.
+        size: usize,
+    },
     Failed,
 }
 
-pub struct Sorter {
+pub struct SortBuffer {
     batch: Batch,
     budget: usize,
     spill_share: f64,
-    /// The size past which the batch needs attention: the threshold, or what a spill under way leaves free.
+    /// The size past which the batch needs attention: the threshold, or what a spill under way
+    /// leaves free.
     limit: usize,
     disk: Disk,
 }
 
-impl Sorter {
+impl SortBuffer {
     pub fn new(spills: Spills, spill_share: f64) -> Self {
         Self {
             batch: Batch::default(),
@@ -37,7 +43,9 @@ impl Sorter {
     }
 
     pub fn set_budget(&mut self, bytes: usize) {
-        (self.budget, self.limit) = (bytes, 0);
+        self.budget = bytes;
+        // The next record works the limit out again.
+        self.limit = 0;
     }
 
     #[inline]
@@ -51,10 +59,8 @@ impl Sorter {
 
     #[cold]
     fn push_past_limit(&mut self, partition: u32, key: &[u8], value: &[u8]) -> Result<()> {
-        let (cost, threshold) = (
-            Batch::cost(key, value),
-            (self.budget as f64 * self.spill_share) as usize,
-        );
+        let cost = Batch::cost(key, value);
+        let threshold = (self.budget as f64 * self.spill_share) as usize;
         let mut spills = self.wait_for_disk()?;
         if cost > threshold {
             spills.spill_one(partition, key, value)?;
@@ -63,35 +69,34 @@ impl Sorter {
         }
         if self.batch.size() + cost > threshold {
             let full = std::mem::take(&mut self.batch);
-            let (size, spill) = (full.size(), move || {
-                spills.spill(full, false).map(|()| spills)
-            });
-            self.disk = Disk::Spilling(
-                std::thread::Builder::new()
-                    .name("spill".to_owned())
-                    .spawn(spill)?,
-                size,
-            );
+            let size = full.size();
+            let thread = thread::Builder::new()
+                .name("spill".to_owned())
+                .spawn(move || {
+                    spills.spill(full)?;
+                    Ok(spills)
+                })?;
+            self.disk = Disk::Spilling { thread, size };
         } else {
             self.disk = Disk::Idle(spills);
         }
         if self.batch.size() == 0 {
             self.batch = Batch::with_capacity(threshold);
         }
-        let taken = if let Disk::Spilling(_, size) = self.disk {
-            size
-        } else {
-            0
+        let taken = match self.disk {
+            Disk::Spilling { size, .. } => size,
+            Disk::Idle(_) | Disk::Failed => 0,
         };
         self.limit = threshold.min(self.budget - taken);
         self.push(partition, key, value)
     }
 
+    /// Takes the spills, and leaves [`Disk::Failed`] until they are put back.
     fn wait_for_disk(&mut self) -> Result<Box<Spills>> {
         self.limit = 0;
         match std::mem::replace(&mut self.disk, Disk::Failed) {
             Disk::Idle(spills) => Ok(spills),
-            Disk::Spilling(thread, _) => thread
+            Disk::Spilling { thread, .. } => thread
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Disk::Failed => Err(error!(
@@ -104,7 +109,7 @@ impl Sorter {
     pub fn finish(mut self) -> Result<Arc<File>> {
         let mut spills = self.wait_for_disk()?;
         if self.batch.size() > 0 {
-            spills.spill(self.batch, true)?;
+            spills.spill_last(self.batch)?;
         }
         spills.finish()
     }
