@@ -1,11 +1,12 @@
 //! The account that tasks run under.
 
 use std::fs::File;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, lchown};
 use std::path::Path;
 
-use sengi_base::settings::{Configure, TASK_USER};
-use sengi_base::{Context, Result, Settings, error, fail};
+use rustix::fs::{Mode, OFlags};
+use sengi_base::settings::TASK_USER;
+use sengi_base::{Context, Result, fail};
 use sengi_net::security;
 
 #[derive(Clone, Copy)]
@@ -19,7 +20,9 @@ pub enum Account {
 }
 
 impl Account {
-    pub fn choose(settings: &Settings) -> Result<Self> {
+    /// Tasks run under the account `name` only if the cluster is secure and the TaskTracker is
+    /// root.
+    pub fn choose(name: &str) -> Result<Self> {
         if security::keys().is_none() {
             return Ok(Self::Same);
         }
@@ -30,16 +33,17 @@ impl Account {
             );
             return Ok(Self::Same);
         }
-        let name = settings.get(&TASK_USER);
-        let found = uzers::get_user_by_name(&name).filter(|user| user.uid() != 0);
-        let user = found.ok_or_else(|| {
-            error!(
+        let user = match uzers::get_user_by_name(name) {
+            Some(user) if user.uid() != 0 => user,
+            _ => fail!(
                 InvalidInput,
-                "{} names {name}, which is no account or is root", TASK_USER.name
-            )
-        })?;
-        // Tasks must be able to enter the TaskTracker's folders, and must not be able to put links into them.
-        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+                "{} names {name}, which is no account or is root",
+                TASK_USER.name
+            ),
+        };
+        // Tasks must be able to enter the TaskTracker's folders, and must not be able to put links
+        // into them.
+        rustix::process::umask(Mode::from_raw_mode(0o022));
         Ok(Self::Other {
             uid: user.uid(),
             gid: user.primary_group_id(),
@@ -54,9 +58,13 @@ impl Account {
         }
     }
 
-    /// Whether it can get to what is in a folder, if that lets it.
+    /// Whether the account may enter a folder and all those above it.
     pub fn can_reach(self, folder: &Path) -> bool {
-        let is_open = |above: &Path| above.metadata().is_ok_and(|it| it.mode() & 0o001 != 0);
+        let is_open = |above: &Path| {
+            above
+                .metadata()
+                .is_ok_and(|metadata| metadata.mode() & 0o001 != 0)
+        };
         matches!(self, Self::Same) || folder.ancestors().all(is_open)
     }
 
@@ -65,18 +73,23 @@ impl Account {
         let Self::Other { uid, gid } = self else {
             return Ok(());
         };
-        std::os::unix::fs::lchown(path, Some(uid), Some(gid)).context(path.display())
+        lchown(path, Some(uid), Some(gid)).context(path.display())
     }
 
-    /// Opens what a task has left, which may be a link to a file that only the TaskTracker can read.
+    /// Opens what a task has left, which may be a link to a file that only the TaskTracker can
+    /// read.
     pub fn open_its_file(self, path: &Path) -> Result<File> {
-        let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
         let file = File::options()
             .read(true)
             .custom_flags(flags.bits() as i32)
             .open(path)?;
         let metadata = file.metadata()?;
-        if !metadata.is_file() || matches!(self, Self::Other { uid, .. } if uid != metadata.uid()) {
+        let is_owner = match self {
+            Self::Same => true,
+            Self::Other { uid, .. } => uid == metadata.uid(),
+        };
+        if !metadata.is_file() || !is_owner {
             fail!(Damaged, "it is not a file of the task's");
         }
         Ok(file)

@@ -1,26 +1,57 @@
-//! Running one attempt in a child process, and watching over it.
+//! The life of one attempt on this node.
+//!
+//! ```text
+//!            start                        watch                            finish
+//! launch -> localize the job's files -> pass on the process's reports -> Succeeded, Failed
+//!           make folders and a log      check its silence and memory     or Killed
+//!           assign it to a process      wait for an order to kill it
+//! ```
+//!
+//! **Start.** The job's first map or reduce on this node localizes its files. The attempt gets a
+//! new folder and a log, and then a process: an idle one of the same job or loop, or else a new
+//! one. A kill waits for the start to end, so that nothing makes folders for a job that has been
+//! purged.
+//!
+//! **Watch.** The process sends reports over its socket, and each is a sign of life. The attempt
+//! fails if the process says so, ends, stays silent for too long or holds too much memory.
+//!
+//! **Finish.** The order of the steps matters, since the JobTracker acts on the last report at
+//! once. It gives the slot to another attempt, and tells reducers to fetch.
+//!
+//! 1. The process is killed with all that it has started, unless it succeeded and left nothing
+//!    else running.
+//! 2. The log is completed, so that a failure can quote its end.
+//! 3. A map's output moves out of the attempt's folder, to where the shuffle serves it.
+//! 4. A process that succeeded joins the idle ones, where the slot's next attempt finds it.
+//! 5. The last report is queued, and then the attempt's folder is deleted.
+//!
+//! Retries, speculation and the choice of the attempt whose output counts are left to the
+//! JobTracker. The task's own work is in `sengi-engine`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sengi_base::clock::Clock;
-use sengi_base::settings::{self, Configure};
-use sengi_base::{Context, ErrorKind, Result, error, fail};
+use sengi_base::{Context, Error, ErrorKind, Result, fail, settings};
 use sengi_engine::make_work_folder;
 use sengi_net::security;
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, Launch, TaskKind};
 use sengi_server::{daemon, monitoring};
 use tokio::sync::Notify;
+use tokio::time::MissedTickBehavior;
 
 use crate::child::{Child, Owner, Role};
+use crate::idle::HeldSplit;
 use crate::job::LocalJob;
-use crate::localize::{self, Localized};
-use crate::task_log::{self, LOG_PATH_FOR_TASKS, LogCopier, LogReader, LogWriter};
-use crate::{TaskTracker, removal};
+use crate::localize::Localized;
+use crate::node::Node;
+use crate::removal;
+use crate::sandbox::describe_exit;
+use crate::task_log::{LOG_PATH_FOR_TASKS, LogCopier, LogReader, LogWriter};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a process may take to read its assignment.
@@ -29,118 +60,359 @@ const PAUSE_AFTER_DISK_FAULT: Duration = Duration::from_secs(3);
 /// How much of the end of its log goes to the submitter with a failed attempt.
 const LOG_TAIL: u64 = 3000;
 
-struct Runner {
-    tracker: Arc<TaskTracker>,
+enum Outcome {
+    Succeeded,
+    Failed(Error),
+    Killed,
+}
+
+impl From<Result<()>> for Outcome {
+    fn from(result: Result<()>) -> Self {
+        match result {
+            Ok(()) => Self::Succeeded,
+            Err(error) => Self::Failed(error),
+        }
+    }
+}
+
+pub struct Runner {
+    node: Arc<Node>,
     job: Arc<LocalJob>,
     launch: Launch,
     child: Option<Child>,
     log_copier: Option<LogCopier>,
+    /// The latest from the process.
     report: AttemptReport,
 }
 
-pub async fn run(
-    tracker: Arc<TaskTracker>,
-    job: Arc<LocalJob>,
-    launch: Launch,
-    jobtracker: String,
-    kill: Arc<Notify>,
-) {
-    let attempt = launch.attempt;
-    let mut runner = Runner {
-        tracker,
-        job,
-        launch,
-        child: None,
-        log_copier: None,
-        report: AttemptReport {
-            attempt,
-            ..Default::default()
-        },
-    };
-    // The start is not cut short, so that nothing makes folders for the job after it has been purged.
-    let outcome = match runner.start(jobtracker).await {
-        Ok(()) => tokio::select! {
-            biased;
-            () = kill.notified() => None,
-            outcome = runner.watch() => Some(outcome),
-        },
-        Err(error) => Some(Err(error)),
-    };
-    if !matches!(outcome, Some(Ok(()))) || runner.has_left_strays().await {
-        runner.end_child().await;
-    }
-    if let Some(log_copier) = runner.log_copier.take() {
-        log_copier.finish().await;
-    }
-    let outcome = match outcome {
-        Some(Ok(())) => Some(runner.keep_map_output().await),
-        other => other,
-    };
-    let kept_split = runner
-        .split_identity()
-        .filter(|_| runner.report.keeps_input());
-    let Runner {
-        tracker,
-        job,
-        child,
-        mut report,
-        ..
-    } = runner;
-    let has_succeeded = matches!(outcome, Some(Ok(())));
-    if let Some(child) = child
-        && has_succeeded
-    {
-        tracker.idle.keep(child, kept_split.zip(report.peak_memory));
-    }
-    match outcome {
-        Some(Ok(())) => {}
-        Some(Err(error)) => {
-            let log = tracker.folders.log(attempt);
-            let tail = daemon::unblock(move || tail_of(&log))
-                .await
-                .unwrap_or_default();
-            let position = report
-                .position
-                .as_ref()
-                .map(|position| format!(" (reading {position})"))
-                .unwrap_or_default();
-            let cause = error.to_string();
-            let (first, rest) = cause.split_once('\n').unwrap_or((&cause, ""));
-            let lines: [&str; 4] = [
-                &format!("{first}{position}"),
-                rest,
-                if tail.is_empty() {
-                    ""
-                } else {
-                    "the end of its log:"
-                },
-                &tail,
-            ];
-            report.message = lines
-                .into_iter()
-                .filter(|line| !line.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n");
-            report.set_state(AttemptState::Failed);
-            tracing::warn!(%attempt, "failed: {first:?}");
+impl Runner {
+    pub fn new(node: Arc<Node>, job: Arc<LocalJob>, launch: Launch) -> Self {
+        let report = AttemptReport {
+            attempt: launch.attempt,
+            ..AttemptReport::default()
+        };
+        Self {
+            node,
+            job,
+            launch,
+            child: None,
+            log_copier: None,
+            report,
         }
-        None => report.set_state(AttemptState::Killed),
     }
-    monitoring::count(
-        if has_succeeded {
-            "sengi_attempts_succeeded_total"
+
+    pub async fn run(mut self, jobtracker: String, kill: Arc<Notify>) {
+        let outcome = match self.start(jobtracker).await {
+            Ok(()) => tokio::select! {
+                biased;
+                () = kill.notified() => Outcome::Killed,
+                result = self.watch() => Outcome::from(result),
+            },
+            Err(error) => Outcome::Failed(error),
+        };
+        self.finish(outcome).await;
+    }
+
+    async fn start(&mut self, jobtracker: String) -> Result<()> {
+        self.make_job_folders().await?;
+        let localized = self.localize().await?;
+        let log_writer = self.make_attempt_files(localized.clone()).await?;
+        let assignment = self.assignment(jobtracker);
+        let child = self.find_or_spawn_child(localized).await?;
+        self.log_copier = Some(LogCopier::start(child.output().clone(), log_writer));
+        let child = self.child.insert(child);
+        // If the process is gone or does not read, watching it finds that out and says more.
+        let _ = tokio::time::timeout(ASSIGNMENT_LIMIT, child.assign(&assignment)).await;
+        Ok(())
+    }
+
+    async fn make_job_folders(&self) -> Result<()> {
+        let job = self.launch.attempt.job;
+        let folders = [self.node.folders.logs(job), self.node.folders.job(job)];
+        prepare_disk(move || {
+            for folder in &folders {
+                fs::create_dir_all(folder).context(folder.display())?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn localize(&mut self) -> Result<Arc<Localized>> {
+        // Setup and cleanup must work even when the job's own files do not.
+        if !self.runs_user_code() {
+            return Ok(Arc::new(Localized::default()));
+        }
+        let localized = self
+            .job
+            .localize(self.node.clone(), self.launch.clone())
+            .await;
+        if let Err(error) = &localized {
+            self.report.fatal = error.kind() == ErrorKind::Unsupported;
+        }
+        localized
+    }
+
+    /// Makes the attempt's own folder, the work folder in it, and its log.
+    async fn make_attempt_files(&self, localized: Arc<Localized>) -> Result<LogWriter> {
+        let attempt = self.launch.attempt;
+        let own_folder = self.node.folders.attempt(attempt);
+        let work_folder = self.node.folders.work(attempt);
+        let side_files = self.node.folders.side_files(attempt.job);
+        let log = self.node.folders.log(attempt);
+        let log_limit = self.job.limits().log_limit;
+        let account = self.node.account;
+        prepare_disk(move || {
+            // It must be new: a folder that a task has owned may hold links to anywhere.
+            removal::remove(&own_folder);
+            fs::create_dir(&own_folder).context(own_folder.display())?;
+            localized.restore_changed_files(&own_folder)?;
+            make_work_folder(&work_folder, &side_files)?;
+            account.give(&work_folder)?;
+            account.give(&own_folder)?;
+            let mut log_writer = LogWriter::create(&log, log_limit)?;
+            if let Some(warning) = &localized.warning {
+                log_writer.append(format!("sengi: {warning}\n").as_bytes());
+            }
+            Ok(log_writer)
+        })
+        .await
+    }
+
+    fn assignment(&self, jobtracker: String) -> Assignment {
+        let attempt = self.launch.attempt;
+        let folders = &self.node.folders;
+        let text = |path: PathBuf| path.to_string_lossy().into_owned();
+        let token = security::job_token(&self.launch.user, attempt.job);
+        Assignment {
+            protocol: PROTOCOL_VERSION,
+            launch: Launch {
+                spec: Some(self.job.spec().clone()),
+                ..self.launch.clone()
+            },
+            namenode: self.node.namenode.address().to_owned(),
+            jobtracker,
+            node: self.node.info.node.clone(),
+            work_folder: text(folders.work(attempt)),
+            scratch_folder: text(folders.attempt(attempt)),
+            map_output: text(folders.unfinished_map_output(attempt)),
+            log: LOG_PATH_FOR_TASKS.to_owned(),
+            token: token.map(|token| token.reveal().to_owned()),
+        }
+    }
+
+    async fn find_or_spawn_child(&self, localized: Arc<Localized>) -> Result<Child> {
+        let owner = match self.job.spec().loop_id {
+            Some(id) => Owner::Loop {
+                user: self.launch.user.clone(),
+                id,
+            },
+            None => Owner::Job(self.launch.attempt.job),
+        };
+        let role = Role {
+            owner,
+            fingerprint: localized.fingerprint.clone(),
+        };
+        if let Some(child) = self.node.idle.take(&role, self.split_identity()) {
+            return Ok(child);
+        }
+        let node = self.node.clone();
+        daemon::unblock(move || Child::spawn(&node.sandbox, role, &localized.program)).await
+    }
+
+    /// Passes on the process's reports, until the attempt has succeeded or failed.
+    async fn watch(&mut self) -> Result<()> {
+        let mut clock = Clock::default();
+        let mut last_sign_of_life = Duration::ZERO;
+        let mut checks = tokio::time::interval(CHECK_INTERVAL);
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let child = self
+                .child
+                .as_mut()
+                .expect("a started attempt has a process");
+            tokio::select! {
+                biased;
+                report = child.next_report() => {
+                    let Some(report) = report else { break };
+                    last_sign_of_life = clock.now().uptime;
+                    // The process runs a user's code, and may speak only for its own attempt.
+                    self.report = AttemptReport { attempt: self.launch.attempt, ..report };
+                    match self.report.state() {
+                        AttemptState::Running => self.send_report(),
+                        AttemptState::Succeeded => {
+                            return self.check_memory(self.report.peak_memory).await;
+                        }
+                        AttemptState::Failed | AttemptState::Killed => {
+                            fail!(Other, "{}", self.report.message)
+                        }
+                    }
+                }
+                _ = checks.tick() => {
+                    self.check_silence(clock.now().uptime - last_sign_of_life)?;
+                    self.check_memory(None).await?;
+                }
+            }
+        }
+        let ending = describe_exit(self.end_child().await);
+        fail!(Other, "the task's process ended with {ending}")
+    }
+
+    fn check_silence(&self, silence: Duration) -> Result<()> {
+        let limit = if self.runs_user_code() {
+            self.job.limits().timeout
         } else {
-            "sengi_attempts_unsuccessful_total"
-        },
-        1,
-    );
-    tracker.report(&job, report);
-    let _ = tokio::task::spawn_blocking(move || removal::remove(&tracker.folders.attempt(attempt)))
-        .await;
+            self.job.limits().default_timeout
+        };
+        if !limit.is_zero() && silence > limit {
+            fail!(
+                Other,
+                "timed out: it showed no progress for {} ms, the limit that {} sets",
+                limit.as_millis(),
+                settings::TASK_TIMEOUT.name
+            );
+        }
+        Ok(())
+    }
+
+    /// Checks a known peak, or else what the processes hold now.
+    async fn check_memory(&self, peak: Option<u64>) -> Result<()> {
+        let limits = self.job.limits();
+        let (setting, limit_mb) = match self.launch.attempt.kind() {
+            TaskKind::Map => (settings::MAP_MEMORY_MB.name, limits.map_memory_mb),
+            TaskKind::Reduce => (settings::REDUCE_MEMORY_MB.name, limits.reduce_memory_mb),
+            TaskKind::Setup | TaskKind::Cleanup => return Ok(()),
+        };
+        let Some(limit_mb) = limit_mb else {
+            return Ok(());
+        };
+        let child = self
+            .child
+            .as_ref()
+            .expect("a started attempt has a process");
+        let tree = child.tree().clone();
+        let used =
+            daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory()))).await?;
+        let used_mb = used >> 20;
+        if used_mb > u64::from(limit_mb) {
+            fail!(
+                Other,
+                "it used {used_mb} MiB of memory, over the {limit_mb} MiB that {setting} allows"
+            );
+        }
+        Ok(())
+    }
+
+    async fn finish(mut self, mut outcome: Outcome) {
+        if !matches!(outcome, Outcome::Succeeded) || self.has_left_strays().await {
+            self.end_child().await;
+        }
+        if let Some(log_copier) = self.log_copier.take() {
+            log_copier.finish().await;
+        }
+        if let Outcome::Succeeded = outcome {
+            outcome = Outcome::from(self.keep_map_output().await);
+        }
+        let counter = match outcome {
+            Outcome::Succeeded => {
+                if let Some(child) = self.child.take() {
+                    self.node.idle.keep(child, self.held_split());
+                }
+                "sengi_attempts_succeeded_total"
+            }
+            Outcome::Failed(error) => {
+                // There still is a process if it succeeded, and its output could not be kept.
+                drop(self.child.take());
+                self.record_failure(&error).await;
+                "sengi_attempts_unsuccessful_total"
+            }
+            Outcome::Killed => {
+                self.report.set_state(AttemptState::Killed);
+                "sengi_attempts_unsuccessful_total"
+            }
+        };
+        monitoring::count(counter, 1);
+        self.send_report();
+        let folder = self.node.folders.attempt(self.launch.attempt);
+        let _ = tokio::task::spawn_blocking(move || removal::remove(&folder)).await;
+    }
+
+    /// Nothing may outlive its attempt, so a process that has left others running does not serve
+    /// another.
+    async fn has_left_strays(&self) -> bool {
+        let child = self
+            .child
+            .as_ref()
+            .expect("a successful attempt has a process");
+        let tree = child.tree().clone();
+        daemon::unblock(move || Ok(tree.has_strays()))
+            .await
+            .unwrap_or(true)
+    }
+
+    async fn end_child(&mut self) -> Option<ExitStatus> {
+        self.child.take()?.finish().await
+    }
+
+    async fn keep_map_output(&self) -> Result<()> {
+        let attempt = self.launch.attempt;
+        if attempt.kind() != TaskKind::Map || self.job.spec().reduces == 0 {
+            return Ok(());
+        }
+        let written = self.node.folders.unfinished_map_output(attempt);
+        let kept = self.node.folders.map_output(attempt);
+        daemon::unblock(move || fs::rename(written, kept).context("the map's output")).await
+    }
+
+    /// The parsed split that the process holds for its loop's next round, if any.
+    fn held_split(&self) -> Option<HeldSplit> {
+        if !self.report.keeps_input() {
+            return None;
+        }
+        Some(HeldSplit {
+            identity: self.split_identity()?,
+            memory: self.report.peak_memory?,
+        })
+    }
+
+    async fn record_failure(&mut self, error: &Error) {
+        let attempt = self.launch.attempt;
+        let log = self.node.folders.log(attempt);
+        let log_tail = daemon::unblock(move || tail_of(&log))
+            .await
+            .unwrap_or_default();
+        let cause = error.to_string();
+        let (headline, details) = cause.split_once('\n').unwrap_or((&cause, ""));
+        let first_line = match &self.report.position {
+            Some(position) => format!("{headline} (reading {position})"),
+            None => headline.to_owned(),
+        };
+        let mut lines = vec![first_line.as_str(), details];
+        if !log_tail.is_empty() {
+            lines.extend(["the end of its log:", &log_tail]);
+        }
+        lines.retain(|line| !line.is_empty());
+        self.report.message = lines.join("\n");
+        self.report.set_state(AttemptState::Failed);
+        tracing::warn!(%attempt, "failed: {headline:?}");
+    }
+
+    fn send_report(&self) {
+        self.job.record(&self.report);
+        self.node.outbox.push(self.report.clone());
+    }
+
+    fn runs_user_code(&self) -> bool {
+        matches!(self.launch.attempt.kind(), TaskKind::Map | TaskKind::Reduce)
+    }
+
+    fn split_identity(&self) -> Option<u64> {
+        self.launch.split.as_ref()?.identity
+    }
 }
 
-/// A failure is reported only after a pause. A node with a bad disk would otherwise use up all of a task's attempts
-/// in a moment, and those of one task after another.
+/// A failure is reported only after a pause. A node with a bad disk would otherwise use up all of a
+/// task's attempts in a moment, and those of one task after another.
 async fn prepare_disk<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -155,195 +427,4 @@ async fn prepare_disk<T: Send + 'static>(
 fn tail_of(log: &Path) -> Result<String> {
     let bytes = LogReader::open(log)?.read_end(LOG_TAIL)?;
     Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
-}
-
-impl Runner {
-    fn split_identity(&self) -> Option<u64> {
-        self.launch.split.as_ref().and_then(|split| split.identity)
-    }
-
-    async fn start(&mut self, jobtracker: String) -> Result<()> {
-        let (attempt, folders) = (self.launch.attempt, &self.tracker.folders);
-        let (work, scratch, log) = (
-            folders.attempt(attempt).join("work"),
-            folders.attempt(attempt),
-            folders.log(attempt),
-        );
-        let (logs, attempts) = (folders.logs(attempt.job), folders.job(attempt.job));
-        prepare_disk(move || {
-            [logs, attempts]
-                .iter()
-                .try_for_each(|it| fs::create_dir_all(it).context(it.display()))
-        })
-        .await?;
-        // Setup and cleanup must work even when the job's own files do not.
-        let mut localized = Arc::new(Localized::default());
-        if matches!(attempt.kind(), TaskKind::Map | TaskKind::Reduce) {
-            let (tracker, job, launch) =
-                (self.tracker.clone(), self.job.clone(), self.launch.clone());
-            let localize = || {
-                daemon::unblock(move || localize::localize(&tracker, &job, &launch).map(Arc::new))
-            };
-            let outcome = self.job.localized.get_or_try_init(localize).await;
-            localized = outcome
-                .inspect_err(|error| self.report.fatal = error.kind() == ErrorKind::Unsupported)?
-                .clone();
-        }
-        let (work_folder, side_files) = (work.clone(), folders.side_files(attempt.job));
-        let own_folder = scratch.clone();
-        let log_limit = task_log::size_limit(&self.tracker.settings, &self.job.settings);
-        let account = self.tracker.account;
-        let files = localized.clone();
-        let log_writer = prepare_disk(move || {
-            // It must be new: a folder that a task has owned may hold links to anywhere.
-            removal::remove(&own_folder);
-            fs::create_dir(&own_folder).context(own_folder.display())?;
-            files.restore_changed_files(&own_folder)?;
-            make_work_folder(&work_folder, &side_files)?;
-            account.give(&work_folder)?;
-            account.give(&own_folder)?;
-            let mut log_writer = LogWriter::create(&log, log_limit)?;
-            if let Some(warning) = &files.warning {
-                log_writer.append(format!("sengi: {warning}\n").as_bytes());
-            }
-            Ok(log_writer)
-        })
-        .await?;
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let assignment = Assignment {
-            protocol: PROTOCOL_VERSION,
-            launch: Launch {
-                spec: Some(self.job.spec.clone()),
-                ..self.launch.clone()
-            },
-            namenode: self.tracker.namenode.address().to_owned(),
-            jobtracker,
-            node: self.tracker.info.node.clone(),
-            work_folder: text(&work),
-            scratch_folder: text(&scratch),
-            map_output: text(&folders.unfinished_map_output(attempt)),
-            log: LOG_PATH_FOR_TASKS.to_owned(),
-            token: security::job_token(&self.launch.user, attempt.job)
-                .map(|token| token.reveal().to_owned()),
-        };
-        let tracker = self.tracker.clone();
-        let owner = self.job.spec.loop_id.map_or(Owner::Job(attempt.job), |id| {
-            Owner::Loop(self.launch.user.clone(), id)
-        });
-        let role = Role {
-            owner,
-            fingerprint: localized.fingerprint.clone(),
-        };
-        let child = match tracker.idle.take(&role, self.split_identity()) {
-            Some(idle) => idle,
-            None => daemon::unblock(move || tracker.spawn(role, &localized.program)).await?,
-        };
-        self.log_copier = Some(LogCopier::start(child.output.clone(), log_writer));
-        // If the process is gone or does not read, watching it finds that out and says more.
-        let _ = tokio::time::timeout(
-            ASSIGNMENT_LIMIT,
-            self.child.insert(child).assign(&assignment),
-        )
-        .await;
-        Ok(())
-    }
-
-    async fn watch(&mut self) -> Result<()> {
-        let (mut clock, mut last_sign_of_life) = (Clock::default(), Duration::ZERO);
-        let mut checks = tokio::time::interval(CHECK_INTERVAL);
-        checks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        while let Some(child) = &mut self.child {
-            tokio::select! {
-                biased;
-                report = child.next_report() => {
-                    let Some(report) = report else { break };
-                    last_sign_of_life = clock.now().uptime;
-                    self.report = AttemptReport { attempt: self.launch.attempt, ..report };
-                    match self.report.state() {
-                        AttemptState::Running => self.tracker.report(&self.job, self.report.clone()),
-                        AttemptState::Succeeded => return self.check_memory(self.report.peak_memory).await,
-                        _ => fail!(Other, "{}", self.report.message),
-                    }
-                }
-                _ = checks.tick() => {
-                    self.check_time(clock.now().uptime - last_sign_of_life)?;
-                    self.check_memory(None).await?;
-                }
-            }
-        }
-        let ending = self
-            .end_child()
-            .await
-            .map_or("no result".to_owned(), |status| status.to_string());
-        Err(error!(Other, "the task's process ended with {ending}"))
-    }
-
-    /// Nothing may outlive its attempt, so a process that has left others running does not serve another.
-    async fn has_left_strays(&self) -> bool {
-        let Some(child) = &self.child else {
-            return false;
-        };
-        let tree = child.tree.clone();
-        daemon::unblock(move || Ok(tree.has_strays()))
-            .await
-            .unwrap_or(true)
-    }
-
-    async fn end_child(&mut self) -> Option<ExitStatus> {
-        self.child.take()?.finish().await
-    }
-
-    async fn keep_map_output(&self) -> Result<()> {
-        let (attempt, folders) = (self.launch.attempt, &self.tracker.folders);
-        if attempt.kind() != TaskKind::Map || self.job.spec.reduces == 0 {
-            return Ok(());
-        }
-        let (written, kept) = (
-            folders.unfinished_map_output(attempt),
-            folders.map_output(attempt),
-        );
-        daemon::unblock(move || fs::rename(written, kept).context("the map's output")).await
-    }
-
-    fn check_time(&self, silence: Duration) -> Result<()> {
-        let limit = self.job.settings.get(&settings::TASK_TIMEOUT);
-        let is_user_code = matches!(self.launch.attempt.kind(), TaskKind::Map | TaskKind::Reduce);
-        let limit = if is_user_code {
-            limit
-        } else {
-            sengi_base::Settings::default().get(&settings::TASK_TIMEOUT)
-        };
-        if !limit.is_zero() && silence > limit {
-            let (name, limit) = (settings::TASK_TIMEOUT.name, limit.as_millis());
-            fail!(
-                Other,
-                "timed out: it showed no progress for {limit} ms, the limit that {name} sets"
-            );
-        }
-        Ok(())
-    }
-
-    /// Checks a known peak, or else what the processes hold now.
-    async fn check_memory(&self, peak: Option<u64>) -> Result<()> {
-        let setting = match self.launch.attempt.kind() {
-            TaskKind::Map => settings::MAP_MEMORY_MB,
-            TaskKind::Reduce => settings::REDUCE_MEMORY_MB,
-            TaskKind::Setup | TaskKind::Cleanup => return Ok(()),
-        };
-        let (Some(limit), Some(child)) = (self.job.settings.get(&setting), &self.child) else {
-            return Ok(());
-        };
-        let tree = child.tree.clone();
-        let used = daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory())))
-            .await?
-            >> 20;
-        if used > limit.into() {
-            fail!(
-                Other,
-                "it used {used} MiB of memory, over the {limit} MiB that {} allows",
-                setting.name
-            );
-        }
-        Ok(())
-    }
 }

@@ -1,9 +1,10 @@
 //! A TaskTracker's local files. Only logs outlive the process.
 //!
-//! In secure mode, tasks can reach `jobs` and the copy of the cluster's certificate, and nothing else.
+//! In secure mode, tasks can reach `jobs` and the copy of the cluster's certificate, and nothing
+//! else.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -22,13 +23,15 @@ pub struct Folders {
     root: PathBuf,
 }
 
-/// For a folder that tasks cannot enter, as in root's home: a temporary one, which a link remembers.
+/// For a folder that tasks cannot enter, as in root's home: a temporary one, which a link
+/// remembers.
 fn elsewhere(folder: &Path) -> Result<PathBuf> {
     let link = folder.join("elsewhere");
-    if let Some(known) = link.read_link().ok().filter(|it| {
-        it.symlink_metadata()
-            .is_ok_and(|it| it.is_dir() && it.uid() == 0)
-    }) {
+    if let Ok(known) = link.read_link()
+        && let Ok(metadata) = known.symlink_metadata()
+        && metadata.is_dir()
+        && metadata.uid() == 0
+    {
         return Ok(known);
     }
     let made = tempfile::Builder::new()
@@ -42,28 +45,24 @@ fn elsewhere(folder: &Path) -> Result<PathBuf> {
         made.display()
     );
     remove(&link);
-    std::os::unix::fs::symlink(&made, &link)
-        .context(link.display())
-        .map(|()| made)
+    symlink(&made, &link).context(link.display())?;
+    Ok(made)
 }
 
 impl Folders {
     pub fn open(folder: &Path, account: Account) -> Result<Self> {
-        let root = folder.canonicalize().context(folder.display())?;
-        let folders = Self {
-            root: if account.can_reach(&root) {
-                root
-            } else {
-                elsewhere(&root)?
-            },
-        };
-        if let Some(trust) = &security::own()?.trust {
-            fs::write(folders.authority(), fs::read(&trust.file)?)
-                .context(folders.authority().display())?;
+        let mut root = folder.canonicalize().context(folder.display())?;
+        if !account.can_reach(&root) {
+            root = elsewhere(&root)?;
         }
-        ["jobs", "cache"]
-            .iter()
-            .for_each(|name| remove(&folders.root.join(name)));
+        let folders = Self { root };
+        if let Some(trust) = &security::own()?.trust {
+            let certificate = fs::read(&trust.file)?;
+            let copy = folders.authority();
+            fs::write(&copy, certificate).context(copy.display())?;
+        }
+        remove(&folders.root.join("jobs"));
+        remove(&folders.cache());
         // The daemon's own logs stay in `folder` when tasks work elsewhere.
         for private in [
             folder.join("logs"),
@@ -73,7 +72,8 @@ impl Folders {
             fs::create_dir_all(&private).context(private.display())?;
             security::keep_private(&private)?;
         }
-        // A task that could open the lock could hold it, and keep the next TaskTracker from starting.
+        // A task that could open the lock could hold it, and keep the next TaskTracker from
+        // starting.
         let lock = folder.join(LOCK_FILE);
         if security::keys().is_some() {
             fs::set_permissions(&lock, fs::Permissions::from_mode(0o600))
@@ -99,11 +99,17 @@ impl Folders {
         self.job(attempt.job).join(attempt.to_string())
     }
 
+    /// The task's working folder.
+    pub fn work(&self, attempt: AttemptId) -> PathBuf {
+        self.attempt(attempt).join("work")
+    }
+
+    /// Where the shuffle finds a map's output, until the job is purged.
     pub fn map_output(&self, attempt: AttemptId) -> PathBuf {
         self.attempt(attempt).with_added_extension("out")
     }
 
-    /// Where the map writes it.
+    /// Where a map writes its output.
     pub fn unfinished_map_output(&self, attempt: AttemptId) -> PathBuf {
         self.attempt(attempt).join("map-output")
     }
@@ -121,7 +127,8 @@ impl Folders {
         self.logs(attempt.job).join(format!("{attempt}.log"))
     }
 
-    /// Deletes jobs' old logs, and cached files. Jobs hold the cached files that they use by hard links.
+    /// Deletes jobs' old logs, and cached files. Jobs hold the cached files that they use by hard
+    /// links.
     pub fn sweep(&self, log_retention: Duration, is_running: impl Fn(JobId) -> bool) {
         // The daemon's own log and its audit log lie there too, and are kept by their number.
         for logs in older_than(&self.root.join("logs"), log_retention) {

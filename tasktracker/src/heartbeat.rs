@@ -1,147 +1,197 @@
 //! The stream to the JobTracker: reports go up as they happen, and orders come down.
+//!
+//! The NameNode says where the JobTracker is. Each stream opens with a registration, which lists
+//! the node's jobs and attempts. Every attempt's latest report is then sent again, so it does not
+//! matter what was lost with the last stream. Attempts run on while there is none.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prost::Message;
-use sengi_base::clock::Backoff;
+use sengi_base::clock::{self, Backoff};
 use sengi_base::{ErrorKind, Result, error};
 use sengi_net::rpc::{Connection, Link, Sender};
+use sengi_net::security;
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::fs::DescribeRequest;
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{AttemptReport, TrackerHeartbeat, TrackerOrders, TrackerRegistration};
 use tokio::runtime::Handle;
+use tokio::time::MissedTickBehavior;
 
-use crate::TaskTracker;
+use crate::jobs::Jobs;
+use crate::node::Node;
 
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
-/// All the reports that follow a registration could be over the limit of one message.
+/// Reports are sent in batches of about this many bytes. All those that follow a registration could
+/// be over the limit of one message.
 const BATCH_SIZE: usize = 1 << 20;
 
-pub async fn keep_registered(tracker: Arc<TaskTracker>) -> Result<()> {
-    let (mut backoff, mut last_complaint, mut jobtracker) = (Backoff::default(), None, None);
-    loop {
-        // The last known address serves while the NameNode is away.
-        let described = tracker.namenode.send(DescribeRequest {}).await;
-        jobtracker = described
-            .as_ref()
-            .ok()
-            .and_then(|cluster| cluster.jobtracker.clone())
-            .or(jobtracker);
-        let Err(error) = match &jobtracker {
-            Some(address) => {
-                converse(&tracker, address, || {
-                    (backoff, last_complaint) = Default::default()
-                })
-                .await
-            }
-            None => described.and(Err(error!(
+pub struct Heartbeat {
+    node: Arc<Node>,
+    jobs: Arc<Jobs>,
+    /// New each time that the TaskTracker starts.
+    incarnation: u64,
+    /// Present while it is registered.
+    jobtracker: Mutex<Option<Connection>>,
+}
+
+impl Heartbeat {
+    pub fn new(node: Arc<Node>, jobs: Arc<Jobs>) -> Self {
+        Self {
+            node,
+            jobs,
+            incarnation: clock::wall_ms() << 20 | u64::from(std::process::id() & 0xf_ffff),
+            jobtracker: Mutex::default(),
+        }
+    }
+
+    /// Fails while the TaskTracker is not registered.
+    pub fn jobtracker(&self) -> Result<Connection> {
+        self.jobtracker.lock().clone().ok_or_else(|| {
+            error!(
                 Unavailable,
-                "no JobTracker has announced itself to the NameNode"
-            ))),
+                "{} is not registered with the JobTracker", self.node.info.node
+            )
+        })
+    }
+
+    pub async fn keep_registered(&self) -> Result<()> {
+        let mut backoff = Backoff::default();
+        let mut last_complaint = None;
+        // The last known address serves while the NameNode is away.
+        let mut address = None;
+        loop {
+            let described = self.node.namenode.send(DescribeRequest {}).await;
+            if let Ok(cluster) = &described
+                && let Some(announced) = &cluster.jobtracker
+            {
+                address = Some(announced.clone());
+            }
+            let error = match (&address, described) {
+                (Some(address), _) => {
+                    let on_registered = || {
+                        backoff = Backoff::default();
+                        last_complaint = None;
+                    };
+                    let Err(error) = self.run_stream(address, on_registered).await;
+                    error
+                }
+                (None, Err(error)) => error,
+                (None, Ok(_)) => error!(
+                    Unavailable,
+                    "no JobTracker has announced itself to the NameNode"
+                ),
+            };
+            *self.jobtracker.lock() = None;
+            let complaint = error.to_string();
+            if last_complaint.as_ref() != Some(&complaint) {
+                tracing::info!("{complaint}; trying again");
+                last_complaint = Some(complaint);
+            }
+            let pause = if error.kind() == ErrorKind::Unavailable {
+                backoff.next_pause()
+            } else {
+                PAUSE_AFTER_REFUSAL
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Registers, and then reports and takes orders until the stream breaks.
+    async fn run_stream(&self, address: &str, on_registered: impl FnOnce()) -> Result<Infallible> {
+        let jobtracker = Connection::on(
+            &Handle::current(),
+            "JobTracker",
+            address,
+            &security::own_user(),
+        )?;
+        let inventory = self.jobs.inventory();
+        let registration = TrackerRegistration {
+            tracker: self.node.info.clone(),
+            protocol: PROTOCOL_VERSION,
+            incarnation: self.incarnation,
+            jobs: inventory.jobs,
+            attempts: inventory
+                .reports
+                .iter()
+                .map(|report| report.attempt)
+                .collect(),
         };
-        *tracker.jobtracker.lock() = None;
-        if last_complaint.replace(error.to_string()) != Some(error.to_string()) {
-            tracing::info!("{error}; trying again");
+        for report in inventory.reports {
+            self.node.outbox.repeat(report);
         }
-        let is_refusal = error.kind() != ErrorKind::Unavailable;
-        tokio::time::sleep(if is_refusal {
-            PAUSE_AFTER_REFUSAL
-        } else {
-            backoff.next_pause()
-        })
-        .await;
-    }
-}
-
-async fn converse(
-    tracker: &Arc<TaskTracker>,
-    address: &str,
-    registered: impl FnOnce(),
-) -> Result<Infallible> {
-    let jobtracker = Connection::on(
-        &Handle::current(),
-        "JobTracker",
-        address,
-        &sengi_net::security::own_user(),
-    )?;
-    let jobs = tracker.jobs.lock().clone();
-    let reports: Vec<AttemptReport> = jobs.values().flat_map(|job| job.reports()).collect();
-    let registration = Some(TrackerRegistration {
-        tracker: tracker.info.clone(),
-        protocol: PROTOCOL_VERSION,
-        incarnation: tracker.incarnation,
-        jobs: jobs.into_keys().collect(),
-        attempts: reports.iter().map(|report| report.attempt).collect(),
-    });
-    for report in reports {
-        // One that is already waiting is no older, or is about to be replaced.
-        tracker
-            .unsent
-            .lock()
-            .entry(report.attempt)
-            .or_insert(report);
-    }
-    let mut link = jobtracker
-        .open(TrackerHeartbeat {
-            registration,
+        let opening = TrackerHeartbeat {
+            registration: Some(registration),
             reports: Vec::new(),
-        })
-        .await?;
-    let first = link.receive().await?;
-    tracing::info!("registered with the JobTracker at {address}");
-    registered();
-    *tracker.jobtracker.lock() = Some(jobtracker);
-    let interval = Duration::from_millis(first.heartbeat_ms.max(1));
-    obey(tracker, first, address);
-    let sender = link.sender();
-    // The JobTracker does not read while it sends, so this side must, or both could wait with full queues.
-    tokio::select! {
-        failure = keep_reporting(tracker, &sender, interval) => failure,
-        failure = keep_obeying(tracker, &mut link, address) => failure,
-    }
-}
-
-async fn keep_reporting(
-    tracker: &TaskTracker,
-    sender: &Sender<TrackerHeartbeat>,
-    interval: Duration,
-) -> Result<Infallible> {
-    let mut timer = tokio::time::interval(interval);
-    timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
+        };
+        let mut link = jobtracker.open(opening).await?;
+        let first_orders = link.receive().await?;
+        tracing::info!("registered with the JobTracker at {address}");
+        on_registered();
+        *self.jobtracker.lock() = Some(jobtracker);
+        let interval = Duration::from_millis(first_orders.heartbeat_ms.max(1));
+        self.carry_out(first_orders, address);
+        let sender = link.sender();
+        // The JobTracker does not read while it sends, so this side must, or both could wait with
+        // full queues.
         tokio::select! {
-            () = tracker.has_unsent.notified() => {}
-            _ = timer.tick() => {}
+            failure = self.keep_reporting(&sender, interval) => failure,
+            failure = self.keep_taking_orders(&mut link, address) => failure,
         }
-        let unsent = std::mem::take(&mut *tracker.unsent.lock());
-        for reports in in_batches(unsent.into_values()) {
-            sender
-                .send(TrackerHeartbeat {
+    }
+
+    async fn keep_reporting(
+        &self,
+        sender: &Sender<TrackerHeartbeat>,
+        interval: Duration,
+    ) -> Result<Infallible> {
+        let mut timer = tokio::time::interval(interval);
+        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                () = self.node.outbox.wait() => {}
+                _ = timer.tick() => {}
+            }
+            for reports in in_batches(self.node.outbox.take_all()) {
+                let heartbeat = TrackerHeartbeat {
                     registration: None,
                     reports,
-                })
-                .await?;
+                };
+                sender.send(heartbeat).await?;
+            }
+        }
+    }
+
+    async fn keep_taking_orders(
+        &self,
+        link: &mut Link<TrackerOrders, TrackerHeartbeat>,
+        jobtracker: &str,
+    ) -> Result<Infallible> {
+        loop {
+            let orders = link.receive().await?;
+            self.carry_out(orders, jobtracker);
+        }
+    }
+
+    fn carry_out(&self, orders: TrackerOrders, jobtracker: &str) {
+        for order in orders.orders.into_iter().filter_map(|order| order.order) {
+            match order {
+                Order::Launch(launch) => self.jobs.launch(*launch, jobtracker),
+                Order::Kill(attempt) => self.jobs.kill(attempt),
+                Order::Purge(job) => self.jobs.purge(job),
+            }
         }
     }
 }
 
-async fn keep_obeying(
-    tracker: &Arc<TaskTracker>,
-    link: &mut Link<TrackerOrders, TrackerHeartbeat>,
-    jobtracker: &str,
-) -> Result<Infallible> {
-    loop {
-        let orders = link.receive().await?;
-        obey(tracker, orders, jobtracker);
-    }
-}
-
-/// There is always one, as a sign of life.
+/// There is always at least one batch, as a sign of life.
 fn in_batches(reports: impl Iterator<Item = AttemptReport>) -> Vec<Vec<AttemptReport>> {
-    let (mut batches, mut batch, mut size) = (Vec::new(), Vec::new(), 0);
+    let mut batches = Vec::new();
+    let mut batch = Vec::new();
+    let mut size = 0;
     for report in reports {
         if size >= BATCH_SIZE {
             batches.push(std::mem::take(&mut batch));
@@ -154,21 +204,10 @@ fn in_batches(reports: impl Iterator<Item = AttemptReport>) -> Vec<Vec<AttemptRe
     batches
 }
 
-fn obey(tracker: &Arc<TaskTracker>, orders: TrackerOrders, jobtracker: &str) {
-    for order in orders.orders.into_iter().filter_map(|order| order.order) {
-        match order {
-            Order::Launch(launch) => tracker.launch(*launch, jobtracker),
-            Order::Kill(attempt) => tracker.kill(attempt),
-            Order::Purge(job) => tracker.purge(job),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use sengi_base::Settings;
     use sengi_net::rpc::{Caller, MESSAGE_LIMIT};
-    use sengi_net::security;
     use sengi_proto::jobs::{Launch, TaskKind, Tracker, TrackerOrder};
     use sengi_proto::{AttemptId, JobId};
     use sengi_server::Routes;
@@ -178,6 +217,7 @@ mod tests {
     use tokio::sync::Notify;
 
     use super::*;
+    use crate::config::Config;
 
     /// More messages than a stream's queue holds, with more bytes than the connection's buffers do.
     const FLOOD: u32 = 100;
@@ -249,9 +289,10 @@ mod tests {
         );
 
         let folder = tempfile::tempdir().unwrap();
-        let tracker = Arc::new(
-            TaskTracker::new(Tracker::default(), &address, folder.path(), settings).unwrap(),
-        );
+        let config = Config::new(&settings);
+        let node =
+            Arc::new(Node::open(Tracker::default(), &address, folder.path(), config).unwrap());
+        let heartbeat = Heartbeat::new(node.clone(), Arc::new(Jobs::new(node.clone())));
         for index in 0..FLOOD {
             let attempt = AttemptId::new(JobId::default(), TaskKind::Map, index, 0);
             let report = AttemptReport {
@@ -259,11 +300,11 @@ mod tests {
                 message: "x".repeat(BATCH_SIZE),
                 ..AttemptReport::default()
             };
-            tracker.unsent.lock().insert(attempt, report);
+            node.outbox.repeat(report);
         }
         tokio::select! {
             () = jobtracker.has_sent_all.notified() => {}
-            Err(error) = converse(&tracker, &address, || ()) => panic!("{error}"),
+            Err(error) = heartbeat.run_stream(&address, || ()) => panic!("{error}"),
             () = tokio::time::sleep(Duration::from_secs(60)) => panic!("each side waits for the other to read"),
         }
     }

@@ -2,135 +2,131 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use sengi_base::Settings;
-use sengi_base::settings::Configure;
-use sengi_proto::jobs::{AttemptReport, AttemptState, JobSpec, Launch};
-use sengi_proto::{AttemptId, JobId};
+use sengi_base::Result;
+use sengi_proto::AttemptId;
+use sengi_proto::jobs::{AttemptReport, JobSpec, Launch};
+use sengi_server::daemon;
 use tokio::sync::{Notify, OnceCell};
 use tokio::task::JoinSet;
 
-use crate::child::Owner;
-use crate::localize::Localized;
-use crate::processes::ProcessTree;
-use crate::{TaskTracker, attempt, removal};
+use crate::config::{Config, JobLimits};
+use crate::localize::localizer::{Cancellation, JobToLocalize};
+use crate::localize::{self, Localized};
+use crate::node::Node;
+
+struct LocalAttempt {
+    /// A new registration repeats it.
+    latest_report: AttemptReport,
+    kill: Arc<Notify>,
+}
 
 pub struct LocalJob {
-    pub spec: JobSpec,
-    pub settings: Settings,
-    pub localized: OnceCell<Arc<Localized>>,
-    /// The process that is localising it, which a purge must be able to end.
-    pub localizer: Mutex<Option<ProcessTree>>,
-    pub is_purged: AtomicBool,
-    /// Each attempt's latest report, which a new registration repeats, and the signal that kills it.
-    attempts: Mutex<HashMap<AttemptId, (AttemptReport, Arc<Notify>)>>,
+    spec: JobSpec,
+    limits: JobLimits,
+    localized: OnceCell<Arc<Localized>>,
+    localizer: Cancellation,
+    /// Those that have ended too.
+    attempts: Mutex<HashMap<AttemptId, LocalAttempt>>,
     runners: Mutex<JoinSet<()>>,
 }
 
 impl LocalJob {
-    fn new(spec: JobSpec) -> Arc<Self> {
-        let settings = Settings::from_checked(spec.settings.clone());
-        Arc::new(Self {
+    pub fn new(spec: JobSpec, config: &Config) -> Self {
+        Self {
+            limits: JobLimits::new(&spec, config),
             spec,
-            settings,
             localized: OnceCell::new(),
-            localizer: Mutex::default(),
-            is_purged: AtomicBool::new(false),
+            localizer: Cancellation::default(),
             attempts: Mutex::default(),
             runners: Mutex::default(),
-        })
+        }
     }
 
+    pub fn spec(&self) -> &JobSpec {
+        &self.spec
+    }
+
+    pub fn limits(&self) -> &JobLimits {
+        &self.limits
+    }
+
+    /// The first caller brings the job's files to this node, while the others wait. If it fails,
+    /// the next one tries.
+    pub async fn localize(
+        self: &Arc<Self>,
+        node: Arc<Node>,
+        launch: Launch,
+    ) -> Result<Arc<Localized>> {
+        let job = self.clone();
+        let work = move || {
+            let job = JobToLocalize {
+                spec: &job.spec,
+                limits: &job.limits,
+                launch: &launch,
+                cancellation: &job.localizer,
+            };
+            localize::localize(&node, job).map(Arc::new)
+        };
+        let localized = self
+            .localized
+            .get_or_try_init(|| daemon::unblock(work))
+            .await?;
+        Ok(localized.clone())
+    }
+
+    /// Records a new attempt, and returns the signal that tells it to stop.
+    pub fn add_attempt(&self, attempt: AttemptId) -> Arc<Notify> {
+        let kill = Arc::new(Notify::new());
+        let entry = LocalAttempt {
+            latest_report: AttemptReport {
+                attempt,
+                ..AttemptReport::default()
+            },
+            kill: kill.clone(),
+        };
+        self.attempts.lock().insert(attempt, entry);
+        kill
+    }
+
+    /// Runs an attempt in the background, where [`Self::stop`] can find it.
+    pub fn spawn(&self, runner: impl Future<Output = ()> + Send + 'static) {
+        let mut runners = self.runners.lock();
+        // Forget those that have ended.
+        while runners.try_join_next().is_some() {}
+        runners.spawn(runner);
+    }
+
+    pub fn record(&self, report: &AttemptReport) {
+        let mut attempts = self.attempts.lock();
+        let attempt = attempts
+            .get_mut(&report.attempt)
+            .expect("an attempt is added before it runs, and never removed");
+        attempt.latest_report.clone_from(report);
+    }
+
+    /// Each attempt's latest.
     pub fn reports(&self) -> Vec<AttemptReport> {
         self.attempts
             .lock()
             .values()
-            .map(|(report, _)| report.clone())
+            .map(|attempt| attempt.latest_report.clone())
             .collect()
     }
-}
 
-impl TaskTracker {
-    pub(crate) fn launch(self: &Arc<Self>, mut launch: Launch, jobtracker: &str) {
-        let attempt = launch.attempt;
-        let mut jobs = self.jobs.lock();
-        if let Some(spec) = launch.spec.take() {
-            jobs.entry(attempt.job)
-                .or_insert_with(|| LocalJob::new(spec));
+    pub fn kill(&self, attempt: AttemptId) {
+        if let Some(attempt) = self.attempts.lock().get(&attempt) {
+            attempt.kill.notify_one();
         }
-        let Some(job) = jobs.get(&attempt.job).cloned() else {
-            let message = "the TaskTracker was never sent the job".to_owned();
-            return self.queue(AttemptReport {
-                attempt,
-                state: AttemptState::Failed.into(),
-                message,
-                ..Default::default()
-            });
-        };
-        let kill = Arc::new(Notify::new());
-        job.attempts.lock().insert(
-            attempt,
-            (
-                AttemptReport {
-                    attempt,
-                    ..AttemptReport::default()
-                },
-                kill.clone(),
-            ),
-        );
-        let mut runners = job.runners.lock();
-        while runners.try_join_next().is_some() {}
-        runners.spawn(attempt::run(
-            self.clone(),
-            job.clone(),
-            launch,
-            jobtracker.to_owned(),
-            kill,
-        ));
     }
 
-    pub(crate) fn kill(&self, attempt: AttemptId) {
-        let job = self.jobs.lock().get(&attempt.job).cloned();
-        job.and_then(|job| {
-            job.attempts
-                .lock()
-                .get(&attempt)
-                .map(|(_, kill)| kill.notify_one())
-        });
-    }
-
-    pub(crate) fn purge(self: &Arc<Self>, id: JobId) {
-        let Some(job) = self.jobs.lock().remove(&id) else {
-            return;
-        };
-        job.attempts
-            .lock()
-            .values()
-            .for_each(|(_, kill)| kill.notify_one());
-        job.is_purged.store(true, Ordering::SeqCst);
-        if let Some(localizer) = job.localizer.lock().take() {
-            tokio::task::spawn_blocking(move || localizer.finish());
+    /// Tells all its attempts to stop, and ends its localizer. Returns the runners to wait for.
+    pub fn stop(&self) -> JoinSet<()> {
+        for attempt in self.attempts.lock().values() {
+            attempt.kill.notify_one();
         }
-        let (tracker, runners) = (self.clone(), std::mem::take(&mut *job.runners.lock()));
-        tokio::spawn(async move {
-            runners.join_all().await;
-            tracker.idle.dismiss(&Owner::Job(id));
-            tokio::task::spawn_blocking(move || removal::remove(&tracker.folders.job(id)));
-        });
-    }
-
-    pub(crate) fn report(&self, job: &LocalJob, report: AttemptReport) {
-        job.attempts
-            .lock()
-            .entry(report.attempt)
-            .and_modify(|(latest, _)| latest.clone_from(&report));
-        self.queue(report);
-    }
-
-    fn queue(&self, report: AttemptReport) {
-        self.unsent.lock().insert(report.attempt, report);
-        self.has_unsent.notify_one();
+        self.localizer.cancel();
+        std::mem::take(&mut *self.runners.lock())
     }
 }

@@ -1,7 +1,8 @@
 //! Deleting a tree that a task has made, and that another task may still be changing.
 //!
-//! Every step is relative to an open folder, and no link is followed. The standard library does that too, but with a
-//! stack frame and a descriptor for each level, and a task can make a tree deeper than either allows.
+//! Every step is relative to an open folder, and no link is followed. The standard library does
+//! that too, but with a stack frame and a descriptor for each level, and a task can make a tree
+//! deeper than either allows.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
@@ -35,7 +36,8 @@ fn remove_tree(path: &Path) -> Result<()> {
 }
 
 fn open_folder(parent: impl AsFd, name: impl Arg + Copy) -> Result<OwnedFd> {
-    // This would follow a link that a task slips in. Root needs no such help, and any other account is the task's own.
+    // This would follow a link that a task slips in. Root needs no such help, and any other account
+    // is the task's own.
     if !rustix::process::geteuid().is_root() {
         let _ = rustix::fs::chmodat(&parent, name, Mode::RWXU, AtFlags::empty());
     }
@@ -62,12 +64,8 @@ fn empty(top: &OwnedFd, folder: &OwnedFd, depth: usize) -> Result<bool> {
             has_moved_any |= empty(top, &inner, depth + 1)?;
             rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?;
         } else {
-            rustix::fs::renameat(
-                folder,
-                name,
-                top,
-                format!("deep-{:016x}", fastrand::u64(..)),
-            )?;
+            let new_name = format!("deep-{:016x}", fastrand::u64(..));
+            rustix::fs::renameat(folder, name, top, new_name)?;
             has_moved_any = true;
         }
     }
@@ -100,10 +98,10 @@ mod tests {
         drop(deepest);
 
         // A small stack stands for a deeper tree.
-        let doomed = tree.clone();
+        let to_remove = tree.clone();
         std::thread::Builder::new()
             .stack_size(128 << 10)
-            .spawn(move || remove(&doomed))
+            .spawn(move || remove(&to_remove))
             .unwrap()
             .join()
             .unwrap();

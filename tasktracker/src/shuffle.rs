@@ -1,5 +1,15 @@
 //! Serving map outputs to reducers, many to a request, straight from their files.
+//!
+//! A reducer sends its partition's number and a list of maps. For each map in turn it gets a
+//! header, which holds one of three things:
+//!
+//! - the lengths and checksums of the partition's sorted runs, whose bytes then follow;
+//! - the path of the output, if the reducer can read it in place and a run is large;
+//! - an error, which concerns that map alone.
+//!
+//! The checksums are left for the reducer to verify.
 
+use std::fs::File;
 use std::io::Read;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -10,27 +20,27 @@ use sengi_net::Stream;
 use sengi_net::rpc::MESSAGE_LIMIT;
 use sengi_net::security::{self, Scope};
 use sengi_proto::jobs::{ShuffleHeader, ShuffleRequest, ShuffledRun};
-use sengi_proto::{read_message, write_message};
+use sengi_proto::{AttemptId, read_message, write_message};
 use sengi_server::{audit, monitoring};
 use sengi_spec::SHUFFLE_OPENING;
 
-use crate::TaskTracker;
+use crate::node::Node;
 
 const ROUTE: &str = "shuffle";
 /// A smaller part of an output is quicker to send than to open.
 const LEAST_IN_PLACE: u64 = 1 << 20;
 
-pub fn server(tracker: Arc<TaskTracker>) -> impl Fn(Stream, IpAddr) {
+pub fn server(node: Arc<Node>) -> impl Fn(Stream, IpAddr) {
     let counter = monitoring::route_counter(ROUTE);
     move |mut stream, peer| {
         counter.increment(1);
-        if let Err(error) = serve_request(&tracker, &mut stream, peer) {
+        if let Err(error) = serve_request(&node, &mut stream, peer) {
             tracing::debug!("a shuffle ended: {error}");
         }
     }
 }
 
-fn serve_request(tracker: &TaskTracker, stream: &mut Stream, peer: IpAddr) -> Result<()> {
+fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
     let mut opening = [0; SHUFFLE_OPENING.len()];
     stream.read_exact(&mut opening)?;
     if opening != SHUFFLE_OPENING {
@@ -39,55 +49,51 @@ fn serve_request(tracker: &TaskTracker, stream: &mut Stream, peer: IpAddr) -> Re
             "the reducer speaks another version of the protocol"
         );
     }
-    let ShuffleRequest {
-        partition,
-        maps,
-        token,
-        takes_paths,
-    } = read_message(stream, MESSAGE_LIMIT / 16)?;
-    for map in maps {
-        let admitted = security::require(token.as_ref().map(String::as_bytes), Scope::job(map.job));
-        let path = tracker.folders.map_output(map);
-        let file = admitted
-            .inspect_err(|error| audit::refusal(Some(peer), ROUTE, error))
-            .and_then(|()| tracker.account.open_its_file(&path));
-        match file.and_then(|file| locate_partition(file.into(), 0, partition)) {
-            Ok(runs)
-                if takes_paths == Some(true)
-                    && runs.iter().any(|run| run.length >= LEAST_IN_PLACE) =>
-            {
-                let path = Some(path.to_string_lossy().into_owned());
-                write_message(
-                    stream,
-                    &ShuffleHeader {
-                        path,
-                        ..Default::default()
-                    },
-                )?
+    let request: ShuffleRequest = read_message(stream, MESSAGE_LIMIT / 16)?;
+    for &map in &request.maps {
+        let located = open_output(node, &request, map, peer)
+            .and_then(|file| locate_partition(file.into(), 0, request.partition));
+        let mut header = ShuffleHeader::default();
+        let runs = match located {
+            Ok(runs) => runs,
+            Err(error) => {
+                header.error = Some(error.to_string());
+                write_message(stream, &header)?;
+                continue;
             }
-            Ok(runs) => {
-                let described = runs.iter().map(|run| ShuffledRun {
-                    length: run.length,
-                    checksum: run.checksum,
-                });
-                write_message(
-                    stream,
-                    &ShuffleHeader {
-                        runs: described.collect(),
-                        ..Default::default()
-                    },
-                )?;
-                runs.iter()
-                    .try_for_each(|run| stream.send_file(&run.file, run.start, run.length))?;
-            }
-            Err(error) => write_message(
-                stream,
-                &ShuffleHeader {
-                    error: Some(error.to_string()),
-                    ..Default::default()
-                },
-            )?,
+        };
+        if request.takes_paths() && runs.iter().any(|run| run.length >= LEAST_IN_PLACE) {
+            let path = node.folders.map_output(map);
+            header.path = Some(path.to_string_lossy().into_owned());
+            write_message(stream, &header)?;
+            continue;
+        }
+        header.runs = runs
+            .iter()
+            .map(|run| ShuffledRun {
+                length: run.length,
+                checksum: run.checksum,
+            })
+            .collect();
+        write_message(stream, &header)?;
+        for run in &runs {
+            stream.send_file(&run.file, run.start, run.length)?;
         }
     }
     Ok(())
+}
+
+/// In a secure cluster, the request's token must be one for the map's job.
+fn open_output(
+    node: &Node,
+    request: &ShuffleRequest,
+    map: AttemptId,
+    peer: IpAddr,
+) -> Result<File> {
+    let token = request.token.as_ref().map(String::as_bytes);
+    if let Err(error) = security::require(token, Scope::job(map.job)) {
+        audit::refusal(Some(peer), ROUTE, &error);
+        return Err(error);
+    }
+    node.account.open_its_file(&node.folders.map_output(map))
 }

@@ -1,35 +1,39 @@
-//! The localizer: a process that downloads and unpacks a job's files with no more rights than the job's tasks have.
+//! The localizer: a process that downloads and unpacks a job's files with no more rights than the
+//! job's tasks have.
 //!
-//! It is this program, started afresh under the tasks' account, so it holds no key. Its stdin is a socket, over which
-//! the TaskTracker sends a [`Session`] with the job's token, and then one [`Request`] at a time. A plain file comes
-//! back as bytes, for the TaskTracker to store where no task can change it. A folder is written where the request
-//! says. Both ends are one executable, so the messages have no version.
+//! It is this program, started afresh under the tasks' account, so it holds no key. Its stdin is a
+//! socket, over which the TaskTracker sends a [`Session`] with the job's token, and then one
+//! [`Request`] at a time. A plain file comes back as bytes, for the TaskTracker to store where no
+//! task can change it. A folder is written where the request says. Both ends are one executable, so
+//! the messages have no version.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{
     Context, Error, ErrorKind, Result, Settings, error, fail, linux, process, stored, text,
 };
-use sengi_dfs::Cluster;
-use sengi_dfs::FileSystem;
+use sengi_dfs::{Cluster, FileSystem};
 use sengi_engine::{download, unpack};
 use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
 use sengi_net::security::{self, Token};
-use sengi_proto::jobs::Launch;
+use sengi_proto::jobs::{JobSpec, Launch};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::TaskTracker;
-use crate::job::LocalJob;
-use crate::processes::ProcessTree;
+use crate::config::JobLimits;
+use crate::node::Node;
+use crate::sandbox::{ProcessTree, describe_exit};
 
 /// The one argument with which the `sengi` program becomes a localizer.
 pub const LOCALIZER_ARGUMENT: &str = "--sengi-localizer";
@@ -94,38 +98,75 @@ fn receive<M: DeserializeOwned>(mut socket: &UnixStream) -> Result<M> {
     serde_json::from_slice(&body).map_err(stored::undecodable)
 }
 
-/// The TaskTracker's end. The process starts with the first request, and is killed when this is dropped.
+/// Lets the purge of a job end its localizer, whether that has started yet or not.
+///
+/// Each side writes its own field before it reads the other's, so at least one sees both.
+#[derive(Default)]
+pub struct Cancellation {
+    process: Mutex<Option<ProcessTree>>,
+    is_cancelled: AtomicBool,
+}
+
+impl Cancellation {
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::SeqCst);
+        if let Some(process) = self.process.lock().take() {
+            tokio::task::spawn_blocking(move || process.finish());
+        }
+    }
+
+    fn attach(&self, process: ProcessTree) -> Result<()> {
+        *self.process.lock() = Some(process);
+        if self.is_cancelled.load(Ordering::SeqCst) {
+            fail!(Other, "the job has ended");
+        }
+        Ok(())
+    }
+
+    fn detach(&self) {
+        self.process.lock().take();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct JobToLocalize<'a> {
+    pub spec: &'a JobSpec,
+    pub limits: &'a JobLimits,
+    /// Of any of its attempts. It names the job and its user.
+    pub launch: &'a Launch,
+    pub cancellation: &'a Cancellation,
+}
+
+/// The TaskTracker's end. The process starts with the first request, and is killed when this is
+/// dropped.
 pub struct Localizer<'a> {
-    tracker: &'a TaskTracker,
-    job: &'a LocalJob,
-    launch: &'a Launch,
+    node: &'a Node,
+    job: JobToLocalize<'a>,
     process: Option<(ProcessTree, UnixStream)>,
 }
 
 impl<'a> Localizer<'a> {
-    pub fn new(tracker: &'a TaskTracker, job: &'a LocalJob, launch: &'a Launch) -> Self {
+    pub fn new(node: &'a Node, job: JobToLocalize<'a>) -> Self {
         Self {
-            tracker,
+            node,
             job,
-            launch,
             process: None,
         }
     }
 
-    /// Gives the content of a file to `store`, or copies a folder to `folder`, which must not exist.
+    /// Gives the content of a file to `store`, or copies a folder to `folder`, which must not
+    /// exist.
     pub fn fetch(
         &mut self,
         source: &str,
         folder: &Path,
         store: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<Fetched> {
-        self.ask(
-            &Request::Fetch {
-                source: source.to_owned(),
-                folder: folder.to_owned(),
-            },
-            store,
-        )
+        let request = Request::Fetch {
+            source: source.to_owned(),
+            folder: folder.to_owned(),
+        };
+        self.ask(&request, store)
     }
 
     /// `name` gives the archive's kind. `folder` must not exist.
@@ -136,33 +177,29 @@ impl<'a> Localizer<'a> {
             folder: folder.to_owned(),
             limit,
         };
-        self.ask(&request, |_| Ok(())).map(drop)
+        self.ask(&request, |_| Ok(()))?;
+        Ok(())
     }
 
     fn start(&self) -> Result<(ProcessTree, UnixStream)> {
         let null = File::options().write(true).open("/dev/null")?;
-        let (tree, socket) = self.tracker.start_unprivileged(
-            linux::own_executable(),
-            LOCALIZER_ARGUMENT,
-            null.into(),
-        )?;
-        *self.job.localizer.lock() = Some(tree.clone());
-        if self.job.is_purged.load(Ordering::SeqCst) {
-            fail!(Other, "the job has ended");
+        let program = linux::own_executable();
+        let (tree, socket) = self
+            .node
+            .sandbox
+            .start(program, LOCALIZER_ARGUMENT, null.into())?;
+        self.job.cancellation.attach(tree.clone())?;
+        // It needs a timeout, since any task can stop it: they share an account. It says nothing
+        // while it unpacks, so a job's short timeout is not held against it.
+        let limits = self.job.limits;
+        if !limits.timeout.is_zero() {
+            socket.set_read_timeout(Some(limits.timeout.max(limits.default_timeout)))?;
         }
-        // Any task can stop it, since they share an account. It says nothing while it unpacks, so a job's short timeout
-        // is not held against it.
-        let timeout = self.job.settings.get(&settings::TASK_TIMEOUT);
-        if !timeout.is_zero() {
-            socket.set_read_timeout(Some(
-                timeout.max(Settings::default().get(&settings::TASK_TIMEOUT)),
-            ))?;
-        }
-        let token = security::job_token(&self.launch.user, self.launch.attempt.job);
+        let token = security::job_token(&self.job.launch.user, self.job.launch.attempt.job);
         let session = Session {
-            namenode: self.tracker.namenode.address().to_owned(),
-            node: self.tracker.info.node.clone(),
-            user: self.launch.user.clone(),
+            namenode: self.node.namenode.address().to_owned(),
+            node: self.node.info.node.clone(),
+            user: self.job.launch.user.clone(),
             token: token.map(|token| token.reveal().to_owned()),
             settings: self.job.spec.settings.clone(),
         };
@@ -183,9 +220,7 @@ impl<'a> Localizer<'a> {
         };
         let (tree, socket) = self.process.insert(process);
         let ended = || {
-            let ending = tree
-                .finish()
-                .map_or("no result".to_owned(), |status| status.to_string());
+            let ending = describe_exit(tree.finish());
             error!(
                 Other,
                 "the process that localises the job's files ended with {ending}"
@@ -217,7 +252,7 @@ impl<'a> Localizer<'a> {
 
 impl Drop for Localizer<'_> {
     fn drop(&mut self) {
-        self.job.localizer.lock().take();
+        self.job.cancellation.detach();
     }
 }
 
@@ -230,12 +265,12 @@ pub fn run_localizer() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn serve() -> Result<std::convert::Infallible> {
+fn serve() -> Result<Infallible> {
     rpc::name_program("tasktracker");
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let session: Session = receive(&socket)?;
     // An archive from the cache needs no connection.
-    let connection = std::cell::LazyCell::new(|| connect(&session));
+    let connection = LazyCell::new(|| connect(&session));
     loop {
         let outcome = match receive(&socket)? {
             Request::Fetch { source, folder } => {
@@ -265,11 +300,9 @@ fn connect(session: &Session) -> Result<FileSystem> {
     let token = session.token.as_deref().map(Token::parse).transpose()?;
     let namenode = Connection::new("NameNode", &session.namenode, &session.user)?
         .with_token(token)
-        .known_to_exist();
-    let cluster = Cluster::over(
-        namenode.with_patience(settings.get(&settings::CLIENT_WAIT)),
-        &settings,
-    )?;
+        .known_to_exist()
+        .with_patience(settings.get(&settings::CLIENT_WAIT));
+    let cluster = Cluster::over(namenode, &settings)?;
     Ok(cluster.into())
 }
 
@@ -277,7 +310,8 @@ fn fetch(fs: &FileSystem, source: &str, folder: &Path, mut socket: &UnixStream) 
     let mut reader = match fs.open(source) {
         Ok(reader) => reader,
         Err(_) if fs.status(source)?.is_directory => {
-            return download(fs, source, folder).map(|()| Fetched::Folder);
+            download(fs, source, folder)?;
+            return Ok(Fetched::Folder);
         }
         Err(error) => return Err(error),
     };

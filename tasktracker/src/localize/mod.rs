@@ -1,40 +1,42 @@
 //! Localising a job: copying its shipped files to this node, once for all its attempts here.
 //!
-//! The TaskTracker may be root, and all that it knows of the files comes from the job's submitter. So it checks their
-//! names itself, and leaves whatever reads the cluster or follows a name in an archive to a [`localizer`], which has
-//! a task's rights. The TaskTracker only creates plain files and renames, in folders that no task can write to:
+//! The TaskTracker may be root, and all that it knows of the files comes from the job's submitter.
+//! So it checks their names itself, and leaves whatever reads the cluster or follows a name in an
+//! archive to a [`localizer`], which has a task's rights. The TaskTracker only creates plain files
+//! and renames, in folders that no task can write to:
 //!
-//! | In the job's folder | Belongs to      | Holds                                                             |
-//! |---------------------|-----------------|-------------------------------------------------------------------|
-//! | `originals/N`       | The TaskTracker | The job's Nth file or archive. It may be a hard link to the cache |
-//! | `program`           | The TaskTracker | The same for the job's program                                    |
-//! | `unpacking/N`       | The tasks       | A folder that the localizer is making                             |
-//! | `files/LINK`        | The TaskTracker | What tasks see: copies of originals, and the finished folders     |
+//! | In the job's folder | Belongs to      | Holds                                                 |
+//! |---------------------|-----------------|-------------------------------------------------------|
+//! | `originals/N`       | The TaskTracker | The Nth file or archive, perhaps linked to the cache  |
+//! | `program`           | The TaskTracker | The same for the job's program                        |
+//! | `unpacking/N`       | The tasks       | A folder that the localizer is making                 |
+//! | `files/LINK`        | The TaskTracker | What tasks see: copies of originals, finished folders |
 //!
-//! Files that the client has uploaded are cached by the hash of their content, so that a later job with the same
-//! needs no localizer.
+//! Files that the client has uploaded are cached by the hash of their content, so that a later job
+//! with the same needs no localizer.
 
 mod copies;
 pub mod localizer;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use sengi_base::settings::{ARCHIVE_LIMIT, Configure};
-use sengi_base::{Context, Error, Result, fail, linux, text};
+use sengi_base::settings::ARCHIVE_LIMIT;
+use sengi_base::{Context, Error, ErrorKind, Result, fail, linux, text};
+use sengi_proto::jobs::ShippedFile;
 use sengi_proto::jobs::shipped_file::Role;
-use sengi_proto::jobs::{Launch, ShippedFile};
 use sengi_spec::check_link;
 
 use self::copies::{JobCopy, READ_AND_RUN};
-use self::localizer::{Fetched, Localizer};
+use self::localizer::{Fetched, JobToLocalize, Localizer};
 use crate::account::Account;
-use crate::job::LocalJob;
-use crate::{TaskTracker, removal};
+use crate::config::JobLimits;
+use crate::node::Node;
+use crate::removal;
 
 pub struct Localized {
     /// What runs the job's maps and reduces.
@@ -58,11 +60,13 @@ impl Default for Localized {
 }
 
 impl Localized {
-    /// Undoes what earlier attempts have done to the shipped files. `scratch` is a folder on the same disk.
+    /// Undoes what earlier attempts have done to the shipped files. `scratch` is a folder on the
+    /// same disk.
     pub fn restore_changed_files(&self, scratch: &Path) -> Result<()> {
-        self.copies
-            .iter()
-            .try_for_each(|copy| copy.restore_if_changed(scratch))
+        for copy in &self.copies {
+            copy.restore_if_changed(scratch)?;
+        }
+        Ok(())
     }
 }
 
@@ -72,9 +76,8 @@ fn check_files(files: &[ShippedFile]) -> Result<()> {
     let mut paths_by_link = HashMap::new();
     for file in files {
         let is_program = file.role() == Role::Program;
-        if (is_program || !file.fingerprint.is_empty())
-            && blake3::Hash::from_hex(&file.fingerprint).is_err()
-        {
+        let needs_hash = is_program || !file.fingerprint.is_empty();
+        if needs_hash && blake3::Hash::from_hex(&file.fingerprint).is_err() {
             fail!(
                 InvalidInput,
                 "{}: {:?} is not a hash",
@@ -97,21 +100,22 @@ fn check_files(files: &[ShippedFile]) -> Result<()> {
 }
 
 /// An error of the kind `Unsupported` would be the same on every node and in every attempt.
-pub fn localize(tracker: &TaskTracker, job: &LocalJob, launch: &Launch) -> Result<Localized> {
+pub fn localize(node: &Node, job: JobToLocalize) -> Result<Localized> {
     if job.spec.files.is_empty() {
         return Ok(Localized::default());
     }
     check_files(&job.spec.files)
-        .map_err(|error| Error::new(sengi_base::ErrorKind::Unsupported, error.to_string()))?;
-    let folder = tracker.folders.job(launch.attempt.job);
+        .map_err(|error| Error::new(ErrorKind::Unsupported, error.to_string()))?;
+    let id = job.launch.attempt.job;
+    let folder = node.folders.job(id);
     let mut localization = Localization {
-        tracker,
-        job,
-        localizer: Localizer::new(tracker, job, launch),
+        node,
+        limits: job.limits,
+        localizer: Localizer::new(node, job),
         program: folder.join("program"),
         originals: folder.join("originals"),
         unpacking: folder.join("unpacking"),
-        side_files: tracker.folders.side_files(launch.attempt.job),
+        side_files: node.folders.side_files(id),
         localized: Localized::default(),
     };
     localization.make_folders()?;
@@ -122,8 +126,8 @@ pub fn localize(tracker: &TaskTracker, job: &LocalJob, launch: &Launch) -> Resul
 }
 
 struct Localization<'a> {
-    tracker: &'a TaskTracker,
-    job: &'a LocalJob,
+    node: &'a Node,
+    limits: &'a JobLimits,
     localizer: Localizer<'a>,
     program: PathBuf,
     originals: PathBuf,
@@ -140,7 +144,7 @@ impl Localization<'_> {
             removal::remove(folder);
             fs::create_dir(folder).context(folder.display())?;
         }
-        self.tracker.account.give(&self.unpacking)
+        self.node.account.give(&self.unpacking)
     }
 
     fn add(&mut self, number: &str, file: &ShippedFile) -> Result<()> {
@@ -151,7 +155,8 @@ impl Localization<'_> {
         };
         let made_folder = self.unpacking.join(number);
         let target = self.side_files.join(&file.link);
-        match (file.role(), self.fetch(file, &original, &made_folder)?) {
+        let fetched = self.fetch(file, &original, &made_folder)?;
+        match (file.role(), fetched) {
             (Role::Program, Fetched::File) => {
                 self.localized.program = original;
                 self.localized.fingerprint = file.fingerprint.clone();
@@ -182,7 +187,7 @@ impl Localization<'_> {
         made_folder: &Path,
     ) -> Result<Fetched> {
         let is_cacheable = !file.fingerprint.is_empty();
-        let cached = self.tracker.folders.cache().join(&file.fingerprint);
+        let cached = self.node.folders.cache().join(&file.fingerprint);
         if is_cacheable && fs::hard_link(&cached, original).is_ok() {
             // The sweep goes by the time of the last use.
             let _ = File::open(original).and_then(|used| used.set_modified(SystemTime::now()));
@@ -212,9 +217,10 @@ impl Localization<'_> {
         Ok(fetched)
     }
 
-    /// Tasks under the TaskTracker's own account can write to any of its files, so they never see the original.
+    /// Tasks under the TaskTracker's own account can write to any of its files, so they never see
+    /// the original.
     fn share_file(&mut self, original: PathBuf, target: PathBuf) -> Result<()> {
-        match self.tracker.account {
+        match self.node.account {
             Account::Same => self.localized.copies.push(JobCopy::new(original, target)?),
             Account::Other { .. } => fs::hard_link(&original, &target).context(target.display())?,
         }
@@ -223,13 +229,8 @@ impl Localization<'_> {
 
     /// A job may lower the limit on an archive's size, and not raise it.
     fn unpack(&mut self, file: &ShippedFile, archive: &Path, folder: &Path) -> Result<()> {
-        let allowed = self.tracker.settings.get(&ARCHIVE_LIMIT);
-        let is_set = self.job.settings.text(ARCHIVE_LIMIT.name).is_some();
-        let wanted = if is_set {
-            self.job.settings.get(&ARCHIVE_LIMIT)
-        } else {
-            allowed
-        };
+        let allowed = self.node.config.archive_limit;
+        let wanted = self.limits.wanted_archive_limit;
         let outcome = self
             .localizer
             .unpack(archive, &file.path, folder, wanted.min(allowed));
@@ -238,7 +239,7 @@ impl Localization<'_> {
         }
         let warning = format!(
             "the job sets {} to {wanted} bytes, but cannot raise it above the {allowed} of the TaskTracker on {}",
-            ARCHIVE_LIMIT.name, self.tracker.info.node
+            ARCHIVE_LIMIT.name, self.node.info.node
         );
         self.localized.warning = Some(warning.clone());
         outcome.map_err(|error| error.reworded(|message| format!("{message}; {warning}")))
@@ -248,7 +249,7 @@ impl Localization<'_> {
 /// A rename follows no link at its source, whatever a task may have put there.
 fn move_to_new_name(source: &Path, target: &Path) -> Result<()> {
     if target.symlink_metadata().is_ok() {
-        return Err(std::io::Error::from(ErrorKind::AlreadyExists)).context(target.display());
+        return Err(io::Error::from(io::ErrorKind::AlreadyExists)).context(target.display());
     }
     fs::rename(source, target).context(target.display())
 }

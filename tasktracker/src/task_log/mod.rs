@@ -1,8 +1,8 @@
 //! An attempt's log: all that its processes write to stdout and stderr, up to a limit.
 //!
-//! Tasks never open a log. A task process writes to a pipe, and while it runs an attempt, the TaskTracker
-//! copies from the pipe to that attempt's [files](stored). So the limit holds for any program, and the folder of
-//! logs can be closed to tasks.
+//! Tasks never open a log. A task process writes to a pipe, and while it runs an attempt, the
+//! TaskTracker copies from the pipe to that attempt's [files](stored). So the limit holds for any
+//! program, and the folder of logs can be closed to tasks.
 
 mod stored;
 
@@ -10,8 +10,7 @@ use std::io::{self, PipeReader};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use sengi_base::settings::{Configure, TASK_LOG_LIMIT_KB};
-use sengi_base::{Result, Settings};
+use sengi_base::Result;
 use sengi_server::daemon;
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
@@ -23,30 +22,20 @@ pub use self::stored::{LogReader, LogWriter};
 pub const LOG_PATH_FOR_TASKS: &str = "/proc/self/fd/2";
 const READ_SIZE: usize = 64 << 10;
 
-/// The most bytes that are kept of one attempt's log. A job may lower the TaskTracker's limit, and not raise it.
-pub fn size_limit(tracker: &Settings, job: &Settings) -> u64 {
-    let limit_in = |settings: &Settings| match settings.get(&TASK_LOG_LIMIT_KB) {
-        0 => u64::MAX,
-        kibibytes => u64::from(kibibytes) << 10,
-    };
-    if job.text(TASK_LOG_LIMIT_KB.name).is_none() {
-        return limit_in(tracker);
-    }
-    limit_in(tracker).min(limit_in(job))
-}
-
 /// The TaskTracker's end of a process's stdout and stderr.
 #[derive(Clone)]
 pub struct OutputPipe(Arc<pipe::Receiver>);
 
 impl OutputPipe {
     pub fn new(pipe: PipeReader) -> io::Result<Self> {
-        Ok(Self(Arc::new(pipe::Receiver::from_owned_fd(pipe.into())?)))
+        let receiver = pipe::Receiver::from_owned_fd(pipe.into())?;
+        Ok(Self(Arc::new(receiver)))
     }
 
     /// Takes what is in the pipe now, even if the runtime has not yet noticed it.
     fn take_waiting(&self) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; rustix::io::ioctl_fionread(&self.0)? as usize];
+        let waiting = rustix::io::ioctl_fionread(&self.0)?;
+        let mut bytes = vec![0; waiting as usize];
         let count = match rustix::io::read(&self.0, &mut bytes[..]) {
             Err(Errno::AGAIN) => 0,
             count => count?,
@@ -55,14 +44,16 @@ impl OutputPipe {
         Ok(bytes)
     }
 
-    /// Waits for some bytes. There are none once every writer has gone. Nothing is lost if the wait is cancelled.
+    /// Waits for some bytes. There are none once every writer has gone. Nothing is lost if the wait
+    /// is cancelled.
     async fn next_bytes(&self) -> io::Result<Vec<u8>> {
         loop {
             self.0.readable().await?;
             let mut bytes = Vec::with_capacity(READ_SIZE);
             match self.0.try_read_buf(&mut bytes) {
+                Ok(_) => return Ok(bytes),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                outcome => return outcome.map(|_| bytes),
+                Err(error) => return Err(error),
             }
         }
     }

@@ -1,8 +1,9 @@
 //! A log on disk, which keeps its head and its tail within a limit.
 //!
-//! The first half of the limit goes to `ATTEMPT.log`, as plain text. Most logs end there. The rest goes round and
-//! round in `ATTEMPT.tail`, whose header gives the size of that ring and how many bytes it has been given. A reader
-//! sees one text: the head, a note if bytes have been overwritten, and the ring from its oldest byte on.
+//! The first half of the limit goes to `ATTEMPT.log`, as plain text. Most logs end there. The rest
+//! goes round and round in `ATTEMPT.tail`, whose header gives the size of that ring and how many
+//! bytes it has been given. A reader sees one text: the head, a note if bytes have been
+//! overwritten, and the ring from its oldest byte on.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -36,7 +37,7 @@ fn ring_path(log: &Path) -> PathBuf {
 struct Ring {
     file: File,
     capacity: u64,
-    /// With those that have been overwritten since.
+    /// How many bytes it has been given, including those that have been overwritten since.
     written: u64,
 }
 
@@ -140,8 +141,8 @@ impl LogWriter {
     }
 
     fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (for_head, for_ring) =
-            bytes.split_at(self.room_in_head.min(bytes.len() as u64) as usize);
+        let head_length = self.room_in_head.min(bytes.len() as u64);
+        let (for_head, for_ring) = bytes.split_at(head_length as usize);
         self.head.write_all(for_head)?;
         self.room_in_head -= for_head.len() as u64;
         if for_ring.is_empty() {
@@ -204,8 +205,8 @@ impl LogReader {
 
     /// The last `most` bytes.
     pub fn read_end(&self, most: u64) -> io::Result<Vec<u8>> {
-        let length =
-            self.head_length + self.note.len() as u64 + self.ring.as_ref().map_or(0, Ring::kept);
+        let in_ring = self.ring.as_ref().map_or(0, Ring::kept);
+        let length = self.head_length + self.note.len() as u64 + in_ring;
         let start = length.saturating_sub(most);
         let mut bytes = Vec::new();
         loop {

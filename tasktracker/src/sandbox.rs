@@ -1,9 +1,10 @@
-//! Starting processes under the tasks' account, each below a keeper that ends it and all that it starts.
+//! Starting processes under the tasks' account, each below a keeper that ends it and all that it
+//! starts.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, Weak};
 
@@ -14,9 +15,10 @@ use sengi_engine::{Keeper, KeeperOptions};
 use sengi_net::security::{self, AUTHORITY_VARIABLE, TOKEN_VARIABLE};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::TaskTracker;
+use crate::account::Account;
 
-/// A program and its descendants. They are killed when the last clone is dropped, or when the TaskTracker dies.
+/// A program and its descendants. They are killed when the last clone is dropped, or when the
+/// TaskTracker dies.
 #[derive(Clone)]
 pub struct ProcessTree {
     keeper: Arc<Keeper>,
@@ -43,30 +45,38 @@ impl ProcessTree {
     }
 }
 
-#[derive(Default)]
-pub struct Keepers(Mutex<Vec<Weak<Keeper>>>);
-
-impl Keepers {
-    fn add(&self, keeper: &Arc<Keeper>) {
-        let mut all = self.0.lock();
-        all.retain(|known| known.strong_count() > 0);
-        all.push(Arc::downgrade(keeper));
-    }
-
-    /// For a clean stop. After a crash, each keeper sees its socket close and does the same.
-    pub fn finish_all(&self) {
-        let all = std::mem::take(&mut *self.0.lock());
-        for keeper in all.iter().filter_map(Weak::upgrade) {
-            keeper.finish();
-        }
-        reap_ended_children();
+pub fn describe_exit(status: Option<ExitStatus>) -> String {
+    match status {
+        Some(status) => status.to_string(),
+        None => "no result".to_owned(),
     }
 }
 
-impl TaskTracker {
-    /// Starts a program with one argument, and returns the socket that is its stdin. `output` becomes its stdout and
-    /// stderr. It gets no token and no key. This blocks.
-    pub(crate) fn start_unprivileged(
+pub struct Sandbox {
+    account: Account,
+    namenode_address: String,
+    /// A copy of the cluster's certificate that the account can read.
+    authority: PathBuf,
+    keepers: Mutex<Vec<Weak<Keeper>>>,
+}
+
+impl Sandbox {
+    pub fn new(account: Account, namenode_address: &str, authority: PathBuf) -> Self {
+        Self {
+            account,
+            namenode_address: namenode_address.to_owned(),
+            authority,
+            keepers: Mutex::default(),
+        }
+    }
+
+    pub fn account(&self) -> Account {
+        self.account
+    }
+
+    /// Starts a program with one argument, and returns the socket that is its stdin. `output`
+    /// becomes its stdout and stderr. It gets no token and no key. This blocks.
+    pub fn start(
         &self,
         program: &Path,
         argument: &str,
@@ -86,11 +96,11 @@ impl TaskTracker {
         // A signal to the TaskTracker's group must leave the keeper to do its work.
         command.process_group(0);
         command
-            .env("SENGI_CLUSTER", self.namenode.address())
+            .env("SENGI_CLUSTER", &self.namenode_address)
             .env_remove(TOKEN_VARIABLE)
             .env_remove(AUTHORITY_VARIABLE);
         if security::keys().is_some() {
-            command.env(AUTHORITY_VARIABLE, self.folders.authority());
+            command.env(AUTHORITY_VARIABLE, &self.authority);
         }
         if account.is_some() {
             command.env_remove("HOME").current_dir("/");
@@ -102,8 +112,23 @@ impl TaskTracker {
             keeper: Arc::new(keeper),
             keeper_pid: process.id(),
         };
-        self.keepers.add(&tree.keeper);
+        self.remember(&tree.keeper);
         Ok((tree, ours))
+    }
+
+    fn remember(&self, keeper: &Arc<Keeper>) {
+        let mut keepers = self.keepers.lock();
+        keepers.retain(|known| known.strong_count() > 0);
+        keepers.push(Arc::downgrade(keeper));
+    }
+
+    /// For a clean stop. After a crash, each keeper sees its socket close and does the same.
+    pub fn finish_all(&self) {
+        let keepers = std::mem::take(&mut *self.keepers.lock());
+        for keeper in keepers.iter().filter_map(Weak::upgrade) {
+            keeper.finish();
+        }
+        reap_ended_children();
     }
 }
 
@@ -111,7 +136,8 @@ fn reap_ended_children() {
     while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
 }
 
-/// Reaps every child that ends: keepers, and as the first process of a container also any orphan in it.
+/// Reaps every child that ends: keepers, and as the first process of a container also any orphan in
+/// it.
 pub async fn reap_for_ever() -> Result<()> {
     let mut endings = signal(SignalKind::child())?;
     loop {

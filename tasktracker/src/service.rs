@@ -1,0 +1,79 @@
+//! What the TaskTracker answers over gRPC and HTTP: attempts' logs, its health and its gauges.
+
+use std::sync::Arc;
+
+use sengi_base::{Context, Result};
+use sengi_net::rpc::Caller;
+use sengi_proto::fs::Chunk;
+use sengi_proto::jobs::{AttemptState, GetJobRequest, ReadLogRequest};
+use sengi_server::daemon;
+use sengi_server::monitoring::{Monitored, gauge};
+
+use crate::heartbeat::Heartbeat;
+use crate::jobs::Jobs;
+use crate::node::Node;
+use crate::task_log::LogReader;
+
+/// The most bytes of a log in one reply.
+const LOG_CHUNK: u64 = 1 << 20;
+
+pub struct Service {
+    node: Arc<Node>,
+    jobs: Arc<Jobs>,
+    heartbeat: Arc<Heartbeat>,
+}
+
+impl Service {
+    pub fn new(node: Arc<Node>, jobs: Arc<Jobs>, heartbeat: Arc<Heartbeat>) -> Self {
+        Self {
+            node,
+            jobs,
+            heartbeat,
+        }
+    }
+
+    pub async fn read_log(
+        self: Arc<Self>,
+        caller: Caller,
+        request: ReadLogRequest,
+    ) -> Result<Chunk> {
+        if caller.token.is_some() {
+            // Only the JobTracker knows whose job it is, so the caller must be able to see it
+            // there.
+            let jobtracker = self.heartbeat.jobtracker()?.as_caller(&caller);
+            let get_job = GetJobRequest {
+                job: request.attempt.job,
+                wait_ms: 0,
+            };
+            jobtracker.send(get_job).await?;
+        }
+        daemon::unblock(move || {
+            let path = self.node.folders.log(request.attempt);
+            let log = LogReader::open(&path)
+                .with_context(|| format!("the log on {}", self.node.info.node))?;
+            let data = log.read_at(request.offset, LOG_CHUNK)?;
+            Ok(Chunk { data })
+        })
+        .await
+    }
+}
+
+impl Monitored for Service {
+    fn readiness(&self) -> Result<()> {
+        self.heartbeat.jobtracker()?;
+        Ok(())
+    }
+
+    fn measure(&self) {
+        let reports = self.jobs.inventory().reports;
+        let running = reports
+            .iter()
+            .filter(|report| report.state() == AttemptState::Running)
+            .count();
+        gauge("sengi_running_attempts", running as u64);
+    }
+
+    async fn vet(&self, caller: &Caller) -> Result<()> {
+        self.node.namenode.vet(caller).await
+    }
+}
