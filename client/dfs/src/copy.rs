@@ -1,4 +1,5 @@
-//! Copying files and trees between file systems, so that a file appears under its name only when it is whole.
+//! Copying files and trees between file systems, so that a file appears under its name only when it
+//! is whole.
 
 use std::io::{BufRead, Write};
 use std::os::unix::fs::MetadataExt;
@@ -7,10 +8,12 @@ use std::path::Path;
 use parking_lot::Mutex;
 use sengi_base::{Error, ErrorKind, Result, fail, parallel};
 
-use crate::backend::Attributes;
-use crate::filesystem::Internals;
+use crate::backend::{Attributes, CreateOptions, IfExists};
+use crate::files::check_room;
+use crate::filesystem::{FileSystem, Internals};
+use crate::path;
+use crate::status::FileStatus;
 use crate::unfinished::{check_not_interrupted, guarding, unfinished_name};
-use crate::{CreateOptions, FileStatus, FileSystem, path};
 
 /// Copies a stream through its own buffer, shows each part to `watch`, and returns the length.
 pub fn pour(
@@ -79,23 +82,21 @@ impl<'a> Copier<'a> {
 
     /// Makes the destination's folders, and lists the files to copy.
     pub fn plan(&self, sources: Vec<(FileStatus, String)>) -> Plan {
-        let (mut plan, mut pending) = (Plan::default(), sources);
+        let mut plan = Plan::default();
+        // A stack, so whatever is to come first goes on last.
+        let mut pending = sources;
         pending.reverse();
         while let Some((source, target)) = pending.pop() {
             if !source.is_directory {
                 plan.files.push((source, target));
                 continue;
             }
-            match self
-                .from
-                .list(&source.path)
-                .and_then(|entries| self.to.create_dir_all(&target).map(|_| entries))
-            {
+            match self.enter_folder(&source, &target) {
                 Ok(entries) => {
-                    pending.extend(entries.into_iter().rev().map(|entry| {
-                        let target = path::join(&target, entry.name());
-                        (entry, target)
-                    }));
+                    for entry in entries.into_iter().rev() {
+                        let entry_target = path::join(&target, entry.name());
+                        pending.push((entry, entry_target));
+                    }
                     plan.folders.push((source, target));
                 }
                 Err(error) => plan.errors.push(error),
@@ -104,49 +105,62 @@ impl<'a> Copier<'a> {
         plan
     }
 
+    /// Lists a source folder, and makes its counterpart.
+    fn enter_folder(&self, source: &FileStatus, target: &str) -> Result<Vec<FileStatus>> {
+        let entries = self.from.list(&source.path)?;
+        self.to.create_dir_all(target)?;
+        Ok(entries)
+    }
+
     /// Copies all that it can, and returns what went wrong.
-    pub fn run(
-        &self,
-        Plan {
+    pub fn run(&self, plan: Plan) -> Vec<Error> {
+        let Plan {
             folders,
             files,
             mut errors,
-        }: Plan,
-    ) -> Vec<Error> {
-        // Once the cluster is gone or full, each further file would only wait to fail in the same way.
+        } = plan;
+        // Once the cluster is gone or full, each further file would only wait to fail in the same
+        // way.
         let is_hopeless = Mutex::new(false);
         let outcomes = parallel::map(files, self.threads, |(source, target)| {
             if *is_hopeless.lock() {
                 return Ok(());
             }
-            let outcome = self
-                .from
-                .open(&source.path)
-                .and_then(|mut reader| self.write(&mut reader, Some(&source), &target));
-            let outcome = outcome.map(|()| (self.copied)(source));
-            outcome.inspect_err(|error| {
-                *is_hopeless.lock() |= error.kind() == ErrorKind::NoSpace || error.is_outage()
-            })
+            let outcome = self.copy_file(&source, &target);
+            match &outcome {
+                Ok(()) => (self.copied)(source),
+                Err(error) if error.kind() == ErrorKind::NoSpace || error.is_outage() => {
+                    *is_hopeless.lock() = true;
+                }
+                Err(_) => {}
+            }
+            outcome
         });
         errors.extend(outcomes.into_iter().filter_map(Result::err));
-        errors.extend(
-            folders
-                .iter()
-                .rev()
-                .filter_map(|(source, target)| self.copy_attributes(Some(source), target).err()),
-        );
-        folders
-            .into_iter()
-            .for_each(|(source, _)| (self.copied)(source));
+        // Inner folders come first, since a folder's new mode may shut the caller out of it.
+        for (source, target) in folders.iter().rev() {
+            if let Err(error) = self.copy_attributes(source, target) {
+                errors.push(error);
+            }
+        }
+        for (source, _) in folders {
+            (self.copied)(source);
+        }
         errors
+    }
+
+    fn copy_file(&self, source: &FileStatus, target: &str) -> Result<()> {
+        let mut reader = self.from.open(&source.path)?;
+        self.write(&mut reader, Some(source), target)
     }
 
     /// Copies one tree, and fails at the end if any part did.
     pub fn copy(&self, source: FileStatus, target: &str) -> Result<()> {
-        self.run(self.plan(vec![(source, target.to_owned())]))
-            .into_iter()
-            .next()
-            .map_or(Ok(()), Err)
+        let plan = self.plan(vec![(source, target.to_owned())]);
+        match self.run(plan).into_iter().next() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 
     /// Writes a stream to a file.
@@ -170,13 +184,19 @@ impl<'a> Copier<'a> {
             );
         }
         // A rename would put a plain file in the place of a device, a pipe or a link.
-        let is_special = || std::fs::symlink_metadata(target).is_ok_and(|it| !it.is_file());
+        let is_special =
+            || std::fs::symlink_metadata(target).is_ok_and(|metadata| !metadata.is_file());
         if self.direct || (self.to.cluster().is_err() && is_special()) {
-            return self.fill(reader, source, target, self.overwrite);
+            let if_exists = if self.overwrite {
+                IfExists::Overwrite
+            } else {
+                IfExists::Fail
+            };
+            return self.fill(reader, source, target, if_exists);
         }
         let temporary = unfinished_name(target);
         let outcome = guarding(self.to, &temporary, || {
-            self.fill(reader, source, &temporary, false)?;
+            self.fill(reader, source, &temporary, IfExists::Fail)?;
             if self.overwrite {
                 self.to.rename_over(&temporary, target)
             } else {
@@ -187,13 +207,15 @@ impl<'a> Copier<'a> {
     }
 
     fn is_same_local_file(&self, source: &str, target: &str) -> bool {
-        let identity = |fs: &FileSystem, path| {
-            fs.cluster()
-                .err()
-                .and_then(|_| std::fs::metadata(path).ok())
-                .map(|it| (it.dev(), it.ino()))
-        };
-        identity(self.from, source).is_some_and(|source| identity(self.to, target) == Some(source))
+        if self.from.cluster().is_ok() || self.to.cluster().is_ok() {
+            return false;
+        }
+        match (std::fs::metadata(source), std::fs::metadata(target)) {
+            (Ok(source), Ok(target)) => {
+                source.dev() == target.dev() && source.ino() == target.ino()
+            }
+            _ => false,
+        }
     }
 
     fn fill(
@@ -201,53 +223,52 @@ impl<'a> Copier<'a> {
         reader: &mut dyn BufRead,
         source: Option<&FileStatus>,
         path: &str,
-        overwrite: bool,
+        if_exists: IfExists,
     ) -> Result<()> {
         let options = CreateOptions {
-            overwrite,
+            overwrite: if_exists == IfExists::Overwrite,
             parents: false,
             replication: self.replication,
             ..CreateOptions::default()
         };
         let mut writer = self.to.create_with(path, &options)?;
         check_not_interrupted()?;
-        crate::files::check_room(&writer, source.map_or(0, |source| source.length))?;
+        check_room(&writer, source.map_or(0, |source| source.length))?;
         pour(reader, &mut writer, |bytes| {
             (self.progress)(bytes.len() as u64)
         })?;
         writer.close()?;
         let is_device = self.to.cluster().is_err() && !Path::new(path).is_file();
-        self.copy_attributes(source.filter(|_| !is_device), path)
+        if !is_device && let Some(source) = source {
+            self.copy_attributes(source, path)?;
+        }
+        Ok(())
     }
 
-    fn copy_attributes(&self, source: Option<&FileStatus>, target: &str) -> Result<()> {
-        let Some(source) = source.filter(|_| self.preserve) else {
+    fn copy_attributes(&self, source: &FileStatus, target: &str) -> Result<()> {
+        if !self.preserve {
             return Ok(());
-        };
-        let (modified_ms, accessed_ms) = (Some(source.modified_ms), Some(source.accessed_ms));
-        self.to.set_attributes(
-            target,
-            Attributes {
-                mode: Some(source.mode),
-                modified_ms,
-                accessed_ms,
-                ..Attributes::default()
-            },
-        )?;
-        // As with `cp -p`, an owner that the caller may not give, or that does not exist there, is left.
-        match self
-            .to
-            .set_owner(target, Some(&source.owner), Some(&source.group))
-        {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::PermissionDenied | ErrorKind::InvalidInput
-                ) =>
-            {
-                Ok(())
-            }
-            outcome => outcome,
         }
+        let attributes = Attributes {
+            mode: Some(source.mode),
+            modified_ms: Some(source.modified_ms),
+            accessed_ms: Some(source.accessed_ms),
+            ..Attributes::default()
+        };
+        self.to.set_attributes(target, attributes)?;
+        // As with `cp -p`, an owner that the caller may not give, or that does not exist there, is
+        // left.
+        let outcome = self
+            .to
+            .set_owner(target, Some(&source.owner), Some(&source.group));
+        if let Err(error) = &outcome
+            && matches!(
+                error.kind(),
+                ErrorKind::PermissionDenied | ErrorKind::InvalidInput
+            )
+        {
+            return Ok(());
+        }
+        outcome
     }
 }

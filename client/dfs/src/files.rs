@@ -7,7 +7,8 @@ use sengi_base::{Context, Result};
 
 use crate::cluster::{ClusterReader, ClusterWriter};
 
-/// How much of a mapped file is handed out at a time, so that a caller who scans all of it stays near its position.
+/// How much of a mapped file is handed out at a time, so that a caller who scans all of it stays
+/// near its position.
 const MAPPED_WINDOW: usize = 1 << 20;
 
 pub(crate) enum Source {
@@ -20,8 +21,8 @@ pub(crate) enum Source {
     Mapped(io::Cursor<memmap2::Mmap>),
 }
 
-/// A file open for reading. It has its own buffer. On a cluster every byte is verified, and a replica that fails
-/// is passed over for another.
+/// A file open for reading. It has its own buffer. On a cluster every byte is verified, and a
+/// replica that fails is passed over for another.
 pub struct Reader(pub(crate) Source);
 
 impl Reader {
@@ -34,7 +35,8 @@ impl Reader {
         }
     }
 
-    /// Says where reading will probably stop, so that no more than that is fetched ahead. Reading on still works.
+    /// Says where reading will probably stop, so that no more than that is fetched ahead. Reading
+    /// on still works.
     pub fn expect_end(&mut self, offset: u64) {
         if let Source::Cluster(reader) = &mut self.0 {
             reader.expected_end = offset;
@@ -58,11 +60,10 @@ impl BufRead for Reader {
         Ok(match &mut self.0 {
             Source::Cluster(reader) => reader.fill()?,
             Source::Local { file, path, .. } => file.fill_buf().context(path)?,
-            Source::Mapped(map) => map
-                .fill_buf()?
-                .chunks(MAPPED_WINDOW)
-                .next()
-                .unwrap_or_default(),
+            Source::Mapped(map) => {
+                let rest = map.fill_buf()?;
+                &rest[..rest.len().min(MAPPED_WINDOW)]
+            }
         })
     }
 
@@ -86,14 +87,12 @@ impl Seek for Reader {
                     SeekFrom::Current(step) => reader.position.checked_add_signed(step),
                     SeekFrom::End(step) => reader.length().checked_add_signed(step),
                 };
-                let refusal = || {
-                    io::Error::new(
-                        io::ErrorKind::InvalidInput,
-                        "cannot seek before the start of a file",
-                    )
+                let Some(position) = position else {
+                    let message = "cannot seek before the start of a file";
+                    return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
                 };
-                reader.position = position.ok_or_else(refusal)?;
-                Ok(reader.position)
+                reader.position = position;
+                Ok(position)
             }
         }
     }
@@ -106,8 +105,9 @@ pub(crate) enum Sink {
 
 /// A file open for writing. It has its own buffer.
 ///
-/// Only [`Writer::close`] makes sure that everything is stored. A writer that is dropped leaves the file with
-/// what had been flushed, and perhaps more. [`Write::flush`] is Hadoop's `hflush`: new readers see the bytes.
+/// Only [`Writer::close`] makes sure that everything is stored. A writer that is dropped leaves the
+/// file with what had been flushed, and perhaps more. [`Write::flush`] is Hadoop's `hflush`: new
+/// readers see the bytes.
 pub struct Writer(pub(crate) Sink);
 
 impl Writer {
@@ -140,10 +140,11 @@ impl Write for Writer {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(match &mut self.0 {
-            Sink::Cluster(writer) => writer.flush(false),
-            Sink::Local { file, path } => file.flush().context(path),
-        }?)
+        match &mut self.0 {
+            Sink::Cluster(writer) => writer.flush(false)?,
+            Sink::Local { file, path } => file.flush().context(path)?,
+        }
+        Ok(())
     }
 }
 
@@ -155,7 +156,8 @@ pub fn file_id(writer: &Writer) -> Option<u64> {
     }
 }
 
-/// Refuses at once to write more bytes than a cluster's file has blocks for, which would otherwise show only at the end.
+/// Refuses at once to write more bytes than a cluster's file has blocks for, which would otherwise
+/// show only at the end.
 pub fn check_room(writer: &Writer, bytes: u64) -> Result<()> {
     match &writer.0 {
         Sink::Cluster(writer) => writer.check_room(bytes),

@@ -6,73 +6,19 @@ use std::sync::Arc;
 use sengi_base::{Context, Result, Settings, error, fail};
 use sengi_net::security;
 
-use crate::backend::{Attributes, Backend};
+use crate::backend::{Attributes, Backend, CreateOptions, Deletion, IfExists, Listing, Parents};
 use crate::cluster::Cluster;
-use crate::local::Local;
+use crate::files::{Reader, Writer};
+use crate::glob;
+use crate::local::{self, Local};
 use crate::path::{self, Location};
-use crate::{FileStatus, Reader, Summary, Writer};
+use crate::status::{FileStatus, Summary};
 
-/// How [`FileSystem::create_with`] makes a file.
-#[derive(Clone, Debug)]
-pub struct CreateOptions {
-    pub(crate) overwrite: bool,
-    pub(crate) parents: bool,
-    pub(crate) replication: Option<u32>,
-    pub(crate) block_size: Option<u64>,
-    pub(crate) mode: Option<u32>,
-}
-
-impl Default for CreateOptions {
-    fn default() -> Self {
-        Self {
-            overwrite: false,
-            parents: true,
-            replication: None,
-            block_size: None,
-            mode: None,
-        }
-    }
-}
-
-impl CreateOptions {
-    /// Whether an existing file is replaced. By default it is an error.
-    pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
-    }
-
-    /// Whether missing folders are made, as they are by default.
-    pub fn parents(self, parents: bool) -> Self {
-        Self { parents, ..self }
-    }
-
-    /// Overrides `dfs.replication`.
-    pub fn replication(self, replication: u32) -> Self {
-        Self {
-            replication: Some(replication),
-            ..self
-        }
-    }
-
-    /// The permission bits on a cluster, in place of those that the umask leaves.
-    pub fn mode(self, mode: u32) -> Self {
-        Self {
-            mode: Some(mode),
-            ..self
-        }
-    }
-
-    /// Overrides `dfs.blocksize`.
-    pub fn block_size(self, bytes: u64) -> Self {
-        Self {
-            block_size: Some(bytes),
-            ..self
-        }
-    }
-}
-
-/// A cluster's file system, or the local one. Clones share a connection, and threads may use it at once.
+/// A cluster's file system, or the local one. Clones share a connection, and threads may use it at
+/// once.
 ///
-/// A path may be absolute, a URI, or relative: to `/user/NAME` on a cluster, and locally to the working folder.
+/// A path may be absolute, a URI, or relative: to `/user/NAME` on a cluster, and locally to the
+/// working folder.
 #[derive(Clone)]
 pub struct FileSystem {
     backend: Arc<dyn Backend>,
@@ -81,16 +27,17 @@ pub struct FileSystem {
 }
 
 impl FileSystem {
-    /// Connects to the NameNode at `HOST:PORT`, as `HADOOP_USER_NAME` or else as the current account.
-    /// The cluster's own settings fill in for those not given.
+    /// Connects to the NameNode at `HOST:PORT`, as `HADOOP_USER_NAME` or else as the current
+    /// account. The cluster's own settings fill in for those not given.
     ///
     /// A secure cluster needs `SENGI_CA` and `SENGI_TOKEN`, and the token names the user.
     pub fn connect(address: &str, settings: &Settings) -> Result<Self> {
-        let is_open = security::own()?.token.is_none();
-        let named = std::env::var("HADOOP_USER_NAME")
-            .ok()
-            .filter(|name| is_open && !name.is_empty());
-        Self::connect_as(address, &named.unwrap_or_else(security::own_user), settings)
+        let has_token = security::own()?.token.is_some();
+        let user = match std::env::var("HADOOP_USER_NAME") {
+            Ok(name) if !has_token && !name.is_empty() => name,
+            _ => security::own_user(),
+        };
+        Self::connect_as(address, &user, settings)
     }
 
     /// Connects as the given user.
@@ -104,7 +51,7 @@ impl FileSystem {
         Ok(Self {
             backend: Arc::new(Local { maps_files: false }),
             cluster: None,
-            home: crate::local::text_of(&folder)?.to_owned(),
+            home: local::text_of(&folder)?.to_owned(),
         })
     }
 
@@ -119,20 +66,19 @@ impl FileSystem {
         if !is_own {
             fail!(InvalidInput, "{path} is not on {}", self.uri("/")?);
         }
-        match self.cluster {
-            // Locally, `..` after a symbolic link is not the folder that the text suggests.
-            None if plain.split('/').any(|name| name == "..") => {
-                crate::local::resolve_dots(&self.home, plain)
-            }
-            _ => path::normalize(&self.home, plain),
+        // Locally, `..` after a symbolic link is not the folder that the text suggests.
+        if self.cluster.is_none() && plain.split('/').any(|name| name == "..") {
+            return local::resolve_dots(&self.home, plain);
         }
+        path::normalize(&self.home, plain)
     }
 
     /// The path as a full `hdfs://` or `file://` URI.
     pub fn uri(&self, path: &str) -> Result<String> {
-        let prefix = self.cluster.as_ref().map_or("file://".to_owned(), |it| {
-            format!("hdfs://{}", it.namenode().address())
-        });
+        let prefix = match &self.cluster {
+            Some(cluster) => format!("hdfs://{}", cluster.namenode().address()),
+            None => "file://".to_owned(),
+        };
         Ok(prefix + &self.resolve(path)?)
     }
 
@@ -149,18 +95,18 @@ impl FileSystem {
 
     /// A folder's entries in name order, or a file itself.
     pub fn list(&self, path: &str) -> Result<Vec<FileStatus>> {
-        self.backend.list(&self.resolve(path)?, false)
+        self.backend.list(&self.resolve(path)?, Listing::Plain)
     }
 
     /// As [`Self::list`], with each file's blocks. Local files have none.
     pub fn list_with_blocks(&self, path: &str) -> Result<Vec<FileStatus>> {
-        self.backend.list(&self.resolve(path)?, true)
+        self.backend.list(&self.resolve(path)?, Listing::WithBlocks)
     }
 
-    /// What a pattern with `*`, `?`, `[a-z]` or `{a,b}` matches, in path order. If that is nothing, a file of that
-    /// very name counts.
+    /// What a pattern with `*`, `?`, `[a-z]` or `{a,b}` matches, in path order. If that is nothing,
+    /// a file of that very name counts.
     pub fn glob(&self, pattern: &str) -> Result<Vec<FileStatus>> {
-        crate::glob::expand(&*self.backend, &self.resolve(pattern)?)
+        glob::expand(&*self.backend, &self.resolve(pattern)?)
     }
 
     /// Counts what a folder holds.
@@ -170,58 +116,59 @@ impl FileSystem {
 
     /// Makes a new folder in an existing one.
     pub fn create_dir(&self, path: &str) -> Result<FileStatus> {
-        self.backend.make_directory(&self.resolve(path)?, false)
+        self.backend
+            .make_directory(&self.resolve(path)?, Parents::MustExist)
     }
 
     /// Makes a folder and its parents, where they are missing.
     pub fn create_dir_all(&self, path: &str) -> Result<FileStatus> {
-        self.backend.make_directory(&self.resolve(path)?, true)
+        self.backend
+            .make_directory(&self.resolve(path)?, Parents::Create)
     }
 
     /// Moves a file or folder to a name that is free.
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.backend
-            .rename(&self.resolve(from)?, &self.resolve(to)?, false)
+            .rename(&self.resolve(from)?, &self.resolve(to)?, IfExists::Fail)
     }
 
     /// Moves a file over any file, or a folder over any empty folder, in one step.
     pub fn rename_over(&self, from: &str, to: &str) -> Result<()> {
-        self.backend
-            .rename(&self.resolve(from)?, &self.resolve(to)?, true)
+        self.backend.rename(
+            &self.resolve(from)?,
+            &self.resolve(to)?,
+            IfExists::Overwrite,
+        )
     }
 
     /// Deletes a file or an empty folder.
     pub fn remove(&self, path: &str) -> Result<()> {
-        self.backend.delete(&self.resolve(path)?, false)
+        self.backend.delete(&self.resolve(path)?, Deletion::Single)
     }
 
     /// Deletes a file, or a folder with all that it holds.
     pub fn remove_all(&self, path: &str) -> Result<()> {
-        self.backend.delete(&self.resolve(path)?, true)
+        self.backend
+            .delete(&self.resolve(path)?, Deletion::Recursive)
     }
 
     /// Sets the permission bits.
     pub fn set_mode(&self, path: &str, mode: u32) -> Result<()> {
-        self.set_attributes(
-            path,
-            Attributes {
-                mode: Some(mode),
-                ..Attributes::default()
-            },
-        )
+        let attributes = Attributes {
+            mode: Some(mode),
+            ..Attributes::default()
+        };
+        self.set_attributes(path, attributes)
     }
 
     /// Sets the owner, the group or both.
     pub fn set_owner(&self, path: &str, owner: Option<&str>, group: Option<&str>) -> Result<()> {
-        let (owner, group) = (owner.map(str::to_owned), group.map(str::to_owned));
-        self.set_attributes(
-            path,
-            Attributes {
-                owner,
-                group,
-                ..Attributes::default()
-            },
-        )
+        let attributes = Attributes {
+            owner: owner.map(str::to_owned),
+            group: group.map(str::to_owned),
+            ..Attributes::default()
+        };
+        self.set_attributes(path, attributes)
     }
 
     /// Sets either time or both, in milliseconds since 1970.
@@ -231,25 +178,21 @@ impl FileSystem {
         modified_ms: Option<u64>,
         accessed_ms: Option<u64>,
     ) -> Result<()> {
-        self.set_attributes(
-            path,
-            Attributes {
-                modified_ms,
-                accessed_ms,
-                ..Attributes::default()
-            },
-        )
+        let attributes = Attributes {
+            modified_ms,
+            accessed_ms,
+            ..Attributes::default()
+        };
+        self.set_attributes(path, attributes)
     }
 
     /// Sets how many replicas a file's blocks should have. The cluster then adds or removes some.
     pub fn set_replication(&self, path: &str, replication: u32) -> Result<()> {
-        self.set_attributes(
-            path,
-            Attributes {
-                replication: Some(replication),
-                ..Attributes::default()
-            },
-        )
+        let attributes = Attributes {
+            replication: Some(replication),
+            ..Attributes::default()
+        };
+        self.set_attributes(path, attributes)
     }
 
     /// Opens a file for reading.
@@ -300,6 +243,7 @@ pub fn mapped_local() -> Result<FileSystem> {
     })
 }
 
+/// The parts of [`FileSystem`] that are for sengi's own crates.
 pub trait Internals {
     /// Fails for the local file system.
     fn cluster(&self) -> Result<&Cluster>;

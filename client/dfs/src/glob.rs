@@ -1,9 +1,12 @@
 //! Hadoop's glob patterns: `*`, `?`, `[a-z]`, `[^a]`, `{a,b}` and a backslash to escape.
 
+use std::ops::RangeInclusive;
+
 use sengi_base::{ErrorKind, Result, fail};
 
-use crate::backend::Backend;
-use crate::{FileStatus, path};
+use crate::backend::{Backend, Listing};
+use crate::path;
+use crate::status::FileStatus;
 
 const ALTERNATIVE_LIMIT: usize = 10_000;
 
@@ -12,29 +15,26 @@ enum Token {
     AnyOne,
     AnyRun,
     Set {
-        ranges: Vec<(char, char)>,
+        ranges: Vec<RangeInclusive<char>>,
         negated: bool,
     },
 }
 
 /// Braces have been expanded. A bracket that is never closed stands for itself.
 fn tokenize(pattern: &str) -> Vec<Token> {
-    let (mut tokens, mut rest) = (Vec::new(), pattern.chars());
+    let mut tokens = Vec::new();
+    let mut rest = pattern.chars();
     while let Some(next) = rest.next() {
         tokens.push(match next {
             '*' => Token::AnyRun,
             '?' => Token::AnyOne,
             '\\' => Token::Literal(rest.next().unwrap_or('\\')),
-            '[' => match rest
-                .as_str()
-                .split_once(']')
-                .filter(|(members, _)| !members.is_empty())
-            {
-                Some((members, after)) => {
+            '[' => match rest.as_str().split_once(']') {
+                Some((members, after)) if !members.is_empty() => {
                     rest = after.chars();
                     parse_set(members)
                 }
-                None => Token::Literal('['),
+                _ => Token::Literal('['),
             },
             literal => Token::Literal(literal),
         });
@@ -48,47 +48,60 @@ fn parse_set(text: &str) -> Token {
         .unwrap_or(text)
         .chars()
         .collect();
-    let (mut ranges, mut rest) = (Vec::new(), &members[..]);
+    let mut ranges = Vec::new();
+    let mut rest = &members[..];
     loop {
         let (range, after) = match rest {
-            [low, '-', high, after @ ..] => ((*low, *high), after),
-            ['\\', single, after @ ..] | [single, after @ ..] => ((*single, *single), after),
-            [] => {
-                return Token::Set {
-                    ranges,
-                    negated: text.starts_with(['^', '!']),
-                };
-            }
+            [low, '-', high, after @ ..] => (*low..=*high, after),
+            ['\\', single, after @ ..] | [single, after @ ..] => (*single..=*single, after),
+            [] => break,
         };
         ranges.push(range);
         rest = after;
     }
+    Token::Set {
+        ranges,
+        negated: text.starts_with(['^', '!']),
+    }
+}
+
+/// Where matching goes on if the latest `*` has to take one more character.
+struct Backtrack {
+    token_after_run: usize,
+    run_end: usize,
 }
 
 fn tokens_match(tokens: &[Token], name: &str) -> bool {
     let name: Vec<char> = name.chars().collect();
-    let (mut token, mut at, mut last_run) = (0, 0, None);
+    let mut token = 0;
+    let mut at = 0;
+    let mut backtrack = None;
     while let Some(&next) = name.get(at) {
         let fits = match tokens.get(token) {
             Some(Token::AnyRun) => {
                 token += 1;
-                last_run = Some((token, at));
+                backtrack = Some(Backtrack {
+                    token_after_run: token,
+                    run_end: at,
+                });
                 continue;
             }
             Some(Token::AnyOne) => true,
             Some(Token::Literal(literal)) => *literal == next,
             Some(Token::Set { ranges, negated }) => {
-                ranges.iter().any(|it| (it.0..=it.1).contains(&next)) != *negated
+                ranges.iter().any(|range| range.contains(&next)) != *negated
             }
             None => false,
         };
-        match (fits, &mut last_run) {
-            (true, _) => (token, at) = (token + 1, at + 1),
-            (false, Some((after_run, run_end))) => {
-                *run_end += 1;
-                (token, at) = (*after_run, *run_end);
-            }
-            (false, None) => return false,
+        if fits {
+            token += 1;
+            at += 1;
+        } else if let Some(backtrack) = &mut backtrack {
+            backtrack.run_end += 1;
+            token = backtrack.token_after_run;
+            at = backtrack.run_end;
+        } else {
+            return false;
         }
     }
     tokens[token..]
@@ -98,10 +111,13 @@ fn tokens_match(tokens: &[Token], name: &str) -> bool {
 
 /// The start, commas and end of the first pair of braces to close.
 fn innermost_braces(pattern: &str) -> Option<Vec<usize>> {
-    let (mut marks, mut characters) = (Vec::new(), pattern.char_indices());
+    let mut marks = Vec::new();
+    let mut characters = pattern.char_indices();
     while let Some((index, character)) = characters.next() {
         match character {
-            '\\' => drop(characters.next()),
+            '\\' => {
+                characters.next();
+            }
             '{' => marks = vec![index],
             ',' | '}' if !marks.is_empty() => {
                 marks.push(index);
@@ -115,17 +131,19 @@ fn innermost_braces(pattern: &str) -> Option<Vec<usize>> {
     None
 }
 
+/// All the patterns without braces that one stands for.
 fn alternatives(pattern: &str) -> Result<Vec<String>> {
-    let (mut pending, mut plain) = (vec![pattern.to_owned()], Vec::new());
+    let mut pending = vec![pattern.to_owned()];
+    let mut plain = Vec::new();
     while let Some(next) = pending.pop() {
         match innermost_braces(&next) {
             Some(marks) => {
-                let (before, after) = (&next[..marks[0]], &next[marks[marks.len() - 1] + 1..]);
-                pending.extend(
-                    marks
-                        .windows(2)
-                        .map(|pair| [before, &next[pair[0] + 1..pair[1]], after].concat()),
-                );
+                let before = &next[..marks[0]];
+                let after = &next[marks[marks.len() - 1] + 1..];
+                for pair in marks.windows(2) {
+                    let choice = &next[pair[0] + 1..pair[1]];
+                    pending.push([before, choice, after].concat());
+                }
             }
             None => plain.push(next),
         }
@@ -146,7 +164,8 @@ pub fn matches(pattern: &str, name: &str) -> Result<bool> {
         .any(|plain| tokens_match(&tokenize(plain), name)))
 }
 
-/// What an absolute pattern names, in path order. If that is nothing, a file of that very name counts.
+/// What an absolute pattern names, in path order. If that is nothing, a file of that very name
+/// counts.
 pub fn expand(backend: &dyn Backend, pattern: &str) -> Result<Vec<FileStatus>> {
     let mut found = Vec::new();
     if pattern.contains(['*', '?', '[', '{', '\\']) {
@@ -162,28 +181,35 @@ pub fn expand(backend: &dyn Backend, pattern: &str) -> Result<Vec<FileStatus>> {
     Ok(found)
 }
 
+/// A path that fits the pattern so far.
+struct Candidate {
+    path: String,
+    /// Known if a listing gave the path. Otherwise nothing need exist there.
+    status: Option<FileStatus>,
+}
+
+/// Follows a pattern without braces, one name at a time. Only a name with wildcards costs a
+/// listing.
 fn expand_plain(backend: &dyn Backend, pattern: &str) -> Result<Vec<FileStatus>> {
-    let mut reached: Vec<(String, Option<FileStatus>)> = vec![("/".to_owned(), None)];
+    let mut candidates = vec![Candidate {
+        path: "/".to_owned(),
+        status: None,
+    }];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         let tokens = tokenize(part);
-        let literal = tokens.iter().map(|token| {
-            if let Token::Literal(it) = token {
-                Some(*it)
-            } else {
-                None
-            }
-        });
-        let literal: Option<String> = literal.collect();
-        let folders = reached
-            .into_iter()
-            .filter(|(_, status)| status.as_ref().is_none_or(|it| it.is_directory));
-        reached = Vec::new();
-        for (folder, _) in folders {
-            if let Some(name) = &literal {
-                reached.push((path::join(&folder, name), None));
+        let literal = as_literal(&tokens);
+        for folder in std::mem::take(&mut candidates) {
+            if folder.status.is_some_and(|status| !status.is_directory) {
                 continue;
             }
-            let entries = match backend.list(&folder, false) {
+            if let Some(name) = &literal {
+                candidates.push(Candidate {
+                    path: path::join(&folder.path, name),
+                    status: None,
+                });
+                continue;
+            }
+            let entries = match backend.list(&folder.path, Listing::Plain) {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
                 {
@@ -191,16 +217,37 @@ fn expand_plain(backend: &dyn Backend, pattern: &str) -> Result<Vec<FileStatus>>
                 }
                 entries => entries?,
             };
-            let fitting = entries
-                .into_iter()
-                .filter(|entry| entry.path != folder && tokens_match(&tokens, entry.name()));
-            reached.extend(fitting.map(|entry| (entry.path.clone(), Some(entry))));
+            for entry in entries {
+                // The listing of a file is the file itself.
+                if entry.path != folder.path && tokens_match(&tokens, entry.name()) {
+                    candidates.push(Candidate {
+                        path: entry.path.clone(),
+                        status: Some(entry),
+                    });
+                }
+            }
         }
     }
-    let statuses = reached
-        .into_iter()
-        .map(|(path, status)| status.map_or_else(|| backend.stat(&path), |it| Ok(Some(it))));
-    statuses.filter_map(Result::transpose).collect()
+    let mut found = Vec::new();
+    for candidate in candidates {
+        match candidate.status {
+            Some(status) => found.push(status),
+            None => found.extend(backend.stat(&candidate.path)?),
+        }
+    }
+    Ok(found)
+}
+
+/// The one name that the tokens match, if they hold no wildcard.
+fn as_literal(tokens: &[Token]) -> Option<String> {
+    let mut name = String::new();
+    for token in tokens {
+        let Token::Literal(character) = token else {
+            return None;
+        };
+        name.push(*character);
+    }
+    Some(name)
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ pub fn gather_counters(counters: Vec<wire::Counter>) -> Counters {
     groups
 }
 
+/// Declares a public enum with the variants of the wire's enum of the same name, and their text.
 macro_rules! mirrored_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
@@ -263,26 +264,23 @@ pub struct Attempt {
 
 impl Attempt {
     pub(crate) fn from_wire(attempt: wire::Attempt) -> Self {
+        let locality = if attempt.locality.is_some() {
+            Some(Locality::from_wire(attempt.locality()))
+        } else {
+            None
+        };
         Self {
             id: attempt.id.to_string(),
             kind: TaskKind::from_wire(attempt.id.kind()),
             state: AttemptState::from_wire(attempt.state()),
-            locality: attempt
-                .locality
-                .map(|_| Locality::from_wire(attempt.locality())),
+            locality,
             node: attempt.node,
             speculative: attempt.speculative,
-            split: attempt.split.map(
-                |wire::FileRange {
-                     path,
-                     start,
-                     length,
-                 }| InputRange {
-                    path,
-                    start,
-                    length,
-                },
-            ),
+            split: attempt.split.map(|range| InputRange {
+                path: range.path,
+                start: range.start,
+                length: range.length,
+            }),
             start_ms: attempt.start_ms,
             finish_ms: attempt.finish_ms,
             progress: attempt.progress,

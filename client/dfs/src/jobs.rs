@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use sengi_base::{Result, error, fail};
 use sengi_proto::{JobId, jobs as wire};
 
+use crate::filesystem::FileSystem;
+use crate::job_status::{Attempt, JobStatus, Priority};
 use crate::jobtracker::JobTracker;
-use crate::{Attempt, FileSystem, JobStatus, Priority};
 
 /// The longest that one call waits for a job's end.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -42,7 +43,8 @@ impl JobControl for JobTracker {
     }
 
     fn kill(&self, job: JobId) -> Result<()> {
-        self.call(wire::KillJobRequest { job }).map(drop)
+        self.call(wire::KillJobRequest { job })?;
+        Ok(())
     }
 
     fn jobtracker(&self) -> Result<&JobTracker> {
@@ -87,11 +89,15 @@ impl Jobs {
 
     /// The job with this id. Whether there is one shows on first use.
     pub fn get(&self, id: &str) -> Result<JobHandle> {
-        Ok(job_handle(
-            self.jobtracker.clone(),
-            id.parse().map_err(|why| error!(InvalidInput, "{why}"))?,
-        ))
+        let job = id.parse().map_err(|why| error!(InvalidInput, "{why}"))?;
+        Ok(job_handle(self.jobtracker.clone(), job))
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Selection {
+    All,
+    Failed,
 }
 
 /// One job. Its calls wait through a restart of the JobTracker.
@@ -124,9 +130,11 @@ impl JobHandle {
         loop {
             let wait = limit.saturating_sub(started.elapsed()).min(LONGEST_WAIT);
             let status = JobStatus::from_wire(self.control.status(self.job, wait)?);
-            self.has_shown_end
-                .fetch_or(status.is_finished(), Ordering::Relaxed);
-            if status.is_finished() || started.elapsed() >= limit || wait.as_millis() == 0 {
+            if status.is_finished() {
+                self.has_shown_end.store(true, Ordering::Relaxed);
+                return Ok(status);
+            }
+            if started.elapsed() >= limit || wait.as_millis() == 0 {
                 return Ok(status);
             }
         }
@@ -134,21 +142,22 @@ impl JobHandle {
 
     /// Every attempt so far, in the order in which they started.
     pub fn attempts(&self) -> Result<Vec<Attempt>> {
-        self.list_attempts(false)
+        self.list_attempts(Selection::All)
     }
 
     /// The attempts that have failed.
     pub fn failed_attempts(&self) -> Result<Vec<Attempt>> {
-        self.list_attempts(true)
+        self.list_attempts(Selection::Failed)
     }
 
-    fn list_attempts(&self, only_failed: bool) -> Result<Vec<Attempt>> {
-        let (mut attempts, mut next) = (Vec::new(), Some(0));
+    fn list_attempts(&self, selection: Selection) -> Result<Vec<Attempt>> {
+        let mut attempts = Vec::new();
+        let mut next = Some(0);
         while let Some(first) = next {
             let page = self.control.attempts(wire::ListAttemptsRequest {
                 job: self.job,
                 first,
-                only_failed,
+                only_failed: selection == Selection::Failed,
             })?;
             attempts.extend(page.attempts.into_iter().map(Attempt::from_wire));
             next = page.next;
@@ -163,13 +172,11 @@ impl JobHandle {
             .jobtracker()?
             .connection()
             .beside("TaskTracker", &attempt.tracker_address)?;
-        let (attempt, mut offset) = (
-            attempt
-                .id
-                .parse()
-                .map_err(|why| error!(InvalidInput, "{why}"))?,
-            0,
-        );
+        let attempt = attempt
+            .id
+            .parse()
+            .map_err(|why| error!(InvalidInput, "{why}"))?;
+        let mut offset = 0;
         loop {
             let chunk = tracker.call(wire::ReadLogRequest { attempt, offset })?.data;
             if chunk.is_empty() {
@@ -180,7 +187,8 @@ impl JobHandle {
         }
     }
 
-    /// Asks for the job to stop and its output to be removed. A job that is publishing its output goes on.
+    /// Asks for the job to stop and its output to be removed. A job that is publishing its output
+    /// goes on.
     pub fn kill(&self) -> Result<()> {
         self.control.kill(self.job)
     }
@@ -191,6 +199,7 @@ impl JobHandle {
             job: self.job,
             priority: priority.to_wire().into(),
         };
-        self.control.jobtracker()?.call(request).map(drop)
+        self.control.jobtracker()?.call(request)?;
+        Ok(())
     }
 }

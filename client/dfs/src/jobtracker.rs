@@ -3,26 +3,25 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sengi_base::CallId;
 use sengi_base::clock::Backoff;
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Result, fail};
+use sengi_base::{CallId, Result, fail};
 use sengi_net::rpc::{self, Connection, Waiting};
 use sengi_proto::Call;
 use sengi_proto::fs::DescribeRequest;
 
-use crate::FileSystem;
-use crate::filesystem::Internals;
+use crate::filesystem::{FileSystem, Internals};
 
 /// How long a new cluster's NameNode may take to hear from its first JobTracker.
 const ANNOUNCEMENT_WAIT: Duration = Duration::from_millis(1500);
-/// How long one try may take. Calls that wait for news answer well within it.
+/// How long one try may take. Calls that wait for a job's end answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct JobTracker {
     namenode: Connection,
     current: Mutex<Connection>,
-    patience: Duration,
+    /// How long a call is retried while the JobTracker is away.
+    retry_limit: Duration,
 }
 
 impl JobTracker {
@@ -37,7 +36,7 @@ impl JobTracker {
                 return Ok(Self {
                     namenode,
                     current,
-                    patience: cluster.settings().get(&settings::CLIENT_WAIT),
+                    retry_limit: cluster.settings().get(&settings::CLIENT_WAIT),
                 });
             }
             if started.elapsed() > ANNOUNCEMENT_WAIT {
@@ -59,14 +58,11 @@ impl JobTracker {
     /// Waits out a restart, which may bring the JobTracker up at another address.
     pub fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
         let call = CallId::next();
-        let mut waiting = Waiting::for_at_most(self.patience);
+        let mut waiting = Waiting::for_at_most(self.retry_limit);
         rpc::block_on(async {
             loop {
-                match self
-                    .connection()
-                    .try_once(request.clone(), call, DEADLINE)
-                    .await
-                {
+                let connection = self.connection();
+                match connection.try_once(request.clone(), call, DEADLINE).await {
                     Ok(reply) => return Ok(reply),
                     Err(error) => waiting.after(error).await?,
                 }
@@ -81,7 +77,8 @@ impl JobTracker {
             .namenode
             .try_once(DescribeRequest {}, CallId::next(), ANNOUNCEMENT_WAIT)
             .await;
-        if let Some(address) = described.ok().and_then(|cluster| cluster.jobtracker)
+        if let Ok(cluster) = described
+            && let Some(address) = cluster.jobtracker
             && address != self.connection().address()
         {
             *self.current.lock() = self.namenode.beside("JobTracker", &address)?;

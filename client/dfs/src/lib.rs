@@ -16,20 +16,17 @@ mod path;
 mod status;
 mod unfinished;
 
-pub use backend::Attributes;
+pub use backend::{Attributes, CreateOptions};
 pub use cluster::{Cluster, DEFAULT_PORT, FileChecksum, choose_cluster, host_and_port};
 pub use copy::{Copier, pour};
-pub use files::{Reader, Writer};
-pub use files::{check_room, file_id};
-pub use filesystem::{CreateOptions, FileSystem};
-pub use filesystem::{Internals, mapped_local};
+pub use files::{Reader, Writer, check_room, file_id};
+pub use filesystem::{FileSystem, Internals, mapped_local};
 pub use glob::matches;
-pub use job_status::gather_counters;
 pub use job_status::{
     Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind,
+    gather_counters,
 };
-pub use jobs::{JobControl, has_shown_end, job_handle};
-pub use jobs::{JobHandle, Jobs};
+pub use jobs::{JobControl, JobHandle, Jobs, has_shown_end, job_handle};
 pub use jobtracker::JobTracker;
 pub use path::{Location, base_name, by_inode, join, parent};
 pub use sengi_base::{Error, ErrorKind, Result, Settings};

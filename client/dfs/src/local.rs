@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::fs::{self, File, FileTimes, Metadata, Permissions};
 use std::io::{self, BufReader, BufWriter};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use sengi_base::clock::epoch_ms;
 use sengi_base::{Context, Result, error, fail};
 
-use crate::backend::{Attributes, Backend};
-use crate::files::{Sink, Source};
-use crate::{CreateOptions, FileStatus, Reader, Summary, Writer, path};
+use crate::backend::{Attributes, Backend, CreateOptions, Deletion, IfExists, Listing, Parents};
+use crate::files::{Reader, Sink, Source, Writer};
+use crate::path;
+use crate::status::{FileStatus, Summary};
 
 const BUFFER_SIZE: usize = 256 << 10;
 /// Local files have no blocks. This is the size that Hadoop reports for them.
@@ -25,8 +26,9 @@ pub struct Local {
 
 #[allow(unsafe_code)]
 fn map_file(file: &File) -> io::Result<memmap2::Mmap> {
-    // SAFETY: this is only for a job's input, which the manual says must not be changed while the job runs. The
-    // bytes are only ever treated as bytes, and a file that is cut short ends the process with SIGBUS.
+    // SAFETY: this is only for a job's input, which the manual says must not be changed while the
+    // job runs. The bytes are only ever treated as bytes, and a file that is cut short ends the
+    // process with SIGBUS.
     unsafe { memmap2::Mmap::map(file) }
 }
 
@@ -43,12 +45,8 @@ pub fn text_of(path: &Path) -> Result<&str> {
 /// Lets the system resolve a path up to its last `..`.
 pub fn resolve_dots(base: &str, path: &str) -> Result<String> {
     let names: Vec<&str> = path.split('/').collect();
-    let (dotted, rest) = names.split_at(
-        names
-            .iter()
-            .rposition(|name| *name == "..")
-            .map_or(0, |last| last + 1),
-    );
+    let last_dots = names.iter().rposition(|name| *name == "..");
+    let (dotted, rest) = names.split_at(last_dots.map_or(0, |last| last + 1));
     let folder = Path::new(base)
         .join(dotted.join("/"))
         .canonicalize()
@@ -58,24 +56,21 @@ pub fn resolve_dots(base: &str, path: &str) -> Result<String> {
 
 /// Owners' and groups' names, each looked up once.
 #[derive(Default)]
-struct Names(HashMap<(u32, u32), (String, String)>);
+struct Names {
+    users: HashMap<u32, String>,
+    groups: HashMap<u32, String>,
+}
 
 impl Names {
     fn status(&mut self, path: String, metadata: &Metadata) -> FileStatus {
-        let names = self
-            .0
-            .entry((metadata.uid(), metadata.gid()))
-            .or_insert_with_key(|&(uid, gid)| {
-                let owner = uzers::get_user_by_uid(uid)
-                    .map(|user| user.name().to_string_lossy().into_owned());
-                let group = uzers::get_group_by_gid(gid)
-                    .map(|group| group.name().to_string_lossy().into_owned());
-                (
-                    owner.unwrap_or_else(|| uid.to_string()),
-                    group.unwrap_or_else(|| gid.to_string()),
-                )
-            });
-        let (owner, group) = names.clone();
+        let owner = self
+            .users
+            .entry(metadata.uid())
+            .or_insert_with_key(|&uid| user_name(uid));
+        let group = self
+            .groups
+            .entry(metadata.gid())
+            .or_insert_with_key(|&gid| group_name(gid));
         FileStatus {
             path,
             id: metadata.ino(),
@@ -83,8 +78,8 @@ impl Names {
             length: metadata.len(),
             replication: 1,
             block_size: NOMINAL_BLOCK_SIZE,
-            owner,
-            group,
+            owner: owner.clone(),
+            group: group.clone(),
             mode: metadata.mode() & 0o1777,
             modified_ms: metadata.modified().map_or(0, epoch_ms),
             accessed_ms: metadata.accessed().map_or(0, epoch_ms),
@@ -93,81 +88,95 @@ impl Names {
     }
 }
 
+fn user_name(uid: u32) -> String {
+    match uzers::get_user_by_uid(uid) {
+        Some(user) => user.name().to_string_lossy().into_owned(),
+        None => uid.to_string(),
+    }
+}
+
+fn group_name(gid: u32) -> String {
+    match uzers::get_group_by_gid(gid) {
+        Some(group) => group.name().to_string_lossy().into_owned(),
+        None => gid.to_string(),
+    }
+}
+
 /// Whether a link leads to a folder on the way to itself, which a walk would enter for ever.
 fn is_circular(path: &Path, target: &Metadata) -> bool {
     let is_target = |above: &Path| {
         above
             .metadata()
-            .is_ok_and(|it| (it.dev(), it.ino()) == (target.dev(), target.ino()))
+            .is_ok_and(|folder| folder.dev() == target.dev() && folder.ino() == target.ino())
     };
     target.is_dir() && path.is_symlink() && path.ancestors().skip(1).any(is_target)
 }
 
-fn writer(file: io::Result<File>, path: &str) -> Result<Writer> {
-    Ok(Writer(Sink::Local {
-        file: BufWriter::with_capacity(BUFFER_SIZE, file.context(path)?),
+fn writer(file: File, path: &str) -> Writer {
+    Writer(Sink::Local {
+        file: BufWriter::with_capacity(BUFFER_SIZE, file),
         path: path.to_owned(),
-    }))
+    })
 }
 
 /// An account's or group's number, from its name or its digits.
 fn id_of(name: Option<&str>, look_up: impl Fn(&str) -> Option<u32>) -> Result<Option<u32>> {
-    let id = |name: &str| look_up(name).or(name.parse().ok());
-    name.map(|name| {
-        id(name).ok_or_else(|| error!(InvalidInput, "this machine has no user or group {name}"))
-    })
-    .transpose()
+    let Some(name) = name else {
+        return Ok(None);
+    };
+    match look_up(name).or(name.parse().ok()) {
+        Some(id) => Ok(Some(id)),
+        None => fail!(InvalidInput, "this machine has no user or group {name}"),
+    }
 }
 
 impl Backend for Local {
     fn stat(&self, path: &str) -> Result<Option<FileStatus>> {
+        use io::ErrorKind::{NotADirectory, NotFound};
         match fs::metadata(path) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                Ok(None)
-            }
-            metadata => Ok(Some(
-                Names::default().status(path.to_owned(), &metadata.context(path)?),
-            )),
+            Ok(metadata) => Ok(Some(Names::default().status(path.to_owned(), &metadata))),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+            Err(error) => Err(error).context(path),
         }
     }
 
-    fn list(&self, path: &str, _: bool) -> Result<Vec<FileStatus>> {
-        let (mut names, metadata) = (Names::default(), fs::metadata(path).context(path)?);
+    fn list(&self, path: &str, _: Listing) -> Result<Vec<FileStatus>> {
+        let mut names = Names::default();
+        let metadata = fs::metadata(path).context(path)?;
         if !metadata.is_dir() {
             return Ok(vec![names.status(path.to_owned(), &metadata)]);
         }
         let mut entries = Vec::new();
         for entry in fs::read_dir(path).context(path)? {
             let entry = entry.context(path)?;
-            // A broken or circular link is listed as itself, and fails when it is opened.
-            let followed = fs::metadata(entry.path())
-                .ok()
-                .filter(|it| !is_circular(&entry.path(), it));
-            match followed.map_or_else(|| entry.metadata(), Ok) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                metadata => entries.push(
-                    names.status(text_of(&entry.path())?.to_owned(), &metadata.context(path)?),
-                ),
+            let entry_path = entry.path();
+            let metadata = match fs::metadata(&entry_path) {
+                Ok(followed) if !is_circular(&entry_path, &followed) => Ok(followed),
+                // A broken or circular link is listed as itself, and fails when it is opened.
+                _ => entry.metadata(),
+            };
+            if let Err(error) = &metadata
+                && error.kind() == io::ErrorKind::NotFound
+            {
+                continue;
             }
+            let entry_path = text_of(&entry_path)?.to_owned();
+            entries.push(names.status(entry_path, &metadata.context(path)?));
         }
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
     }
 
     fn summarize(&self, path: &str) -> Result<Summary> {
-        let (mut summary, mut pending) = (Summary::default(), Vec::from_iter(self.stat(path)?));
-        if pending.is_empty() {
+        let Some(top) = self.stat(path)? else {
             fail!(NotFound, "{path}: No such file or directory");
-        }
+        };
+        let mut summary = Summary::default();
+        let mut pending = vec![top];
         while let Some(next) = pending.pop() {
             if next.is_directory {
                 summary.directories += 1;
-                pending.extend(self.list(&next.path, false)?);
+                pending.extend(self.list(&next.path, Listing::Plain)?);
             } else {
                 summary.files += 1;
                 summary.length += next.length;
@@ -179,36 +188,33 @@ impl Backend for Local {
         })
     }
 
-    fn make_directory(&self, path: &str, parents: bool) -> Result<FileStatus> {
-        if parents {
-            fs::create_dir_all(path)
-        } else {
-            fs::create_dir(path)
+    fn make_directory(&self, path: &str, parents: Parents) -> Result<FileStatus> {
+        match parents {
+            Parents::Create => fs::create_dir_all(path).context(path)?,
+            Parents::MustExist => fs::create_dir(path).context(path)?,
         }
-        .context(path)?;
-        Ok(Names::default().status(path.to_owned(), &fs::metadata(path).context(path)?))
+        let metadata = fs::metadata(path).context(path)?;
+        Ok(Names::default().status(path.to_owned(), &metadata))
     }
 
-    fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<()> {
-        if !overwrite && fs::symlink_metadata(to).is_ok() {
+    fn rename(&self, from: &str, to: &str, if_exists: IfExists) -> Result<()> {
+        if if_exists == IfExists::Fail && fs::symlink_metadata(to).is_ok() {
             fail!(AlreadyExists, "{to}: File exists");
         }
         fs::rename(from, to).with_context(|| format!("{from} to {to}"))
     }
 
-    fn delete(&self, path: &str, recursive: bool) -> Result<()> {
+    fn delete(&self, path: &str, deletion: Deletion) -> Result<()> {
         if path == "/" {
             fail!(InvalidInput, "/: the root cannot be removed or renamed");
         }
-        match (
-            fs::symlink_metadata(path).context(path)?.is_dir(),
-            recursive,
-        ) {
-            (false, _) => fs::remove_file(path),
-            (true, false) => fs::remove_dir(path),
-            (true, true) => fs::remove_dir_all(path),
+        if !fs::symlink_metadata(path).context(path)?.is_dir() {
+            return fs::remove_file(path).context(path);
         }
-        .context(path)
+        match deletion {
+            Deletion::Single => fs::remove_dir(path).context(path),
+            Deletion::Recursive => fs::remove_dir_all(path).context(path),
+        }
     }
 
     fn set_attributes(&self, path: &str, attributes: Attributes) -> Result<()> {
@@ -222,10 +228,13 @@ impl Backend for Local {
         } = attributes;
         if modified_ms.is_some() || accessed_ms.is_some() {
             let time = |ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms);
-            let times = modified_ms.map_or(FileTimes::new(), |ms| {
-                FileTimes::new().set_modified(time(ms))
-            });
-            let times = accessed_ms.map_or(times, |ms| times.set_accessed(time(ms)));
+            let mut times = FileTimes::new();
+            if let Some(ms) = modified_ms {
+                times = times.set_modified(time(ms));
+            }
+            if let Some(ms) = accessed_ms {
+                times = times.set_accessed(time(ms));
+            }
             File::open(path)
                 .and_then(|file| file.set_times(times))
                 .context(path)?;
@@ -240,7 +249,7 @@ impl Backend for Local {
             Some(uzers::get_group_by_name(name)?.gid())
         })?;
         if uid.is_some() || gid.is_some() {
-            std::os::unix::fs::chown(path, uid, gid).context(path)?;
+            chown(path, uid, gid).context(path)?;
         }
         Ok(())
     }
@@ -255,9 +264,8 @@ impl Backend for Local {
             fail!(IsADirectory, "{path}: Is a directory");
         }
         if self.maps_files && metadata.len() > BUFFER_SIZE as u64 {
-            return Ok(Reader(Source::Mapped(io::Cursor::new(
-                map_file(&file).context(path)?,
-            ))));
+            let map = map_file(&file).context(path)?;
+            return Ok(Reader(Source::Mapped(io::Cursor::new(map))));
         }
         let file = BufReader::with_capacity(BUFFER_SIZE, file);
         Ok(Reader(Source::Local {
@@ -271,18 +279,17 @@ impl Backend for Local {
         if options.parents {
             fs::create_dir_all(path::parent(path)).context(path::parent(path))?;
         }
-        writer(
-            if options.overwrite {
-                File::create(path)
-            } else {
-                File::create_new(path)
-            },
-            path,
-        )
+        let file = if options.overwrite {
+            File::create(path)
+        } else {
+            File::create_new(path)
+        };
+        Ok(writer(file.context(path)?, path))
     }
 
     fn append(&self, path: &str) -> Result<Writer> {
-        writer(File::options().append(true).open(path), path)
+        let file = File::options().append(true).open(path).context(path)?;
+        Ok(writer(file, path))
     }
 
     fn truncate(&self, path: &str, length: u64) -> Result<()> {

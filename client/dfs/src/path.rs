@@ -1,4 +1,5 @@
-//! Paths and URIs as text. Nothing is percent-decoded: a name is the characters that it is written with.
+//! Paths and URIs as text. Nothing is percent-decoded: a name is the characters that it is written
+//! with.
 
 use sengi_base::{Result, fail};
 
@@ -12,20 +13,21 @@ pub enum Location<'a> {
 }
 
 impl<'a> Location<'a> {
-    /// Splits off a `file:` or `hdfs:` prefix. Any other colon is part of a name, unless `//` follows it.
+    /// Splits off a `file:` or `hdfs:` prefix. Any other colon is part of a name, unless `//`
+    /// follows it.
     pub fn split(text: &'a str) -> Result<(Self, &'a str)> {
-        let is_scheme =
-            |scheme: &str| !scheme.is_empty() && scheme.chars().all(|c| c.is_ascii_alphanumeric());
-        let Some((scheme, rest)) = text
-            .split_once(':')
-            .filter(|(it, rest)| is_scheme(it) && rest.starts_with('/'))
-        else {
+        let Some((scheme, rest)) = text.split_once(':') else {
             return Ok((Self::Unspecified, text));
         };
+        let is_scheme = !scheme.is_empty() && scheme.chars().all(|c| c.is_ascii_alphanumeric());
+        if !is_scheme || !rest.starts_with('/') {
+            return Ok((Self::Unspecified, text));
+        }
         let (address, path) = match rest.strip_prefix("//") {
-            Some(rest) => rest
-                .find('/')
-                .map_or((rest, "/"), |slash| rest.split_at(slash)),
+            Some(rest) => match rest.find('/') {
+                Some(slash) => rest.split_at(slash),
+                None => (rest, "/"),
+            },
             None => ("", rest),
         };
         match (scheme, address) {
@@ -45,14 +47,14 @@ pub fn normalize(base: &str, path: &str) -> Result<String> {
     if path.is_empty() {
         fail!(InvalidInput, "a path cannot be empty");
     }
+    let start = if path.starts_with('/') { "" } else { base };
     let mut names = Vec::new();
-    for name in (if path.starts_with('/') { "" } else { base })
-        .split('/')
-        .chain(path.split('/'))
-    {
+    for name in start.split('/').chain(path.split('/')) {
         match name {
             "" | "." => {}
-            ".." => drop(names.pop()),
+            ".." => {
+                names.pop();
+            }
             name => names.push(name),
         }
     }
@@ -72,14 +74,14 @@ pub fn base_name(path: &str) -> &str {
 
 /// The folder that holds an absolute path. The root holds itself.
 pub fn parent(path: &str) -> &str {
-    path.trim_end_matches('/')
-        .rsplit_once('/')
-        .map(|parts| parts.0)
-        .filter(|above| !above.is_empty())
-        .unwrap_or("/")
+    match path.trim_end_matches('/').rsplit_once('/') {
+        Some((above, _)) if !above.is_empty() => above,
+        _ => "/",
+    }
 }
 
-/// A path that leads to one inode of a cluster wherever it is moved, and to nothing once it is deleted.
+/// A path that leads to one inode of a cluster wherever it is moved, and to nothing once it is
+/// deleted.
 pub fn by_inode(id: u64) -> String {
     format!("/.reserved/.inodes/{id}")
 }

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::path::base_name;
+
 /// A file or folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,7 +39,7 @@ pub struct FileStatus {
 impl FileStatus {
     /// The last part of the path.
     pub fn name(&self) -> &str {
-        crate::path::base_name(&self.path)
+        base_name(&self.path)
     }
 }
 

@@ -1,10 +1,10 @@
 //! The temporary files of copies, which an interrupt removes.
 
 use parking_lot::Mutex;
-use sengi_base::{Result, error};
+use sengi_base::{Result, fail};
 
-use crate::filesystem::Internals;
-use crate::{FileSystem, path};
+use crate::filesystem::{FileSystem, Internals};
+use crate::path;
 
 const UNFINISHED_SUFFIX: &str = "._COPYING_";
 /// Leaves room for the suffix within the 255 bytes that local file systems allow a name.
@@ -13,7 +13,8 @@ const UNFINISHED_STEM_LIMIT: usize = 200;
 /// The temporary files of this process's copies. Absent once it has been interrupted.
 static UNFINISHED: Mutex<Option<Vec<(FileSystem, String)>>> = Mutex::new(Some(Vec::new()));
 
-/// Removes the temporary files of all copies under way, and lets no more start. The process should then exit.
+/// Removes the temporary files of all copies under way, and lets no more start. The process should
+/// then exit.
 pub fn interrupt_copies() {
     let unfinished = UNFINISHED.lock().take();
     for (fs, path) in unfinished.into_iter().flatten() {
@@ -23,43 +24,39 @@ pub fn interrupt_copies() {
 
 /// The same, when the cluster is about to be deleted whole.
 pub fn interrupt_local_copies() {
-    UNFINISHED
-        .lock()
-        .iter_mut()
-        .for_each(|all| all.retain(|(fs, _)| fs.cluster().is_err()));
+    if let Some(unfinished) = &mut *UNFINISHED.lock() {
+        unfinished.retain(|(fs, _)| fs.cluster().is_err());
+    }
     interrupt_copies();
 }
 
-/// A hidden name beside `target`. Each copy has its own, so that two at once cannot publish each other's halves.
+/// A hidden name beside `target`. Each copy has its own, so that two at once cannot publish each
+/// other's halves.
 pub fn unfinished_name(target: &str) -> String {
     let name = path::base_name(target);
     let stem = &name[..name.floor_char_boundary(UNFINISHED_STEM_LIMIT)];
-    path::join(
-        path::parent(target),
-        &format!(".{stem}.{:08x}{UNFINISHED_SUFFIX}", fastrand::u32(..)),
-    )
+    let hidden = format!(".{stem}.{:08x}{UNFINISHED_SUFFIX}", fastrand::u32(..));
+    path::join(path::parent(target), &hidden)
 }
 
 pub fn check_not_interrupted() -> Result<()> {
-    UNFINISHED
-        .lock()
-        .as_ref()
-        .map(drop)
-        .ok_or_else(|| error!(Other, "interrupted"))
+    if UNFINISHED.lock().is_none() {
+        fail!(Other, "interrupted");
+    }
+    Ok(())
 }
 
 /// Removes a temporary path if `work` fails or the process is interrupted during it.
 pub fn guarding(fs: &FileSystem, temporary: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    UNFINISHED
-        .lock()
-        .iter_mut()
-        .for_each(|all| all.push((fs.clone(), temporary.to_owned())));
-    let outcome = check_not_interrupted()
-        .and_then(|()| work())
-        .inspect_err(|_| drop(fs.remove_all(temporary)));
-    UNFINISHED
-        .lock()
-        .iter_mut()
-        .for_each(|all| all.retain(|(_, path)| path != temporary));
+    if let Some(unfinished) = &mut *UNFINISHED.lock() {
+        unfinished.push((fs.clone(), temporary.to_owned()));
+    }
+    let outcome = check_not_interrupted().and_then(|()| work());
+    if outcome.is_err() {
+        let _ = fs.remove_all(temporary);
+    }
+    if let Some(unfinished) = &mut *UNFINISHED.lock() {
+        unfinished.retain(|(_, path)| path != temporary);
+    }
     outcome
 }

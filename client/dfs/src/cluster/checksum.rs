@@ -1,8 +1,9 @@
 //! Hadoop's file checksum: an MD5 of each block's MD5 of its chunk checksums.
 
+use std::time::Duration;
+
 use md5::{Digest, Md5};
-use sengi_base::settings::{self, Configure};
-use sengi_base::{Context, Result, error, fail};
+use sengi_base::{Context, Result, error};
 use sengi_net::Stream;
 use sengi_proto::fs::{LocatedBlock, Node};
 use sengi_proto::read_message;
@@ -11,29 +12,13 @@ use sengi_proto::transfer::{
     OpBlockChecksumResponse, Operation,
 };
 
-use super::Cluster;
-
 pub struct FileChecksum {
     pub algorithm: String,
     pub bytes: Vec<u8>,
 }
 
-impl Cluster {
-    pub fn checksum(&self, path: &str) -> Result<FileChecksum> {
-        let entry = self.locate_all(path, 0)?;
-        if entry.is_open {
-            fail!(Busy, "{path}: it has no checksum while it is being written");
-        }
-        let mut blocks = Vec::new();
-        for located in &entry.blocks {
-            let missing = Err(error!(
-                Unavailable,
-                "no live DataNode has a sound replica of {}", located.block.id
-            ));
-            let ask =
-                |outcome: Result<_>, node| outcome.or_else(|_| self.block_checksum(located, node));
-            blocks.push(located.nodes.iter().fold(missing, ask).context(path)?);
-        }
+impl FileChecksum {
+    pub(super) fn of_blocks(blocks: &[OpBlockChecksumResponse]) -> Self {
         let mut digests: Vec<u8> = blocks
             .iter()
             .flat_map(|block| block.md5.iter().copied())
@@ -41,43 +26,65 @@ impl Cluster {
         // Hadoop hashes its whole buffer, unused part included.
         digests.resize(digests.len().next_power_of_two().max(32), 0);
         let chunk_size = blocks.first().map_or(0, |first| first.bytes_per_crc);
-        let chunks_per_block = blocks
-            .first()
-            .filter(|_| blocks.len() > 1)
-            .map_or(0, |first| first.crc_per_block);
-        let kind = match blocks.first().map(OpBlockChecksumResponse::crc_type) {
-            Some(kind) if blocks.iter().any(|block| block.crc_type() != kind) => "MIXED",
-            kind => kind.unwrap_or(ChecksumType::Crc32).as_str_name(),
+        let chunks_per_block = if blocks.len() > 1 {
+            blocks[0].crc_per_block
+        } else {
+            0
         };
-        Ok(FileChecksum {
+        let first_kind = blocks
+            .first()
+            .map_or(ChecksumType::Crc32, OpBlockChecksumResponse::crc_type);
+        let kind = if blocks.iter().all(|block| block.crc_type() == first_kind) {
+            first_kind.as_str_name()
+        } else {
+            "MIXED"
+        };
+        let mut bytes = Vec::new();
+        bytes.extend(chunk_size.to_be_bytes());
+        bytes.extend(chunks_per_block.to_be_bytes());
+        bytes.extend(Md5::digest(digests));
+        Self {
             algorithm: format!("MD5-of-{chunks_per_block}MD5-of-{chunk_size}{kind}"),
-            bytes: [
-                &chunk_size.to_be_bytes()[..],
-                &chunks_per_block.to_be_bytes(),
-                &Md5::digest(digests),
-            ]
-            .concat(),
-        })
-    }
-
-    fn block_checksum(
-        &self,
-        located: &LocatedBlock,
-        node: &Node,
-    ) -> Result<OpBlockChecksumResponse> {
-        let mut stream =
-            Stream::connect(&node.address, self.settings.get(&settings::SOCKET_TIMEOUT))
-                .context(&node.name)?;
-        OpBlockChecksum {
-            header: BaseHeader::new(&self.id, located.block, located.token.as_deref()),
-            options: None,
+            bytes,
         }
-        .send(&mut stream)?;
-        let mut response: BlockOpResponse =
-            read_message(&mut stream, MESSAGE_LIMIT).context(&node.name)?;
-        response
-            .checksum_response
-            .take()
-            .ok_or_else(|| error!(Other, "{}: {}", node.name, response.message()))
     }
+}
+
+/// From the first replica that answers. If none does, the error is the last one's.
+pub fn block_checksum(
+    cluster_id: &str,
+    located: &LocatedBlock,
+    timeout: Duration,
+) -> Result<OpBlockChecksumResponse> {
+    let mut last_error = error!(
+        Unavailable,
+        "no live DataNode has a sound replica of {}", located.block.id
+    );
+    for node in &located.nodes {
+        match ask_replica(cluster_id, located, node, timeout) {
+            Ok(checksum) => return Ok(checksum),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
+fn ask_replica(
+    cluster_id: &str,
+    located: &LocatedBlock,
+    node: &Node,
+    timeout: Duration,
+) -> Result<OpBlockChecksumResponse> {
+    let mut stream = Stream::connect(&node.address, timeout).context(&node.name)?;
+    let request = OpBlockChecksum {
+        header: BaseHeader::new(cluster_id, located.block, located.token.as_deref()),
+        options: None,
+    };
+    request.send(&mut stream)?;
+    let mut response: BlockOpResponse =
+        read_message(&mut stream, MESSAGE_LIMIT).context(&node.name)?;
+    response
+        .checksum_response
+        .take()
+        .ok_or_else(|| error!(Other, "{}: {}", node.name, response.message()))
 }

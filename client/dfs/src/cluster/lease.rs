@@ -1,4 +1,8 @@
 //! Keeping a client's right to write, for as long as it has files open.
+//!
+//! One lease covers all of a client's files. It is renewed by a call that the NameNode leaves open
+//! for a while, and that is made again as soon as it returns. So the NameNode notices at once when
+//! a writer's connection is cut.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,7 +42,8 @@ impl Leases {
     pub fn acquire(self: &Arc<Self>) -> LeaseGuard {
         let mut usage = self.usage.lock();
         usage.writers += 1;
-        if !std::mem::replace(&mut usage.is_renewing, true) {
+        if !usage.is_renewing {
+            usage.is_renewing = true;
             rpc::runtime().spawn(self.clone().renew());
         }
         LeaseGuard(self.clone())
@@ -47,19 +52,15 @@ impl Leases {
     async fn renew(self: Arc<Self>) {
         let mut backoff = Backoff::default();
         loop {
-            if self
-                .namenode
-                .send(HoldLeaseRequest {
-                    holder: self.holder.clone(),
-                })
-                .await
-                .is_err()
-            {
+            let request = HoldLeaseRequest {
+                holder: self.holder.clone(),
+            };
+            if self.namenode.send(request).await.is_err() {
                 tokio::time::sleep(backoff.next_pause()).await;
             }
             let mut usage = self.usage.lock();
-            usage.is_renewing = usage.writers > 0;
-            if !usage.is_renewing {
+            if usage.writers == 0 {
+                usage.is_renewing = false;
                 return;
             }
         }

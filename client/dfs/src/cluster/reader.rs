@@ -1,4 +1,32 @@
 //! Reading a file from the nearest replicas, verifying every byte and going round what fails.
+//!
+//! The NameNode gives the file's blocks, each with its replicas, nearest first. The reader asks one
+//! DataNode for a range of one block, and the bytes come back as packets with their checksums. It
+//! buffers one packet, and hands out only what it has verified.
+//!
+//! # Failover
+//!
+//! To get the packet at its position, the reader tries each replica in turn. It starts with the
+//! nodes that have failed it least often, and among equals it takes the nearest. Replicas that are
+//! known to be corrupt are tried too, since the part that is wanted may be sound.
+//!
+//! | What happens                             | What the reader does                             |
+//! |------------------------------------------|--------------------------------------------------|
+//! | A checksum fails                         | Tells the NameNode, and tries the next replica   |
+//! | A transfer breaks after it has delivered | Asks again: the node may only have found it idle |
+//! | Any other failure                        | Tries the next replica                           |
+//! | No replica is left                       | Gets the locations again, for another round      |
+//!
+//! A later round leaves out the replicas whose checksums have failed. The read fails if a second
+//! round finds nothing but those, or once the rounds have gone on for [`REPLICA_WAIT`]. Locations
+//! are looked up again by inode, so a rename does not disturb a reader.
+//!
+//! # A file that is being written
+//!
+//! The NameNode does not know how long a block under construction is, so a DataNode is asked for
+//! its visible length when the file is opened. The reader never sees more than that.
+//!
+//! There are no hedged reads and no short-circuit reads of local replicas.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,7 +34,7 @@ use std::time::{Duration, Instant};
 
 use sengi_base::clock::Backoff;
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Context, Error, ErrorKind, Result, fail};
+use sengi_base::{Context, Error, ErrorKind, Result, error, fail};
 use sengi_net::Stream;
 use sengi_net::security::Token;
 use sengi_proto::datanode::VisibleLengthRequest;
@@ -23,10 +51,13 @@ use sengi_proto::{
 use super::Cluster;
 use crate::path::by_inode;
 
-/// How long a read waits for any replica of a block to become reachable, as when a DataNode restarts.
+/// How long a read waits for any replica of a block to become reachable, as when a DataNode
+/// restarts.
 const REPLICA_WAIT: Duration = Duration::from_secs(3);
 /// The first request past the expected end. Each further one is as long as all before it.
 const OVERRUN: u64 = 16 << 10;
+/// After a seek forward by less than this, reading on is preferred to a new request.
+const SKIP_LIMIT: u64 = 1 << 20;
 
 /// One request to one DataNode.
 struct Transfer {
@@ -34,11 +65,72 @@ struct Transfer {
     node: fs::Node,
     kind: ChecksumKind,
     block: fs::Block,
+    /// Where in the file the block starts.
     block_offset: u64,
     /// The part of the file that is still to come.
     remaining: Range<u64>,
     /// It has delivered something, so if it breaks it may only have been idle for too long.
-    is_proven: bool,
+    has_delivered: bool,
+}
+
+impl Transfer {
+    fn soon_reaches(&self, position: u64) -> bool {
+        self.remaining.contains(&position) && position - self.remaining.start < SKIP_LIMIT
+    }
+}
+
+/// Why one replica could not be read.
+struct Failure {
+    node: fs::Node,
+    error: Error,
+}
+
+impl Failure {
+    fn is_corruption(&self) -> bool {
+        self.error.kind() == ErrorKind::Damaged
+    }
+}
+
+/// The search for a replica that can serve one packet.
+#[derive(Default)]
+struct Failover {
+    /// Those of this round, and the corrupt replicas of earlier ones.
+    failed: Vec<Failure>,
+    has_retried: bool,
+    deadline: Option<Instant>,
+    backoff: Backoff,
+}
+
+impl Failover {
+    fn add(&mut self, node: fs::Node, error: Error) {
+        self.failed.push(Failure { node, error });
+    }
+
+    fn has_failed(&self, node: &fs::Node) -> bool {
+        self.failed.iter().any(|failure| failure.node.id == node.id)
+    }
+
+    /// At the end of a round. The first is always followed by another, since its locations may have
+    /// been old.
+    fn should_give_up(&mut self) -> bool {
+        if !self.has_retried {
+            return false;
+        }
+        if !self.failed.is_empty() && self.failed.iter().all(Failure::is_corruption) {
+            return true;
+        }
+        let now = Instant::now();
+        let deadline = *self.deadline.get_or_insert(now + REPLICA_WAIT);
+        now >= deadline
+    }
+
+    fn start_next_round(&mut self) {
+        if self.has_retried {
+            self.backoff.sleep();
+        }
+        self.has_retried = true;
+        self.failed.retain(Failure::is_corruption);
+    }
 }
 
 pub struct ClusterReader {
@@ -49,6 +141,7 @@ pub struct ClusterReader {
     /// A run of the file's blocks.
     blocks: Vec<LocatedBlock>,
     pub position: u64,
+    /// Where the caller will probably stop. Requests end there, until it reads on.
     pub expected_end: u64,
     transfer: Option<Transfer>,
     packet: Packet,
@@ -61,7 +154,10 @@ pub struct ClusterReader {
 impl ClusterReader {
     pub fn open(cluster: Cluster, path: &str) -> Result<Self> {
         let known = cluster.located.lock().remove(path);
-        let entry = known.map_or_else(|| cluster.locate(path, 0), Ok)?;
+        let entry = match known {
+            Some(entry) => entry,
+            None => cluster.locate(path, 0)?,
+        };
         let mut reader = Self {
             cluster,
             path: path.to_owned(),
@@ -76,14 +172,19 @@ impl ClusterReader {
             failures: HashMap::new(),
         };
         if entry.is_open {
-            let far_end = (!entry.has_all_blocks)
-                .then(|| reader.cluster.locate(&reader.inode_path, entry.length));
-            let far_end = far_end.transpose()?;
-            let last = far_end
-                .as_ref()
-                .map_or(&reader.blocks, |entry| &entry.blocks)
-                .last();
-            if let Some(last) = last.filter(|last| last.being_written) {
+            let last_blocks;
+            let last = if entry.has_all_blocks {
+                reader.blocks.last()
+            } else {
+                last_blocks = reader
+                    .cluster
+                    .locate(&reader.inode_path, entry.length)?
+                    .blocks;
+                last_blocks.last()
+            };
+            if let Some(last) = last
+                && last.being_written
+            {
                 reader.length = last.offset + reader.visible_length(last).context(path)?;
             }
         }
@@ -94,9 +195,10 @@ impl ClusterReader {
         self.length
     }
 
-    /// A writer's first flush of a block records a length. Before that, nothing in it has been promised to readers.
-    /// A damaged replica is not asked, since it may have been cut short.
+    /// A writer's first flush of a block records a length. Before that, nothing in it has been
+    /// promised to readers. A corrupt replica is not asked, since it may have been cut short.
     fn visible_length(&self, located: &LocatedBlock) -> Result<u64> {
+        let flushed = located.block.length;
         let mut failed = Vec::new();
         for node in &located.nodes {
             let token = located.token.as_deref().map(Token::parse).transpose()?;
@@ -105,23 +207,25 @@ impl ClusterReader {
                 .namenode
                 .beside("DataNode", &node.address)?
                 .with_token(token);
-            match datanode.call(VisibleLengthRequest {
+            let request = VisibleLengthRequest {
                 block: located.block,
-            }) {
-                Ok(visible)
-                    if visible.value >= located.block.length
-                        || located.block.length == UNKNOWN_FLUSH_LENGTH =>
-                {
+            };
+            let error = match datanode.call(request) {
+                Ok(visible) if flushed == UNKNOWN_FLUSH_LENGTH || visible.value >= flushed => {
                     return Ok(visible.value);
                 }
-                Ok(_) => failed.push((node.clone(), Error::other("it has less than was flushed"))),
-                Err(error) => failed.push((node.clone(), error)),
-            }
+                Ok(_) => Error::other("it has less than was flushed"),
+                Err(error) => error,
+            };
+            failed.push(Failure {
+                node: node.clone(),
+                error,
+            });
         }
         let is_untouched = failed
             .iter()
-            .all(|(_, error)| error.kind() == ErrorKind::NotFound);
-        if located.block.length == 0 && is_untouched {
+            .all(|failure| failure.error.kind() == ErrorKind::NotFound);
+        if flushed == 0 && is_untouched {
             Ok(0)
         } else {
             Err(unreadable(located, &failed))
@@ -135,187 +239,185 @@ impl ClusterReader {
         if !self.buffered.contains(&self.position) {
             self.fetch().context(&self.path)?;
         }
-        let within = |offset: u64| (offset - self.buffered.start) as usize;
-        Ok(&self.packet.data[within(self.position)..within(self.buffered.end.min(self.length))])
+        let start = self.position - self.buffered.start;
+        let end = self.buffered.end.min(self.length) - self.buffered.start;
+        Ok(&self.packet.data[start as usize..end as usize])
     }
 
     /// Buffers the packet that holds the current position.
     fn fetch(&mut self) -> Result<()> {
-        let (mut give_up_at, mut backoff, mut is_refreshed) = (None, Backoff::default(), false);
-        let mut failed = Vec::<(fs::Node, Error)>::new();
-        let position = self.position;
-        let is_on_course = |it: &Transfer| {
-            it.remaining.contains(&position) && position - it.remaining.start < 1 << 20
-        };
-        self.transfer = self.transfer.take().filter(is_on_course);
-        while !self.buffered.contains(&position) {
-            if let Some(mut transfer) = self.transfer.take() {
-                match self.receive(&mut transfer) {
-                    Ok(()) if transfer.remaining.is_empty() => self.release(transfer),
-                    Ok(()) => self.transfer = Some(transfer),
-                    Err(error) if error.kind() == ErrorKind::Damaged => {
-                        let report = fs::ReportDamageRequest {
-                            block: transfer.block.id,
-                            node: transfer.node.id,
-                        };
-                        let _ = self
-                            .cluster
-                            .namenode
-                            .clone()
-                            .with_patience(Duration::ZERO)
-                            .call(report);
-                        failed.push((transfer.node, error));
-                    }
-                    Err(_) if transfer.is_proven => {}
-                    Err(error) => failed.push((transfer.node, error)),
-                }
+        let mut failover = Failover::default();
+        if let Some(transfer) = &self.transfer
+            && !transfer.soon_reaches(self.position)
+        {
+            self.transfer = None;
+        }
+        while !self.buffered.contains(&self.position) {
+            if let Some(transfer) = self.transfer.take() {
+                self.continue_transfer(transfer, &mut failover);
                 continue;
             }
             let located = self.current_block()?;
-            let untried = located
-                .nodes
-                .iter()
-                .chain(&located.damaged)
-                .filter(|it| failed.iter().all(|f| f.0.id != it.id));
-            if let Some(node) = untried.min_by_key(|node| self.failures.get(&node.id)) {
+            if let Some(node) = self.choose_replica(&located, &failover) {
                 match self.request(&located, node) {
                     Ok(transfer) => self.transfer = Some(transfer),
-                    Err(error) => failed.push((node.clone(), error)),
+                    Err(error) => failover.add(node.clone(), error),
                 }
                 continue;
             }
-            let is_all_damage =
-                !failed.is_empty() && failed.iter().all(|it| it.1.kind() == ErrorKind::Damaged);
-            if is_refreshed
-                && (is_all_damage
-                    || Instant::now() >= *give_up_at.get_or_insert(Instant::now() + REPLICA_WAIT))
-            {
-                return Err(unreadable(&located, &failed));
+            if failover.should_give_up() {
+                return Err(unreadable(&located, &failover.failed));
             }
-            if std::mem::replace(&mut is_refreshed, true) {
-                backoff.sleep();
-            }
-            failed.retain(|(_, error)| error.kind() == ErrorKind::Damaged);
+            failover.start_next_round();
             self.blocks.clear();
         }
-        failed
-            .iter()
-            .for_each(|(node, _)| *self.failures.entry(node.id).or_default() += 1);
+        for failure in &failover.failed {
+            *self.failures.entry(failure.node.id).or_default() += 1;
+        }
         Ok(())
     }
 
-    fn current_block(&mut self) -> Result<LocatedBlock> {
-        let position = self.position;
-        let find = |blocks: &[LocatedBlock]| {
-            let last_started = blocks
-                .partition_point(|located| located.offset <= position)
-                .checked_sub(1)?;
-            Some(&blocks[last_started])
-                .filter(|it| it.being_written || position < it.offset + it.block.length)
-                .cloned()
-        };
-        if find(&self.blocks).is_none() {
-            self.blocks = match self.cluster.locate(&self.inode_path, position) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {
-                    fail!(NotFound, "it was deleted while being read")
-                }
-                entry => entry?.blocks,
-            };
+    /// Takes one packet, and keeps the transfer if it has more to give.
+    fn continue_transfer(&mut self, mut transfer: Transfer, failover: &mut Failover) {
+        match self.receive(&mut transfer) {
+            Ok(()) if transfer.remaining.is_empty() => self.release(transfer),
+            Ok(()) => self.transfer = Some(transfer),
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                self.report_corrupt_replica(&transfer);
+                failover.add(transfer.node, error);
+            }
+            Err(_) if transfer.has_delivered => {}
+            Err(error) => failover.add(transfer.node, error),
         }
-        find(&self.blocks)
-            .ok_or_else(|| sengi_base::error!(Other, "it was truncated while being read"))
     }
 
-    fn request(&self, located: &LocatedBlock, node: &fs::Node) -> Result<Transfer> {
+    /// The read does not wait for a NameNode that is away.
+    fn report_corrupt_replica(&self, transfer: &Transfer) {
+        let report = fs::ReportDamageRequest {
+            block: transfer.block.id,
+            node: transfer.node.id,
+        };
+        let namenode = self.cluster.namenode.clone().with_patience(Duration::ZERO);
+        let _ = namenode.call(report);
+    }
+
+    fn choose_replica<'a>(
+        &self,
+        located: &'a LocatedBlock,
+        failover: &Failover,
+    ) -> Option<&'a fs::Node> {
+        located
+            .nodes
+            .iter()
+            .chain(&located.damaged)
+            .filter(|node| !failover.has_failed(node))
+            .min_by_key(|node| self.failures.get(&node.id))
+    }
+
+    fn current_block(&mut self) -> Result<LocatedBlock> {
+        if let Some(located) = block_at(&self.blocks, self.position) {
+            return Ok(located.clone());
+        }
+        self.blocks = match self.cluster.locate(&self.inode_path, self.position) {
+            Ok(entry) => entry.blocks,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                fail!(NotFound, "it was deleted while being read")
+            }
+            Err(error) => return Err(error),
+        };
+        block_at(&self.blocks, self.position)
+            .cloned()
+            .ok_or_else(|| error!(Other, "it was truncated while being read"))
+    }
+
+    /// Where in the file a request from the current position ends.
+    fn request_end(&self, located: &LocatedBlock) -> u64 {
         let block_end = if located.being_written {
             self.length
         } else {
             located.offset + located.block.length
         };
-        let overrun = self
-            .position
-            .checked_sub(self.expected_end)
-            .map(|so_far| self.position + so_far.max(OVERRUN));
-        let end = overrun
-            .unwrap_or(self.expected_end)
-            .min(block_end)
-            .min(self.length);
+        let wanted_end = match self.position.checked_sub(self.expected_end) {
+            Some(overrun) => self.position + overrun.max(OVERRUN),
+            None => self.expected_end,
+        };
+        wanted_end.min(block_end).min(self.length)
+    }
+
+    fn request(&self, located: &LocatedBlock, node: &fs::Node) -> Result<Transfer> {
+        let end = self.request_end(located);
         let header = ClientOperationHeader::new(
             &self.cluster.id,
             located.block,
             located.token.as_deref(),
             "sengi",
         );
-        let (offset, len) = (self.position - located.offset, end - self.position);
+        let offset = self.position - located.offset;
         let request = OpReadBlock {
             header,
             offset,
-            len,
+            len: end - self.position,
             send_checksums: None,
         };
-        let ask = |mut stream: Stream| {
-            request.send(&mut stream)?;
-            read_message::<BlockOpResponse>(&mut stream, MESSAGE_LIMIT)
-                .map(|response| (stream, response))
+        let (stream, response) = self.send(&request, &node.address)?;
+        let info = match response.read_op_checksum_info {
+            Some(info) if response.is_success() => info,
+            _ => fail!(Other, "{}", response.message()),
         };
-        let (stream, response) = match self.cluster.sockets.take(&node.address).map(ask) {
-            Some(Ok(answered)) => answered,
-            _ => ask(Stream::connect(
-                &node.address,
-                self.cluster.settings.get(&settings::SOCKET_TIMEOUT),
-            )?)?,
-        };
-        let Some(info) = response
-            .read_op_checksum_info
-            .filter(|_| response.is_success())
-        else {
-            fail!(Other, "{}", response.message());
-        };
+        // A DataNode starts at the beginning of a chunk, since it sends whole checksums.
+        let start = self.position - offset % CHUNK_SIZE as u64;
         Ok(Transfer {
             stream,
             node: node.clone(),
             kind: info.checksum.try_into()?,
             block: located.block,
             block_offset: located.offset,
-            remaining: self.position - offset % CHUNK_SIZE as u64..end,
-            is_proven: false,
+            remaining: start..end,
+            has_delivered: false,
         })
     }
 
-    /// Keeps the connection if the next packet is the empty one that ends the transfer.
-    fn release(
-        &self,
-        Transfer {
-            mut stream, node, ..
-        }: Transfer,
-    ) {
-        let has_ended = PacketHeader::read(&mut stream)
-            .is_ok_and(|it| it.last_packet_in_block && it.data_len == 0);
-        if has_ended
-            && write_message(
-                &mut stream,
-                &ClientReadStatus {
-                    status: Status::ChecksumOk.into(),
-                },
-            )
-            .is_ok()
+    /// Tries an idle connection first. If that fails, the DataNode may only have closed it.
+    fn send(&self, request: &OpReadBlock, address: &str) -> Result<(Stream, BlockOpResponse)> {
+        let ask = |mut stream: Stream| -> Result<(Stream, BlockOpResponse)> {
+            request.send(&mut stream)?;
+            let response = read_message(&mut stream, MESSAGE_LIMIT)?;
+            Ok((stream, response))
+        };
+        if let Some(idle) = self.cluster.sockets.take(address)
+            && let Ok(answered) = ask(idle)
         {
+            return Ok(answered);
+        }
+        let timeout = self.cluster.settings.get(&settings::SOCKET_TIMEOUT);
+        ask(Stream::connect(address, timeout)?)
+    }
+
+    /// Keeps the connection if the next packet is the empty one that ends the transfer.
+    fn release(&self, transfer: Transfer) {
+        let Transfer {
+            mut stream, node, ..
+        } = transfer;
+        let has_ended = PacketHeader::read(&mut stream)
+            .is_ok_and(|header| header.last_packet_in_block && header.data_len == 0);
+        let status = ClientReadStatus {
+            status: Status::ChecksumOk.into(),
+        };
+        if has_ended && write_message(&mut stream, &status).is_ok() {
             self.cluster.sockets.keep(node.address, stream);
         }
     }
 
-    /// Buffers the next packet, or as much of it as comes before a damaged chunk.
+    /// Buffers the next packet, or as much of it as comes before a corrupt chunk.
     fn receive(&mut self, transfer: &mut Transfer) -> Result<()> {
         self.buffered = 0..0;
         self.packet.read(&mut transfer.stream)?;
-        let (
-            Packet {
-                header,
-                checksums,
-                data,
-            },
-            start,
-        ) = (&self.packet, transfer.remaining.start);
+        let Packet {
+            header,
+            checksums,
+            data,
+        } = &self.packet;
+        let start = transfer.remaining.start;
         if header.offset() != start - transfer.block_offset || data.is_empty() {
             fail!(
                 Other,
@@ -325,10 +427,10 @@ impl ClusterReader {
         let verified = transfer.kind.verified_length(data, checksums);
         self.buffered = start..transfer.remaining.end.min(start + verified as u64);
         if verified < data.len() && self.buffered.end < transfer.remaining.end {
-            if self.buffered.end <= self.position
-                && self.position - self.buffered.end >= CHUNK_SIZE as u64
-            {
-                // The damage lies before the position that was sought, so this node may still serve that.
+            let corrupt_chunk_end = self.buffered.end + CHUNK_SIZE as u64;
+            if corrupt_chunk_end <= self.position {
+                // The reader has sought past that chunk, so this node may still serve a new
+                // request.
                 transfer.remaining.end = start;
                 return Ok(());
             }
@@ -339,25 +441,34 @@ impl ClusterReader {
             );
         }
         transfer.remaining.start = self.buffered.end;
-        transfer.is_proven |= self.buffered.contains(&self.position);
+        if self.buffered.contains(&self.position) {
+            transfer.has_delivered = true;
+        }
         Ok(())
     }
 }
 
-fn unreadable(located: &LocatedBlock, failed: &[(fs::Node, Error)]) -> Error {
+fn block_at(blocks: &[LocatedBlock], position: u64) -> Option<&LocatedBlock> {
+    let started = blocks.partition_point(|located| located.offset <= position);
+    let located = blocks[..started].last()?;
+    if located.being_written || position < located.offset + located.block.length {
+        Some(located)
+    } else {
+        None
+    }
+}
+
+fn unreadable(located: &LocatedBlock, failed: &[Failure]) -> Error {
     let causes: Vec<String> = failed
         .iter()
-        .map(|(node, error)| format!("{}: {error}", node.name))
+        .map(|failure| format!("{}: {}", failure.node.name, failure.error))
         .collect();
     let causes = if causes.is_empty() {
         "no live DataNode has it".to_owned()
     } else {
         causes.join("; ")
     };
-    let is_damage = failed
-        .iter()
-        .any(|(_, error)| error.kind() == ErrorKind::Damaged);
-    let kind = if is_damage {
+    let kind = if failed.iter().any(Failure::is_corruption) {
         ErrorKind::Damaged
     } else {
         ErrorKind::Unavailable

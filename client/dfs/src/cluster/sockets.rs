@@ -1,4 +1,5 @@
-//! Connections to DataNodes that have served a read and can serve another, which small files need for speed.
+//! Connections to DataNodes that have served a read and can serve another, which small files need
+//! for speed.
 
 use std::time::{Duration, Instant};
 
@@ -9,15 +10,22 @@ const KEPT: usize = 16;
 /// Well under the time after which a DataNode hangs up.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
+struct IdleSocket {
+    address: String,
+    stream: Stream,
+    since: Instant,
+}
+
+/// The oldest first.
 #[derive(Default)]
-pub struct IdleSockets(Mutex<Vec<(String, Stream, Instant)>>);
+pub struct IdleSockets(Mutex<Vec<IdleSocket>>);
 
 impl IdleSockets {
     pub fn take(&self, address: &str) -> Option<Stream> {
         let mut idle = self.0.lock();
-        idle.retain(|(_, _, since)| since.elapsed() < FRESH_FOR);
-        let position = idle.iter().rposition(|(to, _, _)| to == address)?;
-        Some(idle.remove(position).1)
+        idle.retain(|socket| socket.since.elapsed() < FRESH_FOR);
+        let position = idle.iter().rposition(|socket| socket.address == address)?;
+        Some(idle.remove(position).stream)
     }
 
     pub fn keep(&self, address: String, stream: Stream) {
@@ -25,6 +33,10 @@ impl IdleSockets {
         if idle.len() == KEPT {
             idle.remove(0);
         }
-        idle.push((address, stream, Instant::now()));
+        idle.push(IdleSocket {
+            address,
+            stream,
+            since: Instant::now(),
+        });
     }
 }
