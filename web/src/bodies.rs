@@ -1,19 +1,20 @@
 //! Files as HTTP bodies. They move a piece at a time, and no thread waits for a slow client.
 //!
-//! The listener hangs up on a client that goes silent, which ends its transfer. Under HTTP/2 other requests may keep
-//! the connection alive, so a transfer also keeps the silence limit itself.
+//! The listener hangs up on a client that goes silent, which ends its transfer. Under HTTP/2 other
+//! requests may keep the connection alive, so a transfer also keeps the silence limit itself.
 
 use std::io::{BufRead, Seek, SeekFrom, Write};
+use std::pin::pin;
 use std::time::Duration;
 
-use axum::body::{Body, BodyDataStream};
+use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::request::Parts;
 use axum::http::{Version, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use sengi_base::{Error, Result, fail};
-use sengi_dfs::{FileSystem, Reader, Writer};
+use sengi_dfs::{FileSystem, Reader, Writer, check_room};
 use sengi_server::connections::Place;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -23,8 +24,8 @@ use crate::threads::unblock;
 
 const PIECE_SIZE: usize = 256 << 10;
 
-/// The first piece is read before the status goes out, since some clients take any body for the file. A later
-/// failure cuts the connection.
+/// The first piece is read before the status goes out, since some clients take any body for the
+/// file. A later failure cuts the connection.
 pub async fn download(
     head: &Parts,
     fs: FileSystem,
@@ -34,24 +35,7 @@ pub async fn download(
     silence_limit: Duration,
 ) -> Result<Response> {
     let place = load::begin_transfer(head).await?;
-    let (reader, length) = unblock(move || {
-        let mut reader = fs.open(&path)?;
-        let Some(rest) = reader.length().checked_sub(offset) else {
-            fail!(
-                Other,
-                "Offset={offset} is past the end of {path}, which has {} bytes",
-                reader.length()
-            );
-        };
-        let length = rest.min(length.unwrap_or(rest));
-        reader.seek(SeekFrom::Start(offset))?;
-        reader.expect_end(offset + length);
-        if length > 0 {
-            reader.fill_buf()?;
-        }
-        Ok((reader, length))
-    })
-    .await?;
+    let (reader, length) = unblock(move || open_range(&fs, &path, offset, length)).await?;
     let download = Download {
         reader,
         left: length,
@@ -71,6 +55,30 @@ pub async fn download(
     Ok((headers, body).into_response())
 }
 
+/// A reader at `offset` that has read its first piece, and how many bytes are to come from it.
+fn open_range(
+    fs: &FileSystem,
+    path: &str,
+    offset: u64,
+    length: Option<u64>,
+) -> Result<(Reader, u64)> {
+    let mut reader = fs.open(path)?;
+    let Some(rest) = reader.length().checked_sub(offset) else {
+        fail!(
+            Other,
+            "Offset={offset} is past the end of {path}, which has {} bytes",
+            reader.length()
+        );
+    };
+    let length = rest.min(length.unwrap_or(rest));
+    reader.seek(SeekFrom::Start(offset))?;
+    reader.expect_end(offset + length);
+    if length > 0 {
+        reader.fill_buf()?;
+    }
+    Ok((reader, length))
+}
+
 /// A body that the client does not read is not polled, so it takes a task to notice the silence.
 fn abandon_if_unread(
     pieces: impl Stream<Item = Result<Bytes>> + Send + 'static,
@@ -79,7 +87,7 @@ fn abandon_if_unread(
     // It carries the end too, so that a download that was abandoned cannot pass for a whole one.
     let (sender, mut receiver) = mpsc::channel(1);
     tokio::spawn(async move {
-        let mut pieces = std::pin::pin!(pieces);
+        let mut pieces = pin!(pieces);
         while let Ok(Ok(room)) = timeout(silence_limit, sender.reserve()).await {
             let next = pieces.next().await;
             let is_last = !matches!(next, Some(Ok(_)));
@@ -132,7 +140,7 @@ pub struct Upload {
 impl Upload {
     pub async fn begin(head: &Parts, body: Body, silence_limit: Duration) -> Result<Self> {
         let place = load::begin_transfer(head).await?;
-        let announced = axum::body::HttpBody::size_hint(&body).lower();
+        let announced = body.size_hint().lower();
         Ok(Self {
             body: body.into_data_stream(),
             announced,
@@ -156,18 +164,35 @@ impl Upload {
         Ok(piece)
     }
 
-    /// Writes the whole body and closes the file. This must not be cancelled, since dropping a writer blocks.
+    /// Writes the whole body and closes the file. This must not be cancelled, since dropping a
+    /// writer blocks.
     pub async fn store(&mut self, writer: Writer) -> Result<()> {
+        // The writer goes to a blocking thread for each step, and is dropped there if that fails.
         let announced = self.announced;
-        let mut writer =
-            unblock(move || sengi_dfs::check_room(&writer, announced).map(|()| writer)).await?;
+        let mut writer = unblock(move || {
+            check_room(&writer, announced)?;
+            Ok(writer)
+        })
+        .await?;
         loop {
-            match self.next_piece().await {
-                Ok(piece) if !piece.is_empty() => {
-                    writer = unblock(move || Ok(writer.write_all(&piece).map(|()| writer)?)).await?
+            let piece = match self.next_piece().await {
+                Ok(piece) => piece,
+                Err(error) => {
+                    return unblock(move || {
+                        drop(writer);
+                        Err(error)
+                    })
+                    .await;
                 }
-                ending => return unblock(move || ending.and_then(|_| writer.close())).await,
+            };
+            if piece.is_empty() {
+                return unblock(move || writer.close()).await;
             }
+            writer = unblock(move || {
+                writer.write_all(&piece)?;
+                Ok(writer)
+            })
+            .await?;
         }
     }
 

@@ -1,7 +1,13 @@
-//! What the NameNode's port serves over plain HTTP. It reaches the cluster as any other client does.
+//! What the NameNode's port serves over plain HTTP: WebHDFS and the console.
+//!
+//! It runs in the NameNode's process, but reaches the cluster as any other client does, and on
+//! behalf of each request's caller (`gateway`). So the NameNode checks permissions as it always
+//! does. Since both share one port and one runtime, `load` and `threads` keep web requests from
+//! taking what the NameNode needs to answer them.
 
 mod bodies;
 mod console;
+mod gateway;
 mod load;
 mod parameters;
 mod threads;
@@ -10,62 +16,20 @@ mod webhdfs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::request::Parts;
 use axum::routing::any;
-use sengi_base::{Result, Settings};
-use sengi_dfs::Cluster;
-use sengi_net::rpc::Connection;
-use sengi_net::security;
+use axum::{Router, middleware};
+use sengi_base::Result;
 use sengi_server::Routes;
-use tokio::sync::OnceCell;
 
-struct Web {
-    namenode: Connection,
-    /// Made on first use, since the NameNode does not answer before these routes exist.
-    cluster: OnceCell<Cluster>,
-    silence_limit: Duration,
-}
-
-impl Web {
-    /// The cluster as a caller sees it. `otherwise` is the user in open mode.
-    async fn admit(&self, head: &Parts, token: Option<&[u8]>, otherwise: &str) -> Result<Cluster> {
-        let caller = sengi_server::authentication::caller_of_page(
-            head,
-            sengi_server::authentication::bearer(&head.headers).or(token),
-            otherwise,
-        )?;
-        self.namenode.vet(&caller).await?;
-        let connect = || {
-            let (namenode, mut settings) =
-                (self.namenode.clone().known_to_exist(), Settings::default());
-            threads::unblock(move || {
-                // Well under the time after which HTTP clients give up.
-                settings.set(sengi_base::settings::CLIENT_WAIT.name, "10s")?;
-                Cluster::over(namenode, &settings)
-            })
-        };
-        Ok(self
-            .cluster
-            .get_or_try_init(connect)
-            .await?
-            .as_caller(|namenode| namenode.as_caller(&caller)))
-    }
-}
+use crate::gateway::Gateway;
 
 /// The routes for the NameNode at this address.
-pub fn routes(address: &str, silence_limit: Duration) -> Result<axum::Router> {
-    let namenode = Connection::new("NameNode", address, &security::own_user())?;
-    let web = Web {
-        namenode,
-        cluster: OnceCell::new(),
-        silence_limit,
-    };
-    let paths = ["/webhdfs/v1", "/webhdfs/v1/", "/webhdfs/v1/{*path}"];
-    let routes = paths
-        .into_iter()
-        .fold(Routes::new(Arc::new(web)), |routes, path| {
-            routes.page(path, any(webhdfs::serve))
-        });
-    let router = axum::Router::from(console::add_routes(routes));
-    Ok(router.route_layer(axum::middleware::from_fn(load::refuse_surplus)))
+pub fn routes(address: &str, silence_limit: Duration) -> Result<Router> {
+    let gateway = Gateway::new(address, silence_limit)?;
+    let mut routes = Routes::new(Arc::new(gateway));
+    for path in ["/webhdfs/v1", "/webhdfs/v1/", "/webhdfs/v1/{*path}"] {
+        routes = routes.page(path, any(webhdfs::serve));
+    }
+    let router = Router::from(console::add_routes(routes));
+    Ok(router.route_layer(middleware::from_fn(load::refuse_surplus)))
 }

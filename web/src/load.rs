@@ -20,25 +20,23 @@ static TRANSFERS: LazyLock<Arc<Table>> = LazyLock::new(Arc::default);
 static REQUESTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(Cost::MASTER.capacity() * 3 / 4));
 
-/// Waits for the right to move a file's bytes. If too many have it, a client that has stalled loses its connection.
+/// Waits for the right to move a file's bytes. If too many have it, a client that has stalled loses
+/// its connection.
 pub async fn begin_transfer(head: &Parts) -> Result<Place> {
-    let activity = head.extensions.get::<Arc<Activity>>();
-    let activity = activity.ok_or_else(|| Error::other("the request came over no connection"))?;
+    let Some(activity) = head.extensions.get::<Arc<Activity>>() else {
+        return Err(Error::other("the request came over no connection"));
+    };
     let capacity = (Cost::MASTER.capacity() / 2).clamp(1, MOST_TRANSFERS);
     Ok(TRANSFERS.enter(activity.clone(), capacity).await)
 }
 
-/// Web requests wait for calls to the NameNode, through the port that they came in by. Were they to take all its
-/// connections, those calls could not get in.
+/// Web requests wait for calls to the NameNode, through the port that they came in by. Were they to
+/// take all its connections, those calls could not get in.
 pub async fn refuse_surplus(request: Request, next: Next) -> Response {
     let Ok(_permit) = REQUESTS.try_acquire() else {
         let message = "the NameNode has too many web requests under way; try again, or raise its limit on open files\n";
-        return (
-            StatusCode::SERVICE_UNAVAILABLE,
-            [(header::RETRY_AFTER, "1")],
-            message,
-        )
-            .into_response();
+        let headers = [(header::RETRY_AFTER, "1")];
+        return (StatusCode::SERVICE_UNAVAILABLE, headers, message).into_response();
     };
     next.run(request).await
 }

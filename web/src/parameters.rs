@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::str::FromStr;
 
 use axum::http::Uri;
-use sengi_base::{Result, error};
+use percent_encoding::percent_decode_str;
+use sengi_base::text::abridge;
+use sengi_base::{Error, Result, error, fail};
 
 /// What follows `prefix`, as an absolute path. A plus stays a plus.
 pub fn path_after(prefix: &str, uri: &Uri) -> Result<String> {
@@ -13,11 +15,10 @@ pub fn path_after(prefix: &str, uri: &Uri) -> Result<String> {
         .strip_prefix(prefix)
         .unwrap_or_default()
         .trim_matches('/');
-    let path = percent_encoding::percent_decode_str(encoded).decode_utf8();
-    Ok(format!(
-        "/{}",
-        path.map_err(|_| error!(InvalidInput, "the path is not UTF-8"))?
-    ))
+    let Ok(path) = percent_decode_str(encoded).decode_utf8() else {
+        fail!(InvalidInput, "the path is not UTF-8");
+    };
+    Ok(format!("/{path}"))
 }
 
 /// Names are in lower case. Of a repeated name the first counts, and an empty value is none.
@@ -48,9 +49,13 @@ impl Parameters {
     }
 
     fn parsed<T>(&self, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-        self.text(name)
-            .map(|text| parse(text).ok_or_else(|| invalid(name, text)))
-            .transpose()
+        let Some(text) = self.text(name) else {
+            return Ok(None);
+        };
+        match parse(text) {
+            Some(value) => Ok(Some(value)),
+            None => Err(invalid(name, text)),
+        }
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
@@ -67,10 +72,10 @@ impl Parameters {
 }
 
 /// In Hadoop's words, which its client searches for.
-pub fn invalid(name: &str, value: &str) -> sengi_base::Error {
+pub fn invalid(name: &str, value: &str) -> Error {
     error!(
         InvalidInput,
         "Invalid value for webhdfs parameter \"{name}\": {}",
-        sengi_base::text::abridge(value, 100)
+        abridge(value, 100)
     )
 }

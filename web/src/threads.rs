@@ -4,7 +4,8 @@ use sengi_base::{Error, Result};
 use sengi_server::daemon;
 use tokio::sync::Semaphore;
 
-/// Half of the runtime's pool. The NameNode needs the rest to answer the calls that these threads wait for.
+/// Half of the runtime's pool. The NameNode needs the rest to answer the calls that these threads
+/// wait for.
 static TURNS: Semaphore = Semaphore::const_new(256);
 
 pub async fn unblock<T: Send + 'static>(

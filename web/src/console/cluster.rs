@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use sengi_base::{Result, text};
+use sengi_dfs::JobTracker;
 use sengi_proto::fs::{NodeReport, ReportRequest};
 use sengi_proto::jobs::{ListTrackersRequest, Tracker};
 
-use super::Visit;
 use super::layout::{self, Page, Section, size};
+use super::visit::Visit;
 
 #[derive(Default)]
 struct Node<'a> {
@@ -16,23 +17,54 @@ struct Node<'a> {
     tracker: Option<&'a Tracker>,
 }
 
-fn card(name: &str, Node { storage, tracker }: &Node) -> Markup {
+/// Keyed by the name's length first, so that node-10 follows node-9.
+type Rack<'a> = BTreeMap<(usize, &'a str), Node<'a>>;
+
+fn by_rack<'a>(
+    datanodes: &'a [NodeReport],
+    trackers: &'a [Tracker],
+) -> BTreeMap<&'a str, Rack<'a>> {
+    let mut racks = BTreeMap::<&str, Rack>::new();
+    for datanode in datanodes {
+        let name = &datanode.node.name;
+        let rack = racks.entry(&datanode.node.rack).or_default();
+        rack.entry((name.len(), name)).or_default().storage = Some(datanode);
+    }
+    for tracker in trackers {
+        let name = &tracker.node;
+        let rack = racks.entry(&tracker.rack).or_default();
+        rack.entry((name.len(), name)).or_default().tracker = Some(tracker);
+    }
+    racks
+}
+
+fn card(name: &str, node: &Node) -> Markup {
     html! {
         article {
-            h3 { (name) " " @if let Some(it) = storage { (layout::state(it.state().as_str_name())) } }
-            @if let Some(it) = storage {
-                meter max=(it.space.capacity) value=(it.space.capacity.saturating_sub(it.space.free))
-                    aria-label="Disk in use" {}
-                p { (size(it.space.free)) " free of " (size(it.space.capacity)) }
-                p { (text::count(it.replicas, "replica")) ", " (size(it.used)) }
-                @if it.sending + it.receiving > 0 {
-                    p.busy { "Repair: sending " (it.sending) ", receiving " (it.receiving) }
+            h3 {
+                (name) " "
+                @if let Some(storage) = node.storage {
+                    (layout::state(storage.state().as_str_name()))
                 }
-                @for fault in &it.space.failed_folders { p.alert { (fault) } }
-            } @else { p.quiet { "No DataNode" } }
+            }
+            @if let Some(storage) = node.storage {
+                @let space = &storage.space;
+                meter max=(space.capacity) value=(space.capacity.saturating_sub(space.free))
+                    aria-label="Disk in use" {}
+                p { (size(space.free)) " free of " (size(space.capacity)) }
+                p { (text::count(storage.replicas, "replica")) ", " (size(storage.used)) }
+                @if storage.sending + storage.receiving > 0 {
+                    p.busy {
+                        "Repair: sending " (storage.sending) ", receiving " (storage.receiving)
+                    }
+                }
+                @for fault in &space.failed_folders { p.alert { (fault) } }
+            } @else {
+                p.quiet { "No DataNode" }
+            }
             p.quiet {
-                @if let Some(it) = tracker {
-                    (it.map_slots) " map and " (it.reduce_slots) " reduce slots"
+                @if let Some(tracker) = node.tracker {
+                    (tracker.map_slots) " map and " (tracker.reduce_slots) " reduce slots"
                 } @else {
                     "No TaskTracker"
                 }
@@ -43,35 +75,24 @@ fn card(name: &str, Node { storage, tracker }: &Node) -> Markup {
 
 pub fn page(visit: &Visit) -> Result<Page> {
     let report = visit.cluster.namenode().call(ReportRequest {})?;
-    let trackers = sengi_dfs::JobTracker::of(&visit.fs)
-        .and_then(|it| it.connection().call(ListTrackersRequest {}));
-    // By length first, so that node-10 follows node-9.
-    let mut racks = BTreeMap::<&str, BTreeMap<(usize, &str), Node>>::new();
-    for it in &report.nodes {
-        racks
-            .entry(&it.node.rack)
-            .or_default()
-            .entry((it.node.name.len(), &it.node.name))
-            .or_default()
-            .storage = Some(it);
-    }
-    for it in trackers.iter().flat_map(|list| &list.trackers) {
-        racks
-            .entry(&it.rack)
-            .or_default()
-            .entry((it.node.len(), &it.node))
-            .or_default()
-            .tracker = Some(it);
-    }
+    // Without the JobTracker, the page still shows the DataNodes.
+    let listed = JobTracker::of(&visit.fs)
+        .and_then(|jobtracker| jobtracker.connection().call(ListTrackersRequest {}));
+    let trackers: &[Tracker] = match &listed {
+        Ok(list) => &list.trackers,
+        Err(_) => &[],
+    };
+    let racks = by_rack(&report.nodes, trackers);
     let (capacity, used, free) = report.totals();
     let body = html! {
         @if let Some(reason) = &report.safe_mode { p.alert { "Safe mode: " (reason) } }
         @if report.missing > 0 {
             p.alert {
-                "No sound replica is left of " (text::count(report.missing, "block")) ". sengi fsck names the files."
+                "No sound replica is left of " (text::count(report.missing, "block"))
+                ". sengi fsck names the files."
             }
         }
-        @if let Err(error) = &trackers { p.alert { (error) } }
+        @if let Err(error) = &listed { p.alert { (error) } }
         @for refusal in &report.refusals { p.alert { "Refused " (refusal) } }
         (layout::facts(&[
             ("Stored", size(used)),

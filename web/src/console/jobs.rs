@@ -1,29 +1,28 @@
 //! Jobs, one job, and one attempt's log.
 
+use std::io::Cursor;
+
 use maud::{Markup, html};
-use sengi_base::{Result, clock, error};
+use sengi_base::{Result, clock, fail};
 use sengi_dfs::{AttemptState, JobStatus, Jobs};
 
 use super::layout::{self, Page, Section};
-use super::{Visit, files, timeline};
+use super::visit::Visit;
+use super::{links, timeline};
 
 const SHOWN_FAILURES: usize = 20;
 const LOG_LIMIT: usize = 1 << 20;
 
 fn progress(share: f32, tasks: u32) -> Markup {
-    html! { @if tasks > 0 { progress value=(share) {} " " (format!("{:.0}% of {tasks}", (share * 100.0).floor())) } }
+    let percent = (share * 100.0).floor();
+    html! {
+        @if tasks > 0 { progress value=(share) {} " " (format!("{percent:.0}% of {tasks}")) }
+    }
 }
 
 fn elapsed(job: &JobStatus) -> String {
-    layout::span(
-        job.finish_ms
-            .unwrap_or_else(clock::wall_ms)
-            .saturating_sub(job.start_ms),
-    )
-}
-
-pub fn log_link(job: &str, attempt: &str) -> String {
-    format!("/log?id={job}&attempt={attempt}")
+    let end_ms = job.finish_ms.unwrap_or_else(clock::wall_ms);
+    layout::span(end_ms.saturating_sub(job.start_ms))
 }
 
 pub fn list(visit: &Visit) -> Result<Page> {
@@ -31,8 +30,8 @@ pub fn list(visit: &Visit) -> Result<Page> {
     let body = html! {
         table {
             tr {
-                th { "Job" } th { "State" } th { "Maps" } th { "Reduces" } th { "User" } th { "Started" }
-                th.number { "Time" }
+                th { "Job" } th { "State" } th { "Maps" } th { "Reduces" }
+                th { "User" } th { "Started" } th.number { "Time" }
             }
             @for job in jobs.iter().rev() {
                 tr {
@@ -46,7 +45,9 @@ pub fn list(visit: &Visit) -> Result<Page> {
                 }
             }
         }
-        @if jobs.is_empty() { p.quiet { "No job has run yet. Try " code { "sengi run wordcount IN OUT" } "." } }
+        @if jobs.is_empty() {
+            p.quiet { "No job has run yet. Try " code { "sengi run wordcount IN OUT" } "." }
+        }
     };
     Ok(Page {
         section: Section::Jobs,
@@ -58,15 +59,21 @@ pub fn list(visit: &Visit) -> Result<Page> {
 
 pub fn one(visit: &Visit) -> Result<Page> {
     let handle = Jobs::of(&visit.fs)?.get(visit.parameters.required("id")?)?;
-    let (job, attempts) = (handle.status()?, handle.attempts()?);
+    let job = handle.status()?;
+    let attempts = handle.attempts()?;
+    let failed = attempts
+        .iter()
+        .filter(|attempt| attempt.state == AttemptState::Failed);
     let body = html! {
         p {
             (layout::state(&job.state.to_string())) " " span.quiet { (job.id) ", output in " }
-            a href=(files::link(&job.output)) { (job.output) }
+            a href=(links::file(&job.output)) { (job.output) }
         }
         dl.facts {
             div { dt { "Maps" } dd { (progress(job.map_progress, job.maps)) } }
-            @if job.reduces > 0 { div { dt { "Reduces" } dd { (progress(job.reduce_progress, job.reduces)) } } }
+            @if job.reduces > 0 {
+                div { dt { "Reduces" } dd { (progress(job.reduce_progress, job.reduces)) } }
+            }
             div { dt { "Time" } dd { (elapsed(&job)) } }
             div { dt { "User" } dd { (job.user) } }
             div { dt { "Started" } dd { (layout::time(job.start_ms)) } }
@@ -75,8 +82,8 @@ pub fn one(visit: &Visit) -> Result<Page> {
         h2 { "Attempts by node" }
         (timeline::draw(&job, &attempts))
         @if job.failed_attempts > 0 { h2 { "Failed attempts" } }
-        @for attempt in attempts.iter().filter(|it| it.state == AttemptState::Failed).take(SHOWN_FAILURES) {
-            p { a href=(log_link(&job.id, &attempt.id)) { (attempt.id) } " on " (attempt.node) }
+        @for attempt in failed.take(SHOWN_FAILURES) {
+            p { a href=(links::log(&job.id, &attempt.id)) { (attempt.id) } " on " (attempt.node) }
             pre { (attempt.message) }
         }
         h2 { "Counters" }
@@ -98,20 +105,19 @@ pub fn one(visit: &Visit) -> Result<Page> {
 }
 
 pub fn log(visit: &Visit) -> Result<Page> {
-    let (job, id) = (
-        Jobs::of(&visit.fs)?.get(visit.parameters.required("id")?)?,
-        visit.parameters.required("attempt")?,
-    );
-    let attempt = job.attempts()?.into_iter().find(|attempt| attempt.id == id);
-    let attempt = attempt.ok_or_else(|| error!(NotFound, "{} has no attempt {id}", job.id()))?;
-    let mut start = std::io::Cursor::new(vec![0; LOG_LIMIT].into_boxed_slice());
+    let job = Jobs::of(&visit.fs)?.get(visit.parameters.required("id")?)?;
+    let id = visit.parameters.required("attempt")?;
+    let Some(attempt) = job.attempts()?.into_iter().find(|attempt| attempt.id == id) else {
+        fail!(NotFound, "{} has no attempt {id}", job.id());
+    };
+    // The buffer cannot grow, so the copy of a long log fails once it is full.
+    let mut start = Cursor::new(vec![0; LOG_LIMIT].into_boxed_slice());
     let copied = job.copy_log(&attempt, &mut start);
     let text = String::from_utf8_lossy(&start.get_ref()[..start.position() as usize]);
     let body = html! {
         p {
-            (layout::state(&attempt.state.to_string())) " on " (attempt.node) ", in " a href={ "/job?id=" (job.id()) } {
-                (job.id())
-            }
+            (layout::state(&attempt.state.to_string())) " on " (attempt.node) ", in "
+            a href={ "/job?id=" (job.id()) } { (job.id()) }
         }
         @if !attempt.message.is_empty() { pre { (attempt.message) } }
         h2 { "Log" }

@@ -1,8 +1,11 @@
 //! What all pages share.
 
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
+use sengi_base::text::binary_size;
+use sengi_base::{Error, ErrorKind};
 
 /// Even if a user's text did become markup, it could run or load nothing.
 const POLICY: &str = "default-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -27,14 +30,11 @@ pub struct Html(String);
 
 impl IntoResponse for Html {
     fn into_response(self) -> Response {
-        (
-            [
-                (header::CONTENT_SECURITY_POLICY, POLICY),
-                (header::CACHE_CONTROL, "no-store"),
-            ],
-            axum::response::Html(self.0),
-        )
-            .into_response()
+        let headers = [
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CACHE_CONTROL, "no-store"),
+        ];
+        (headers, axum::response::Html(self.0)).into_response()
     }
 }
 
@@ -60,7 +60,8 @@ impl Page {
                     nav {
                         strong { "sengi" }
                         @for (section, target, name) in sections {
-                            a href=(target) aria-current=[(section == self.section).then_some("page")] { (name) }
+                            @let current = if section == self.section { Some("page") } else { None };
+                            a href=(target) aria-current=[current] { (name) }
                         }
                         @if let Some(user) = user {
                             form method="post" action="/sign-out" { (user) " " button { "Sign out" } }
@@ -74,17 +75,33 @@ impl Page {
     }
 }
 
-pub fn encode(text: &str) -> String {
-    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
+/// A page that is shown in place of the one that was asked for.
+pub type Refusal = (StatusCode, Html);
+
+pub fn failure(error: &Error, user: Option<&str>) -> Refusal {
+    let status = match error.kind() {
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
+        ErrorKind::InvalidInput | ErrorKind::IsADirectory => StatusCode::BAD_REQUEST,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let page = Page {
+        section: Section::None,
+        title: status.canonical_reason().unwrap_or_default().to_owned(),
+        is_live: false,
+        body: html! { p.alert { (error) } },
+    };
+    (status, page.render(user))
 }
 
 pub fn size(bytes: u64) -> String {
-    sengi_base::text::binary_size(bytes) + if bytes < 1024 { " B" } else { "iB" }
+    let unit = if bytes < 1024 { " B" } else { "iB" };
+    binary_size(bytes) + unit
 }
 
 pub fn time(epoch_ms: u64) -> String {
-    jiff::Timestamp::from_millisecond(epoch_ms as i64)
-        .unwrap_or(jiff::Timestamp::MAX)
+    Timestamp::from_millisecond(epoch_ms as i64)
+        .unwrap_or(Timestamp::MAX)
         .strftime("%F %T UTC")
         .to_string()
 }

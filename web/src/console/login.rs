@@ -1,4 +1,5 @@
-//! Signing in to a secure cluster. The browser keeps the user's token in a cookie that scripts cannot read.
+//! Signing in to a secure cluster. The browser keeps the user's token in a cookie that scripts
+//! cannot read.
 
 use std::sync::Arc;
 
@@ -6,12 +7,12 @@ use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use bytes::Bytes;
 use maud::html;
-use sengi_base::Error;
+use sengi_base::{Error, linux};
 
-use super::Refusal;
-use super::layout::{Page, Section};
-use crate::Web;
+use super::layout::{Page, Refusal, Section};
+use crate::gateway::Gateway;
 use crate::parameters::Parameters;
 
 const COOKIE: &str = "__Host-sengi=";
@@ -35,47 +36,32 @@ pub fn form(cause: Option<&Error>) -> Refusal {
             " " button { "Sign in" }
         }
     };
-    (
-        StatusCode::FORBIDDEN,
-        Page {
-            section: Section::None,
-            title: "Sign in".to_owned(),
-            is_live: false,
-            body,
-        }
-        .render(None),
-    )
+    let page = Page {
+        section: Section::None,
+        title: "Sign in".to_owned(),
+        is_live: false,
+        body,
+    };
+    (StatusCode::FORBIDDEN, page.render(None))
 }
 
 pub async fn sign_in(
-    State(web): State<Arc<Web>>,
+    State(gateway): State<Arc<Gateway>>,
     head: Parts,
-    body: bytes::Bytes,
+    body: Bytes,
 ) -> Result<Response, Refusal> {
     let fields = Parameters::parse(&body);
-    let cluster = web
-        .admit(
-            &head,
-            fields.text("token").map(str::as_bytes),
-            &sengi_base::linux::account_name(),
-        )
-        .await;
-    let cluster = cluster.map_err(|error| form(Some(&error)))?;
-    let cookie = cluster.namenode().token().map(|token| {
-        [(
-            header::SET_COOKIE,
-            format!("{COOKIE}{}; {ATTRIBUTES}", token.reveal()),
-        )]
+    let token = fields.text("token").map(str::as_bytes);
+    let admitted = gateway.admit(&head, token, &linux::account_name()).await;
+    let cluster = admitted.map_err(|error| form(Some(&error)))?;
+    let headers = cluster.namenode().token().map(|token| {
+        let cookie = format!("{COOKIE}{}; {ATTRIBUTES}", token.reveal());
+        [(header::SET_COOKIE, cookie)]
     });
-    Ok((cookie, Redirect::to("/")).into_response())
+    Ok((headers, Redirect::to("/")).into_response())
 }
 
 pub async fn sign_out() -> impl IntoResponse {
-    (
-        [(
-            header::SET_COOKIE,
-            format!("{COOKIE}; Max-Age=0; {ATTRIBUTES}"),
-        )],
-        Redirect::to("/"),
-    )
+    let expired = format!("{COOKIE}; Max-Age=0; {ATTRIBUTES}");
+    ([(header::SET_COOKIE, expired)], Redirect::to("/"))
 }

@@ -4,131 +4,58 @@ mod cluster;
 mod files;
 mod jobs;
 mod layout;
+mod links;
 mod login;
 mod timeline;
+mod visit;
 
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
-use maud::html;
-use sengi_base::{Error, ErrorKind, Result};
-use sengi_dfs::Cluster;
-use sengi_dfs::FileSystem;
-use sengi_net::security;
+use sengi_base::Result;
+use sengi_dfs::base_name;
 use sengi_server::Routes;
 
-use self::layout::{Page, Section};
-use crate::parameters::Parameters;
+use self::layout::{Page, Refusal, failure};
+use self::visit::Visit;
+use crate::bodies;
+use crate::gateway::Gateway;
 use crate::threads::unblock;
-use crate::{Web, bodies};
 
-type Refusal = (StatusCode, layout::Html);
-
-/// Paths travel as parameters, since browsers rewrite some names in a URL's own path.
-struct Visit {
-    cluster: Cluster,
-    fs: FileSystem,
-    parameters: Parameters,
-}
-
-impl Visit {
-    /// In open mode the visitor is whoever started the NameNode.
-    async fn admit(web: &Web, head: &Parts) -> Result<Self, Refusal> {
-        match web
-            .admit(
-                head,
-                login::cookie(&head.headers),
-                &sengi_base::linux::account_name(),
-            )
-            .await
-        {
-            Ok(cluster) => Ok(Self {
-                fs: cluster.clone().into(),
-                cluster,
-                parameters: Parameters::of(&head.uri),
-            }),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                Err(login::form(login::cookie(&head.headers).map(|_| &error)))
+fn page(render: fn(&Visit) -> Result<Page>) -> MethodRouter<Arc<Gateway>> {
+    get(
+        async move |State(gateway): State<Arc<Gateway>>, head: Parts| {
+            let visit = Visit::admit(&gateway, &head).await?;
+            let user = visit.signed_in();
+            match unblock(move || render(&visit)).await {
+                Ok(page) => Ok(page.render(user.as_deref())),
+                Err(error) => Err(failure(&error, user.as_deref())),
             }
-            Err(error) => Err(failure(&error, None)),
-        }
-    }
-
-    /// Never a URI, which would send the visitor's request on to another host.
-    fn path(&self) -> String {
-        format!("/{}", self.parameters.text("path").unwrap_or_default())
-    }
-
-    fn signed_in(&self) -> Option<String> {
-        security::keys().map(|_| self.cluster.namenode().user().to_owned())
-    }
-}
-
-fn failure(error: &Error, user: Option<&str>) -> Refusal {
-    let status = match error.kind() {
-        ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
-        ErrorKind::InvalidInput | ErrorKind::IsADirectory => StatusCode::BAD_REQUEST,
-        _ => StatusCode::SERVICE_UNAVAILABLE,
-    };
-    let (title, body) = (
-        status.canonical_reason().unwrap_or_default().to_owned(),
-        html! { p.alert { (error) } },
-    );
-    (
-        status,
-        Page {
-            section: Section::None,
-            title,
-            is_live: false,
-            body,
-        }
-        .render(user),
+        },
     )
 }
 
-fn page(render: fn(&Visit) -> Result<Page>) -> MethodRouter<Arc<Web>> {
-    get(async move |State(web): State<Arc<Web>>, head: Parts| {
-        let visit = Visit::admit(&web, &head).await?;
-        let user = visit.signed_in();
-        let page = unblock(move || render(&visit)).await;
-        page.map(|page| page.render(user.as_deref()))
-            .map_err(|error| failure(&error, user.as_deref()))
-    })
+async fn download(State(gateway): State<Arc<Gateway>>, head: Parts) -> Result<Response, Refusal> {
+    let visit = Visit::admit(&gateway, &head).await?;
+    let path = visit.path();
+    let name = links::encode(base_name(&path));
+    let disposition = format!("attachment; filename*=UTF-8''{name}");
+    let fs = visit.fs.clone();
+    match bodies::download(&head, fs, path, 0, None, gateway.silence_limit()).await {
+        Ok(body) => Ok(([(header::CONTENT_DISPOSITION, disposition)], body).into_response()),
+        Err(error) => Err(failure(&error, visit.signed_in().as_deref())),
+    }
 }
 
-async fn download(State(web): State<Arc<Web>>, head: Parts) -> Result<Response, Refusal> {
-    let visit = Visit::admit(&web, &head).await?;
-    let path = &visit.path();
-    let disposition = format!(
-        "attachment; filename*=UTF-8''{}",
-        layout::encode(sengi_dfs::base_name(path))
-    );
-    let body = bodies::download(
-        &head,
-        visit.fs.clone(),
-        path.to_owned(),
-        0,
-        None,
-        web.silence_limit,
-    )
-    .await;
-    Ok((
-        [(header::CONTENT_DISPOSITION, disposition)],
-        body.map_err(|it| failure(&it, visit.signed_in().as_deref()))?,
-    )
-        .into_response())
-}
-
-fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Arc<Web>> {
+fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Arc<Gateway>> {
     get(async move || ([(header::CONTENT_TYPE, kind)], content))
 }
 
-pub fn add_routes(routes: Routes<Web>) -> Routes<Web> {
+pub fn add_routes(routes: Routes<Gateway>) -> Routes<Gateway> {
     routes
         .page("/", page(cluster::page))
         .page("/files", page(files::page))

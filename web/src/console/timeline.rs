@@ -1,13 +1,15 @@
 //! A job's attempts as bars over time, with a band for each node.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use sengi_base::clock;
+use sengi_base::text::abridge;
 use sengi_dfs::{Attempt, AttemptState, JobStatus, Locality, TaskKind};
 
-use super::jobs::log_link;
 use super::layout::span;
+use super::links;
 
 /// Past this, the shortest of the attempts that went well are left out.
 const BAR_LIMIT: usize = 3000;
@@ -36,92 +38,160 @@ fn classes(attempt: &Attempt) -> String {
         (_, TaskKind::Reduce, _) => "reduce",
         _ => "service",
     };
-    let marks = [
-        (attempt.state == AttemptState::Killed, " killed"),
-        (attempt.speculative, " backup"),
-    ];
-    marks
-        .iter()
-        .filter(|mark| mark.0)
-        .fold(format!("bar {colour}"), |all, mark| all + mark.1)
+    let mut classes = format!("bar {colour}");
+    if attempt.state == AttemptState::Killed {
+        classes += " killed";
+    }
+    if attempt.speculative {
+        classes += " backup";
+    }
+    classes
+}
+
+/// The job's time, laid across the picture.
+struct Axis {
+    start_ms: u64,
+    /// Now, while the job runs.
+    end_ms: u64,
+}
+
+impl Axis {
+    fn total_ms(&self) -> u64 {
+        self.end_ms.saturating_sub(self.start_ms).max(1)
+    }
+
+    fn finish_ms(&self, attempt: &Attempt) -> u64 {
+        attempt.finish_ms.unwrap_or(self.end_ms)
+    }
+
+    fn duration_ms(&self, attempt: &Attempt) -> u64 {
+        self.finish_ms(attempt).saturating_sub(attempt.start_ms)
+    }
+
+    /// To a tenth of a unit, which keeps the markup short.
+    fn width(&self, milliseconds: u64) -> f64 {
+        (milliseconds as f64 / self.total_ms() as f64 * WIDTH * 10.0).round() / 10.0
+    }
+
+    fn x(&self, epoch_ms: u64) -> f64 {
+        LEFT + self.width(epoch_ms.saturating_sub(self.start_ms))
+    }
+
+    /// The least of 1, 2, 5, 10, 20 and so on that gives at most ten ticks.
+    fn tick_ms(&self) -> u64 {
+        let total = self.total_ms();
+        let mut steps = (0..12).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+        steps.find(|step| total / step < 10).unwrap_or(total)
+    }
 }
 
 /// The attempts of one node, each in the first lane that is free when it starts.
 #[derive(Default)]
 struct Band<'a> {
+    top: usize,
+    /// By lane.
     free_from: Vec<u64>,
+    /// Each with its lane.
     bars: Vec<(usize, &'a Attempt)>,
 }
 
-pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
-    let end = job.finish_ms.unwrap_or_else(clock::wall_ms);
-    let (total, finish) = (
-        end.saturating_sub(job.start_ms).max(1),
-        |attempt: &Attempt| attempt.finish_ms.unwrap_or(end),
-    );
-    let took = |attempt: &Attempt| finish(attempt).saturating_sub(attempt.start_ms);
-    let scale =
-        |milliseconds: u64| (milliseconds as f64 / total as f64 * WIDTH * 10.0).round() / 10.0;
-    let x = |time: u64| LEFT + scale(time.saturating_sub(job.start_ms));
+impl<'a> Band<'a> {
+    fn add(&mut self, attempt: &'a Attempt, finish_ms: u64) {
+        let free_lane = self
+            .free_from
+            .iter()
+            .position(|&time| time <= attempt.start_ms);
+        let lane = match free_lane {
+            Some(lane) => {
+                self.free_from[lane] = finish_ms;
+                lane
+            }
+            None => {
+                self.free_from.push(finish_ms);
+                self.free_from.len() - 1
+            }
+        };
+        self.bars.push((lane, attempt));
+    }
 
+    fn height(&self) -> usize {
+        self.free_from.len() * LANE_HEIGHT + BAND_GAP
+    }
+}
+
+/// The attempts that get a bar, in the order of their starts.
+fn choose<'a>(attempts: &'a [Attempt], axis: &Axis) -> Vec<&'a Attempt> {
     let mut shown: Vec<&Attempt> = attempts.iter().collect();
-    shown.sort_by_key(|it| {
-        (
-            it.state == AttemptState::Succeeded && !it.speculative,
-            std::cmp::Reverse(took(it)),
-        )
+    shown.sort_by_key(|attempt| {
+        let went_well = attempt.state == AttemptState::Succeeded && !attempt.speculative;
+        (went_well, Reverse(axis.duration_ms(attempt)))
     });
     shown.truncate(BAR_LIMIT);
     shown.sort_by_key(|attempt| attempt.start_ms);
+    shown
+}
+
+fn bar(job: &JobStatus, attempt: &Attempt, axis: &Axis, y: usize) -> Markup {
+    let duration_ms = axis.duration_ms(attempt);
+    html! {
+        a href=(links::log(&job.id, &attempt.id)) {
+            title { (attempt.id) ": " (attempt.state) " after " (span(duration_ms)) }
+            rect class=(classes(attempt)) x=(axis.x(attempt.start_ms)) y=(y)
+                width=(axis.width(duration_ms).max(2.0)) height=(LANE_HEIGHT - 2) rx="2" {}
+            @if attempt.state == AttemptState::Failed {
+                text.cross x=(axis.x(axis.finish_ms(attempt))) y=(y + 11) { "✕" }
+            }
+        }
+    }
+}
+
+pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
+    let axis = Axis {
+        start_ms: job.start_ms,
+        end_ms: job.finish_ms.unwrap_or_else(clock::wall_ms),
+    };
+    let shown = choose(attempts, &axis);
+    let left_out = attempts.len() - shown.len();
+
+    // By the name's length first, so that node-10 follows node-9.
     let mut bands = BTreeMap::<(usize, &str), Band>::new();
-    for attempt in &shown {
+    for attempt in shown {
         let band = bands
             .entry((attempt.node.len(), &attempt.node))
             .or_default();
-        let lane = band
-            .free_from
-            .iter()
-            .position(|&time| time <= attempt.start_ms)
-            .unwrap_or(band.free_from.len());
-        band.free_from.resize(band.free_from.len().max(lane + 1), 0);
-        band.free_from[lane] = finish(attempt);
-        band.bars.push((lane, attempt));
+        band.add(attempt, axis.finish_ms(attempt));
     }
-    let mut tops = vec![AXIS_HEIGHT];
-    bands.values().for_each(|band| {
-        tops.push(tops[tops.len() - 1] + band.free_from.len() * LANE_HEIGHT + BAND_GAP)
-    });
-    let height = tops[tops.len() - 1];
-    let mut steps = (0..12).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
-    let step = steps.find(|step| total / step < 10).unwrap_or(total);
+    let mut height = AXIS_HEIGHT;
+    for band in bands.values_mut() {
+        band.top = height;
+        height += band.height();
+    }
 
     html! {
-        svg.timeline viewBox={ "0 0 " (LEFT + WIDTH + 30.0) " " (height) } aria-label="Attempts over time" {
-            @for tick in (0..=total).step_by(step as usize) {
-                line x1=(LEFT + scale(tick)) x2=(LEFT + scale(tick)) y1=(AXIS_HEIGHT - 4) y2=(height) {}
-                text.tick x=(LEFT + scale(tick)) y="12" { (span(tick)) }
+        svg.timeline viewBox={ "0 0 " (LEFT + WIDTH + 30.0) " " (height) }
+            aria-label="Attempts over time"
+        {
+            @for tick in (0..=axis.total_ms()).step_by(axis.tick_ms() as usize) {
+                @let x = LEFT + axis.width(tick);
+                line x1=(x) x2=(x) y1=(AXIS_HEIGHT - 4) y2=(height) {}
+                text.tick x=(x) y="12" { (span(tick)) }
             }
-            @for (((_, node), band), top) in bands.iter().zip(&tops) {
-                line x1="0" x2=(LEFT + WIDTH) y1=(top) y2=(top) {}
-                text x="0" y=(top + LANE_HEIGHT) { (sengi_base::text::abridge(node, 14)) }
+            @for ((_, node), band) in &bands {
+                line x1="0" x2=(LEFT + WIDTH) y1=(band.top) y2=(band.top) {}
+                text x="0" y=(band.top + LANE_HEIGHT) { (abridge(node, 14)) }
                 @for (lane, attempt) in &band.bars {
-                    @let y = top + BAND_GAP / 2 + lane * LANE_HEIGHT;
-                    a href=(log_link(&job.id, &attempt.id)) {
-                        title { (attempt.id) ": " (attempt.state) " after " (span(took(attempt))) }
-                        rect class=(classes(attempt)) x=(x(attempt.start_ms)) y=(y)
-                            width=(scale(took(attempt)).max(2.0)) height=(LANE_HEIGHT - 2) rx="2" {}
-                        @if attempt.state == AttemptState::Failed {
-                            text.cross x=(x(finish(attempt))) y=(y + 11) { "✕" }
-                        }
-                    }
+                    (bar(job, attempt, &axis, band.top + BAND_GAP / 2 + lane * LANE_HEIGHT))
                 }
             }
         }
         p.legend {
             @for (class, meaning) in LEGEND {
-                span { svg viewBox="0 0 20 12" { rect class=(class) width="20" height="12" rx="2" {} } (meaning) }
+                span {
+                    svg viewBox="0 0 20 12" { rect class=(class) width="20" height="12" rx="2" {} }
+                    (meaning)
+                }
             }
-            @if shown.len() < attempts.len() { span { (attempts.len() - shown.len()) " short attempts are left out" } }
+            @if left_out > 0 { span { (left_out) " short attempts are left out" } }
         }
     }
 }

@@ -2,160 +2,123 @@
 
 use axum::response::{IntoResponse, Response};
 use sengi_base::settings::{Configure, REPLICATION};
-use sengi_base::{Result, error};
+use sengi_base::{Result, fail};
 use sengi_proto::fs::{self, SetAttributesRequest};
 use sengi_server::hadoop::{
     DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file,
 };
+use serde_json::json;
 
-use super::{Operation, json_reply};
+use super::operation::{Operation, json_reply};
 use crate::threads::unblock;
 
+const DEFAULT_MODE: u32 = 0o755;
+
 fn flag(value: bool) -> Response {
-    json_reply(serde_json::json!({"boolean": value}))
+    json_reply(json!({"boolean": value}))
 }
 
-pub async fn make_directories(it: &Operation) -> Result<Response> {
-    let mode = it.parameters.mode()?.unwrap_or(0o755);
-    it.ask(fs::MakeDirectoryRequest {
-        path: it.path.clone(),
-        mode,
+pub async fn make_directories(operation: &Operation) -> Result<Response> {
+    let request = fs::MakeDirectoryRequest {
+        path: operation.path.clone(),
+        mode: operation.parameters.mode()?.unwrap_or(DEFAULT_MODE),
         parents: true,
-    })
-    .await
-    .map(|_| flag(true))
+    };
+    operation.ask(request).await?;
+    Ok(flag(true))
 }
 
-pub async fn rename(it: &Operation) -> Result<Response> {
-    let (from, to, options) = (
-        it.path.clone(),
-        it.parameters.required("destination")?.to_owned(),
-        it.parameters.text("renameoptions"),
-    );
-    let overwrite = options.is_some_and(|options| options.to_uppercase().contains("OVERWRITE"));
-    let outcome = it
-        .ask(fs::RenameRequest {
-            from,
-            to,
-            overwrite,
-            into_folder: options.is_none(),
-        })
-        .await;
-    if options.is_some() {
-        outcome.map(|_| ().into_response())
-    } else {
-        false_on(RENAME_FAILURES, outcome).map(flag)
+/// Hadoop has two renames. The one with options fails with an exception. The one without moves
+/// into a folder that is in the way, and answers most failures with false.
+pub async fn rename(operation: &Operation) -> Result<Response> {
+    let options = operation.parameters.text("renameoptions");
+    let request = fs::RenameRequest {
+        from: operation.path.clone(),
+        to: operation.parameters.required("destination")?.to_owned(),
+        overwrite: options.is_some_and(|options| options.to_uppercase().contains("OVERWRITE")),
+        into_folder: options.is_none(),
+    };
+    let outcome = operation.ask(request).await;
+    if options.is_none() {
+        return Ok(flag(false_on(RENAME_FAILURES, outcome)?));
     }
+    outcome?;
+    Ok(().into_response())
 }
 
-pub async fn delete(it: &Operation) -> Result<Response> {
-    let recursive = it.parameters.flag("recursive")?.unwrap_or(false);
-    false_on(
-        DELETE_FAILURES,
-        it.ask(fs::DeleteRequest {
-            path: it.path.clone(),
-            recursive,
-        })
-        .await,
-    )
-    .map(flag)
+pub async fn delete(operation: &Operation) -> Result<Response> {
+    let request = fs::DeleteRequest {
+        path: operation.path.clone(),
+        recursive: operation.parameters.flag("recursive")?.unwrap_or(false),
+    };
+    let outcome = operation.ask(request).await;
+    Ok(flag(false_on(DELETE_FAILURES, outcome)?))
 }
 
 /// It answers once the file is closed again, so the flag that says so is always true.
-pub async fn truncate(it: &Operation) -> Result<Response> {
-    let length = it
-        .parameters
-        .number("newlength")?
-        .ok_or_else(|| error!(InvalidInput, "the parameter newlength is missing"))?;
-    let (fs, path) = (it.fs(), it.path.clone());
+pub async fn truncate(operation: &Operation) -> Result<Response> {
+    let Some(length) = operation.parameters.number("newlength")? else {
+        fail!(InvalidInput, "the parameter newlength is missing");
+    };
+    let fs = operation.fs();
+    let path = operation.path.clone();
     unblock(move || fs.truncate(&path, length))
         .await
-        .map(|()| flag(true))
-        .map_err(wanting_a_file)
+        .map_err(wanting_a_file)?;
+    Ok(flag(true))
 }
 
-pub async fn concat(it: &Operation) -> Result<()> {
-    let sources = it
-        .parameters
-        .required("sources")?
-        .split(',')
-        .map(str::to_owned)
-        .collect();
-    it.ask(fs::ConcatRequest {
-        target: it.path.clone(),
-        sources,
-    })
-    .await
-    .map(drop)
+pub async fn concat(operation: &Operation) -> Result<()> {
+    let sources = operation.parameters.required("sources")?;
+    let request = fs::ConcatRequest {
+        target: operation.path.clone(),
+        sources: sources.split(',').map(str::to_owned).collect(),
+    };
+    operation.ask(request).await?;
+    Ok(())
 }
 
-async fn set(it: &Operation, attributes: SetAttributesRequest) -> Result<()> {
-    it.ask(SetAttributesRequest {
-        path: it.path.clone(),
-        ..attributes
-    })
-    .await
-    .map(drop)
+/// A request for the operation's path that changes nothing yet.
+fn attributes_request(operation: &Operation) -> SetAttributesRequest {
+    SetAttributesRequest {
+        path: operation.path.clone(),
+        ..Default::default()
+    }
 }
 
-pub async fn set_replication(it: &Operation) -> Result<Response> {
-    let replication = it
-        .parameters
-        .number("replication")?
-        .or(Some(it.cluster.settings().get(&REPLICATION)));
-    false_on(
-        REPLICATION_FAILURES,
-        set(
-            it,
-            SetAttributesRequest {
-                replication,
-                ..Default::default()
-            },
-        )
-        .await,
-    )
-    .map(flag)
+pub async fn set_replication(operation: &Operation) -> Result<Response> {
+    let wanted = operation.parameters.number("replication")?;
+    let default = operation.cluster.settings().get(&REPLICATION);
+    let mut request = attributes_request(operation);
+    request.replication = Some(wanted.unwrap_or(default));
+    let outcome = operation.ask(request).await;
+    Ok(flag(false_on(REPLICATION_FAILURES, outcome)?))
 }
 
-pub async fn set_permission(it: &Operation) -> Result<()> {
-    set(
-        it,
-        SetAttributesRequest {
-            mode: it.parameters.mode()?.or(Some(0o755)),
-            ..Default::default()
-        },
-    )
-    .await
+pub async fn set_permission(operation: &Operation) -> Result<()> {
+    let mut request = attributes_request(operation);
+    request.mode = Some(operation.parameters.mode()?.unwrap_or(DEFAULT_MODE));
+    operation.ask(request).await?;
+    Ok(())
 }
 
-pub async fn set_owner(it: &Operation) -> Result<()> {
-    let [owner, group] = ["owner", "group"].map(|name| it.parameters.text(name).map(str::to_owned));
-    set(
-        it,
-        SetAttributesRequest {
-            owner,
-            group,
-            ..Default::default()
-        },
-    )
-    .await
+pub async fn set_owner(operation: &Operation) -> Result<()> {
+    let mut request = attributes_request(operation);
+    request.owner = operation.parameters.text("owner").map(str::to_owned);
+    request.group = operation.parameters.text("group").map(str::to_owned);
+    operation.ask(request).await?;
+    Ok(())
 }
 
 /// A time of -1 is left as it is.
-pub async fn set_times(it: &Operation) -> Result<()> {
-    let time = |name| {
-        it.parameters
-            .number::<i64>(name)
-            .map(|time| time?.try_into().ok())
+pub async fn set_times(operation: &Operation) -> Result<()> {
+    let time = |name| -> Result<Option<u64>> {
+        let signed: Option<i64> = operation.parameters.number(name)?;
+        Ok(signed.and_then(|time| u64::try_from(time).ok()))
     };
-    let (modified_ms, accessed_ms) = (time("modificationtime")?, time("accesstime")?);
-    set(
-        it,
-        SetAttributesRequest {
-            modified_ms,
-            accessed_ms,
-            ..Default::default()
-        },
-    )
-    .await
+    let mut request = attributes_request(operation);
+    request.modified_ms = time("modificationtime")?;
+    request.accessed_ms = time("accesstime")?;
+    operation.ask(request).await?;
+    Ok(())
 }

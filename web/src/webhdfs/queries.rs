@@ -4,76 +4,103 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Error, Result, error};
+use sengi_base::{Error, ErrorKind, Result, fail, tolerating};
+use sengi_dfs::{Cluster, FileStatus, FileSystem};
 use sengi_net::rpc::Connection;
-use sengi_proto::fs;
+use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::transfer::DatanodeInfo;
+use sengi_proto::{CHUNK_SIZE, fs};
 use sengi_server::hadoop::wanting_a_file;
 use serde_json::{Value, json};
 
-use super::{JSON, Operation};
+use super::operation::{JSON, Operation};
 use crate::bodies;
 use crate::threads::unblock;
 
-pub async fn open(it: &Operation) -> Result<Response> {
-    let (offset, length) = (
-        it.parameters.number("offset")?.unwrap_or(0),
-        it.parameters.number("length")?,
-    );
-    if it.parameters.flag("noredirect")? == Some(true) {
-        return super::uploads::redirect(it);
+pub async fn open(operation: &Operation) -> Result<Response> {
+    let offset = operation.parameters.number("offset")?.unwrap_or(0);
+    let length = operation.parameters.number("length")?;
+    if operation.parameters.flag("noredirect")? == Some(true) {
+        return operation.redirect();
     }
     bodies::download(
-        &it.head,
-        it.fs(),
-        it.path.clone(),
+        &operation.head,
+        operation.fs(),
+        operation.path.clone(),
         offset,
         length,
-        it.silence_limit,
+        operation.silence_limit,
     )
     .await
     .map_err(wanting_a_file)
 }
 
-fn describe(entry: &fs::Entry) -> Value {
+fn status_json(entry: &fs::Entry) -> Value {
     json!({
-        "pathSuffix": entry.name, "type": if entry.is_directory { "DIRECTORY" } else { "FILE" },
-        "length": entry.length, "owner": entry.owner, "group": entry.group, "permission": format!("{:o}", entry.mode),
-        "accessTime": entry.accessed_ms, "modificationTime": entry.modified_ms, "blockSize": entry.block_size,
-        "replication": entry.replication, "fileId": entry.id.0, "childrenNum": entry.children, "storagePolicy": 0,
+        "pathSuffix": entry.name,
+        "type": if entry.is_directory { "DIRECTORY" } else { "FILE" },
+        "length": entry.length,
+        "owner": entry.owner,
+        "group": entry.group,
+        "permission": format!("{:o}", entry.mode),
+        "accessTime": entry.accessed_ms,
+        "modificationTime": entry.modified_ms,
+        "blockSize": entry.block_size,
+        "replication": entry.replication,
+        "fileId": entry.id.0,
+        "childrenNum": entry.children,
+        "storagePolicy": 0,
     })
 }
 
-pub async fn status(it: &Operation) -> Result<Value> {
-    let entry = it
-        .ask(fs::StatRequest {
-            path: it.path.clone(),
-        })
-        .await?
-        .entry;
-    let entry = entry.ok_or_else(|| error!(NotFound, "File does not exist: {}", it.path))?;
-    Ok(json!({"FileStatus": describe(&fs::Entry { name: String::new(), ..entry })}))
+pub async fn status(operation: &Operation) -> Result<Value> {
+    let path = operation.path.clone();
+    let Some(mut entry) = operation.ask(fs::StatRequest { path }).await?.entry else {
+        fail!(NotFound, "File does not exist: {}", operation.path);
+    };
+    // The suffix is what the entry adds to the request's path.
+    entry.name.clear();
+    Ok(json!({"FileStatus": status_json(&entry)}))
 }
 
 async fn page(namenode: &Connection, path: &str, start_after: &str) -> Result<fs::Listing> {
-    namenode
-        .send(fs::ListRequest {
-            path: path.to_owned(),
-            start_after: start_after.to_owned(),
-            with_blocks: false,
-        })
-        .await
+    let request = fs::ListRequest {
+        path: path.to_owned(),
+        start_after: start_after.to_owned(),
+        with_blocks: false,
+    };
+    namenode.send(request).await
+}
+
+/// The page after this one, if that has any entry.
+async fn next_page(
+    namenode: &Connection,
+    path: &str,
+    listing: &fs::Listing,
+) -> Result<Option<fs::Listing>> {
+    if listing.remaining > 0
+        && let Some(last) = listing.entries.last()
+    {
+        let next = page(namenode, path, &last.name).await?;
+        if !next.entries.is_empty() {
+            return Ok(Some(next));
+        }
+    }
+    Ok(None)
 }
 
 /// A page at a time, so that a folder of millions takes no more memory than a small one.
-pub async fn list(it: &Operation) -> Result<Response> {
-    let (namenode, path) = (it.cluster.namenode().clone(), it.path.clone());
-    let first = (
-        page(&namenode, &path, "").await?,
-        r#"{"FileStatuses":{"FileStatus":["#,
-    );
-    let pages = stream::try_unfold(Some(first), move |state| {
-        let (namenode, path) = (namenode.clone(), path.clone());
+pub async fn list(operation: &Operation) -> Result<Response> {
+    const OPENING: &str = r#"{"FileStatuses":{"FileStatus":["#;
+    const CLOSING: &str = "]}}";
+
+    let namenode = operation.cluster.namenode().clone();
+    let path = operation.path.clone();
+    let first = page(&namenode, &path, "").await?;
+    // The state is the page to send next, and the text that goes before it.
+    let pages = stream::try_unfold(Some((first, OPENING)), move |state| {
+        let namenode = namenode.clone();
+        let path = path.clone();
         async move {
             let Some((listing, lead)) = state else {
                 return Ok::<_, Error>(None);
@@ -81,198 +108,217 @@ pub async fn list(it: &Operation) -> Result<Response> {
             let entries: Vec<String> = listing
                 .entries
                 .iter()
-                .map(|entry| describe(entry).to_string())
+                .map(|entry| status_json(entry).to_string())
                 .collect();
-            let next = match listing.entries.last().filter(|_| listing.remaining > 0) {
-                Some(last) => Some(page(&namenode, &path, &last.name).await?)
-                    .filter(|next| !next.entries.is_empty()),
-                None => None,
-            };
-            Ok(Some((
-                format!("{lead}{}", entries.join(",")),
-                next.map(|next| (next, ",")),
-            )))
+            let next = next_page(&namenode, &path, &listing).await?;
+            let text = format!("{lead}{}", entries.join(","));
+            Ok(Some((text, next.map(|next| (next, ",")))))
         }
     });
-    Ok((
-        JSON,
-        Body::from_stream(pages.chain(stream::iter([Ok("]}}".to_owned())]))),
-    )
-        .into_response())
+    let closing = stream::iter([Ok(CLOSING.to_owned())]);
+    Ok((JSON, Body::from_stream(pages.chain(closing))).into_response())
 }
 
-pub async fn list_page(it: &Operation) -> Result<Value> {
-    let listing = page(
-        it.cluster.namenode(),
-        &it.path,
-        it.parameters.text("startafter").unwrap_or_default(),
-    )
-    .await?;
-    let statuses = json!({"FileStatuses": {"FileStatus": listing.entries.iter().map(describe).collect::<Value>()}});
-    Ok(
-        json!({"DirectoryListing": {"partialListing": statuses, "remainingEntries": listing.remaining}}),
-    )
-}
-
-pub async fn summary(it: &Operation) -> Result<Value> {
-    let summary = it
-        .ask(fs::SummarizeRequest {
-            path: it.path.clone(),
-        })
-        .await?;
-    Ok(json!({"ContentSummary": {
-        "length": summary.length, "fileCount": summary.files, "directoryCount": summary.directories,
-        "quota": -1, "spaceConsumed": summary.replicated_length, "spaceQuota": -1,
+pub async fn list_page(operation: &Operation) -> Result<Value> {
+    let start_after = operation.parameters.text("startafter").unwrap_or_default();
+    let listing = page(operation.cluster.namenode(), &operation.path, start_after).await?;
+    let statuses: Value = listing.entries.iter().map(status_json).collect();
+    Ok(json!({"DirectoryListing": {
+        "partialListing": {"FileStatuses": {"FileStatus": statuses}},
+        "remainingEntries": listing.remaining,
     }}))
 }
 
-pub async fn quota_usage(it: &Operation) -> Result<Value> {
-    let summary = it
-        .ask(fs::SummarizeRequest {
-            path: it.path.clone(),
-        })
-        .await?;
+pub async fn summary(operation: &Operation) -> Result<Value> {
+    let path = operation.path.clone();
+    let summary = operation.ask(fs::SummarizeRequest { path }).await?;
+    Ok(json!({"ContentSummary": {
+        "length": summary.length,
+        "fileCount": summary.files,
+        "directoryCount": summary.directories,
+        "quota": -1,
+        "spaceConsumed": summary.replicated_length,
+        "spaceQuota": -1,
+    }}))
+}
+
+pub async fn quota_usage(operation: &Operation) -> Result<Value> {
+    let path = operation.path.clone();
+    let summary = operation.ask(fs::SummarizeRequest { path }).await?;
     Ok(json!({"QuotaUsage": {
         "fileAndDirectoryCount": summary.files + summary.directories,
-        "quota": -1, "spaceConsumed": summary.replicated_length, "spaceQuota": -1,
+        "quota": -1,
+        "spaceConsumed": summary.replicated_length,
+        "spaceQuota": -1,
     }}))
 }
 
-pub async fn space(it: &Operation) -> Result<Value> {
-    let (capacity, used, remaining) = it.ask(fs::ReportRequest {}).await?.totals();
+pub async fn space(operation: &Operation) -> Result<Value> {
+    let (capacity, used, remaining) = operation.ask(fs::ReportRequest {}).await?.totals();
     Ok(json!({"FsStatus": {"capacity": capacity, "used": used, "remaining": remaining}}))
 }
 
-pub async fn checksum(it: &Operation) -> Result<Value> {
-    let (cluster, path) = (it.cluster.clone(), it.path.clone());
+pub async fn checksum(operation: &Operation) -> Result<Value> {
+    let cluster = operation.cluster.clone();
+    let path = operation.path.clone();
     let sum = unblock(move || cluster.checksum(&path))
         .await
         .map_err(wanting_a_file)?;
     Ok(json!({"FileChecksum": {
-        "algorithm": sum.algorithm, "bytes": hex::encode(&sum.bytes), "length": sum.bytes.len(),
+        "algorithm": sum.algorithm,
+        "bytes": hex::encode(&sum.bytes),
+        "length": sum.bytes.len(),
     }}))
 }
 
-pub async fn check_access(it: &Operation) -> Result<()> {
-    let letters = it.parameters.required("fsaction")?;
-    let access = [('r', 4), ('w', 2), ('x', 1)]
-        .iter()
-        .filter(|(letter, _)| letters.contains(*letter))
-        .map(|it| it.1)
-        .sum();
-    it.ask(fs::CheckAccessRequest {
-        path: it.path.clone(),
-        access,
-    })
-    .await
-    .map(drop)
+pub async fn check_access(operation: &Operation) -> Result<()> {
+    let letters = operation.parameters.required("fsaction")?;
+    let mut access = 0;
+    for (letter, bit) in [('r', 4), ('w', 2), ('x', 1)] {
+        if letters.contains(letter) {
+            access |= bit;
+        }
+    }
+    let path = operation.path.clone();
+    operation
+        .ask(fs::CheckAccessRequest { path, access })
+        .await?;
+    Ok(())
 }
 
-async fn locate(it: &Operation) -> Result<fs::Entry> {
-    let (offset, length) = (
-        it.parameters.number("offset")?.unwrap_or(0),
-        it.parameters.number("length")?.unwrap_or(u64::MAX),
-    );
-    let (cluster, path) = (it.cluster.clone(), it.path.clone());
+/// The file, with the blocks of the range that the request names.
+async fn locate(operation: &Operation) -> Result<fs::Entry> {
+    let offset: u64 = operation.parameters.number("offset")?.unwrap_or(0);
+    let length = operation.parameters.number("length")?.unwrap_or(u64::MAX);
+    let end = offset.saturating_add(length);
+    let cluster = operation.cluster.clone();
+    let path = operation.path.clone();
     let mut entry = unblock(move || cluster.locate_all(&path, offset))
         .await
         .map_err(wanting_a_file)?;
-    entry
-        .blocks
-        .retain(|located| located.offset < offset.saturating_add(length));
+    entry.blocks.retain(|located| located.offset < end);
     Ok(entry)
 }
 
-pub async fn locations(it: &Operation) -> Result<Value> {
-    let describe = |located: &fs::LocatedBlock| {
-        let each = |of: fn(&fs::Node) -> String| located.nodes.iter().map(of).collect::<Value>();
-        json!({
-            "offset": located.offset, "length": located.block.length,
-            "corrupt": located.nodes.is_empty() && !located.damaged.is_empty(), "cachedHosts": [],
-            "hosts": each(|node| DatanodeInfo::from(node).id.host_name), "names": each(|node| node.address.clone()),
-            "topologyPaths": each(|node| format!("{}/{}", node.rack, node.address)),
-            "storageTypes": each(|_| "DISK".to_owned()),
-        })
-    };
-    Ok(
-        json!({"BlockLocations": {"BlockLocation": locate(it).await?.blocks.iter().map(describe).collect::<Value>()}}),
-    )
+fn is_corrupt(located: &fs::LocatedBlock) -> bool {
+    located.nodes.is_empty() && !located.damaged.is_empty()
 }
 
-/// The same as older clients ask for it.
-pub async fn located_blocks(it: &Operation) -> Result<Value> {
-    let node = |node: &fs::Node| {
-        let id = DatanodeInfo::from(node).id;
-        json!({
-            "ipAddr": id.ip_addr, "hostName": id.host_name, "storageID": id.datanode_uuid, "xferPort": id.xfer_port,
-            "infoPort": id.info_port, "ipcPort": id.ipc_port, "networkLocation": node.rack,
-        })
-    };
-    let block = |fs::LocatedBlock {
-                     block,
-                     offset,
-                     nodes,
-                     damaged,
-                     ..
-                 }: &fs::LocatedBlock| {
-        json!({
-            "block": {
-        "blockPoolId": it.cluster.id(), "blockId": block.id.0, "generationStamp": block.stamp.0,
-        "numBytes": block.length,
-            },
-            "startOffset": offset, "isCorrupt": nodes.is_empty() && !damaged.is_empty(), "cachedLocations": [],
-            "locations": nodes.iter().map(node).collect::<Value>(), "blockToken": {"urlString": "AAAAAA"},
-        })
-    };
-    let entry = locate(it).await?;
+fn location_json(located: &fs::LocatedBlock) -> Value {
+    let each = |of: fn(&fs::Node) -> String| located.nodes.iter().map(of).collect::<Value>();
+    json!({
+        "offset": located.offset,
+        "length": located.block.length,
+        "corrupt": is_corrupt(located),
+        "cachedHosts": [],
+        "hosts": each(|node| DatanodeInfo::from(node).id.host_name),
+        "names": each(|node| node.address.clone()),
+        "topologyPaths": each(|node| format!("{}/{}", node.rack, node.address)),
+        "storageTypes": each(|_| "DISK".to_owned()),
+    })
+}
+
+pub async fn locations(operation: &Operation) -> Result<Value> {
+    let entry = locate(operation).await?;
+    let locations: Value = entry.blocks.iter().map(location_json).collect();
+    Ok(json!({"BlockLocations": {"BlockLocation": locations}}))
+}
+
+fn datanode_json(node: &fs::Node) -> Value {
+    let id = DatanodeInfo::from(node).id;
+    json!({
+        "ipAddr": id.ip_addr,
+        "hostName": id.host_name,
+        "storageID": id.datanode_uuid,
+        "xferPort": id.xfer_port,
+        "infoPort": id.info_port,
+        "ipcPort": id.ipc_port,
+        "networkLocation": node.rack,
+    })
+}
+
+fn located_block_json(cluster: &Cluster, located: &fs::LocatedBlock) -> Value {
+    json!({
+        "block": {
+            "blockPoolId": cluster.id(),
+            "blockId": located.block.id.0,
+            "generationStamp": located.block.stamp.0,
+            "numBytes": located.block.length,
+        },
+        "startOffset": located.offset,
+        "isCorrupt": is_corrupt(located),
+        "cachedLocations": [],
+        "locations": located.nodes.iter().map(datanode_json).collect::<Value>(),
+        "blockToken": {"urlString": "AAAAAA"},
+    })
+}
+
+/// What [`locations`] gives, in the form that older clients ask for.
+pub async fn located_blocks(operation: &Operation) -> Result<Value> {
+    let entry = locate(operation).await?;
+    let describe = |located| located_block_json(&operation.cluster, located);
     Ok(json!({"LocatedBlocks": {
-        "fileLength": entry.length, "isUnderConstruction": entry.is_open, "isLastBlockComplete": !entry.is_open,
-        "locatedBlocks": entry.blocks.iter().map(block).collect::<Value>(),
-        "lastLocatedBlock": entry.blocks.last().map(block),
+        "fileLength": entry.length,
+        "isUnderConstruction": entry.is_open,
+        "isLastBlockComplete": !entry.is_open,
+        "locatedBlocks": entry.blocks.iter().map(describe).collect::<Value>(),
+        "lastLocatedBlock": entry.blocks.last().map(describe),
     }}))
 }
 
-pub fn server_defaults(it: &Operation) -> Value {
-    let set = it.cluster.settings();
+pub fn server_defaults(operation: &Operation) -> Value {
+    let values = operation.cluster.settings();
     json!({ "FsServerDefaults": {
-        "blockSize": set.get(&settings::BLOCK_SIZE),
-        "replication": set.get(&settings::REPLICATION),
-        "checksumType": i32::from(set.get(&settings::CHECKSUM).wire_type()),
-        "bytesPerChecksum": sengi_proto::CHUNK_SIZE,
-        "writePacketSize": sengi_proto::packet::PACKET_SIZE,
+        "blockSize": values.get(&settings::BLOCK_SIZE),
+        "replication": values.get(&settings::REPLICATION),
+        "checksumType": i32::from(values.get(&settings::CHECKSUM).wire_type()),
+        "bytesPerChecksum": CHUNK_SIZE,
+        "writePacketSize": PACKET_SIZE,
         "fileBufferSize": 4096,
         "encryptDataTransfer": false,
-        "trashInterval": set.get(&settings::TRASH_INTERVAL).as_millis().div_ceil(60_000) as u64,
+        "trashInterval": values.get(&settings::TRASH_INTERVAL).as_millis().div_ceil(60_000) as u64,
     }})
 }
 
 /// The caller's trash, or with `allusers` each one that the caller can see.
-pub async fn trash_roots(it: &Operation) -> Result<Value> {
-    let is_for_all = it.parameters.flag("allusers")?.unwrap_or(false);
-    let fs = it.fs();
-    let own = it.home();
-    let roots = crate::threads::unblock(move || {
-        let mut homes = vec![own];
-        if is_for_all {
-            let listed = sengi_base::tolerating(sengi_base::ErrorKind::NotFound, fs.list("/user"))?;
-            homes = listed.into_iter().map(|home| home.path).collect();
-        }
+pub async fn trash_roots(operation: &Operation) -> Result<Value> {
+    let is_for_all = operation.parameters.flag("allusers")?.unwrap_or(false);
+    let fs = operation.fs();
+    let own_home = operation.home();
+    let roots = unblock(move || {
+        let homes = if is_for_all {
+            all_homes(&fs)?
+        } else {
+            vec![own_home]
+        };
         let mut roots = Vec::new();
         for home in homes {
-            roots.extend(sengi_base::tolerating(
-                sengi_base::ErrorKind::PermissionDenied,
-                fs.find(&format!("{home}/.Trash")),
-            )?);
+            let found = fs.find(&format!("{home}/.Trash"));
+            roots.extend(tolerating(ErrorKind::PermissionDenied, found)?);
         }
         Ok(roots)
     })
     .await?;
-    let describe = |root: &sengi_dfs::FileStatus| {
-        json!({
-            "path": root.path, "length": 0, "isdir": true, "block_replication": 0, "blocksize": 0,
-            "modification_time": root.modified_ms, "access_time": root.accessed_ms,
-            "permission": format!("{:o}", root.mode), "owner": root.owner, "group": root.group,
-        })
-    };
-    Ok(json!({"Paths": roots.iter().map(describe).collect::<Vec<_>>()}))
+    let paths: Vec<Value> = roots.iter().map(trash_root_json).collect();
+    Ok(json!({"Paths": paths}))
+}
+
+fn all_homes(fs: &FileSystem) -> Result<Vec<String>> {
+    let homes = tolerating(ErrorKind::NotFound, fs.list("/user"))?;
+    Ok(homes.into_iter().map(|home| home.path).collect())
+}
+
+fn trash_root_json(root: &FileStatus) -> Value {
+    json!({
+        "path": root.path,
+        "length": 0,
+        "isdir": true,
+        "block_replication": 0,
+        "blocksize": 0,
+        "modification_time": root.modified_ms,
+        "access_time": root.accessed_ms,
+        "permission": format!("{:o}", root.mode),
+        "owner": root.owner,
+        "group": root.group,
+    })
 }

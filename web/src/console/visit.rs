@@ -1,0 +1,52 @@
+//! One request for a page, from a visitor who has been admitted.
+
+use axum::http::request::Parts;
+use sengi_base::{ErrorKind, Result, linux};
+use sengi_dfs::{Cluster, FileSystem};
+use sengi_net::security;
+
+use super::layout::{Refusal, failure};
+use super::login;
+use crate::gateway::Gateway;
+use crate::parameters::Parameters;
+
+/// Paths travel as parameters, since browsers rewrite some names in a URL's own path.
+pub struct Visit {
+    pub cluster: Cluster,
+    pub fs: FileSystem,
+    pub parameters: Parameters,
+}
+
+impl Visit {
+    /// In open mode the visitor is whoever started the NameNode.
+    pub async fn admit(gateway: &Gateway, head: &Parts) -> Result<Self, Refusal> {
+        let cookie = login::cookie(&head.headers);
+        match gateway.admit(head, cookie, &linux::account_name()).await {
+            Ok(cluster) => Ok(Self {
+                fs: cluster.clone().into(),
+                cluster,
+                parameters: Parameters::of(&head.uri),
+            }),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                // A visitor who has not signed in yet has made no mistake.
+                let cause = if cookie.is_some() { Some(&error) } else { None };
+                Err(login::form(cause))
+            }
+            Err(error) => Err(failure(&error, None)),
+        }
+    }
+
+    /// Never a URI, which would send the visitor's request on to another host.
+    pub fn path(&self) -> String {
+        format!("/{}", self.parameters.text("path").unwrap_or_default())
+    }
+
+    /// The visitor's name. In open mode nobody signs in.
+    pub fn signed_in(&self) -> Option<String> {
+        if security::keys().is_some() {
+            Some(self.cluster.namenode().user().to_owned())
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! From a web request to the cluster, as the request's caller.
+
+use std::time::Duration;
+
+use axum::http::request::Parts;
+use sengi_base::settings::CLIENT_WAIT;
+use sengi_base::{Result, Settings};
+use sengi_dfs::Cluster;
+use sengi_net::rpc::Connection;
+use sengi_net::security;
+use sengi_server::authentication::{bearer, caller_of_page};
+use tokio::sync::OnceCell;
+
+use crate::threads::unblock;
+
+pub struct Gateway {
+    namenode: Connection,
+    /// Made on first use, since the NameNode does not answer before the routes exist.
+    cluster: OnceCell<Cluster>,
+    silence_limit: Duration,
+}
+
+impl Gateway {
+    pub fn new(address: &str, silence_limit: Duration) -> Result<Self> {
+        Ok(Self {
+            namenode: Connection::new("NameNode", address, &security::own_user())?,
+            cluster: OnceCell::new(),
+            silence_limit,
+        })
+    }
+
+    /// How long a client may keep a transfer waiting.
+    pub fn silence_limit(&self) -> Duration {
+        self.silence_limit
+    }
+
+    /// The cluster as a caller sees it. A bearer token in the headers counts before `token`.
+    /// `otherwise` is the user in open mode.
+    pub async fn admit(
+        &self,
+        head: &Parts,
+        token: Option<&[u8]>,
+        otherwise: &str,
+    ) -> Result<Cluster> {
+        let token = bearer(&head.headers).or(token);
+        let caller = caller_of_page(head, token, otherwise)?;
+        self.namenode.vet(&caller).await?;
+        let cluster = self.cluster.get_or_try_init(|| self.connect()).await?;
+        Ok(cluster.as_caller(|namenode| namenode.as_caller(&caller)))
+    }
+
+    async fn connect(&self) -> Result<Cluster> {
+        let namenode = self.namenode.clone().known_to_exist();
+        unblock(move || {
+            let mut settings = Settings::default();
+            // Well under the time after which HTTP clients give up.
+            settings.set(CLIENT_WAIT.name, "10s")?;
+            Cluster::over(namenode, &settings)
+        })
+        .await
+    }
+}
