@@ -1,4 +1,5 @@
-//! Counts the matches of a regular expression, and then sorts them by count, as Hadoop's example does.
+//! Counts the matches of a regular expression, and then sorts them by count, as Hadoop's example
+//! does.
 
 use std::cmp::Reverse;
 
@@ -7,6 +8,8 @@ use sengi_mapreduce::{
     Combiner, Driver, Emit, Fold, Job, Line, Request, Result, Task, TextInput, TextOutput, Values,
 };
 use serde::{Deserialize, Serialize};
+
+use super::reducers;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Search {
@@ -18,24 +21,16 @@ pub struct Search {
 
 impl Search {
     fn compile(&self) -> Result<Regex> {
-        let regex = Regex::new(&self.pattern).map_err(|error| {
-            let cause = error.to_string();
-            format!(
-                "bad regular expression {}: {}",
-                self.pattern,
-                cause
-                    .lines()
-                    .last()
-                    .unwrap_or_default()
-                    .trim_start_matches("error: ")
-            )
+        let Self { pattern, group, .. } = self;
+        let regex = Regex::new(pattern).map_err(|error| {
+            // The lines before the last draw the pattern, with a mark under the fault.
+            let message = error.to_string();
+            let last_line = message.lines().last().unwrap_or_default();
+            let cause = last_line.trim_start_matches("error: ");
+            format!("bad regular expression {pattern}: {cause}")
         })?;
-        if self.group >= regex.captures_len() {
-            return Err(format!(
-                "the regular expression {} has no group {}",
-                self.pattern, self.group
-            )
-            .into());
+        if *group >= regex.captures_len() {
+            return Err(format!("the regular expression {pattern} has no group {group}").into());
         }
         Ok(regex)
     }
@@ -56,14 +51,18 @@ impl Job for Search {
     fn map(&mut self, line: Line, out: &mut impl Emit<[u8], u64>) -> Result<()> {
         let regex = self.compiled.as_ref().ok_or("the task has not started")?;
         if self.group == 0 {
-            return regex
-                .find_iter(line.bytes)
-                .try_for_each(|found| out.emit(found.as_bytes(), &1));
+            // Finding matches is faster than capturing their groups.
+            for found in regex.find_iter(line.bytes) {
+                out.emit(found.as_bytes(), &1)?;
+            }
+            return Ok(());
         }
-        let mut groups = regex
-            .captures_iter(line.bytes)
-            .filter_map(|captures| captures.get(self.group));
-        groups.try_for_each(|found| out.emit(found.as_bytes(), &1))
+        for captures in regex.captures_iter(line.bytes) {
+            if let Some(found) = captures.get(self.group) {
+                out.emit(found.as_bytes(), &1)?;
+            }
+        }
+        Ok(())
     }
 
     fn combiner(&self) -> impl Combiner<[u8], u64> {
@@ -97,13 +96,9 @@ impl Job for Rank {
             .iter()
             .position(|&byte| byte == b'\t')
             .ok_or("the line has no count")?;
-        out.emit(
-            &(
-                Reverse(str::from_utf8(&line.bytes[..tab])?.parse()?),
-                line.bytes[tab + 1..].to_vec(),
-            ),
-            &(),
-        )
+        let count = str::from_utf8(&line.bytes[..tab])?.parse()?;
+        let found = line.bytes[tab + 1..].to_vec();
+        out.emit(&(Reverse(count), found), &())
     }
 
     fn reduce(
@@ -118,29 +113,26 @@ impl Job for Rank {
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let arguments = driver.arguments();
-    let group = arguments.get(3).map_or(Ok(0), |text| {
-        text.parse()
-            .map_err(|_| format!("GROUP must be a number, not {text}"))
-    })?;
+    let group = match arguments.get(3) {
+        Some(text) => text
+            .parse()
+            .map_err(|_| format!("GROUP must be a number, not {text}"))?,
+        None => 0,
+    };
     let search = Search {
         pattern: arguments[2].clone(),
         group,
         compiled: None,
     };
     search.compile()?;
-    let (output, input) = (driver.output(&arguments[1])?, driver.input(&arguments[0])?);
+    let output = driver.output(&arguments[1])?;
+    let input = driver.input(&arguments[0])?;
     let counts = driver.temporary("counts");
     let search = Request::new(search, [input], &counts)
         .set("mapreduce.output.textoutputformat.separator", "\t")?;
     let rank = Request::new(Rank, [&counts], output).set("textinputformat.record.delimiter", "")?;
-    driver.run(search.set("mapreduce.job.reduces", reduces(driver)?.max(1))?)?;
-    driver.run(rank.set("mapreduce.job.reduces", 1)?).map(drop)
-}
-
-/// How many reducers the command line asks for.
-pub fn reduces(driver: &Driver) -> Result<u32> {
-    Ok(driver
-        .settings()
-        .text("mapreduce.job.reduces")
-        .map_or(Ok(1), |text| text.trim().parse())?)
+    let reduces = reducers::requested(driver)?.max(1);
+    driver.run(search.set("mapreduce.job.reduces", reduces)?)?;
+    driver.run(rank.set("mapreduce.job.reduces", 1)?)?;
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The jobs that come with sengi. They use only the public job API.
 
 mod grep;
+mod reducers;
 mod teragen;
 mod terasort;
 mod teravalidate;
@@ -68,6 +69,7 @@ pub fn registry() -> Registry {
         .with::<sengi_engine::Streaming>()
 }
 
+/// The job of this name, if there is one. It fails if the job does not take that many arguments.
 pub fn find(name: &str, arguments: usize) -> sengi_base::Result<Option<&'static Builtin>> {
     match ALL.iter().find(|builtin| builtin.name == name) {
         Some(builtin) if !builtin.arguments.contains(&arguments) => {
@@ -85,14 +87,17 @@ pub fn names() -> String {
 }
 
 pub fn help() -> String {
-    let lines = ALL.iter().map(
-        |Builtin {
-             name, usage, about, ..
-         }| format!("\n  {:28}{about}", format!("{name} {usage}")),
+    let line = |call: &str, about: &str| format!("\n  {call:28}{about}");
+    let mut help = "Built-in jobs:".to_owned();
+    for builtin in &ALL {
+        help += &line(
+            &format!("{} {}", builtin.name, builtin.usage),
+            builtin.about,
+        );
+    }
+    help += &line(
+        "streaming OPTIONS",
+        "Run commands as mapper and reducer; `streaming -help` says how",
     );
-    let streaming = format!(
-        "\n  {:28}Run commands as mapper and reducer; `streaming -help` says how",
-        "streaming OPTIONS"
-    );
-    format!("Built-in jobs:{}{streaming}", lines.collect::<String>())
+    help
 }

@@ -1,4 +1,5 @@
-//! Writes records in the sort benchmark's layout: a key of 10 random bytes, the row's number, and filler.
+//! Writes records in the sort benchmark's layout: a key of 10 random bytes, the row's number, and
+//! filler.
 
 use std::ops::Range;
 
@@ -11,21 +12,22 @@ pub const RECORD_SIZE: usize = 100;
 pub const KEY_SIZE: usize = 10;
 const ROWS: &str = "mapreduce.terasort.num-rows";
 
-/// A linear congruential generator of 128 bits. Any row's number can be reached directly, so the output does not
-/// depend on how many maps write it.
+/// A linear congruential generator of 128 bits. Any row's number can be reached directly, so the
+/// output does not depend on how many maps write it.
 const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
 const INCREMENT: u128 = 0x4a69_6d47_7261_7952_4950_2020_2020_2001;
 
+/// Composes the generator with itself, so that each bit of `steps` costs one step.
 fn state_after(steps: u64) -> u128 {
-    let (mut state, mut multiplier, mut increment) = (0u128, MULTIPLIER, INCREMENT);
+    let mut state = 0u128;
+    let mut multiplier = MULTIPLIER;
+    let mut increment = INCREMENT;
     for bit in 0..u64::BITS {
         if steps >> bit & 1 == 1 {
             state = state.wrapping_mul(multiplier).wrapping_add(increment);
         }
-        (multiplier, increment) = (
-            multiplier.wrapping_mul(multiplier),
-            increment.wrapping_mul(multiplier.wrapping_add(1)),
-        );
+        increment = increment.wrapping_mul(multiplier.wrapping_add(1));
+        multiplier = multiplier.wrapping_mul(multiplier);
     }
     state
 }
@@ -36,16 +38,13 @@ fn record(row: u64, random: u128) -> [u8; RECORD_SIZE] {
     let mut record = [0; RECORD_SIZE];
     record[..KEY_SIZE].copy_from_slice(&random.to_be_bytes()[..KEY_SIZE]);
     record[10..12].copy_from_slice(&[0x00, 0x11]);
-    record[12..44]
-        .iter_mut()
-        .rev()
-        .enumerate()
-        .for_each(|(place, byte)| *byte = digit(row.into(), place));
+    for (place, byte) in record[12..44].iter_mut().rev().enumerate() {
+        *byte = digit(row.into(), place);
+    }
     record[44..48].copy_from_slice(&[0x88, 0x99, 0xAA, 0xBB]);
-    record[48..96]
-        .rchunks_exact_mut(4)
-        .enumerate()
-        .for_each(|(place, bytes)| bytes.fill(digit(random, place)));
+    for (place, bytes) in record[48..96].rchunks_exact_mut(4).enumerate() {
+        bytes.fill(digit(random, place));
+    }
     record[96..].copy_from_slice(&[0xCC, 0xDD, 0xEE, 0xFF]);
     record
 }
@@ -57,23 +56,21 @@ impl Input for Generated {
     type Record<'a> = [u8; RECORD_SIZE];
 
     fn splits(planner: &Planner) -> Result<Vec<Split<Range<u64>>>> {
-        let number = |name, default| {
-            planner
-                .settings()
-                .text(name)
-                .map_or(Ok(default), |text| text.trim().parse::<u64>())
+        let number = |name, default| match planner.settings().text(name) {
+            Some(text) => text.trim().parse::<u64>(),
+            None => Ok(default),
         };
-        let (rows, maps) = (number(ROWS, 0)?, number("mapreduce.job.maps", 2)?.max(1));
+        let rows = number(ROWS, 0)?;
+        let maps = number("mapreduce.job.maps", 2)?.max(1);
         // The longer splits come first, so that the part files are in the order of the rows.
         let start = |map: u64| map * (rows / maps) + map.min(rows % maps);
-        Ok((0..maps)
-            .map(|map| {
-                Split::new(
-                    start(map)..start(map + 1),
-                    (start(map + 1) - start(map)) * RECORD_SIZE as u64,
-                )
-            })
-            .collect())
+        let mut splits = Vec::new();
+        for map in 0..maps {
+            let range = start(map)..start(map + 1);
+            let length = (range.end - range.start) * RECORD_SIZE as u64;
+            splits.push(Split::new(range, length));
+        }
+        Ok(splits)
     }
 
     fn read(
@@ -83,11 +80,12 @@ impl Input for Generated {
     ) -> Result<()> {
         task.begin_input("rows", rows.start, rows.end - rows.start);
         let mut random = state_after(rows.start);
-        rows.into_iter().try_for_each(|row| {
+        for row in rows {
             task.reach(row);
             random = random.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT);
-            each(record(row, random))
-        })
+            each(record(row, random))?;
+        }
+        Ok(())
     }
 }
 
@@ -112,16 +110,22 @@ impl Job for TeraGen {
 
 /// A count with Hadoop's decimal suffixes: `10k`, `5m`, `1b`, `1t`.
 fn parse_rows(text: &str) -> Option<u64> {
-    let suffix = ['k', 'm', 'b', 't']
-        .into_iter()
-        .zip(1..)
-        .find_map(|(it, power)| Some((text.strip_suffix(it)?, power)));
-    let (digits, power) = suffix.unwrap_or((text, 0));
-    digits
-        .parse::<u64>()
-        .ok()?
-        .checked_mul(1000u64.pow(power))
-        .filter(|rows| rows.checked_mul(RECORD_SIZE as u64).is_some())
+    let unit: u64 = match text.chars().last()? {
+        'k' => 1_000,
+        'm' => 1_000_000,
+        'b' => 1_000_000_000,
+        't' => 1_000_000_000_000,
+        _ => 1,
+    };
+    let digits = if unit == 1 {
+        text
+    } else {
+        &text[..text.len() - 1]
+    };
+    let rows = digits.parse::<u64>().ok()?.checked_mul(unit)?;
+    // Their size in bytes has to fit too.
+    rows.checked_mul(RECORD_SIZE as u64)?;
+    Some(rows)
 }
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
@@ -132,10 +136,13 @@ pub fn drive(driver: &mut Driver) -> Result<()> {
             arguments[0]
         )
     })?;
-    let request = Request::new(TeraGen, [""; 0], driver.output(&arguments[1])?);
-    driver
-        .run(request.set(ROWS, rows)?.set("mapreduce.job.reduces", 0)?)
-        .map(drop)
+    let no_inputs: [&str; 0] = [];
+    let output = driver.output(&arguments[1])?;
+    let request = Request::new(TeraGen, no_inputs, output)
+        .set(ROWS, rows)?
+        .set("mapreduce.job.reduces", 0)?;
+    driver.run(request)?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
-//! Sorts records of 100 bytes by their first 10. Keys sampled from the input give each reducer a range.
+//! Sorts records of 100 bytes by their first 10. Keys sampled from the input give each reducer a
+//! range.
 
 use std::io::{Read, Seek, SeekFrom};
 
 use sengi_mapreduce::{Driver, Emit, FixedLengthInput, Job, RawOutput, Request, Result, Values};
 use serde::{Deserialize, Serialize};
 
+use super::reducers;
 use super::teragen::{KEY_SIZE, RECORD_SIZE};
 
 /// The sample is read at this many evenly spaced places, so that input in any order is cut evenly.
@@ -49,25 +51,21 @@ fn sample_cuts(driver: &Driver, inputs: &[String], reduces: usize) -> Result<Vec
         .sum();
     let places = (PLACES_PER_REDUCE * reduces as u64).min(MOST_PLACES);
     let stride = total.div_ceil(places).max(1);
-    let (mut keys, mut before, mut bytes) = (Vec::new(), 0u64, Vec::new());
+    let mut keys = Vec::new();
+    let mut bytes = Vec::new();
+    // The places are spaced over all files as if they were one.
+    let mut records_before = 0u64;
     for file in files {
         let records = file.length / RECORD_SIZE as u64;
-        let mut firsts = (before.next_multiple_of(stride) - before..records)
-            .step_by(stride as usize)
-            .peekable();
-        before += records;
-        let Some(mut reader) = firsts
-            .peek()
-            .map(|_| driver.fs().open(&file.path))
-            .transpose()?
-        else {
+        let first_place = records_before.next_multiple_of(stride) - records_before;
+        records_before += records;
+        if first_place >= records {
             continue;
-        };
-        for first in firsts {
-            let (start, length) = (
-                first * RECORD_SIZE as u64,
-                stride.min(SAMPLE_SIZE / places) * RECORD_SIZE as u64,
-            );
+        }
+        let mut reader = driver.fs().open(&file.path)?;
+        for place in (first_place..records).step_by(stride as usize) {
+            let start = place * RECORD_SIZE as u64;
+            let length = stride.min(SAMPLE_SIZE / places) * RECORD_SIZE as u64;
             reader.seek(SeekFrom::Start(start))?;
             reader.expect_end(start + length);
             bytes.clear();
@@ -86,7 +84,8 @@ fn sample_cuts(driver: &Driver, inputs: &[String], reduces: usize) -> Result<Vec
 }
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
-    let ((inputs, output), reduces) = (driver.inputs_and_output()?, super::grep::reduces(driver)?);
+    let (inputs, output) = driver.inputs_and_output()?;
+    let reduces = reducers::requested(driver)?;
     if reduces == 0 {
         return Err("terasort needs at least one reducer".into());
     }
@@ -95,7 +94,6 @@ pub fn drive(driver: &mut Driver) -> Result<()> {
     } else {
         Vec::new()
     };
-    driver
-        .run(Request::new(TeraSort { cuts }, inputs, output))
-        .map(drop)
+    driver.run(Request::new(TeraSort { cuts }, inputs, output))?;
+    Ok(())
 }

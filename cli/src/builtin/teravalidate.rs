@@ -43,9 +43,9 @@ impl Input for Digests {
             let key: SortKey = record[..KEY_SIZE].try_into()?;
             let (_, last) = digest.first_and_last.get_or_insert((key, key));
             let previous = std::mem::replace(last, key);
-            digest.misorder = digest
-                .misorder
-                .or((previous > key).then_some((previous, key)));
+            if previous > key && digest.misorder.is_none() {
+                digest.misorder = Some((previous, key));
+            }
             digest.checksum += u128::from(crc32fast::hash(record));
             Ok(())
         })?;
@@ -80,27 +80,19 @@ impl Job for TeraValidate {
         digests: &mut Values<Digest>,
         out: &mut TextOutput,
     ) -> Result<()> {
-        for Digest {
-            first_and_last,
-            misorder,
-            checksum,
-        } in digests
-        {
-            self.checksum += checksum;
-            let Some((first, last)) = first_and_last else {
+        // Splits arrive in order of path and offset, so each follows on from the one before.
+        for digest in digests {
+            self.checksum += digest.checksum;
+            let Some((first, last)) = digest.first_and_last else {
                 continue;
             };
-            let at_edge = self
-                .last_key
-                .replace(last)
-                .filter(|previous| *previous > first)
-                .map(|previous| (previous, first));
-            for (before, after) in at_edge.into_iter().chain(misorder) {
-                let (before, after) = (hex::encode(before), hex::encode(after));
-                out.write(
-                    "error",
-                    &format!("misorder in {path:?} at or after offset {start}: {before} comes before {after}"),
-                )?;
+            if let Some(previous) = self.last_key.replace(last)
+                && previous > first
+            {
+                out.write("error", &describe_misorder(path, *start, previous, first))?;
+            }
+            if let Some((before, after)) = digest.misorder {
+                out.write("error", &describe_misorder(path, *start, before, after))?;
             }
         }
         Ok(())
@@ -111,17 +103,21 @@ impl Job for TeraValidate {
     }
 }
 
+fn describe_misorder(path: &str, start: u64, before: SortKey, after: SortKey) -> String {
+    let before = hex::encode(before);
+    let after = hex::encode(after);
+    format!("misorder in {path:?} at or after offset {start}: {before} comes before {after}")
+}
+
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let (inputs, output) = driver.inputs_and_output()?;
-    driver.run(
-        Request::new(TeraValidate::default(), inputs, &output).set("mapreduce.job.reduces", 1)?,
-    )?;
+    let request = Request::new(TeraValidate::default(), inputs, &output);
+    driver.run(request.set("mapreduce.job.reduces", 1)?)?;
     let report = driver.read(&output)?;
-    match String::from_utf8_lossy(&report)
-        .lines()
-        .next()
-        .and_then(|line| line.strip_prefix("error"))
-    {
+    let report = String::from_utf8_lossy(&report);
+    // Errors come before the checksum.
+    let first_line = report.lines().next().unwrap_or_default();
+    match first_line.strip_prefix("error") {
         Some(problem) => Err(format!("the records are not sorted: {}", problem.trim()).into()),
         None => Ok(()),
     }

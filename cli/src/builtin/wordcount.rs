@@ -35,7 +35,6 @@ impl Job for WordCount {
 
 pub fn drive(driver: &mut Driver) -> Result<()> {
     let (inputs, output) = driver.inputs_and_output()?;
-    driver
-        .run(Request::new(WordCount, inputs, output))
-        .map(drop)
+    driver.run(Request::new(WordCount, inputs, output))?;
+    Ok(())
 }
