@@ -1,8 +1,8 @@
 //! Commands that change a file in place: mode, owner, replication, times and length.
 
-use std::io::Write;
 use std::time::Duration;
 
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use sengi_base::settings::MAX_REPLICATION;
 use sengi_base::{ErrorKind, Result, clock, fail};
@@ -10,50 +10,67 @@ use sengi_client::CreateOptions;
 use sengi_dfs::{Internals, Location};
 use sengi_proto::fs::DescribeRequest;
 
+use super::context::{Depth, Shell};
 use super::item::{Item, Place};
+use super::mode;
 use super::options::{Arguments, number};
-use super::{Outcome, Shell, Stop, mode};
+use super::outcome::{Outcome, Stop};
 
 const REPLICA_POLL: Duration = Duration::from_millis(100);
 
+fn depth(arguments: &Arguments) -> Depth {
+    if arguments.has("R") {
+        Depth::Recursive
+    } else {
+        Depth::Named
+    }
+}
+
 pub fn chmod(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let text = &arguments.operands[0];
-    mode::apply(text, 0, false).ok_or_else(|| {
-        Stop::Misuse(format!("mode '{text}' does not match the expected pattern"))
+    if !mode::is_valid(text) {
+        return Err(Stop::Misuse(format!(
+            "mode '{text}' does not match the expected pattern"
+        )));
+    }
+    shell.visit(&arguments.operands[1..], depth(&arguments), |_, item| {
+        let old = item.status.mode;
+        let new = mode::apply(text, old, item.status.is_directory).expect("the mode is valid");
+        if new != old {
+            item.fs.set_mode(item.path(), new)?;
+        }
+        Ok(())
     })?;
-    Ok(shell.for_each(
-        &arguments.operands[1..],
-        arguments.has("R"),
-        |_, Item { fs, status, .. }| {
-            let new = mode::apply(text, status.mode, status.is_directory)
-                .filter(|&new| new != status.mode);
-            new.map_or(Ok(()), |new| fs.set_mode(&status.path, new))
-        },
-    )?)
+    Ok(())
 }
 
 fn set_owner(shell: &mut Shell, arguments: &Arguments, owner: &str, group: &str) -> Outcome {
     if owner.is_empty() && group.is_empty() {
         return Err(Stop::Misuse("an owner or a group is needed".to_owned()));
     }
-    let [owner, group] = [owner, group].map(|name| Some(name).filter(|name| !name.is_empty()));
-    Ok(shell.for_each(
-        &arguments.operands[1..],
-        arguments.has("R"),
-        |_, Item { fs, status, .. }| match (
-            owner.filter(|name| *name != status.owner),
-            group.filter(|name| *name != status.group),
-        ) {
-            (None, None) => Ok(()),
-            (owner, group) => fs.set_owner(&status.path, owner, group),
-        },
-    )?)
+    shell.visit(&arguments.operands[1..], depth(arguments), |_, item| {
+        let new_owner = changed_name(owner, &item.status.owner);
+        let new_group = changed_name(group, &item.status.group);
+        if new_owner.is_some() || new_group.is_some() {
+            item.fs.set_owner(item.path(), new_owner, new_group)?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// An empty name asks for no change.
+fn changed_name<'a>(wanted: &'a str, current: &str) -> Option<&'a str> {
+    if wanted.is_empty() || wanted == current {
+        None
+    } else {
+        Some(wanted)
+    }
 }
 
 pub fn chown(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let (owner, group) = arguments.operands[0]
-        .split_once(':')
-        .unwrap_or((&arguments.operands[0], ""));
+    let names = &arguments.operands[0];
+    let (owner, group) = names.split_once(':').unwrap_or((names, ""));
     set_owner(shell, &arguments, owner, group)
 }
 
@@ -62,26 +79,29 @@ pub fn chgrp(shell: &mut Shell, arguments: Arguments) -> Outcome {
 }
 
 pub fn setrep(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let replication = u32::try_from(number("REPLICAS", &arguments.operands[0])?)
-        .ok()
-        .filter(|it| (1..=MAX_REPLICATION).contains(it));
-    let replication = replication
-        .ok_or_else(|| Stop::Misuse(format!("replication must be from 1 to {MAX_REPLICATION}")))?;
-    let mut changed = Vec::new();
-    shell.for_each(&arguments.operands[1..], true, |shell, item| {
-        if !item.status.is_directory {
-            item.fs.set_replication(item.path(), replication)?;
-            changed.extend(arguments.has("w").then(|| item.clone()));
-            shell.say(format_args!(
-                "Replication {replication} set: {}",
-                item.shown
-            ))?;
+    let wanted = number("REPLICAS", &arguments.operands[0])?;
+    let Ok(replication @ 1..=MAX_REPLICATION) = u32::try_from(wanted) else {
+        return Err(Stop::Misuse(format!(
+            "replication must be from 1 to {MAX_REPLICATION}"
+        )));
+    };
+    let mut awaited = Vec::new();
+    shell.visit(&arguments.operands[1..], Depth::Recursive, |shell, item| {
+        if item.status.is_directory {
+            return Ok(());
         }
-        Ok(())
+        item.fs.set_replication(item.path(), replication)?;
+        if arguments.has("w") {
+            awaited.push(item.clone());
+        }
+        shell.say(format_args!(
+            "Replication {replication} set: {}",
+            item.shown
+        ))
     })?;
-    for item in changed {
+    for item in awaited {
         shell.print(format_args!("Waiting for {} ...", item.shown))?;
-        shell.out.flush()?;
+        shell.flush()?;
         let waited = wait_for_replicas(&item, replication as usize);
         shell.say(if waited.is_ok() { " done" } else { "" })?;
         shell.tolerate(waited)?;
@@ -101,13 +121,8 @@ fn wait_for_replicas(item: &Item, wanted: usize) -> Result<()> {
         if counts().all(|count| count == wanted) {
             return Ok(());
         }
-        let nodes = item
-            .fs
-            .cluster()?
-            .namenode()
-            .call(DescribeRequest {})?
-            .connected_nodes
-            .len();
+        let cluster = item.fs.cluster()?.namenode().call(DescribeRequest {})?;
+        let nodes = cluster.connected_nodes.len();
         if nodes < wanted {
             fail!(
                 NoSpace,
@@ -138,7 +153,8 @@ fn existing_or_new(
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 shell.place(operand).and_then(|place| missing(&place))
             }
-            items => items.and_then(|items| items.iter().try_for_each(&existing)),
+            Err(error) => Err(error),
+            Ok(items) => items.iter().try_for_each(&existing),
         };
         shell.tolerate(outcome)?;
     }
@@ -164,68 +180,66 @@ pub fn touchz(shell: &mut Shell, arguments: Arguments) -> Outcome {
     existing_or_new(shell, &arguments.operands, refresh, create_empty)
 }
 
+/// A local time, in milliseconds since the epoch.
+fn parse_time(text: &str) -> Option<u64> {
+    let civil = DateTime::strptime("%Y%m%d:%H%M%S", text).ok()?;
+    let zoned = civil.to_zoned(TimeZone::system()).ok()?;
+    u64::try_from(zoned.timestamp().as_millisecond()).ok()
+}
+
 pub fn touch(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let parse = |text: &str| {
-        let time = jiff::civil::DateTime::strptime("%Y%m%d:%H%M%S", text)
-            .and_then(|it| it.to_zoned(TimeZone::system()));
-        let time = time
-            .ok()
-            .and_then(|time| u64::try_from(time.timestamp().as_millisecond()).ok());
-        time.ok_or_else(|| {
+    let time = match arguments.value("t") {
+        Some(text) => parse_time(text).ok_or_else(|| {
             Stop::Misuse(format!(
                 "the time {text} is not of the form yyyyMMdd:HHmmss, from 1970 on"
             ))
-        })
+        })?,
+        None => clock::wall_ms(),
     };
-    let time = arguments
-        .value("t")
-        .map_or_else(|| Ok(clock::wall_ms()), parse)?;
-    let both = arguments.has("a") == arguments.has("m");
-    let [modified, accessed] =
-        ["m", "a"].map(|option| (both || arguments.has(option)).then_some(time));
-    let create = |place: &Place| match arguments.has("c") {
-        true => Ok(()),
-        false => {
-            create_empty(place).and_then(|()| place.fs.set_times(&place.path, modified, accessed))
+    let only_accessed = arguments.has("a") && !arguments.has("m");
+    let only_modified = arguments.has("m") && !arguments.has("a");
+    let modified = if only_accessed { None } else { Some(time) };
+    let accessed = if only_modified { None } else { Some(time) };
+    let refresh = |item: &Item| item.fs.set_times(item.path(), modified, accessed);
+    let create = |place: &Place| {
+        if arguments.has("c") {
+            return Ok(());
         }
+        create_empty(place)?;
+        place.fs.set_times(&place.path, modified, accessed)
     };
-    existing_or_new(
-        shell,
-        &arguments.operands,
-        |item| item.fs.set_times(item.path(), modified, accessed),
-        create,
-    )
+    existing_or_new(shell, &arguments.operands, refresh, create)
 }
 
 /// Unlike Hadoop's, it waits for the replicas even without `-w`.
 pub fn truncate(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let length = number("LENGTH", &arguments.operands[0])?;
     let items = shell.expand_all(&arguments.operands[1..], Location::Unspecified)?;
-    if let Some(Item { status, shown, .. }) = items
-        .iter()
-        .find(|it| !it.status.is_directory && it.status.length < length)
-    {
-        return Err(Stop::Misuse(format!(
-            "Cannot truncate {shown} of {} bytes to a larger size",
-            status.length
-        )));
-    }
-    for item @ Item { status, shown, .. } in &items {
-        if shell
-            .tolerate(
-                item.require_file()
-                    .and_then(|()| item.fs.truncate(item.path(), length)),
-            )?
-            .is_some()
-        {
-            if arguments.has("w")
-                && length != status.length
-                && !length.is_multiple_of(status.block_size)
-            {
-                shell.say(format_args!("Waiting for {shown} ..."))?;
-            }
-            shell.say(format_args!("Truncated {shown} to length: {length}"))?;
+    for Item { status, shown, .. } in &items {
+        if !status.is_directory && status.length < length {
+            return Err(Stop::Misuse(format!(
+                "Cannot truncate {shown} of {} bytes to a larger size",
+                status.length
+            )));
         }
+    }
+    for item in &items {
+        let Item { fs, status, shown } = item;
+        let truncated = item
+            .require_file()
+            .and_then(|()| fs.truncate(item.path(), length));
+        if let Err(error) = truncated {
+            shell.report(error)?;
+            continue;
+        }
+        // Hadoop has to wait, and says so, only when the cut falls inside a block.
+        if arguments.has("w")
+            && length != status.length
+            && !length.is_multiple_of(status.block_size)
+        {
+            shell.say(format_args!("Waiting for {shown} ..."))?;
+        }
+        shell.say(format_args!("Truncated {shown} to length: {length}"))?;
     }
     Ok(())
 }

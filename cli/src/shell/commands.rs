@@ -1,16 +1,12 @@
 //! The table of commands. A command's usage line is also what its arguments are checked against.
 
-use super::options::Arguments;
-use super::{
-    Outcome, Shell, Stop, attributes, content, copies, find, listing, names, remove, space,
-};
+use super::context::Shell;
+use super::options::{Arguments, Syntax};
+use super::outcome::{Outcome, Stop};
+use super::{attributes, content, copies, find, listing, names, remove, space};
 
 pub struct Command {
-    pub name: &'static str,
-    /// Separated by spaces. `t=N` takes a value, and `p*` any letters after it.
-    options: &'static str,
-    /// `[X]` may be left out, and `X...` repeated.
-    operands: &'static str,
+    pub syntax: Syntax,
     about: &'static str,
     pub run: fn(&mut Shell, Arguments) -> Outcome,
 }
@@ -23,9 +19,11 @@ const fn command(
     run: fn(&mut Shell, Arguments) -> Outcome,
 ) -> Command {
     Command {
-        name,
-        options,
-        operands,
+        syntax: Syntax {
+            name,
+            options,
+            operands,
+        },
         about,
         run,
     }
@@ -84,57 +82,17 @@ static ALL: [Command; 34] = [
 ];
 
 pub fn find(name: &str) -> Option<&'static Command> {
-    ALL.iter()
-        .find(|command| command.name == name.strip_prefix('-').unwrap_or(name))
+    let name = name.strip_prefix('-').unwrap_or(name);
+    ALL.iter().find(|command| command.syntax.name == name)
 }
 
-pub fn usages() -> impl Iterator<Item = String> {
-    let heading = "Usage: sengi fs [--cluster HOST:PORT] [-D NAME=VALUE]... COMMAND".to_owned();
-    [heading]
-        .into_iter()
-        .chain(ALL.iter().map(|command| format!("  {}", command.usage())))
-}
-
-impl Command {
-    /// The option that a word names, and whether it takes a value.
-    pub fn option(&self, word: &str) -> Option<(&'static str, bool)> {
-        self.options.split(' ').find_map(|option| {
-            match (option.split_once('='), option.strip_suffix('*')) {
-                (Some((name, _)), _) => (name == word).then_some((name, true)),
-                (_, Some(name)) => word.starts_with(name).then_some((name, false)),
-                _ => (option == word).then_some((option, false)),
-            }
-        })
+pub fn usages() -> Vec<String> {
+    let heading = "Usage: sengi fs [--cluster HOST:PORT] [-D NAME=VALUE]... COMMAND";
+    let mut lines = vec![heading.to_owned()];
+    for command in &ALL {
+        lines.push(format!("  {}", command.syntax.usage()));
     }
-
-    pub fn operand_counts(&self) -> (usize, usize) {
-        let required = self
-            .operands
-            .split_whitespace()
-            .filter(|operand| !operand.starts_with('['))
-            .count();
-        (
-            required,
-            if self.operands.contains("...") {
-                usize::MAX
-            } else {
-                self.operands.split_whitespace().count()
-            },
-        )
-    }
-
-    pub fn usage(&self) -> String {
-        let options = self
-            .options
-            .split_whitespace()
-            .map(|it| format!("[-{}] ", it.replace('=', " ").trim_end_matches('*')));
-        format!(
-            "-{} {}{}",
-            self.name,
-            options.collect::<String>(),
-            self.operands
-        )
-    }
+    lines
 }
 
 fn named(arguments: &Arguments) -> Result<Vec<&'static Command>, Stop> {
@@ -149,13 +107,19 @@ fn named(arguments: &Arguments) -> Result<Vec<&'static Command>, Stop> {
 }
 
 fn help(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    Ok(named(&arguments)?
-        .iter()
-        .try_for_each(|it| shell.say(format_args!("{}\n    {}", it.usage(), it.about)))?)
+    for command in named(&arguments)? {
+        shell.say(format_args!(
+            "{}\n    {}",
+            command.syntax.usage(),
+            command.about
+        ))?;
+    }
+    Ok(())
 }
 
 fn usage(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    Ok(named(&arguments)?
-        .iter()
-        .try_for_each(|it| shell.say(format_args!("Usage: sengi fs {}", it.usage())))?)
+    for command in named(&arguments)? {
+        shell.say(format_args!("Usage: sengi fs {}", command.syntax.usage()))?;
+    }
+    Ok(())
 }

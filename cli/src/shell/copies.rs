@@ -1,7 +1,7 @@
 //! Commands that copy: within a cluster, to it and from it.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{BufRead, BufReader, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -11,27 +11,28 @@ use sengi_base::{Error, ErrorKind, Result, error, fail};
 use sengi_client::{CreateOptions, FileStatus, FileSystem};
 use sengi_dfs::{Copier, Internals, Location, check_room, interrupt_copies, parent, pour};
 
+use super::context::Shell;
+use super::destination::Destination;
 use super::item::{Item, Place, problem};
-use super::names::Destination;
 use super::options::Arguments;
-use super::{Outcome, Shell, Stop};
+use super::outcome::{Outcome, Stop};
 
 const MOST_THREADS: u64 = 256;
+const BUFFER_SIZE: usize = 256 << 10;
 
 fn stdin() -> impl BufRead {
-    BufReader::with_capacity(256 << 10, std::io::stdin())
+    BufReader::with_capacity(BUFFER_SIZE, io::stdin())
 }
 
 fn progress_bar() -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template(
-        "{bar:30.green} {bytes} of {total_bytes}  {bytes_per_sec}  {eta} left",
-    );
-    let bar = if std::io::stderr().is_terminal() {
+    let template = "{bar:30.green} {bytes} of {total_bytes}  {bytes_per_sec}  {eta} left";
+    let style = ProgressStyle::with_template(template).map_err(Error::other)?;
+    let bar = if io::stderr().is_terminal() {
         ProgressBar::new(0)
     } else {
         ProgressBar::hidden()
     };
-    Ok(bar.with_style(style.map_err(Error::other)?))
+    Ok(bar.with_style(style))
 }
 
 fn is_same_file_system(a: &FileSystem, b: &FileSystem) -> bool {
@@ -40,6 +41,7 @@ fn is_same_file_system(a: &FileSystem, b: &FileSystem) -> bool {
 
 /// The checks that come before anything is written.
 fn check(source: &Item, target: &Place, overwrite: bool) -> Result<()> {
+    let is_folder = source.status.is_directory;
     if is_same_file_system(&source.fs, &target.fs) {
         if target.path == source.path() {
             fail!(
@@ -49,11 +51,8 @@ fn check(source: &Item, target: &Place, overwrite: bool) -> Result<()> {
                 target.shown
             );
         }
-        if source.status.is_directory
-            && target
-                .path
-                .starts_with(&format!("{}/", source.path().trim_end_matches('/')))
-        {
+        let inside_source = format!("{}/", source.path().trim_end_matches('/'));
+        if is_folder && target.path.starts_with(&inside_source) {
             fail!(
                 InvalidInput,
                 "`{}' to `{}': is a subdirectory of itself",
@@ -62,36 +61,38 @@ fn check(source: &Item, target: &Place, overwrite: bool) -> Result<()> {
             );
         }
     }
-    match (
-        target
-            .fs
-            .find(&target.path)?
-            .map(|existing| existing.is_directory),
-        source.status.is_directory,
-    ) {
-        (Some(false), false) if !overwrite => Err(problem(ErrorKind::AlreadyExists, &target.shown)),
-        (Some(false), true) => Err(problem(ErrorKind::NotADirectory, &target.shown)),
-        (None, true) => {
+    match target.fs.find(&target.path)? {
+        Some(existing) if existing.is_directory => Ok(()),
+        Some(_) if is_folder => Err(problem(ErrorKind::NotADirectory, &target.shown)),
+        Some(_) if !overwrite => Err(problem(ErrorKind::AlreadyExists, &target.shown)),
+        None if is_folder => {
             let above = Place {
                 path: parent(&target.path).to_owned(),
                 ..target.clone()
             };
-            above
-                .find()?
-                .map(drop)
-                .ok_or_else(|| problem(ErrorKind::NotFound, &target.shown))
+            match above.find()? {
+                Some(_) => Ok(()),
+                None => Err(problem(ErrorKind::NotFound, &target.shown)),
+            }
         }
         _ => Ok(()),
     }
 }
 
-/// Returns the sources. A move has `moved`, which is told of each thing in them that has been stored.
+#[derive(Clone, Copy)]
+enum Purpose<'a> {
+    Copy,
+    /// The function is told of each file and folder in the sources that has been stored.
+    Move(&'a (dyn Fn(FileStatus) + Sync)),
+}
+
+/// Returns the sources. `from` and `to` are where paths without a scheme lie.
 fn copy(
     shell: &mut Shell,
     arguments: &Arguments,
     from: Location,
     to: Location,
-    moved: Option<&(dyn Fn(FileStatus) + Sync)>,
+    purpose: Purpose,
 ) -> Result<Vec<Item>, Stop> {
     let (last, operands) = match &arguments.operands[..] {
         [operands @ .., last] if !operands.is_empty() => (last.as_str(), operands),
@@ -100,65 +101,69 @@ fn copy(
     let threads = arguments
         .number("t")?
         .map(|threads| threads.clamp(1, MOST_THREADS) as usize);
-    let (overwrite, preserve, direct) =
-        (arguments.has("f"), arguments.has("p"), arguments.has("d"));
-    let replication = arguments.has("l").then_some(1);
+    let overwrite = arguments.has("f");
+    let preserve = arguments.has("p");
+    let direct = arguments.has("d");
+    let replication = if arguments.has("l") { Some(1) } else { None };
     on_interrupt(interrupt_copies)?;
+
     if from == Location::Local && operands == ["-"] {
         let Place { fs, path, .. } = Destination::of(shell, last, to, 1)?.for_name("-");
-        Copier {
+        let copier = Copier {
             overwrite,
             direct,
             replication,
             ..Copier::new(&fs, &fs)
-        }
-        .write(&mut stdin(), None, &path)?;
+        };
+        copier.write(&mut stdin(), None, &path)?;
         return Ok(Vec::new());
     }
+
     let sources = shell.expand_all(operands, from)?;
-    let (destination, bar) = (
-        Destination::of(shell, last, to, sources.len())?,
-        progress_bar()?,
-    );
+    let destination = Destination::of(shell, last, to, sources.len())?;
+    let bar = progress_bar()?;
+    let progress = |bytes| bar.inc(bytes);
+    // If one source replaced another of its name, a move would delete both and keep only one.
+    let needs_distinct_names = matches!(purpose, Purpose::Move(_)) && overwrite;
     let mut names = HashSet::new();
-    for same in sources.chunk_by(|a, b| is_same_file_system(&a.fs, &b.fs)) {
+    // A copier reads from one file system.
+    for group in sources.chunk_by(|a, b| is_same_file_system(&a.fs, &b.fs)) {
         let mut pairs = Vec::new();
-        for source in same {
+        for source in group {
             let target = destination.for_name(source.status.name());
-            let checked = match moved.is_some() && overwrite && !names.insert(source.status.name())
-            {
-                true => Err(error!(
+            if needs_distinct_names && !names.insert(source.status.name()) {
+                shell.report(error!(
                     AlreadyExists,
                     "`{}': another source has the same name, so it stays", source.shown
-                )),
-                false => check(source, &target, overwrite),
-            };
-            pairs.extend(
-                shell
-                    .tolerate(checked)?
-                    .map(|()| (source.status.clone(), target.path)),
-            );
+                ))?;
+                continue;
+            }
+            match check(source, &target, overwrite) {
+                Ok(()) => pairs.push((source.status.clone(), target.path)),
+                Err(error) => shell.report(error)?,
+            }
         }
-        let (plain, progress) = (Copier::new(&same[0].fs, &destination.place.fs), |bytes| {
-            bar.inc(bytes)
-        });
-        let copier = Copier {
+        let mut copier = Copier {
             overwrite,
             preserve,
             direct,
             replication,
-            threads: threads.unwrap_or(plain.threads),
             progress: &progress,
-            copied: moved.unwrap_or(plain.copied),
-            ..plain
+            ..Copier::new(&group[0].fs, &destination.place.fs)
         };
+        if let Some(threads) = threads {
+            copier.threads = threads;
+        }
+        if let Purpose::Move(on_stored) = purpose {
+            copier.copied = on_stored;
+        }
         let plan = copier.plan(pairs);
         bar.inc_length(plan.bytes());
         let errors = copier.run(plan);
         bar.finish_and_clear();
-        errors
-            .into_iter()
-            .try_for_each(|error| shell.tolerate::<()>(Err(error)).map(drop))?;
+        for error in errors {
+            shell.report(error)?;
+        }
     }
     Ok(sources)
 }
@@ -169,9 +174,9 @@ pub fn put(shell: &mut Shell, arguments: Arguments) -> Outcome {
         &arguments,
         Location::Local,
         Location::Unspecified,
-        None,
-    )
-    .map(drop)
+        Purpose::Copy,
+    )?;
+    Ok(())
 }
 
 pub fn get(shell: &mut Shell, arguments: Arguments) -> Outcome {
@@ -180,9 +185,9 @@ pub fn get(shell: &mut Shell, arguments: Arguments) -> Outcome {
         &arguments,
         Location::Unspecified,
         Location::Local,
-        None,
-    )
-    .map(drop)
+        Purpose::Copy,
+    )?;
+    Ok(())
 }
 
 pub fn cp(shell: &mut Shell, arguments: Arguments) -> Outcome {
@@ -191,80 +196,111 @@ pub fn cp(shell: &mut Shell, arguments: Arguments) -> Outcome {
         &arguments,
         Location::Unspecified,
         Location::Unspecified,
-        None,
+        Purpose::Copy,
+    )?;
+    Ok(())
+}
+
+/// What a move has stored: by source path, the length and modification time that it had then.
+#[derive(Default)]
+struct Stored(HashMap<String, (u64, u64)>);
+
+impl Stored {
+    fn add(&mut self, status: FileStatus) {
+        self.0
+            .insert(status.path, (status.length, status.modified_ms));
+    }
+
+    /// Whether the item was stored, and is still as it was then.
+    fn has_unchanged(&self, item: &Item) -> Result<bool> {
+        let Some(&(length, modified_ms)) = self.0.get(item.path()) else {
+            return Ok(false);
+        };
+        let Some(now) = item.fs.find(item.path())? else {
+            return Ok(false);
+        };
+        Ok(now.is_directory || (now.length == length && now.modified_ms == modified_ms))
+    }
+}
+
+/// A status describes what a link leads to, so it cannot tell.
+fn is_local_link(item: &Item) -> bool {
+    item.fs.cluster().is_err() && Path::new(item.path()).is_symlink()
+}
+
+fn changed_while_moved(item: &Item) -> Error {
+    error!(
+        Busy,
+        "`{}': changed while it was moved, and stays", item.shown
     )
-    .map(drop)
 }
 
 /// What has appeared or changed in a source since it was listed stays there.
 pub fn move_from_local(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let copied = Mutex::new(HashMap::new());
-    let note = |file: FileStatus| {
-        _ = copied
-            .lock()
-            .insert(file.path, (file.length, file.modified_ms))
-    };
-    let mut pending = copy(
+    let stored = Mutex::new(Stored::default());
+    let on_stored = |status: FileStatus| stored.lock().add(status);
+    let purpose = Purpose::Move(&on_stored);
+    let sources = copy(
         shell,
         &arguments,
         Location::Local,
         Location::Unspecified,
-        Some(&note),
+        purpose,
     )?;
-    let (copied, is_whole) = (copied.into_inner(), !shell.has_failed);
-    let is_link = |item: &Item| item.fs.cluster().is_err() && Path::new(item.path()).is_symlink();
-    let is_stored = |item: &Item| -> Result<bool> {
-        let then = copied.get(item.path());
-        let is_same =
-            |now: FileStatus| now.is_directory || then == Some(&(now.length, now.modified_ms));
-        Ok(then.is_some() && item.fs.find(item.path())?.is_some_and(is_same))
-    };
-    let stays = |item: &Item| {
-        Err(error!(
-            Busy,
-            "`{}': changed while it was moved, and stays", item.shown
-        ))
-    };
-    let (mut files, mut folders) = (Vec::new(), Vec::new());
+    let stored = stored.into_inner();
+
     // Nothing is deleted before all is compared, since one file may be a link to another.
+    for item in &deletable(shell, sources, &stored)? {
+        // In a large tree, the first comparison is long past.
+        if is_local_link(item) || stored.has_unchanged(item)? {
+            shell.tolerate(item.fs.remove(item.path()))?;
+        } else {
+            shell.report(changed_while_moved(item))?;
+        }
+    }
+    Ok(())
+}
+
+/// What a move may delete, in order: the files that are stored, and then, if nothing has failed,
+/// the folders, each before its parent.
+fn deletable(shell: &mut Shell, sources: Vec<Item>, stored: &Stored) -> Result<Vec<Item>> {
+    // A copy that failed has said why already.
+    let has_copied_all = !shell.has_failed();
+    let mut pending = sources;
+    let mut files = Vec::new();
+    let mut folders = Vec::new();
     while let Some(item) = pending.pop() {
-        if !is_stored(&item)? {
-            shell.tolerate(if is_whole { stays(&item) } else { Ok(()) })?;
+        if !stored.has_unchanged(&item)? {
+            if has_copied_all {
+                shell.report(changed_while_moved(&item))?;
+            }
         } else if item.status.is_directory {
             // What a link leads to is not the source's own.
-            pending.extend(if is_link(&item) {
-                Vec::new()
-            } else {
-                item.children()?
-            });
+            if !is_local_link(&item) {
+                pending.extend(item.children()?);
+            }
             folders.push(item);
         } else {
             files.push(item);
         }
     }
-    if !shell.has_failed {
+    if !shell.has_failed() {
         files.extend(folders.into_iter().rev());
     }
-    for item in &files {
-        // In a large tree, the first comparison is long past.
-        shell.tolerate(if is_link(item) || is_stored(item)? {
-            item.fs.remove(item.path())
-        } else {
-            stays(item)
-        })?;
-    }
-    Ok(())
+    Ok(files)
 }
 
-pub fn append(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> Outcome {
-    let target = shell.place(&operands.pop().unwrap_or_default())?;
-    let sources = if operands == ["-"] {
+pub fn append(shell: &mut Shell, mut arguments: Arguments) -> Outcome {
+    let target = shell.place(&arguments.take_last_operand())?;
+    let sources = if arguments.operands == ["-"] {
         Vec::new()
     } else {
-        shell.expand_all(&operands, Location::Local)?
+        shell.expand_all(&arguments.operands, Location::Local)?
     };
-    sources.iter().try_for_each(Item::require_file)?;
-    if shell.has_failed {
+    for source in &sources {
+        source.require_file()?;
+    }
+    if shell.has_failed() {
         return Ok(());
     }
     let mut writer = match target.fs.find(&target.path)? {
@@ -273,16 +309,14 @@ pub fn append(shell: &mut Shell, Arguments { mut operands, .. }: Arguments) -> O
             .fs
             .create_with(&target.path, &CreateOptions::default())?,
     };
-    check_room(
-        &writer,
-        sources.iter().map(|source| source.status.length).sum(),
-    )?;
+    let length = sources.iter().map(|source| source.status.length).sum();
+    check_room(&writer, length)?;
     if sources.is_empty() {
         pour(&mut stdin(), &mut writer, |_| {})?;
     }
-    sources.iter().try_for_each(|source| {
-        pour(&mut source.fs.open(source.path())?, &mut writer, |_| {}).map(drop)
-    })?;
+    for source in &sources {
+        pour(&mut source.fs.open(source.path())?, &mut writer, |_| {})?;
+    }
     Ok(writer.close()?)
 }
 
@@ -294,11 +328,14 @@ struct Joined {
 }
 
 impl Read for Joined {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.current.read(buffer)?;
-            let Some(next) = (count == 0).then(|| self.files.next()).flatten() else {
+            if count > 0 {
                 return Ok(count);
+            }
+            let Some(next) = self.files.next() else {
+                return Ok(0);
             };
             self.current = Box::new(next.fs.open(next.path())?.chain(self.separator));
         }
@@ -306,39 +343,38 @@ impl Read for Joined {
 }
 
 pub fn getmerge(shell: &mut Shell, mut arguments: Arguments) -> Outcome {
-    let Place { fs, path, .. } = shell.place_in(
-        &arguments.operands.pop().unwrap_or_default(),
-        Location::Local,
-    )?;
+    let Place { fs, path, .. } = shell.place_in(&arguments.take_last_operand(), Location::Local)?;
     let mut files = Vec::new();
     for item in shell.expand_all(&arguments.operands, Location::Unspecified)? {
-        files.extend(if item.status.is_directory {
-            item.children()?
+        if item.status.is_directory {
+            files.extend(item.children()?);
         } else {
-            vec![item]
-        });
+            files.push(item);
+        }
     }
-    if shell.has_failed {
+    if shell.has_failed() {
         return Ok(());
     }
-    files.retain(|file| {
-        !file.status.is_directory && (file.status.length > 0 || !arguments.has("skip-empty-file"))
-    });
+    files.retain(|file| !file.status.is_directory);
+    if arguments.has("skip-empty-file") {
+        files.retain(|file| file.status.length > 0);
+    }
     let separator: &[u8] = if arguments.has("nl") { b"\n" } else { b"" };
     let joined = Joined {
         files: files.into_iter(),
-        current: Box::new(std::io::empty()),
+        current: Box::new(io::empty()),
         separator,
     };
     on_interrupt(interrupt_copies)?;
     fs.create_dir_all(parent(&path))?;
-    Ok(Copier {
+    let copier = Copier {
         overwrite: true,
         ..Copier::new(&fs, &fs)
-    }
-    .write(
-        &mut BufReader::with_capacity(256 << 10, joined),
+    };
+    copier.write(
+        &mut BufReader::with_capacity(BUFFER_SIZE, joined),
         None,
         &path,
-    )?)
+    )?;
+    Ok(())
 }

@@ -1,9 +1,12 @@
 //! `find`, with the few expressions that Hadoop's has.
 
+use sengi_base::{Result, error};
 use sengi_dfs::matches;
 
+use super::context::{Depth, Shell};
+use super::item::Item;
 use super::options::Arguments;
-use super::{Outcome, Shell, Stop};
+use super::outcome::{Outcome, Stop};
 
 enum Step {
     Name(String),
@@ -13,7 +16,8 @@ enum Step {
 }
 
 fn parse(words: &[String]) -> Result<Vec<Step>, Stop> {
-    let (mut steps, mut words) = (Vec::new(), words.iter());
+    let mut steps = Vec::new();
+    let mut words = words.iter();
     while let Some(word) = words.next() {
         let mut pattern = || {
             words
@@ -27,7 +31,7 @@ fn parse(words: &[String]) -> Result<Vec<Step>, Stop> {
             "-print" => steps.push(Step::Print('\n')),
             "-print0" => steps.push(Step::Print('\0')),
             _ => {
-                return Err(sengi_base::error!(InvalidInput, "Unexpected argument: {word}").into());
+                return Err(error!(InvalidInput, "Unexpected argument: {word}").into());
             }
         }
     }
@@ -44,23 +48,29 @@ pub fn find(shell: &mut Shell, mut arguments: Arguments) -> Outcome {
         .take_while(|word| !word.starts_with('-'))
         .count();
     let steps = parse(&arguments.operands.split_off(paths))?;
-    Ok(
-        shell.for_each(&arguments.operands_or("."), true, |shell, item| {
-            for step in &steps {
-                let holds = match step {
-                    Step::Name(pattern) => matches(pattern, item.status.name())?,
-                    Step::AnyCaseName(pattern) => {
-                        matches(pattern, &item.status.name().to_lowercase())?
-                    }
-                    Step::Print(end) => shell
-                        .print(format_args!("{}{end}", item.shown))
-                        .map(|()| true)?,
-                };
-                if !holds {
-                    break;
-                }
+    shell.visit(
+        &arguments.operands_or("."),
+        Depth::Recursive,
+        |shell, item| evaluate(shell, &steps, item),
+    )?;
+    Ok(())
+}
+
+/// Takes the steps in order, as far as the first test that fails.
+fn evaluate(shell: &mut Shell, steps: &[Step], item: &Item) -> Result<()> {
+    let name = item.status.name();
+    for step in steps {
+        let holds = match step {
+            Step::Name(pattern) => matches(pattern, name)?,
+            Step::AnyCaseName(pattern) => matches(pattern, &name.to_lowercase())?,
+            Step::Print(end) => {
+                shell.print(format_args!("{}{end}", item.shown))?;
+                true
             }
-            Ok(())
-        })?,
-    )
+        };
+        if !holds {
+            break;
+        }
+    }
+    Ok(())
 }

@@ -1,25 +1,50 @@
 //! `ls`, `stat` and `test`.
 
 use jiff::tz::TimeZone;
+use rustix::fs::Access;
 use sengi_base::text::{binary_size, mode_letters};
 use sengi_base::{ErrorKind, Result};
 use sengi_client::FileStatus;
 use sengi_dfs::{Internals, Location};
 use sengi_proto::fs::CheckAccessRequest;
 
+use super::context::{Depth, Shell};
 use super::item::Item;
 use super::options::Arguments;
-use super::{Outcome, Shell, Stop};
+use super::outcome::{Outcome, Stop};
 use crate::terminal::format_time;
 
 /// In a recursive listing, Hadoop widens its columns for this many entries at a time.
 const GROUP: usize = 100;
 
+/// The widths of a listing's columns. They never shrink.
+struct Widths {
+    replication: usize,
+    owner: usize,
+    group: usize,
+    size: usize,
+}
+
+impl Widths {
+    const NARROWEST: Self = Self {
+        replication: 3,
+        owner: 0,
+        group: 0,
+        size: 10,
+    };
+
+    fn fit(&mut self, status: &FileStatus) {
+        self.replication = self.replication.max(status.replication.to_string().len());
+        self.owner = self.owner.max(status.owner.chars().count());
+        self.group = self.group.max(status.group.chars().count());
+        self.size = self.size.max(status.length.to_string().len());
+    }
+}
+
 struct Lister<'a> {
     arguments: &'a Arguments,
     zone: TimeZone,
-    /// Of replication, owner, group and size. They never shrink.
-    widths: [usize; 4],
+    widths: Widths,
     hides_controls: bool,
 }
 
@@ -38,18 +63,21 @@ impl Lister<'_> {
         };
         let has = |option| self.arguments.has(option);
         if has("R") {
-            return items
-                .chunks(GROUP)
-                .try_for_each(|group| self.list(shell, group));
+            for group in items.chunks(GROUP) {
+                self.list(shell, group)?;
+            }
+            return Ok(());
         }
         if !has("C") && !items.is_empty() {
             shell.say(format_args!("Found {} items", items.len()))?;
         }
         items.sort_by(|Item { status: a, .. }, Item { status: b, .. }| {
-            let order = match (has("t"), has("S")) {
-                (true, _) => self.time(b).cmp(&self.time(a)),
-                (false, true) => b.length.cmp(&a.length),
-                (false, false) => a.path.cmp(&b.path),
+            let order = if has("t") {
+                self.time(b).cmp(&self.time(a))
+            } else if has("S") {
+                b.length.cmp(&a.length)
+            } else {
+                a.path.cmp(&b.path)
             };
             if has("r") { order.reverse() } else { order }
         });
@@ -57,14 +85,8 @@ impl Lister<'_> {
     }
 
     fn list(&mut self, shell: &mut Shell, items: &[Item]) -> Result<()> {
-        for Item { status, .. } in items {
-            let needed = [
-                status.replication.to_string().len(),
-                status.owner.chars().count(),
-                status.group.chars().count(),
-                status.length.to_string().len(),
-            ];
-            self.widths = std::array::from_fn(|column| self.widths[column].max(needed[column]));
+        for item in items {
+            self.widths.fit(&item.status);
         }
         for item in items {
             shell.say(self.line(item))?;
@@ -101,62 +123,74 @@ impl Lister<'_> {
         } else {
             length.to_string()
         };
-        let (mode, time) = (
-            mode_letters(*is_directory, status.mode),
-            format_time(self.time(status), &self.zone, "%Y-%m-%d %H:%M"),
-        );
-        let [a, b, c, d] = self.widths;
-        format!("{mode} {replication:>a$} {owner:b$} {group:c$} {size:>d$} {time} {shown}")
+        let mode = mode_letters(*is_directory, status.mode);
+        let time = format_time(self.time(status), &self.zone, "%Y-%m-%d %H:%M");
+        let Widths {
+            replication: replication_width,
+            owner: owner_width,
+            group: group_width,
+            size: size_width,
+        } = self.widths;
+        format!(
+            "{mode} {replication:>replication_width$} {owner:owner_width$} {group:group_width$} \
+             {size:>size_width$} {time} {shown}"
+        )
     }
 }
 
 pub fn ls(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let hides_controls = arguments.has("q") || shell.is_on_terminal;
+    let hides_controls = arguments.has("q") || shell.is_on_terminal();
     let mut lister = Lister {
         arguments: &arguments,
         zone: TimeZone::system(),
-        widths: [3, 0, 0, 10],
+        widths: Widths::NARROWEST,
         hides_controls,
     };
-    Ok(
-        shell.for_each(&arguments.operands_or("."), false, |shell, item| {
-            if item.status.is_directory && !arguments.has("d") {
-                lister.list_folder(shell, item)
-            } else {
-                lister.list(shell, std::slice::from_ref(item))
-            }
-        })?,
-    )
+    shell.visit(&arguments.operands_or("."), Depth::Named, |shell, item| {
+        if item.status.is_directory && !arguments.has("d") {
+            lister.list_folder(shell, item)
+        } else {
+            lister.list(shell, std::slice::from_ref(item))
+        }
+    })?;
+    Ok(())
 }
 
 fn describe(format: &str, status: &FileStatus) -> String {
-    let time = |epoch_ms| format_time(epoch_ms, &TimeZone::UTC, "%Y-%m-%d %H:%M:%S");
-    let (mut text, mut letters) = (String::new(), format.chars());
+    let mut text = String::new();
+    let mut letters = format.chars();
     while let Some(letter) = letters.next() {
-        text += &match (letter == '%').then(|| letters.next()).flatten() {
-            None => letter.to_string(),
-            Some('a') => format!("{:o}", status.mode),
-            Some('A') => mode_letters(false, status.mode)[1..].to_owned(),
-            Some('b') => status.length.to_string(),
-            Some('F') => if status.is_directory {
-                "directory"
-            } else {
-                "regular file"
-            }
-            .to_owned(),
-            Some('g') => status.group.clone(),
-            Some('n') => status.name().to_owned(),
-            Some('o') => status.block_size.to_string(),
-            Some('r') => status.replication.to_string(),
-            Some('u') => status.owner.clone(),
-            Some('x') => time(status.accessed_ms),
-            Some('X') => status.accessed_ms.to_string(),
-            Some('y') => time(status.modified_ms),
-            Some('Y') => status.modified_ms.to_string(),
-            Some(other) => other.to_string(),
-        };
+        if letter == '%'
+            && let Some(specifier) = letters.next()
+        {
+            text += &field(specifier, status);
+        } else {
+            text.push(letter);
+        }
     }
     text
+}
+
+/// What `stat` prints for the letter after a `%`.
+fn field(specifier: char, status: &FileStatus) -> String {
+    let time = |epoch_ms| format_time(epoch_ms, &TimeZone::UTC, "%Y-%m-%d %H:%M:%S");
+    match specifier {
+        'a' => format!("{:o}", status.mode),
+        'A' => mode_letters(false, status.mode)[1..].to_owned(),
+        'b' => status.length.to_string(),
+        'F' if status.is_directory => "directory".to_owned(),
+        'F' => "regular file".to_owned(),
+        'g' => status.group.clone(),
+        'n' => status.name().to_owned(),
+        'o' => status.block_size.to_string(),
+        'r' => status.replication.to_string(),
+        'u' => status.owner.clone(),
+        'x' => time(status.accessed_ms),
+        'X' => status.accessed_ms.to_string(),
+        'y' => time(status.modified_ms),
+        'Y' => status.modified_ms.to_string(),
+        other => other.to_string(),
+    }
 }
 
 pub fn stat(shell: &mut Shell, Arguments { operands, .. }: Arguments) -> Outcome {
@@ -166,47 +200,54 @@ pub fn stat(shell: &mut Shell, Arguments { operands, .. }: Arguments) -> Outcome
         }
         paths => ("%y", paths),
     };
-    Ok(shell.for_each(paths, false, |shell, item| {
+    shell.visit(paths, Depth::Named, |shell, item| {
         shell.say(describe(format, &item.status))
-    })?)
+    })?;
+    Ok(())
 }
 
-fn may(item: &Item, access: rustix::fs::Access) -> Result<bool> {
+fn may(item: &Item, access: Access) -> Result<bool> {
     let Ok(cluster) = item.fs.cluster() else {
         return Ok(rustix::fs::access(item.path(), access).is_ok());
     };
-    match cluster.namenode().call(CheckAccessRequest {
+    let request = CheckAccessRequest {
         path: item.path().to_owned(),
         access: access.bits(),
-    }) {
+    };
+    match cluster.namenode().call(request) {
+        Ok(_) => Ok(true),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
-        checked => checked.map(|_| true),
+        Err(error) => Err(error),
     }
 }
 
 pub fn test(shell: &mut Shell, arguments: Arguments) -> Outcome {
-    let [flag] = ["d", "e", "f", "s", "z", "w", "r"]
-        .into_iter()
-        .filter(|flag| arguments.has(flag))
-        .collect::<Vec<_>>()[..]
-    else {
+    let mut flags = vec!["d", "e", "f", "s", "z", "w", "r"];
+    flags.retain(|flag| arguments.has(flag));
+    let [flag] = flags[..] else {
         return Err(Stop::Misuse("exactly one test flag is needed".to_owned()));
     };
     let items = match shell.expand_in(&arguments.operands[0], Location::Unspecified) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         items => items?,
     };
-    shell.has_failed = items.is_empty();
+    if items.is_empty() {
+        shell.fail_silently();
+    }
     for item in items {
-        shell.has_failed |= !match flag {
+        let holds = match flag {
             "d" => item.status.is_directory,
             "f" => !item.status.is_directory,
             "s" => item.status.length > 0,
             "z" => item.status.length == 0,
-            "w" => may(&item, rustix::fs::Access::WRITE_OK)?,
-            "r" => may(&item, rustix::fs::Access::READ_OK)?,
-            _ => true,
+            "w" => may(&item, Access::WRITE_OK)?,
+            "r" => may(&item, Access::READ_OK)?,
+            "e" => true,
+            _ => unreachable!("-{flag} is not a test"),
         };
+        if !holds {
+            shell.fail_silently();
+        }
     }
     Ok(())
 }

@@ -1,86 +1,40 @@
 //! `sengi fs`: the commands of `hadoop fs`, with its output and exit status.
+//!
+//! `commands` is the table of commands, and `options` checks the words against a command's entry.
+//! The command is then a function of its arguments and a `Shell` (`context`), which turns patterns
+//! into files and does the printing. As in Hadoop, a command reports a path that fails, goes on
+//! with the next, and exits with 1 at the end. Misuse ends it at once, with 255.
 
 mod attributes;
 mod commands;
 mod content;
+mod context;
 mod copies;
+mod destination;
 mod find;
 mod item;
 mod listing;
 mod mode;
 mod names;
 mod options;
+mod outcome;
 mod remove;
 mod space;
 
-use std::io::{BufWriter, IsTerminal, Stdout, Write};
 use std::process::ExitCode;
 
-use options::Arguments;
-use sengi_base::{Error, ErrorKind, Result, Settings};
-use sengi_client::FileSystem;
-
+use self::context::Shell;
+use self::options::Arguments;
+use self::outcome::Stop;
 use crate::generic::Generic;
 use crate::terminal;
 
 /// What Hadoop's shell exits with when it does not understand its arguments.
 const MISUSE: u8 = 255;
 
-enum Stop {
-    /// The arguments make no sense.
-    Misuse(String),
-    Failed(Error),
-}
-
-impl<E: Into<Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-type Outcome = Result<(), Stop>;
-
-struct Shell {
-    command: &'static str,
-    /// An address, or a `file:` URI.
-    default_fs: String,
-    settings: Settings,
-    /// By address. A cluster is connected to only when a path needs it.
-    connected: Vec<(String, FileSystem)>,
-    out: BufWriter<Stdout>,
-    is_on_terminal: bool,
-    has_failed: bool,
-}
-
-impl Shell {
-    fn say(&mut self, line: impl std::fmt::Display) -> Result<()> {
-        self.print(format_args!("{line}\n"))
-    }
-
-    /// Other users' file names must not steer a terminal.
-    fn print(&mut self, text: impl std::fmt::Display) -> Result<()> {
-        if !self.is_on_terminal {
-            return Ok(write!(self.out, "{text}")?);
-        }
-        let steers = |letter: char| letter.is_control() && !matches!(letter, '\t' | '\n' | '\0');
-        Ok(self
-            .out
-            .write_all(text.to_string().replace(steers, "?").as_bytes())?)
-    }
-
-    /// Reports the failure of one path, so that the command can go on with the next.
-    fn tolerate<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
-        match outcome {
-            Ok(value) => Ok(Some(value)),
-            Err(error) if error.kind() == ErrorKind::BrokenPipe || error.is_outage() => Err(error),
-            Err(error) => {
-                self.out.flush()?;
-                terminal::fail(self.command, &error);
-                self.has_failed = true;
-                Ok(None)
-            }
-        }
-    }
+fn misuse(message: &str) -> ExitCode {
+    terminal::note(message);
+    ExitCode::from(MISUSE)
 }
 
 pub fn run(mut generic: Generic, words: Vec<String>) -> ExitCode {
@@ -92,47 +46,36 @@ pub fn run(mut generic: Generic, words: Vec<String>) -> ExitCode {
         }
     };
     let Some((name, words)) = words.split_first() else {
-        commands::usages().for_each(|line| terminal::note(&line));
-        return ExitCode::from(MISUSE);
-    };
-    let name = if matches!(name.as_str(), "--help" | "-h") {
-        "-help"
-    } else {
-        name
-    };
-    let (default_fs, settings) = (generic.default_fs(), generic.settings);
-    let Some(command) = commands::find(name).filter(|_| name.starts_with('-')) else {
-        let hint = commands::find(name).map_or("`sengi fs -help` lists them".to_owned(), |_| {
-            format!("did you mean -{name}?")
-        });
-        terminal::note(&format!("{name}: Unknown command; {hint}"));
-        return ExitCode::from(MISUSE);
-    };
-    let (out, is_on_terminal) = (
-        BufWriter::with_capacity(64 << 10, std::io::stdout()),
-        std::io::stdout().is_terminal(),
-    );
-    let mut shell = Shell {
-        command: command.name,
-        default_fs,
-        settings,
-        connected: Vec::new(),
-        out,
-        is_on_terminal,
-        has_failed: false,
-    };
-    let outcome =
-        Arguments::parse(command, words).and_then(|arguments| (command.run)(&mut shell, arguments));
-    let flushed = shell.out.flush();
-    match outcome.and(flushed.map_err(Stop::from)) {
-        Ok(()) => ExitCode::from(u8::from(shell.has_failed)),
-        Err(Stop::Failed(error)) => terminal::fail(command.name, &error),
-        Err(Stop::Misuse(why)) => {
-            terminal::note(&format!(
-                "{name}: {why}; usage: sengi fs {}",
-                command.usage()
-            ));
-            ExitCode::from(MISUSE)
+        for line in commands::usages() {
+            terminal::note(&line);
         }
+        return ExitCode::from(MISUSE);
+    };
+    let name = match name.as_str() {
+        "--help" | "-h" => "-help",
+        name => name,
+    };
+    let Some(command) = commands::find(name) else {
+        return misuse(&format!(
+            "{name}: Unknown command; `sengi fs -help` lists them"
+        ));
+    };
+    if !name.starts_with('-') {
+        return misuse(&format!("{name}: Unknown command; did you mean -{name}?"));
+    }
+
+    let syntax = &command.syntax;
+    let mut shell = Shell::new(syntax.name, generic.default_fs(), generic.settings);
+    let outcome =
+        Arguments::parse(syntax, words).and_then(|arguments| (command.run)(&mut shell, arguments));
+    let flushed = shell.flush().map_err(Stop::Failed);
+    match outcome.and(flushed) {
+        Ok(()) if shell.has_failed() => ExitCode::FAILURE,
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Stop::Failed(error)) => terminal::fail(syntax.name, &error),
+        Err(Stop::Misuse(why)) => misuse(&format!(
+            "{name}: {why}; usage: sengi fs {}",
+            syntax.usage()
+        )),
     }
 }

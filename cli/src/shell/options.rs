@@ -2,58 +2,110 @@
 
 use sengi_base::Result;
 
-use super::Stop;
-use super::commands::Command;
+use super::outcome::Stop;
+
+/// How a command is written.
+pub struct Syntax {
+    pub name: &'static str,
+    /// Separated by spaces. `t=N` takes a value, and `p*` any letters after it.
+    pub options: &'static str,
+    /// `[X]` may be left out, and `X...` repeated.
+    pub operands: &'static str,
+}
+
+/// One of a command's options, by its name.
+enum Known {
+    Flag(&'static str),
+    WithValue(&'static str),
+}
+
+impl Syntax {
+    /// The option that a word names, without its dash.
+    fn option(&self, word: &str) -> Option<Known> {
+        for option in self.options.split(' ') {
+            if let Some((name, _)) = option.split_once('=') {
+                if word == name {
+                    return Some(Known::WithValue(name));
+                }
+            } else if let Some(name) = option.strip_suffix('*') {
+                if word.starts_with(name) {
+                    return Some(Known::Flag(name));
+                }
+            } else if word == option {
+                return Some(Known::Flag(option));
+            }
+        }
+        None
+    }
+
+    fn check_operand_count(&self, count: usize) -> Result<(), Stop> {
+        let operands = || self.operands.split_whitespace();
+        let least = operands()
+            .filter(|operand| !operand.starts_with('['))
+            .count();
+        let most = if self.operands.contains("...") {
+            usize::MAX
+        } else {
+            operands().count()
+        };
+        if count < least {
+            let why = format!("Not enough arguments: expected {least} but got {count}");
+            return Err(Stop::Misuse(why));
+        }
+        if count > most {
+            let why = format!("Too many arguments: expected {most} but got {count}");
+            return Err(Stop::Misuse(why));
+        }
+        Ok(())
+    }
+
+    pub fn usage(&self) -> String {
+        let mut usage = format!("-{} ", self.name);
+        for option in self.options.split_whitespace() {
+            usage += &format!("[-{}] ", option.replace('=', " ").trim_end_matches('*'));
+        }
+        usage + self.operands
+    }
+}
 
 pub struct Arguments {
-    options: Vec<(String, String)>,
+    /// Names and values. A flag's value is empty.
+    options: Vec<(&'static str, String)>,
     pub operands: Vec<String>,
 }
 
 impl Arguments {
     /// After the first operand, a word that is not one of the command's options is an operand too.
-    pub fn parse(command: &Command, words: &[String]) -> Result<Self, Stop> {
-        let (mut parsed, mut words) = (
-            Self {
-                options: Vec::new(),
-                operands: Vec::new(),
-            },
-            words.iter(),
-        );
+    pub fn parse(syntax: &Syntax, words: &[String]) -> Result<Self, Stop> {
+        let mut options = Vec::new();
+        let mut operands = Vec::new();
+        let mut words = words.iter();
         while let Some(word) = words.next() {
+            if word == "--" {
+                operands.extend(words.cloned());
+                break;
+            }
             let Some(name) = word.strip_prefix('-').filter(|name| !name.is_empty()) else {
-                parsed.operands.push(word.clone());
+                operands.push(word.clone());
                 continue;
             };
-            match command.option(name) {
-                _ if name == "-" => parsed.operands.extend(words.by_ref().cloned()),
-                Some((name, takes_value)) => {
-                    let value = if takes_value {
-                        words.next().cloned()
-                    } else {
-                        Some(String::new())
+            match syntax.option(name) {
+                Some(Known::Flag(name)) => options.push((name, String::new())),
+                Some(Known::WithValue(name)) => {
+                    let Some(value) = words.next() else {
+                        return Err(Stop::Misuse(format!("{word} needs a value")));
                     };
-                    parsed.options.push((
-                        name.to_owned(),
-                        value.ok_or_else(|| Stop::Misuse(format!("{word} needs a value")))?,
-                    ));
+                    options.push((name, value.clone()));
                 }
-                None if !parsed.operands.is_empty() || command.name == "find" => {
-                    parsed.operands.push(word.clone())
+                // The expression of `find` begins with a dash, and needs no path before it.
+                None if !operands.is_empty() || syntax.name == "find" => {
+                    operands.push(word.clone())
                 }
                 None => return Err(Stop::Misuse(format!("Illegal option {word}"))),
             }
         }
-        let (count, (least, most)) = (parsed.operands.len(), command.operand_counts());
-        match count {
-            _ if count < least => Err(Stop::Misuse(format!(
-                "Not enough arguments: expected {least} but got {count}"
-            ))),
-            _ if count > most => Err(Stop::Misuse(format!(
-                "Too many arguments: expected {most} but got {count}"
-            ))),
-            _ => Ok(parsed),
-        }
+        syntax.check_operand_count(operands.len())?;
+        Ok(Self { options, operands })
     }
 
     pub fn has(&self, option: &str) -> bool {
@@ -64,7 +116,7 @@ impl Arguments {
         self.options
             .iter()
             .rev()
-            .find(|(name, _)| name == option)
+            .find(|(name, _)| *name == option)
             .map(|(_, value)| value.as_str())
     }
 
@@ -72,6 +124,11 @@ impl Arguments {
         self.value(option)
             .map(|text| number(&format!("-{option}"), text))
             .transpose()
+    }
+
+    /// Removes the last operand, of a command whose syntax requires one.
+    pub fn take_last_operand(&mut self) -> String {
+        self.operands.pop().expect("the operands have been counted")
     }
 
     pub fn operands_or(&self, default: &str) -> Vec<String> {

@@ -4,17 +4,18 @@ use sengi_base::settings::{Configure, SAFE_DELETE_LIMIT};
 use sengi_base::{Error, ErrorKind, Result};
 use sengi_dfs::{Internals, Location};
 
+use super::context::Shell;
 use super::item::Item;
 use super::options::Arguments;
-use super::{Outcome, Shell};
+use super::outcome::Outcome;
 use crate::terminal;
 use crate::trash::{self, Trash};
 
 fn is_confirmed(shell: &Shell, item: &Item) -> Result<bool> {
-    let settings = item
-        .fs
-        .cluster()
-        .map_or(&shell.settings, |cluster| cluster.settings());
+    let settings = match item.fs.cluster() {
+        Ok(cluster) => cluster.settings(),
+        Err(_) => shell.settings(),
+    };
     let limit = settings.get(&SAFE_DELETE_LIMIT);
     let files = item.fs.summarize(item.path())?.files;
     if limit == 0 || files <= limit {
@@ -28,7 +29,7 @@ fn is_confirmed(shell: &Shell, item: &Item) -> Result<bool> {
 
 /// Returns false if there is no trash, or the item is in it already.
 fn move_to_trash(shell: &Shell, item: &Item) -> Result<bool> {
-    if trash::interval(&item.fs, &shell.settings)?.is_zero() {
+    if trash::interval(&item.fs, shell.settings())?.is_zero() {
         return Ok(false);
     }
     let trash = Trash::of(&item.fs)?;
@@ -64,13 +65,18 @@ pub fn rm(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let is_excused = |error: &Error| error.kind() == ErrorKind::NotFound && arguments.has("f");
     for operand in &arguments.operands {
         let items = match shell.expand_in(operand, Location::Unspecified) {
+            Ok(items) => items,
             Err(error) if is_excused(&error) => continue,
-            items => items,
+            Err(error) => {
+                shell.report(error)?;
+                continue;
+            }
         };
-        for item in shell.tolerate(items)?.unwrap_or_default() {
-            match remove(shell, &item, &arguments) {
-                Err(error) if is_excused(&error) => {}
-                outcome => drop(shell.tolerate(outcome)?),
+        for item in items {
+            if let Err(error) = remove(shell, &item, &arguments)
+                && !is_excused(&error)
+            {
+                shell.report(error)?;
             }
         }
     }
@@ -83,5 +89,6 @@ pub fn expunge(shell: &mut Shell, arguments: Arguments) -> Outcome {
     if arguments.has("immediate") {
         return Ok(trash.empty()?);
     }
-    Ok(trash.expunge(trash::interval(&fs, &shell.settings)?)?)
+    let interval = trash::interval(&fs, shell.settings())?;
+    Ok(trash.expunge(interval)?)
 }
