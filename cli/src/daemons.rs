@@ -1,9 +1,11 @@
 //! The commands that run one daemon in the foreground.
 
+use std::fs::File;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{io, process};
 
 use clap::{Args, Subcommand};
 use sengi_base::settings::{self, Configure};
@@ -15,8 +17,12 @@ use sengi_server::daemon::{Daemon, Worker};
 use sengi_server::listener::{Hosts, Listener};
 use sengi_server::logging;
 
-use crate::SettingOptions;
 use crate::network::{Network, host_name};
+use crate::setting_options::SettingOptions;
+use crate::trash;
+
+/// The port that has the kernel pick a free one.
+const ANY_PORT: u16 = 0;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -76,6 +82,14 @@ fn follow_parent(parent: u32) -> Result<()> {
     Ok(())
 }
 
+/// Takes over the socket that `sengi cluster start` has bound.
+fn listener_from_stdin() -> Result<TcpListener> {
+    let listener = TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Children must not inherit the port through stdin, or it would stay taken after a crash.
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?).map_err(io::Error::from)?;
+    Ok(listener)
+}
+
 impl Common {
     /// Also gives the NameNode's address, and what keeps the audit log open.
     fn prepare(
@@ -83,21 +97,19 @@ impl Common {
         cluster: Option<String>,
         default_port: u16,
     ) -> Result<(Daemon, String, impl Sized)> {
-        self.parent.map(follow_parent).transpose()?;
+        if let Some(parent) = self.parent {
+            follow_parent(parent)?;
+        }
         let settings = self.settings.parse()?;
         security::act_with(settings.get(&settings::KEYS).as_deref())?;
         self.network.bind = self.network.bind.or(settings.get(&settings::BIND));
-        let listener = if self.listen_on_stdin {
-            // Children must not inherit the port through stdin, or it would stay taken after a crash.
-            let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-            rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)
-                .map_err(std::io::Error::from)?;
-            listener
+        let socket = if self.listen_on_stdin {
+            listener_from_stdin()?
         } else {
             self.network
                 .listen(self.port.unwrap_or(default_port), &settings)?
         };
-        let address = self.network.address(listener.local_addr()?.port());
+        let address = self.network.address(socket.local_addr()?.port());
         let is_guarded = !self.network.insecure && security::keys().is_none();
         let hosts = if is_guarded {
             Hosts::Advertised(text::host_of(&address).to_owned())
@@ -106,50 +118,44 @@ impl Common {
         };
         let silence_limit = settings.get(&settings::SILENCE_TIMEOUT);
         let listener = Listener {
-            socket: listener,
+            socket,
             hosts,
             trusted: Trusted::new(&settings).into(),
             silence_limit,
         };
-        let (folder, namenode) = (
-            std::path::absolute(&self.dir).context(self.dir.display())?,
-            host_and_port(&choose_cluster(cluster, &settings)),
-        );
+        let folder = std::path::absolute(&self.dir).context(self.dir.display())?;
+        let namenode = host_and_port(&choose_cluster(cluster, &settings));
         let logs = logging::for_daemon(&folder, &settings)?;
-        Ok((
-            Daemon {
-                listener,
-                address,
-                folder,
-                settings,
-            },
-            namenode,
-            logs,
-        ))
+        let daemon = Daemon {
+            listener,
+            address,
+            folder,
+            settings,
+        };
+        Ok((daemon, namenode, logs))
     }
 }
 
 impl WorkerOptions {
     fn run(self, cluster: Option<String>, main: fn(Daemon, Worker) -> Result<()>) -> Result<()> {
-        let ((daemon, namenode, _logs), node) = (
-            self.common.prepare(cluster, 0)?,
-            self.node.unwrap_or_else(host_name),
-        );
-        let listed = daemon
+        let (daemon, namenode, _logs) = self.common.prepare(cluster, ANY_PORT)?;
+        let node = self.node.unwrap_or_else(host_name);
+        let listed_rack = daemon
             .settings
             .get(&settings::RACKS)
             .into_iter()
             .find(|(name, _)| *name == node)
             .map(|(_, rack)| rack);
+        let rack = self
+            .rack
+            .or(listed_rack)
+            .unwrap_or_else(|| "/default-rack".to_owned());
         main(
             daemon,
             Worker {
                 namenode,
                 node,
-                rack: self
-                    .rack
-                    .or(listed)
-                    .unwrap_or_else(|| "/default-rack".to_owned()),
+                rack,
             },
         )
     }
@@ -161,23 +167,12 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
             let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
             let folder = daemon.folder.clone();
             let web = sengi_web::routes(&daemon.address, daemon.listener.silence_limit)?;
-            crate::trash::start_emptier(&daemon.address, &daemon.settings)?;
-            sengi_namenode::run(
-                daemon,
-                web,
-                Box::new(move |edit| {
-                    let mut command = std::process::Command::new(linux::own_executable());
-                    command
-                        .arg0("sengi")
-                        .arg("checkpoint")
-                        .arg(&folder)
-                        .args([edit.to_string(), std::process::id().to_string()]);
-                    command
-                }),
-            )
+            trash::start_emptier(&daemon.address, &daemon.settings)?;
+            let checkpointer = Box::new(move |edit| checkpoint_command(&folder, edit));
+            sengi_namenode::run(daemon, web, checkpointer)
         }
         Command::Jobtracker(options) => {
-            let (daemon, namenode, _logs) = options.prepare(cluster, 0)?;
+            let (daemon, namenode, _logs) = options.prepare(cluster, ANY_PORT)?;
             sengi_jobtracker::run(daemon, &namenode)
         }
         Command::Datanode(options) => options.run(cluster, sengi_datanode::run),
@@ -186,6 +181,21 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
             folder,
             edit,
             parent,
-        } => follow_parent(parent).and_then(|()| sengi_namenode::build_checkpoint(&folder, edit)),
+        } => {
+            follow_parent(parent)?;
+            sengi_namenode::build_checkpoint(&folder, edit)
+        }
     }
+}
+
+/// The command line that comes back as [`Command::Checkpoint`].
+fn checkpoint_command(folder: &Path, edit: u64) -> process::Command {
+    let mut command = process::Command::new(linux::own_executable());
+    command
+        .arg0("sengi")
+        .arg("checkpoint")
+        .arg(folder)
+        .arg(edit.to_string())
+        .arg(process::id().to_string());
+    command
 }

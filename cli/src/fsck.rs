@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use clap::Args;
 use sengi_base::text::{count, one_line};
 use sengi_base::{Result, tolerating};
-use sengi_client::{BlockLocation, ErrorKind, FileStatus};
+use sengi_client::{BlockLocation, ErrorKind, Replica};
 use sengi_dfs::{by_inode, join};
 use serde::Serialize;
 
-use crate::SettingOptions;
+use crate::setting_options::SettingOptions;
 use crate::terminal::{self, say};
 
 #[derive(Args)]
@@ -36,6 +36,12 @@ struct CheckedFile {
     blocks: Vec<BlockLocation>,
 }
 
+#[derive(Serialize)]
+struct Report {
+    healthy: bool,
+    files: Vec<CheckedFile>,
+}
+
 #[derive(Default)]
 struct Tally {
     files: u64,
@@ -45,7 +51,25 @@ struct Tally {
     unreadable_files: u64,
 }
 
-fn nodes(replicas: &[sengi_client::Replica]) -> String {
+impl Tally {
+    fn add(&mut self, file: &CheckedFile) {
+        self.files += 1;
+        self.blocks += file.blocks.len() as u64;
+        for block in &file.blocks {
+            // A block with no replica is missing, which is counted by file.
+            if !block.replicas.is_empty() && block.replicas.len() < file.replication as usize {
+                self.under_replicated += 1;
+            }
+        }
+        if file.open {
+            self.open_files += 1;
+        } else if file.blocks.iter().any(|block| block.replicas.is_empty()) {
+            self.unreadable_files += 1;
+        }
+    }
+}
+
+fn nodes(replicas: &[Replica]) -> String {
     replicas
         .iter()
         .map(|replica| format!("{}/{}", replica.rack, replica.node))
@@ -63,24 +87,19 @@ fn describe(file: &CheckedFile, with_blocks: bool) -> Result<()> {
             if file.open { ", being written" } else { "" }
         )?;
     }
-    for BlockLocation {
-        id,
-        offset,
-        length,
-        replicas,
-        damaged,
-        ..
-    } in &file.blocks
-    {
-        let block = format!("blk_{id} (bytes {offset} to {})", offset + length);
-        match (&replicas[..], &damaged[..]) {
-            ([], []) if !file.open => say!("{path}: MISSING {block}: no live DataNode has it")?,
-            ([], _) if !file.open => say!(
-                "{path}: DAMAGED {block}: every replica fails its checksums, on {}",
-                nodes(damaged)
-            )?,
-            _ if with_blocks => say!("  {block}: {}", nodes(replicas))?,
-            _ => {}
+    for block in &file.blocks {
+        let end = block.offset + block.length;
+        let name = format!("blk_{} (bytes {} to {end})", block.id, block.offset);
+        let is_unreadable = block.replicas.is_empty() && !file.open;
+        if is_unreadable && block.damaged.is_empty() {
+            say!("{path}: MISSING {name}: no live DataNode has it")?;
+        } else if is_unreadable {
+            say!(
+                "{path}: DAMAGED {name}: every replica fails its checksums, on {}",
+                nodes(&block.damaged)
+            )?;
+        } else if with_blocks {
+            say!("  {name}: {}", nodes(&block.replicas))?;
         }
     }
     Ok(())
@@ -88,63 +107,37 @@ fn describe(file: &CheckedFile, with_blocks: bool) -> Result<()> {
 
 pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<ExitCode> {
     let fs = arguments.settings.connect(cluster)?;
-    let (mut pending, mut tally, mut files) = (
-        fs.list_with_blocks(&arguments.path)?,
-        Tally::default(),
-        Vec::new(),
-    );
+    let mut tally = Tally::default();
+    let mut files = Vec::new();
+    // A stack, so entries go on in reverse to come off in order.
+    let mut pending = fs.list_with_blocks(&arguments.path)?;
     pending.reverse();
-    while let Some(FileStatus {
-        path,
-        id,
-        is_directory,
-        length,
-        replication,
-        is_open: open,
-        blocks,
-        ..
-    }) = pending.pop()
-    {
-        if is_directory {
+    while let Some(status) = pending.pop() {
+        if status.is_directory {
             // By its inode, a folder can be listed however deep it lies.
-            for mut entry in tolerating(ErrorKind::NotFound, fs.list_with_blocks(&by_inode(id)))?
-                .into_iter()
-                .rev()
-            {
-                entry.path = join(&path, entry.name());
+            let listed = fs.list_with_blocks(&by_inode(status.id));
+            for mut entry in tolerating(ErrorKind::NotFound, listed)?.into_iter().rev() {
+                entry.path = join(&status.path, entry.name());
                 pending.push(entry);
             }
             continue;
         }
-        tally.files += 1;
-        tally.open_files += u64::from(open);
-        tally.blocks += blocks.len() as u64;
-        tally.under_replicated += blocks
-            .iter()
-            .filter(|it| (1..replication as usize).contains(&it.replicas.len()))
-            .count() as u64;
-        tally.unreadable_files +=
-            u64::from(!open && blocks.iter().any(|block| block.replicas.is_empty()));
         let file = CheckedFile {
-            path,
-            length,
-            replication,
-            open,
-            blocks,
+            path: status.path,
+            length: status.length,
+            replication: status.replication,
+            open: status.is_open,
+            blocks: status.blocks,
         };
+        tally.add(&file);
         if arguments.json {
-            files.push(file)
+            files.push(file);
         } else {
-            describe(&file, arguments.blocks)?
+            describe(&file, arguments.blocks)?;
         }
     }
     let healthy = tally.unreadable_files == 0;
     if arguments.json {
-        #[derive(Serialize)]
-        struct Report {
-            healthy: bool,
-            files: Vec<CheckedFile>,
-        }
         terminal::print_json(&Report { healthy, files })?;
     } else {
         summarize(&one_line(&arguments.path), &tally)?;

@@ -14,8 +14,10 @@ pub struct Generic {
 impl Generic {
     /// Adds the generic options among the words, and returns the others.
     pub fn take(&mut self, words: Vec<String>) -> Result<Vec<String>> {
-        let (mut assigned, mut rest, mut words) =
-            (Settings::default(), Vec::new(), words.into_iter());
+        // Kept apart, since `-D` overrides a file wherever the two stand.
+        let mut assigned = Settings::default();
+        let mut rest = Vec::new();
+        let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let (name, attached) = match word.split_once('=') {
                 Some((name @ ("--cluster" | "--config"), value)) => (name, Some(value)),
@@ -33,7 +35,10 @@ impl Generic {
                 "--cluster" | "-fs" => self.cluster = Some(value()?),
                 "--config" => settings::load_toml(&mut self.settings, value()?.as_ref())?,
                 "-conf" => settings::load_xml(&mut self.settings, value()?.as_ref())?,
-                "--" => rest.extend([word].into_iter().chain(words.by_ref())),
+                "--" => {
+                    rest.push(word);
+                    rest.extend(words.by_ref());
+                }
                 _ => rest.push(word),
             }
         }

@@ -1,13 +1,20 @@
 //! `sengi job`: running and finished jobs.
 
+use std::time::Duration;
+
 use clap::{Args, Subcommand};
+use jiff::tz::TimeZone;
 use sengi_base::text::one_line;
 use sengi_base::{Result, clock, fail};
-use sengi_client::{JobHandle, JobState, JobStatus, Jobs};
+use sengi_client::{ErrorKind, JobHandle, JobState, JobStatus, Jobs};
 use sengi_engine::{describe_counters, status_json};
+use serde_json::json;
 
-use crate::SettingOptions;
+use crate::setting_options::SettingOptions;
 use crate::terminal::{self, say};
+
+/// How long `kill` waits for the job's cleanup.
+const KILL_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -51,9 +58,7 @@ enum Command {
 pub fn run(cluster: Option<String>, Arguments { command, settings }: Arguments) -> Result<()> {
     let jobs = Jobs::of(&settings.connect(cluster)?)?;
     match command {
-        Command::List { json: true } => {
-            terminal::print_json(&serde_json::json!({"jobs": jobs.list()?}))
-        }
+        Command::List { json: true } => terminal::print_json(&json!({"jobs": jobs.list()?})),
         Command::List { json: false } => list(jobs.list()?),
         Command::Status { id, json: true } => say!("{}", status_json(&jobs.get(&id)?)?),
         Command::Status { id, json: false } => status(&jobs.get(&id)?),
@@ -69,11 +74,8 @@ pub fn run(cluster: Option<String>, Arguments { command, settings }: Arguments) 
 
 pub fn kill(job: &JobHandle) -> Result<()> {
     let id = job.id();
-    match job
-        .kill()
-        .and_then(|()| job.wait_at_most(std::time::Duration::from_secs(30)))?
-        .state
-    {
+    job.kill()?;
+    match job.wait_at_most(KILL_WAIT)?.state {
         JobState::Killed => say!("Killed job {id}"),
         JobState::Prep | JobState::Running => {
             say!("{id} ends as soon as a TaskTracker can clean up after it")
@@ -87,22 +89,16 @@ fn percent(share: f32) -> String {
 }
 
 fn elapsed(job: &JobStatus) -> String {
-    format!(
-        "{:.1} s",
-        job.finish_ms
-            .unwrap_or_else(clock::wall_ms)
-            .saturating_sub(job.start_ms) as f64
-            / 1000.0
-    )
+    let end_ms = job.finish_ms.unwrap_or_else(clock::wall_ms);
+    let elapsed_ms = end_ms.saturating_sub(job.start_ms);
+    format!("{:.1} s", elapsed_ms as f64 / 1000.0)
 }
 
 fn list(jobs: Vec<JobStatus>) -> Result<()> {
-    let zone = jiff::tz::TimeZone::system();
+    let zone = TimeZone::system();
     let rows = jobs.into_iter().map(|job| {
-        let (started, time) = (
-            terminal::format_time(job.start_ms, &zone, "%Y-%m-%d %H:%M:%S"),
-            elapsed(&job),
-        );
+        let started = terminal::format_time(job.start_ms, &zone, "%Y-%m-%d %H:%M:%S");
+        let time = elapsed(&job);
         [
             job.id,
             job.state.to_string(),
@@ -147,10 +143,9 @@ fn status(job: &JobHandle) -> Result<()> {
         status.reduces
     )?;
     say!("Output:   {}", one_line(&status.output))?;
-    status
-        .failure
-        .iter()
-        .try_for_each(|cause| say!("Cause:    {}", indented(cause)))?;
+    if let Some(cause) = &status.failure {
+        say!("Cause:    {}", indented(cause))?;
+    }
     for attempt in job.failed_attempts()? {
         say!(
             "{} failed on {}: {}",
@@ -165,7 +160,9 @@ fn status(job: &JobHandle) -> Result<()> {
 pub fn logs(job: &JobHandle, only: Option<&str>) -> Result<()> {
     let mut attempts = job.attempts()?;
     attempts.retain(|attempt| only.is_none_or(|id| id == attempt.id));
-    if let Some(id) = only.filter(|_| attempts.is_empty()) {
+    if let Some(id) = only
+        && attempts.is_empty()
+    {
         fail!(
             NotFound,
             "{} has no attempt {id}; `sengi job status --json` lists them",
@@ -179,11 +176,12 @@ pub fn logs(job: &JobHandle, only: Option<&str>) -> Result<()> {
             attempt.node,
             attempt.state
         )?;
-        match job.copy_log(&attempt, &mut std::io::stdout()) {
-            Err(error) if only.is_none() && error.kind() != sengi_client::ErrorKind::BrokenPipe => {
-                terminal::note(&error.to_string())
+        if let Err(error) = job.copy_log(&attempt, &mut std::io::stdout()) {
+            if only.is_some() || error.kind() == ErrorKind::BrokenPipe {
+                return Err(error);
             }
-            copied => copied?,
+            // One log that cannot be had should not hide the others.
+            terminal::note(&error.to_string());
         }
     }
     Ok(())

@@ -1,4 +1,9 @@
-//! The `sengi` program. Its interface is its command line: this library exists so that tests can build it too.
+//! The `sengi` program. Its interface is its command line: this library exists so that tests can
+//! build it too.
+//!
+//! One executable has three uses, which `main` tells apart. A TaskTracker starts it with a hidden
+//! first argument to run tasks. Under the name `hadoop`, `hdfs`, `mapred` or `yarn` it takes
+//! Hadoop's command lines (`shim`). Otherwise it takes its own.
 
 mod admin;
 mod builtin;
@@ -6,9 +11,13 @@ mod cluster;
 mod daemons;
 mod fsck;
 mod generic;
+mod hadoop_home;
 mod job;
+mod keys;
+mod launch;
 mod network;
 mod run;
+mod setting_options;
 mod shell;
 mod shim;
 mod streaming;
@@ -16,16 +25,16 @@ mod terminal;
 mod trash;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use sengi_base::settings::Configure;
-use sengi_base::{Context, Result, Settings};
-use sengi_client::FileSystem;
-use sengi_dfs::choose_cluster;
+use clap::{CommandFactory, Parser, Subcommand};
+use sengi_base::{Context, Result, logging};
 use sengi_engine::{KEEPER_ARGUMENT, run_keeper, serve_tasks};
 use sengi_spec::TASK_ARGUMENT;
 use sengi_tasktracker::{LOCALIZER_ARGUMENT, run_localizer};
+
+use crate::generic::Generic;
 
 /// A distributed file system and MapReduce engine that speaks Hadoop's protocols
 #[derive(Parser)]
@@ -62,36 +71,7 @@ enum Command {
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
-    ManualPages { folder: std::path::PathBuf },
-}
-
-/// The options that give settings.
-#[derive(Args, Clone, Default)]
-struct SettingOptions {
-    /// A setting, under Hadoop's name or sengi's
-    #[arg(short = 'D', global = true, value_name = "NAME=VALUE")]
-    assignments: Vec<String>,
-    /// A TOML file of settings
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<std::path::PathBuf>,
-}
-
-impl SettingOptions {
-    fn parse(&self) -> Result<Settings> {
-        let mut settings = Settings::default();
-        self.config
-            .iter()
-            .try_for_each(|file| sengi_base::settings::load_toml(&mut settings, file))?;
-        self.assignments
-            .iter()
-            .try_for_each(|assignment| settings.assign(assignment))?;
-        Ok(settings)
-    }
-
-    fn connect(&self, cluster: Option<String>) -> Result<FileSystem> {
-        let settings = self.parse()?;
-        FileSystem::connect(&choose_cluster(cluster, &settings), &settings)
-    }
+    ManualPages { folder: PathBuf },
 }
 
 #[doc(hidden)]
@@ -103,43 +83,51 @@ pub fn main() -> ExitCode {
         Some(LOCALIZER_ARGUMENT) => return run_localizer(),
         _ => {}
     }
-    match arguments
+    let hadoop_name = arguments
         .first()
-        .and_then(|program| shim::name_of(program.as_ref()))
-    {
-        Some(name) => shim::run(name, arguments),
-        None => run_command(streaming::set_apart(arguments)),
+        .and_then(|program| shim::name_of(program.as_ref()));
+    let Some(name) = hadoop_name else {
+        return run_command(streaming::set_apart(arguments));
+    };
+    match shim::run(name, arguments) {
+        shim::Outcome::Finished(status) => status,
+        shim::Outcome::Translated(arguments) => run_command(arguments),
     }
 }
 
 fn run_command(arguments: Vec<OsString>) -> ExitCode {
     let Cli { cluster, command } = Cli::parse_from(arguments);
     if !matches!(command, Command::Daemon(_)) {
-        sengi_base::logging::for_command();
+        logging::for_command();
     }
-    let succeeded = |()| ExitCode::SUCCESS;
-    let outcome = match command {
-        Command::Cluster(command) => cluster::run(command).map(succeeded),
-        Command::Fs { arguments } => Ok(shell::run(
-            generic::Generic {
+    dispatch(cluster, command).unwrap_or_else(|error| terminal::fail("sengi", &error))
+}
+
+fn dispatch(cluster: Option<String>, command: Command) -> Result<ExitCode> {
+    match command {
+        // These three choose their own exit status.
+        Command::Fs { arguments } => {
+            let generic = Generic {
                 cluster,
-                ..Default::default()
-            },
-            arguments,
-        )),
-        Command::Fsck(arguments) => fsck::run(cluster, arguments),
-        Command::Run(arguments) => run::run(cluster, arguments),
-        Command::Job(arguments) => job::run(cluster, arguments).map(succeeded),
-        Command::Admin(arguments) => admin::run(cluster, arguments).map(succeeded),
+                ..Generic::default()
+            };
+            return Ok(shell::run(generic, arguments));
+        }
+        Command::Fsck(arguments) => return fsck::run(cluster, arguments),
+        Command::Run(arguments) => return run::run(cluster, arguments),
+
+        Command::Cluster(command) => cluster::run(command)?,
+        Command::Job(arguments) => job::run(cluster, arguments)?,
+        Command::Admin(arguments) => admin::run(cluster, arguments)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "sengi", &mut script);
-            terminal::write_line(&String::from_utf8_lossy(&script)).map(succeeded)
+            terminal::write_line(&String::from_utf8_lossy(&script))?;
         }
-        Command::ManualPages { folder } => clap_mangen::generate_to(Cli::command(), &folder)
-            .context(folder.display())
-            .map(succeeded),
-        Command::Daemon(command) => daemons::run(cluster, command).map(succeeded),
-    };
-    outcome.unwrap_or_else(|error| terminal::fail("sengi", &error))
+        Command::ManualPages { folder } => {
+            clap_mangen::generate_to(Cli::command(), &folder).context(folder.display())?;
+        }
+        Command::Daemon(command) => daemons::run(cluster, command)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

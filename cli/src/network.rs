@@ -1,16 +1,18 @@
 //! Where a daemon listens, and the name under which others reach it.
 
-use std::net::{SocketAddr, TcpListener};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 
 use clap::Args;
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Result, Settings, error, fail};
+use sengi_base::{Error, Result, Settings, error, fail};
+use serde::{Deserialize, Serialize};
 
-#[derive(Args, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Network {
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, value_name = "ADDRESS")]
-    pub bind: Option<std::net::IpAddr>,
+    pub bind: Option<IpAddr>,
     /// The name under which others reach this machine [default: the bind address, or the host's name for 0.0.0.0]
     #[arg(long, value_name = "HOST")]
     pub advertise: Option<String>,
@@ -27,14 +29,14 @@ pub fn host_name() -> String {
 }
 
 impl Network {
-    fn ip(&self) -> std::net::IpAddr {
-        self.bind.unwrap_or(std::net::Ipv4Addr::LOCALHOST.into())
+    fn ip(&self) -> IpAddr {
+        self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into())
     }
 
     pub fn listen(&self, port: u16, settings: &Settings) -> Result<TcpListener> {
         let address = SocketAddr::new(self.ip(), port);
-        if !address.ip().is_loopback() && !self.insecure && settings.get(&settings::KEYS).is_none()
-        {
+        let is_secure = settings.get(&settings::KEYS).is_some();
+        if !address.ip().is_loopback() && !self.insecure && !is_secure {
             fail!(
                 InvalidInput,
                 "--bind {} lets the network run programs here; use secure mode (--secure, or sengi.security.keys), or \
@@ -42,54 +44,44 @@ impl Network {
                 address.ip()
             );
         }
-        if self.insecure && settings.get(&settings::KEYS).is_some() {
+        if self.insecure && is_secure {
             fail!(InvalidInput, "--insecure does not go with secure mode");
         }
         let listener = TcpListener::bind(address).map_err(|cause| match cause.kind() {
-            std::io::ErrorKind::AddrInUse => {
+            io::ErrorKind::AddrInUse => {
                 error!(
                     Busy,
                     "port {port} is in use on {}; choose another with --port",
                     address.ip()
                 )
             }
-            _ => error!(
-                Other,
-                "cannot listen on {address}: {}",
-                sengi_base::Error::from(cause)
-            ),
+            _ => error!(Other, "cannot listen on {address}: {}", Error::from(cause)),
         })?;
         // Hundreds of tasks may connect at once, and the standard library's backlog is short.
-        rustix::net::listen(&listener, 4096).map_err(std::io::Error::from)?;
+        rustix::net::listen(&listener, 4096).map_err(io::Error::from)?;
         Ok(listener)
     }
 
     /// The `HOST:PORT` that others use.
     pub fn address(&self, port: u16) -> String {
-        match self
-            .advertise
-            .clone()
-            .or_else(|| self.ip().is_unspecified().then(host_name))
-        {
+        match &self.advertise {
             Some(host) => format!("{host}:{port}"),
+            None if self.ip().is_unspecified() => format!("{}:{port}", host_name()),
             None => SocketAddr::new(self.ip(), port).to_string(),
         }
     }
 
     pub fn as_arguments(&self) -> Vec<String> {
-        let (bind, advertise) = (
-            self.bind.map(|ip| format!("--bind={ip}")),
-            self.advertise
-                .as_ref()
-                .map(|it| format!("--advertise={it}")),
-        );
-        [
-            bind,
-            advertise,
-            self.insecure.then(|| "--insecure".to_owned()),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+        let mut arguments = Vec::new();
+        if let Some(ip) = self.bind {
+            arguments.push(format!("--bind={ip}"));
+        }
+        if let Some(host) = &self.advertise {
+            arguments.push(format!("--advertise={host}"));
+        }
+        if self.insecure {
+            arguments.push("--insecure".to_owned());
+        }
+        arguments
     }
 }

@@ -1,5 +1,6 @@
 //! `sengi run`: a built-in job, or a job's own program.
 
+use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -7,13 +8,12 @@ use std::process::{Command, ExitCode};
 
 use clap::Args;
 use sengi_base::{Context, Result, fail, linux};
-use sengi_engine::{Options, drive, protocol_of_program};
-use sengi_mapreduce::Driver;
+use sengi_engine::{Options, protocol_of_program};
 use sengi_net::security::{AUTHORITY_VARIABLE, TOKEN_VARIABLE};
 use sengi_proto::PROTOCOL_VERSION;
 
-use crate::cluster::with_mini_cluster;
 use crate::generic::Generic;
+use crate::launch::{self, Target};
 use crate::{builtin, streaming};
 
 #[derive(Args)]
@@ -28,63 +28,32 @@ pub struct Arguments {
     options: Options,
 }
 
-pub fn run(
-    cluster: Option<String>,
-    Arguments {
+pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<ExitCode> {
+    let Arguments {
         mini_cluster,
         job,
         options,
-    }: Arguments,
-) -> Result<ExitCode> {
+    } = arguments;
+    let target = if mini_cluster {
+        Target::MiniCluster
+    } else {
+        Target::Configured
+    };
     if job == "streaming" {
+        let settings = options.parse_settings()?;
         return Ok(streaming::run(
-            Generic {
-                cluster,
-                settings: options.parse_settings()?,
-            },
+            Generic { cluster, settings },
             options,
-            mini_cluster,
+            target,
         ));
     }
     if let Some(builtin) = builtin::find(&job, options.arguments.len())? {
-        return run_builtin(cluster, options, mini_cluster, builtin.drive)
-            .map(|()| ExitCode::SUCCESS);
+        launch::run_builtin(cluster, options, target, builtin.drive)?;
+        return Ok(ExitCode::SUCCESS);
     }
     check_program(&job)?;
-    on_chosen_cluster(cluster, options, mini_cluster, |cluster, options| {
+    launch::on_target(cluster, options, target, |cluster, options| {
         run_program(&job, cluster, &options)
-    })
-}
-
-pub fn run_builtin(
-    cluster: Option<String>,
-    options: Options,
-    mini_cluster: bool,
-    work: impl FnOnce(&mut Driver) -> sengi_mapreduce::Result<()>,
-) -> Result<()> {
-    on_chosen_cluster(cluster, options, mini_cluster, |cluster, options| {
-        drive(cluster, options, builtin::registry(), false, work)
-    })
-}
-
-fn on_chosen_cluster<T>(
-    cluster: Option<String>,
-    options: Options,
-    mini_cluster: bool,
-    execute: impl FnOnce(Option<String>, Options) -> Result<T>,
-) -> Result<T> {
-    let settings = options.parse_settings()?;
-    if !mini_cluster {
-        return execute(cluster, options);
-    }
-    with_mini_cluster(&settings, |address| {
-        execute(
-            Some(address),
-            Options {
-                mirror: true,
-                ..options
-            },
-        )
     })
 }
 
@@ -107,14 +76,15 @@ fn check_program(path: &str) -> Result<()> {
             "{path} is a Java jar, and sengi runs no Java; use streaming, or a job written in Rust"
         );
     }
-    let (program, mut own) = (std::fs::read(path).context(path)?, [0; 20]);
-    std::fs::File::open(linux::own_executable())?.read_exact(&mut own)?;
+    let program = fs::read(path).context(path)?;
+    let mut own_header = [0; 20];
+    File::open(linux::own_executable())?.read_exact(&mut own_header)?;
     match protocol_of_program(&program) {
         None => fail!(
             InvalidInput,
             "{path} is not a job: a job's program calls sengi_mapreduce::main; scripts run with streaming"
         ),
-        Some(_) if platform(&program) != platform(&own) => {
+        Some(_) if platform(&program) != platform(&own_header) => {
             fail!(
                 Unsupported,
                 "{path} is built for another platform; build it for Linux on {}",
@@ -131,41 +101,37 @@ fn check_program(path: &str) -> Result<()> {
 
 fn run_program(path: &str, cluster: Option<String>, options: &Options) -> Result<ExitCode> {
     let mut command = Command::new(Path::new(".").join(path));
-    command.args(cluster.map(|address| format!("--cluster={address}")));
-    command.args(
-        options
-            .config
-            .iter()
-            .flat_map(|file| ["--config".as_ref(), file.as_os_str()]),
-    );
-    command.args(
-        options
-            .settings
-            .iter()
-            .map(|assignment| format!("-D{assignment}")),
-    );
+    if let Some(address) = cluster {
+        command.arg(format!("--cluster={address}"));
+    }
+    if let Some(file) = &options.config {
+        command.arg("--config").arg(file);
+    }
+    for assignment in &options.settings {
+        command.arg(format!("-D{assignment}"));
+    }
     let flags = [
         ("--local", options.local),
         ("--explain", options.explain),
         ("--json", options.json),
         ("--mirror", options.mirror),
     ];
-    command
-        .args(flags.iter().filter(|flag| flag.1).map(|flag| flag.0))
-        .arg("--")
-        .args(&options.arguments);
+    for (flag, is_set) in flags {
+        if is_set {
+            command.arg(flag);
+        }
+    }
+    command.arg("--").args(&options.arguments);
+
     let cannot_run = || format!("cannot run {path} as a job's program");
     if !options.mirror {
         return Err(command.exec()).with_context(cannot_run);
     }
+    // This process has to outlive the job to take the mini-cluster down. That cluster is open, so
+    // credentials for another one are of no use to the job.
     command
         .env_remove(TOKEN_VARIABLE)
         .env_remove(AUTHORITY_VARIABLE);
-    Ok(ExitCode::from(
-        command
-            .status()
-            .with_context(cannot_run)?
-            .code()
-            .unwrap_or(1) as u8,
-    ))
+    let status = command.status().with_context(cannot_run)?;
+    Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
 }

@@ -1,8 +1,9 @@
 //! The trash, laid out as Hadoop's clients lay it out, so that they and sengi share it.
 //!
-//! `fs -rm` moves a path to `/user/NAME/.Trash/Current/`, below its old parents. Now and then `Current` is renamed to
-//! the time, which makes it a checkpoint, and a checkpoint is deleted once it is older than `fs.trash.interval`. The
-//! NameNode's process does that for all users, and `fs -expunge` for one. Deleting in any other way skips the trash.
+//! `fs -rm` moves a path to `/user/NAME/.Trash/Current/`, below its old parents. Now and then
+//! `Current` is renamed to the time, which makes it a checkpoint, and a checkpoint is deleted once
+//! it is older than `fs.trash.interval`. The NameNode's process does that for all users, and
+//! `fs -expunge` for one. Deleting in any other way skips the trash.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use sengi_base::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL, UMASK};
-use sengi_base::{Error, ErrorKind, Result, Settings, clock, error, fail, tolerating};
+use sengi_base::{ErrorKind, Result, Settings, clock, error, fail, tolerating};
 use sengi_client::FileSystem;
 use sengi_dfs::{Internals, join, parent};
 use sengi_net::security;
@@ -30,7 +31,8 @@ pub struct Trash {
 
 /// The cluster's interval, or the client's own where the cluster has none.
 pub fn interval(fs: &FileSystem, own: &Settings) -> Result<Duration> {
-    // A client has the cluster's settings under its own, so where neither has an interval it need not ask.
+    // A client has the cluster's settings under its own, so where neither has an interval it need
+    // not ask.
     if let Ok(cluster) = fs.cluster()
         && cluster.settings().text(TRASH_INTERVAL.name).is_some()
     {
@@ -76,15 +78,15 @@ impl Trash {
         }
         let mut target = format!("{}/{CURRENT}{path}", self.root);
         for _ in 0..NAME_TRIES {
-            let Err(error) = self
+            let moved = self
                 .make_folders(parent(&target))
-                .and_then(|()| self.rename(path, &target))
-            else {
+                .and_then(|()| self.rename(path, &target));
+            let Err(error) = moved else {
                 return Ok(target);
             };
             match error.kind() {
                 ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
-                    target = self.round_the_obstacle(&target)?
+                    target = self.avoid_name_clash(&target)?
                 }
                 // A checkpoint has taken the folders that were just made.
                 ErrorKind::NotFound if self.fs.find(path)?.is_some() => {}
@@ -94,7 +96,7 @@ impl Trash {
         fail!(Other, "{target}: no name is free in the trash")
     }
 
-    /// Those in the trash are for their user alone.
+    /// Folders in the trash are for their user alone.
     fn make_folders(&self, folder: &str) -> Result<()> {
         let Ok(cluster) = self.fs.cluster() else {
             self.fs.create_dir_all(folder)?;
@@ -103,9 +105,8 @@ impl Trash {
         self.fs.create_dir_all(parent(&self.root))?;
         let mut private = Settings::default();
         private.set(UMASK.name, "077")?;
-        FileSystem::from(cluster.with_settings(&private))
-            .create_dir_all(folder)
-            .map(drop)
+        FileSystem::from(cluster.with_settings(&private)).create_dir_all(folder)?;
+        Ok(())
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -118,14 +119,13 @@ impl Trash {
             overwrite: false,
             into_folder: false,
         };
-        cluster
-            .namenode()
-            .call(MoveToTrashRequest { rename })
-            .map(drop)
+        cluster.namenode().call(MoveToTrashRequest { rename })?;
+        Ok(())
     }
 
-    /// Adds the time to the name that is in the way: the target's own, or that of a file where a folder has to be.
-    fn round_the_obstacle(&self, target: &str) -> Result<String> {
+    /// Adds the time to the name that is in the way: the target's own, or that of a file where a
+    /// folder has to be.
+    fn avoid_name_clash(&self, target: &str) -> Result<String> {
         let mut obstacle = target;
         while tolerating(ErrorKind::NotADirectory, self.fs.find(obstacle))?.is_none() {
             obstacle = parent(obstacle);
@@ -133,14 +133,12 @@ impl Trash {
         if obstacle.len() <= join(&self.root, CURRENT).len() {
             fail!(NotADirectory, "{obstacle}: Is not a directory");
         }
-        Ok(format!(
-            "{obstacle}{}{}",
-            clock::wall_ms(),
-            &target[obstacle.len()..]
-        ))
+        let below = &target[obstacle.len()..];
+        Ok(format!("{obstacle}{}{below}", clock::wall_ms()))
     }
 
-    /// Deletes the checkpoints that are older than `interval`, and makes a new one.
+    /// Deletes the checkpoints that are older than `interval`, and makes a new one. It goes on past
+    /// a checkpoint that cannot be deleted, and returns the first error.
     pub fn expunge(&self, interval: Duration) -> Result<()> {
         let zone = TimeZone::system();
         let now = Timestamp::now();
@@ -150,14 +148,13 @@ impl Trash {
                 continue;
             };
             if Duration::try_from(now.duration_since(made)).is_ok_and(|age| age >= interval) {
-                outcome = outcome.and(tolerating(
-                    ErrorKind::NotFound,
-                    self.fs.remove_all(&entry.path),
-                ));
+                let removed = tolerating(ErrorKind::NotFound, self.fs.remove_all(&entry.path));
+                outcome = outcome.and(removed);
             }
         }
-        outcome
-            .and(self.make_checkpoint(&now.to_zoned(zone).strftime(CHECKPOINT_FORMAT).to_string()))
+        let time = now.to_zoned(zone).strftime(CHECKPOINT_FORMAT).to_string();
+        let checkpointed = self.make_checkpoint(&time);
+        outcome.and(checkpointed)
     }
 
     fn make_checkpoint(&self, time: &str) -> Result<()> {
@@ -189,7 +186,8 @@ impl Trash {
     }
 }
 
-/// The latest moment that the name can stand for, since an hour comes twice when clocks are put back.
+/// The latest moment that the name can stand for, since an hour comes twice when clocks are put
+/// back.
 fn checkpoint_time(name: &str, zone: &TimeZone) -> Option<Timestamp> {
     let time = name
         .split('-')
@@ -199,7 +197,8 @@ fn checkpoint_time(name: &str, zone: &TimeZone) -> Option<Timestamp> {
     zone.to_ambiguous_timestamp(civil).later().ok()
 }
 
-/// Starts the thread that empties every user's trash, if the NameNode at this address has a trash interval.
+/// Starts the thread that empties every user's trash, if the NameNode at this address has a trash
+/// interval.
 pub fn start_emptier(namenode: &str, settings: &Settings) -> Result<()> {
     let interval = settings.get(&TRASH_INTERVAL);
     if interval.is_zero() {
@@ -222,13 +221,12 @@ pub fn start_emptier(namenode: &str, settings: &Settings) -> Result<()> {
             }
         }
     };
-    std::thread::Builder::new()
-        .spawn(emptier)
-        .map(drop)
-        .map_err(Error::from)
+    std::thread::Builder::new().spawn(emptier)?;
+    Ok(())
 }
 
-/// It acts as each user in turn. A user may have moved a folder there that they have no right to delete.
+/// It acts as each user in turn. A user may have moved a folder there that they have no right to
+/// delete.
 fn expunge_all(namenode: &str, interval: Duration) -> Result<()> {
     let fs = FileSystem::connect_as(namenode, &security::own_user(), &Settings::default())?;
     for home in tolerating(ErrorKind::NotFound, fs.list("/user"))? {

@@ -1,27 +1,28 @@
 //! `sengi admin`: looking after a cluster.
 
-pub mod keys;
+mod decommission;
 mod report;
 mod tokens;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::text::{binary_size, count};
-use sengi_base::{Result, durable, fail};
+use sengi_base::{Result, durable};
 use sengi_dfs::{Internals, choose_cluster, host_and_port};
 use sengi_net::rpc::Connection;
-use sengi_proto::fs::{self, NodeState};
+use sengi_net::security;
+use sengi_proto::fs;
 
-use crate::SettingOptions;
 use crate::cluster::Place;
-use crate::terminal::{note, say};
+use crate::setting_options::SettingOptions;
+use crate::terminal::say;
+use crate::{hadoop_home, keys};
 
-const POLL: Duration = Duration::from_millis(100);
-/// How long a drain may make no progress before the user is told why that can be.
-const STALL: Duration = Duration::from_secs(10);
+const SAFE_MODE_POLL: Duration = Duration::from_millis(100);
+const BALANCE_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -94,62 +95,46 @@ enum SafeModeAction {
     Wait,
 }
 
-pub fn run(
-    cluster: Option<String>,
-    Arguments {
-        command,
-        keys,
-        settings,
-    }: Arguments,
-) -> Result<()> {
-    keys.map(|folder| sengi_net::security::act_with(Some(&folder)))
-        .transpose()?;
-    let namenode = || {
-        Ok::<_, sengi_base::Error>(
-            settings
-                .connect(cluster.clone())?
-                .cluster()?
-                .namenode()
-                .clone(),
-        )
+pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
+    if let Some(folder) = &arguments.keys {
+        security::act_with(Some(folder))?;
+    }
+    // Some commands need no running cluster, so each connects for itself.
+    let namenode = || -> Result<Connection> {
+        let fs = arguments.settings.connect(cluster.clone())?;
+        Ok(fs.cluster()?.namenode().clone())
     };
-    match command {
-        Command::Report { json } => report::print(&namenode()?.call(fs::ReportRequest {})?, json),
+    match arguments.command {
+        Command::Report { json } => {
+            let report = namenode()?.call(fs::ReportRequest {})?;
+            if json {
+                report::print_json(&report)
+            } else {
+                report::print(&report)
+            }
+        }
         Command::Safemode { action } => safe_mode(&namenode()?, action),
-        Command::Decommission { node, cancel } => decommission(&namenode()?, &node, cancel),
+        Command::Decommission { node, cancel } => decommission::run(&namenode()?, &node, cancel),
         Command::Balance { threshold } => balance(&namenode()?, threshold),
         Command::Backup { file } => backup(&namenode()?, &file),
-        Command::Restore { file, place } => {
-            let folder = place.namenode_folder()?;
-            let replaced = sengi_namenode::restore(&folder, &file)?;
-            say!("restored {} into {}", file.display(), folder.display())?;
-            replaced.iter().try_for_each(|aside| {
-                say!("the files that it replaced are in {}", aside.display())
-            })?;
-            say!("blocks written since the backup stay until `sengi admin delete-orphans`")
-        }
+        Command::Restore { file, place } => restore(&place.namenode_folder()?, &file),
         Command::Keys { folder, hosts } => {
-            keys::make(&folder, &hosts).and_then(|()| say!("the keys are in {}", folder.display()))
+            keys::make(&folder, &hosts)?;
+            say!("the keys are in {}", folder.display())
         }
         Command::Token(command) => tokens::run(&namenode()?, command),
         Command::HadoopHome { folder } => {
-            crate::shim::install(
-                &folder,
-                &host_and_port(&choose_cluster(cluster, &settings.parse()?)),
-            )?;
+            let settings = arguments.settings.parse()?;
+            let address = host_and_port(&choose_cluster(cluster, &settings));
+            hadoop_home::install(&folder, &address)?;
             say!(
                 "set HADOOP_HOME to {}, and put its bin on PATH",
                 folder.display()
             )
         }
         Command::DeleteOrphans => {
-            say!(
-                "deleting {}",
-                count(
-                    namenode()?.call(fs::DeleteOrphansRequest {})?.value,
-                    "orphaned block"
-                )
-            )
+            let orphans = namenode()?.call(fs::DeleteOrphansRequest {})?.value;
+            say!("deleting {}", count(orphans, "orphaned block"))
         }
     }
 }
@@ -163,80 +148,21 @@ fn safe_mode(namenode: &Connection, action: SafeModeAction) -> Result<()> {
     loop {
         match namenode.call(fs::DescribeRequest {})?.safe_mode {
             None => return say!("Safe mode is OFF"),
-            Some(_) if action == SafeModeAction::Wait => std::thread::sleep(POLL),
+            Some(_) if action == SafeModeAction::Wait => std::thread::sleep(SAFE_MODE_POLL),
             Some(reason) => return say!("Safe mode is ON: {reason}"),
         }
     }
 }
 
-fn decommission(namenode: &Connection, name: &str, cancel: bool) -> Result<()> {
-    // A local cluster's daemon `datanode-1` is its node `node-1`.
-    let is_a_node = namenode
-        .call(fs::ReportRequest {})?
-        .nodes
-        .iter()
-        .any(|it| it.node.name == name);
-    let name = name
-        .strip_prefix("data")
-        .filter(|rest| rest.starts_with("node-") && !is_a_node)
-        .unwrap_or(name);
-    namenode.call(fs::DecommissionRequest {
-        node: name.to_owned(),
-        cancel,
-    })?;
-    if cancel {
-        return say!("{name} is back in service");
-    }
-    let (mut left, mut since, mut has_explained) = (u64::MAX, Instant::now(), false);
-    loop {
-        let asked = Instant::now();
-        let report = namenode.call(fs::ReportRequest {})?;
-        let states: Vec<NodeState> = report
-            .nodes
-            .iter()
-            .filter(|it| it.node.name == name)
-            .map(|it| it.state())
-            .collect();
-        match states[..] {
-            [NodeState::Dead] if report.missing > 0 => {
-                fail!(
-                    Unavailable,
-                    "{name} is dead, and {} have no replica; start it, so that it can be drained",
-                    count(report.missing, "block")
-                )
-            }
-            [NodeState::Live] => fail!(Other, "the decommissioning of {name} was cancelled"),
-            [_, ..]
-                if states
-                    .iter()
-                    .all(|state| matches!(state, NodeState::Decommissioned | NodeState::Dead)) =>
-            {
-                return say!(
-                    "{name} is decommissioned: its blocks are on other nodes, and it can be stopped"
-                );
-            }
-            _ if report.under_replicated < left => {
-                (left, since) = (report.under_replicated, Instant::now())
-            }
-            _ if since.elapsed() > STALL && !std::mem::replace(&mut has_explained, true) => {
-                note(
-                    "waiting: the node has a block that is being written, or one that no other node has room for",
-                );
-            }
-            _ => {}
-        }
-        // A report costs the NameNode a pass over all blocks.
-        std::thread::sleep(POLL.max(asked.elapsed() * 10));
-    }
-}
-
 fn balance(namenode: &Connection, threshold: u32) -> Result<()> {
-    let (mut blocks, mut bytes) = (0, 0);
+    let mut blocks = 0;
+    let mut bytes = 0;
     loop {
         let round = namenode.call(fs::BalanceRequest {
             threshold_percent: threshold.into(),
         })?;
-        (blocks, bytes) = (blocks + round.started, bytes + round.started_bytes);
+        blocks += round.started;
+        bytes += round.started_bytes;
         if round.under_way == 0 {
             let verdict = if round.balanced {
                 "the cluster is balanced"
@@ -249,12 +175,13 @@ fn balance(namenode: &Connection, threshold: u32) -> Result<()> {
                 binary_size(bytes)
             );
         }
-        std::thread::sleep(POLL / 5);
+        std::thread::sleep(BALANCE_POLL);
     }
 }
 
 fn backup(namenode: &Connection, file: &Path) -> Result<()> {
-    let (edit, mut offset) = (namenode.call(fs::CheckpointRequest {})?.value, 0);
+    let edit = namenode.call(fs::CheckpointRequest {})?.value;
+    let mut offset = 0;
     durable::replace_with(file, |writer| {
         loop {
             let chunk = namenode
@@ -272,4 +199,13 @@ fn backup(namenode: &Connection, file: &Path) -> Result<()> {
         file.display(),
         count(offset, "byte")
     )
+}
+
+fn restore(folder: &Path, file: &Path) -> Result<()> {
+    let replaced = sengi_namenode::restore(folder, file)?;
+    say!("restored {} into {}", file.display(), folder.display())?;
+    if let Some(aside) = replaced {
+        say!("the files that it replaced are in {}", aside.display())?;
+    }
+    say!("blocks written since the backup stay until `sengi admin delete-orphans`")
 }

@@ -3,7 +3,7 @@
 use sengi_base::Result;
 use sengi_base::text::{binary_size, count, one_line};
 use sengi_proto::fs::{ClusterReport, NodeReport};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::terminal::{self, say};
 
@@ -11,25 +11,53 @@ fn state(node: &NodeReport) -> String {
     node.state().as_str_name().to_lowercase()
 }
 
-pub fn print(report: &ClusterReport, as_json: bool) -> Result<()> {
-    if as_json {
-        let nodes = report.nodes.iter().map(|it| {
-            json!({
-                "node": it.node.name, "rack": it.node.rack, "address": it.node.address, "state": state(it),
-                "capacity": it.space.capacity, "used": it.used, "free": it.space.free, "replicas": it.replicas,
-                "silent_ms": it.silent_ms, "failed_folders": it.space.failed_folders,
-            })
-        });
-        return terminal::print_json(&json!({
-            "safe_mode": report.safe_mode, "inodes": report.inodes, "open_files": report.open_files,
-            "blocks": report.blocks, "under_replicated": report.under_replicated, "missing": report.missing,
-            "orphans": report.orphans, "refusals": report.refusals, "nodes": nodes.collect::<Vec<_>>(),
-        }));
+fn node_json(datanode: &NodeReport) -> Value {
+    json!({
+        "node": datanode.node.name,
+        "rack": datanode.node.rack,
+        "address": datanode.node.address,
+        "state": state(datanode),
+        "capacity": datanode.space.capacity,
+        "used": datanode.used,
+        "free": datanode.space.free,
+        "replicas": datanode.replicas,
+        "silent_ms": datanode.silent_ms,
+        "failed_folders": datanode.space.failed_folders,
+    })
+}
+
+pub fn print_json(report: &ClusterReport) -> Result<()> {
+    let nodes: Vec<Value> = report.nodes.iter().map(node_json).collect();
+    terminal::print_json(&json!({
+        "safe_mode": report.safe_mode,
+        "inodes": report.inodes,
+        "open_files": report.open_files,
+        "blocks": report.blocks,
+        "under_replicated": report.under_replicated,
+        "missing": report.missing,
+        "orphans": report.orphans,
+        "refusals": report.refusals,
+        "nodes": nodes,
+    }))
+}
+
+fn node_row(datanode: &NodeReport) -> [String; 8] {
+    [
+        datanode.node.name.clone(),
+        datanode.node.rack.clone(),
+        datanode.node.address.clone(),
+        state(datanode),
+        datanode.replicas.to_string(),
+        binary_size(datanode.used),
+        binary_size(datanode.space.free),
+        binary_size(datanode.space.capacity),
+    ]
+}
+
+pub fn print(report: &ClusterReport) -> Result<()> {
+    if let Some(reason) = &report.safe_mode {
+        say!("Safe mode is ON: {reason}")?;
     }
-    report
-        .safe_mode
-        .iter()
-        .try_for_each(|reason| say!("Safe mode is ON: {reason}"))?;
     say!(
         "Files and folders: {}, {} being written",
         report.inodes,
@@ -47,36 +75,24 @@ pub fn print(report: &ClusterReport, as_json: bool) -> Result<()> {
             count(report.orphans, "block")
         )?;
     }
-    let rows = report.nodes.iter().map(|it| {
-        let [used, free, capacity] = [it.used, it.space.free, it.space.capacity].map(binary_size);
-        [
-            it.node.name.clone(),
-            it.node.rack.clone(),
-            it.node.address.clone(),
-            state(it),
-            it.replicas.to_string(),
-            used,
-            free,
-            capacity,
-        ]
-    });
+    let rows = report.nodes.iter().map(node_row);
     terminal::print_table(
         [
             "NODE", "RACK", "ADDRESS", "STATE", "REPLICAS", "USED", "FREE", "CAPACITY",
         ],
         rows.collect(),
     )?;
-    for node in &report.nodes {
-        node.space.failed_folders.iter().try_for_each(|fault| {
+    for datanode in &report.nodes {
+        for fault in &datanode.space.failed_folders {
             say!(
                 "{} has a folder out of service: {}",
-                node.node.name,
+                datanode.node.name,
                 one_line(fault)
-            )
-        })?;
+            )?;
+        }
     }
-    report
-        .refusals
-        .iter()
-        .try_for_each(|refusal| say!("Refused {refusal}"))
+    for refusal in &report.refusals {
+        say!("Refused {refusal}")?;
+    }
+    Ok(())
 }

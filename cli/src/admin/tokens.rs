@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::Subcommand;
+use jiff::tz::TimeZone;
 use sengi_base::Result;
 use sengi_net::rpc::Connection;
 use sengi_net::security::Token;
@@ -34,24 +35,19 @@ pub fn run(namenode: &Connection, command: Command) -> Result<()> {
     match command {
         Command::Issue { user, lifetime } => {
             let lifetime_ms = lifetime.as_millis().min(i64::MAX as u128 / 2) as u64;
-            let token = Token::parse(
-                &namenode
-                    .call(fs::IssueTokenRequest { user, lifetime_ms })?
-                    .token,
-            )?;
-            let expiry = format_time(
-                token.claims().expires_ms,
-                &jiff::tz::TimeZone::system(),
-                "%F %T %Z",
-            );
+            let issued = namenode.call(fs::IssueTokenRequest { user, lifetime_ms })?;
+            let token = Token::parse(&issued.token)?;
+            let claims = token.claims();
+            let expiry = format_time(claims.expires_ms, &TimeZone::system(), "%F %T %Z");
             note(&format!(
                 "{token:?} for {} holds until {expiry}",
-                token.claims().user
+                claims.user
             ));
             say!("{}", token.reveal())
         }
-        Command::Revoke { id, user } => namenode
-            .call(fs::RevokeTokensRequest { id, user })
-            .and_then(|_| say!("revoked")),
+        Command::Revoke { id, user } => {
+            namenode.call(fs::RevokeTokensRequest { id, user })?;
+            say!("revoked")
+        }
     }
 }

@@ -1,17 +1,20 @@
 //! What a local cluster consists of, as `cluster.json` in its folder records it.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use sengi_base::lock::FolderLock;
 use sengi_base::settings::{Configure, KEYS, Settings};
-use sengi_base::{Context, Error, Result, durable, error, fail};
+use sengi_base::{Context, Error, Result, durable, fail};
 use sengi_net::security::CLUSTER_KEY_FILE;
 use serde::{Deserialize, Serialize};
 
 use crate::network::Network;
+
+pub const DEFAULT_NODES: u32 = 3;
+pub const DEFAULT_RACKS: u32 = 2;
 
 const FILE: &str = "cluster.json";
 const OWN_KEYS: &str = "keys";
@@ -34,7 +37,16 @@ pub enum Role {
 
 impl Role {
     pub fn command(self) -> &'static str {
-        ["namenode", "jobtracker", "datanode", "tasktracker"][self as usize]
+        match self {
+            Self::NameNode => "namenode",
+            Self::JobTracker => "jobtracker",
+            Self::DataNode => "datanode",
+            Self::TaskTracker => "tasktracker",
+        }
+    }
+
+    pub fn is_master(self) -> bool {
+        matches!(self, Self::NameNode | Self::JobTracker)
     }
 }
 
@@ -59,46 +71,45 @@ pub struct Layout {
     /// The port that `--port` gave. Later members run on from it, unless it is 0.
     pub first_port: u16,
     pub settings: BTreeMap<String, String>,
-    /// Whether the keys that the settings name were the folder's own when it was saved, and so move with it.
-    /// sengi 0.1.0 did not record that.
+    /// Whether the keys that the settings name were the folder's own when it was saved, and so move
+    /// with it. sengi 0.1.0 did not record that.
     #[serde(default)]
     has_own_keys: Option<bool>,
-    /// The NameNode is the first.
+    /// The NameNode is the first, and the JobTracker the second.
     pub members: Vec<Member>,
 }
 
 impl Layout {
     pub fn new(folder: PathBuf, network: Network, racks: u32, first_port: u16) -> Result<Self> {
-        let (format, settings) = (FORMAT.to_owned(), BTreeMap::new());
         let mut layout = Self {
-            format,
+            format: FORMAT.to_owned(),
             version: VERSION,
             folder,
             network,
             racks,
             first_port,
-            settings,
+            settings: BTreeMap::new(),
             has_own_keys: None,
             members: Vec::new(),
         };
-        [Role::NameNode, Role::JobTracker]
-            .into_iter()
-            .try_for_each(|role| layout.add(role, None))?;
+        layout.add(Role::NameNode, None)?;
+        layout.add(Role::JobTracker, None)?;
         Ok(layout)
     }
 
     fn add(&mut self, role: Role, node: Option<u32>) -> Result<()> {
-        let port = u16::try_from(usize::from(self.first_port) + self.members.len()).ok();
-        let port = port.ok_or_else(|| {
-            error!(
+        let Ok(port) = u16::try_from(usize::from(self.first_port) + self.members.len()) else {
+            fail!(
                 InvalidInput,
                 "the cluster's ports would run past 65535; choose a lower --port"
-            )
-        })?;
+            );
+        };
+        let name = match node {
+            Some(node) => format!("{}-{node}", role.command()),
+            None => role.command().to_owned(),
+        };
         self.members.push(Member {
-            name: node.map_or(role.command().to_owned(), |node| {
-                format!("{}-{node}", role.command())
-            }),
+            name,
             role,
             node: node.map(|node| format!("node-{node}")),
             rack: node.map(|node| format!("/rack-{}", (node - 1) % self.racks + 1)),
@@ -116,9 +127,8 @@ impl Layout {
 
     pub fn grow_to(&mut self, nodes: u32) -> Result<()> {
         for node in self.nodes() + 1..=nodes {
-            [Role::DataNode, Role::TaskTracker]
-                .into_iter()
-                .try_for_each(|role| self.add(role, Some(node)))?;
+            self.add(Role::DataNode, Some(node))?;
+            self.add(Role::TaskTracker, Some(node))?;
         }
         Ok(())
     }
@@ -126,10 +136,10 @@ impl Layout {
     pub fn find(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE);
         let bytes = match std::fs::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes.context(path.display())?,
         };
-        let layout: Self = serde_json::from_slice(&bytes)
+        let mut layout: Self = serde_json::from_slice(&bytes)
             .map_err(Error::other)
             .context(path.display())?;
         if layout.format != FORMAT
@@ -143,14 +153,11 @@ impl Layout {
                 path.display()
             );
         }
-        let mut layout = Self {
-            folder: folder.to_owned(),
-            ..layout
-        };
-        if layout
+        layout.folder = folder.to_owned();
+        let has_own_keys = layout
             .has_own_keys
-            .unwrap_or_else(|| layout.seems_to_have_own_keys())
-        {
+            .unwrap_or_else(|| layout.seems_to_have_own_keys());
+        if has_own_keys {
             layout.settings.insert(
                 KEYS.name.to_owned(),
                 layout.own_keys().display().to_string(),
@@ -159,25 +166,28 @@ impl Layout {
         Ok(Some(layout))
     }
 
-    /// There are keys here, and the recorded ones are gone, or are in the folder that this one was copied from.
+    /// There are keys here, and the recorded ones are gone, or are in the folder that this one was
+    /// copied from.
     fn seems_to_have_own_keys(&self) -> bool {
         let Some(recorded) = self.keys() else {
             return false;
         };
-        let is_gone_or_a_clusters = !recorded.exists() || recorded.with_file_name(FILE).exists();
+        let is_gone = !recorded.exists();
+        let is_in_a_cluster = recorded.with_file_name(FILE).exists();
         recorded.ends_with(OWN_KEYS)
-            && is_gone_or_a_clusters
+            && (is_gone || is_in_a_cluster)
             && self.own_keys().join(CLUSTER_KEY_FILE).exists()
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
-        Self::find(folder)?.ok_or_else(|| {
-            error!(
+        let Some(layout) = Self::find(folder)? else {
+            fail!(
                 NotFound,
                 "there is no cluster in {}; `sengi cluster start` makes one",
                 folder.display()
-            )
-        })
+            );
+        };
+        Ok(layout)
     }
 
     pub fn save(&mut self) -> Result<()> {
@@ -197,8 +207,17 @@ impl Layout {
         self.network.address(member.port)
     }
 
+    pub fn namenode_member(&self) -> &Member {
+        &self.members[0]
+    }
+
+    pub fn jobtracker_member(&self) -> &Member {
+        &self.members[1]
+    }
+
+    /// The NameNode's address.
     pub fn namenode(&self) -> String {
-        self.address(&self.members[0])
+        self.address(self.namenode_member())
     }
 
     pub fn folder_of(&self, member: &Member) -> PathBuf {
@@ -235,19 +254,24 @@ impl Layout {
         FolderLock::holder(&self.folder_of(member))
     }
 
+    pub fn has_running_daemon(&self) -> bool {
+        self.members
+            .iter()
+            .any(|member| self.pid_of(member).is_some())
+    }
+
     /// The daemons that these names stand for: all of them if there are none.
     pub fn select(&self, names: &[String]) -> Result<Vec<&Member>> {
         let is_named = |member: &Member, name: &String| {
             member.name == *name || member.node.as_ref() == Some(name)
         };
-        if let Some(unknown) = names
-            .iter()
-            .find(|name| !self.members.iter().any(|member| is_named(member, name)))
-        {
-            fail!(
-                NotFound,
-                "the cluster has no node or daemon called {unknown}; `sengi cluster status` lists them"
-            );
+        for name in names {
+            if !self.members.iter().any(|member| is_named(member, name)) {
+                fail!(
+                    NotFound,
+                    "the cluster has no node or daemon called {name}; `sengi cluster status` lists them"
+                );
+            }
         }
         Ok(self
             .members

@@ -1,22 +1,23 @@
 //! A private cluster that lasts for one command.
 
-use std::path::Path;
-
 use sengi_base::process::on_interrupt;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, Result, Settings};
+use sengi_dfs::interrupt_local_copies;
+use sengi_net::security;
 
-use super::layout::Layout;
-use super::processes::{self, Started};
-use super::{DEFAULT_NODES, DEFAULT_RACKS};
+use super::layout::{DEFAULT_NODES, DEFAULT_RACKS, Layout};
+use super::processes::{self, History, Lifetime, Started};
+use crate::hadoop_home;
 use crate::network::Network;
 
-/// Runs `work` with the cluster's address. Its processes and files go afterwards, and on an interruption.
+/// Runs `work` with the cluster's address. Its processes and files go afterwards, and on an
+/// interruption.
 pub fn with_mini_cluster<T>(
     settings: &Settings,
     work: impl FnOnce(String) -> Result<T>,
 ) -> Result<T> {
-    sengi_net::security::act_with(None)?;
+    security::act_with(None)?;
     let folder = tempfile::Builder::new()
         .prefix("sengi-mini-")
         .tempdir()
@@ -28,21 +29,21 @@ pub fn with_mini_cluster<T>(
         0,
     )?;
     layout.grow_to(DEFAULT_NODES)?;
-    // The data is a copy that ends with the command, so syncing it would buy nothing. With two replicas on three
-    // nodes, where a map runs still matters.
+    // The data is a copy that ends with the command, so syncing it would buy nothing. With two
+    // replicas on three nodes, where a map runs still matters.
     let mut defaults = Settings::default();
     defaults.set(settings::SYNC_ON_CLOSE.name, false)?;
     defaults.set(settings::REPLICATION.name, 2)?;
     layout.settings = settings.over(&defaults).values().clone();
-    let listeners = processes::bind(&mut layout, true)?;
-    crate::shim::install(&layout.hadoop_home(), &layout.namenode())?;
+    let listeners = processes::bind(&mut layout, History::New)?;
+    hadoop_home::install(&layout.hadoop_home(), &layout.namenode())?;
 
     let interrupted = layout.clone();
     on_interrupt(move || {
-        sengi_dfs::interrupt_local_copies();
+        interrupt_local_copies();
         dismantle(&interrupted);
     })?;
-    let mut started = Started::spawn(&layout, listeners, true)?;
+    let mut started = Started::spawn(&layout, listeners, Lifetime::Tied)?;
     let outcome = started
         .wait_until_ready(&layout)
         .and_then(|()| work(layout.namenode()));
@@ -52,10 +53,11 @@ pub fn with_mini_cluster<T>(
 }
 
 fn dismantle(layout: &Layout) {
-    // A daemon that is only just starting has no lock yet, and may make its folder after the first try.
+    // A daemon that is only just starting has no lock yet, and may make its folder after the first
+    // try.
     for _ in 0..100 {
-        let _ = processes::stop(layout, &layout.members.iter().collect::<Vec<_>>());
-        if std::fs::remove_dir_all(&layout.folder).is_ok() || !Path::exists(&layout.folder) {
+        let _ = processes::stop_all(layout);
+        if std::fs::remove_dir_all(&layout.folder).is_ok() || !layout.folder.exists() {
             return;
         }
     }

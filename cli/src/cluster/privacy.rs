@@ -1,8 +1,9 @@
 //! Keeping tasks out of a secure cluster's folder.
 //!
-//! Tasks run under another account. They have to pass through the folder to reach their TaskTracker's, the `hadoop`
-//! commands and `keys/ca.pem`, so it cannot be closed outright. Instead it cannot be listed, and each other thing in
-//! it is closed. That is done at every start, for folders that were made open. Daemons close their own folders.
+//! Tasks run under another account. They have to pass through the folder to reach their
+//! TaskTracker's, the `hadoop` commands and `keys/ca.pem`, so it cannot be closed outright. Instead
+//! it cannot be listed, and each other thing in it is closed. That is done at every start, for
+//! folders that were made open. Daemons close their own folders.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

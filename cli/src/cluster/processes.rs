@@ -1,39 +1,57 @@
 //! Starting and stopping a local cluster's processes.
 
-use std::fs::File;
+use std::env;
+use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal};
-use sengi_base::{Context, Result, durable, error, fail};
+use rustix::process::{Pid, Signal, kill_process};
+use sengi_base::{Context, ErrorKind, Result, durable, fail};
 use sengi_net::rpc::Connection;
+use sengi_net::security;
 use sengi_proto::fs::{DescribeRequest, ReportRequest};
 use sengi_proto::jobs::ListTrackersRequest;
 
-use super::layout::{Layout, Member, Role};
+use super::layout::{Layout, Member};
 use crate::terminal;
 
 const POLL: Duration = Duration::from_millis(3);
+const SLOWEST_POLL: Duration = Duration::from_millis(200);
 /// Long enough for a NameNode to load tens of millions of files.
 const START_LIMIT: Duration = Duration::from_secs(300);
 /// A wait shorter than this is not worth a message.
 const QUIET_WAIT: Duration = Duration::from_secs(15);
-/// How long a killed daemon may take to give back its memory, which it does before it gives up its folder.
+/// How long a killed daemon may take to give back its memory, which it does before it gives up its
+/// folder.
 const DYING_LIMIT: Duration = Duration::from_secs(60);
 const STOP_LIMIT: Duration = Duration::from_secs(5);
-/// How long a port may stay taken after its daemon has been killed, while the kernel closes its files.
+/// How long a port may stay taken after its daemon has been killed, while the kernel closes its
+/// files.
 const PORT_LINGER: Duration = Duration::from_secs(1);
 
-/// Takes the ports of the daemons that are down, so that a clash shows before anything is changed or started.
-pub fn bind(layout: &mut Layout, is_new: bool) -> Result<Vec<(usize, TcpListener)>> {
+/// Whether a cluster's own daemons may have had its ports a moment ago.
+#[derive(Clone, Copy)]
+pub enum History {
+    New,
+    HasRun,
+}
+
+/// Takes the ports of the daemons that are down, so that a clash shows before anything is changed
+/// or started. Each socket comes with its member's index.
+pub fn bind(layout: &mut Layout, history: History) -> Result<Vec<(usize, TcpListener)>> {
     wait_for_the_dying(layout);
-    let patience = if is_new { Duration::ZERO } else { PORT_LINGER };
+    let timeout = match history {
+        History::New => Duration::ZERO,
+        History::HasRun => PORT_LINGER,
+    };
     let mut listeners = Vec::new();
     for index in 0..layout.members.len() {
-        if let Some(listener) = bind_if_down(layout, &layout.members[index], patience)? {
+        if let Some(listener) = bind_if_down(layout, &layout.members[index], timeout)? {
             layout.members[index].port = listener.local_addr()?.port();
             listeners.push((index, listener));
         }
@@ -44,33 +62,34 @@ pub fn bind(layout: &mut Layout, is_new: bool) -> Result<Vec<(usize, TcpListener
 fn bind_if_down(
     layout: &Layout,
     member: &Member,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Option<TcpListener>> {
     let started = Instant::now();
     while layout.pid_of(member).is_none() {
         match layout.network.listen(member.port, &layout.settings()) {
             Ok(listener) => return Ok(Some(listener)),
-            Err(error) if started.elapsed() >= patience => return Err(error),
-            Err(_) => std::thread::sleep(POLL),
+            Err(error) if started.elapsed() >= timeout => return Err(error),
+            Err(_) => sleep(POLL),
         }
     }
     Ok(None)
 }
 
-/// A daemon that has just been killed still holds its folder, and would be taken for one that is up.
+/// A daemon that has just been killed still holds its folder, and would be taken for one that is
+/// up.
 fn wait_for_the_dying(layout: &Layout) {
     let started = Instant::now();
     for member in &layout.members {
         while layout.pid_of(member).is_some_and(has_been_killed) && started.elapsed() < DYING_LIMIT
         {
-            std::thread::sleep(POLL);
+            sleep(POLL);
         }
     }
 }
 
 /// SIGKILL stays among a process's pending signals until the process is gone.
 fn has_been_killed(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     let Some(pending) = status.lines().find_map(|line| line.strip_prefix("ShdPnd:")) else {
         return false;
     };
@@ -78,22 +97,59 @@ fn has_been_killed(pid: u32) -> bool {
     pending & (1 << (Signal::KILL.as_raw() - 1)) != 0
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifetime {
+    /// The daemons end when the thread that started them does, however that happens.
+    Tied,
+    Detached,
+}
+
+fn daemon_command(program: &Path, layout: &Layout, member: &Member, lifetime: Lifetime) -> Command {
+    let mut command = Command::new(program);
+    command.arg(member.role.command());
+    command.arg("--dir").arg(layout.folder_of(member));
+    command.arg("--listen-on-stdin");
+    command.arg("--cluster").arg(layout.namenode());
+    command.args(layout.network.as_arguments());
+    if let Some(node) = &member.node {
+        command.arg("--node").arg(node);
+    }
+    if let Some(rack) = &member.rack {
+        command.arg("--rack").arg(rack);
+    }
+    for (name, value) in &layout.settings {
+        command.arg(format!("-D{name}={value}"));
+    }
+    if lifetime == Lifetime::Tied {
+        command.arg(format!("--parent={}", std::process::id()));
+    }
+
+    // Scripts in tasks call `hadoop`.
+    let mut folders = vec![layout.hadoop_home().join("bin")];
+    folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    if let Ok(path) = env::join_paths(folders) {
+        command.env("PATH", path);
+    }
+    // In a group of its own, Ctrl-C in the terminal that started it does not reach it.
+    command.process_group(0).current_dir("/");
+    command
+}
+
 /// The daemons that one command has started.
 pub struct Started {
     daemons: Vec<(Member, Child)>,
-    is_tied: bool,
+    lifetime: Lifetime,
 }
 
 impl Started {
-    /// With `is_tied`, the daemons end when this thread does, however that happens.
     pub fn spawn(
         layout: &Layout,
         listeners: Vec<(usize, TcpListener)>,
-        is_tied: bool,
+        lifetime: Lifetime,
     ) -> Result<Self> {
         let mut started = Self {
             daemons: Vec::new(),
-            is_tied,
+            lifetime,
         };
         started.spawn_more(layout, listeners)?;
         Ok(started)
@@ -104,56 +160,23 @@ impl Started {
     }
 
     fn spawn_more(&mut self, layout: &Layout, listeners: Vec<(usize, TcpListener)>) -> Result<()> {
-        let program = std::env::current_exe()?;
+        let program = env::current_exe()?;
         durable::create_folder(&layout.logs()).context(layout.folder.display())?;
         for (index, listener) in listeners {
             let member = &layout.members[index];
+            let log_path = layout.log_of(member);
             let log = File::options()
                 .append(true)
                 .create(true)
-                .open(layout.log_of(member));
-            let log = log.with_context(|| layout.log_of(member).display().to_string())?;
-            let mut command = Command::new(&program);
+                .open(&log_path)
+                .context(log_path.display())?;
+            let mut command = daemon_command(&program, layout, member, self.lifetime);
             command
-                .arg(member.role.command())
-                .arg("--dir")
-                .arg(layout.folder_of(member))
-                .arg("--listen-on-stdin");
-            command
-                .args(["--cluster", &layout.namenode()])
-                .args(layout.network.as_arguments());
-            command
-                .args(member.node.iter().flat_map(|node| ["--node", node]))
-                .args(member.rack.iter().flat_map(|rack| ["--rack", rack]));
-            command.args(
-                layout
-                    .settings
-                    .iter()
-                    .map(|(name, value)| format!("-D{name}={value}")),
-            );
-            command.args(
-                self.is_tied
-                    .then(|| format!("--parent={}", std::process::id())),
-            );
-            // Scripts in tasks call `hadoop`.
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            let folders = [layout.hadoop_home().join("bin")]
-                .into_iter()
-                .chain(std::env::split_paths(&path));
-            command.envs(
-                std::env::join_paths(folders)
-                    .ok()
-                    .map(|path| ("PATH", path)),
-            );
-            // In a group of its own, Ctrl-C in the terminal that started it does not reach it.
-            command
-                .process_group(0)
-                .current_dir("/")
                 .stdin(OwnedFd::from(listener))
                 .stdout(log.try_clone()?)
                 .stderr(log);
-            self.daemons
-                .push((member.clone(), command.spawn().context(program.display())?));
+            let child = command.spawn().context(program.display())?;
+            self.daemons.push((member.clone(), child));
         }
         Ok(())
     }
@@ -173,13 +196,14 @@ impl Started {
     }
 
     /// Fails if one of them has ended.
-    pub fn check(&mut self, layout: &Layout) -> Result<()> {
+    fn check(&mut self, layout: &Layout) -> Result<()> {
         for (member, child) in &mut self.daemons {
             if let Some(status) = child.try_wait()? {
-                let log = std::fs::read_to_string(layout.log_of(member)).unwrap_or_default();
-                let cause = log.lines().last().map_or(status.to_string(), |line| {
-                    line.trim_start_matches("sengi: ").to_owned()
-                });
+                let log = fs::read_to_string(layout.log_of(member)).unwrap_or_default();
+                let cause = match log.lines().last() {
+                    Some(line) => line.trim_start_matches("sengi: ").to_owned(),
+                    None => status.to_string(),
+                };
                 fail!(
                     Other,
                     "{} has stopped: {cause} (its log is {})",
@@ -193,17 +217,10 @@ impl Started {
 
     /// Waits until the cluster takes writes and jobs, on all its nodes.
     pub fn wait_until_ready(&mut self, layout: &Layout) -> Result<()> {
-        let connect = |role, member| {
-            Connection::new(
-                role,
-                &layout.address(member),
-                &sengi_net::security::own_user(),
-            )
-        };
-        let (namenode, jobtracker) = (
-            connect("NameNode", &layout.members[0])?,
-            connect("JobTracker", &layout.members[1])?,
-        );
+        let connect =
+            |role, member| Connection::new(role, &layout.address(member), &security::own_user());
+        let namenode = connect("NameNode", layout.namenode_member())?;
+        let jobtracker = connect("JobTracker", layout.jobtracker_member())?;
         let started = Instant::now();
         let mut has_explained = false;
         loop {
@@ -211,7 +228,7 @@ impl Started {
             self.replace_the_ended(layout)?;
             match readiness(layout, &namenode, &jobtracker) {
                 Ok(()) => return Ok(()),
-                Err(error) if error.kind() != sengi_base::ErrorKind::Unavailable => {
+                Err(error) if error.kind() != ErrorKind::Unavailable => {
                     return Err(error);
                 }
                 Err(error) if started.elapsed() > START_LIMIT => {
@@ -221,43 +238,43 @@ impl Started {
                     terminal::note(&format!("waiting: {error}"));
                     has_explained = true;
                 }
-                Err(_) => std::thread::sleep(
-                    POLL.max(started.elapsed() / 20)
-                        .min(Duration::from_millis(200)),
-                ),
+                Err(_) => sleep((started.elapsed() / 20).clamp(POLL, SLOWEST_POLL)),
             }
         }
     }
 
     pub fn reap(self) {
-        self.daemons
-            .into_iter()
-            .for_each(|(_, mut child)| drop(child.wait()));
+        for (_, mut child) in self.daemons {
+            let _ = child.wait();
+        }
     }
 
     pub fn kill(mut self) {
-        self.daemons
-            .iter_mut()
-            .for_each(|(_, child)| drop(child.kill()));
+        for (_, child) in &mut self.daemons {
+            let _ = child.kill();
+        }
         self.reap();
     }
 }
 
+/// The first of the layout's nodes that is not among those given.
+fn missing_node<'a>(layout: &'a Layout, present: &[String]) -> Option<&'a String> {
+    let mut nodes = layout
+        .members
+        .iter()
+        .filter_map(|member| member.node.as_ref());
+    nodes.find(|node| !present.contains(node))
+}
+
+/// Says what the cluster still lacks. Only an `Unavailable` error is worth waiting out.
 fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) -> Result<()> {
-    let absentee = |present: &[String]| {
-        layout
-            .members
-            .iter()
-            .filter_map(|it| it.node.as_ref())
-            .find(|it| !present.contains(it))
-            .cloned()
-    };
     let cluster = namenode.call(DescribeRequest {})?;
-    if let Some(node) = absentee(&cluster.connected_nodes) {
-        return Err(match namenode.call(ReportRequest {})?.refusals.first() {
-            Some(refusal) => error!(InvalidInput, "the NameNode refuses {refusal}"),
-            None => error!(Unavailable, "the DataNode of {node} has not registered"),
-        });
+    if let Some(node) = missing_node(layout, &cluster.connected_nodes) {
+        let report = namenode.call(ReportRequest {})?;
+        match report.refusals.first() {
+            Some(refusal) => fail!(InvalidInput, "the NameNode refuses {refusal}"),
+            None => fail!(Unavailable, "the DataNode of {node} has not registered"),
+        }
     }
     match cluster.safe_mode {
         Some(reason) if cluster.safe_mode_is_passing => fail!(Unavailable, "{reason}"),
@@ -267,18 +284,17 @@ fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) ->
         }
         None => {}
     }
-    let trackers: Vec<String> = jobtracker
-        .call(ListTrackersRequest {})?
-        .trackers
-        .into_iter()
-        .map(|it| it.node)
-        .collect();
-    absentee(&trackers).map_or(Ok(()), |node| {
-        Err(error!(
-            Unavailable,
-            "the TaskTracker of {node} has not registered"
-        ))
-    })
+    let trackers = jobtracker.call(ListTrackersRequest {})?.trackers;
+    let nodes: Vec<String> = trackers.into_iter().map(|tracker| tracker.node).collect();
+    if let Some(node) = missing_node(layout, &nodes) {
+        fail!(Unavailable, "the TaskTracker of {node} has not registered");
+    }
+    Ok(())
+}
+
+pub fn stop_all(layout: &Layout) -> Result<usize> {
+    let members: Vec<&Member> = layout.members.iter().collect();
+    stop(layout, &members)
 }
 
 /// Asks daemons to stop, kills those that do not, and returns how many were running.
@@ -287,22 +303,36 @@ pub fn stop(layout: &Layout, members: &[&Member]) -> Result<usize> {
     let count = running().count();
     // Masters go first, so that they do not take the workers' going for failures.
     let mut in_order = members.to_vec();
-    in_order.sort_by_key(|member| member.role != Role::JobTracker && member.role != Role::NameNode);
-    for signals in [&[Signal::TERM, Signal::CONT][..], &[Signal::KILL]] {
-        for pid in in_order
-            .iter()
-            .filter_map(|member| Pid::from_raw(layout.pid_of(member)? as i32))
-        {
-            let _ = signals
-                .iter()
-                .try_for_each(|&signal| rustix::process::kill_process(pid, signal));
+    in_order.sort_by_key(|member| !member.role.is_master());
+
+    let signal_and_wait = |signals: &[Signal]| {
+        for member in &in_order {
+            if let Some(pid) = layout.pid_of(member) {
+                send(pid, signals);
+            }
         }
         let started = Instant::now();
         while running().next().is_some() && started.elapsed() < STOP_LIMIT {
-            std::thread::sleep(POLL);
+            sleep(POLL);
+        }
+    };
+    // A suspended process acts on SIGTERM only once it is continued.
+    signal_and_wait(&[Signal::TERM, Signal::CONT]);
+    signal_and_wait(&[Signal::KILL]);
+    if let Some(pid) = running().next() {
+        fail!(Busy, "process {pid} does not stop");
+    }
+    Ok(count)
+}
+
+/// Stops at the first signal that cannot be sent, as when the process has just ended.
+fn send(pid: u32, signals: &[Signal]) {
+    let Some(pid) = Pid::from_raw(pid as i32) else {
+        return;
+    };
+    for &signal in signals {
+        if kill_process(pid, signal).is_err() {
+            return;
         }
     }
-    running().next().map_or(Ok(count), |pid| {
-        Err(error!(Busy, "process {pid} does not stop"))
-    })
 }

@@ -2,73 +2,83 @@
 
 use sengi_base::text::one_line;
 use sengi_base::{Result, fail};
-use sengi_client::{FileSystem, Jobs};
+use sengi_client::{FileSystem, JobStatus, Jobs};
 use sengi_engine::describe_counters;
 
 use crate::generic::Generic;
+use crate::job::{kill, logs};
 use crate::terminal::say;
 
 const USAGE: &str = "-list [all] | -status ID | -counter ID GROUP NAME | -kill ID | -set-priority ID PRIORITY | -logs ID [ATTEMPT]";
 
 pub fn run(mut generic: Generic, words: Vec<String>) -> Result<()> {
     let words = generic.take(words)?;
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    // Not called before the words are understood, so that the usage shows without a cluster.
     let jobs = || {
-        Jobs::of(&FileSystem::connect(
-            &generic.default_fs(),
-            &generic.settings,
-        )?)
+        let fs = FileSystem::connect(&generic.default_fs(), &generic.settings)?;
+        Jobs::of(&fs)
     };
-    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["-list"] | ["-list", "all"] => {
-            let mut listed = jobs()?.list()?;
-            listed.retain(|job| words.len() > 1 || !job.is_finished());
-            say!(
-                "Total jobs:{}\nJobId\tJobName\tState\tStartTime\tUserName\tQueue\tPriority",
-                listed.len()
-            )?;
-            listed.iter().try_for_each(|job| {
-                say!(
-                    "{}\t{}\t{}\t{}\t{}\tdefault\t{}",
-                    job.id,
-                    one_line(&job.name),
-                    job.state,
-                    job.start_ms,
-                    job.user,
-                    job.priority
-                )
-            })
+    match words[..] {
+        ["-list"] => {
+            let mut unfinished = jobs()?.list()?;
+            unfinished.retain(|job| !job.is_finished());
+            print_list(&unfinished)
         }
-        ["-status", id] => {
-            let job = jobs()?.get(id)?.status()?;
-            say!(
-                "\nJob: {}\nNumber of maps: {}\nNumber of reduces: {}",
-                job.id,
-                job.maps,
-                job.reduces
-            )?;
-            say!(
-                "map() completion: {:?}\nreduce() completion: {:?}",
-                job.map_progress,
-                job.reduce_progress
-            )?;
-            say!(
-                "Job state: {}\nreason for failure: {}",
-                job.state,
-                one_line(&job.failure.unwrap_or_default())
-            )?;
-            say!("{}", describe_counters(&job.counters))
-        }
+        ["-list", "all"] => print_list(&jobs()?.list()?),
+        ["-status", id] => print_status(jobs()?.get(id)?.status()?),
         ["-counter", id, group, name] => {
-            say!("{}", jobs()?.get(id)?.status()?.counter(group, name))
+            let status = jobs()?.get(id)?.status()?;
+            say!("{}", status.counter(group, name))
         }
-        ["-kill", id] => crate::job::kill(&jobs()?.get(id)?),
-        ["-set-priority", id, priority] => jobs()?
-            .get(id)?
-            .set_priority(priority.parse()?)
-            .and_then(|()| say!("Changed job priority.")),
-        ["-logs", id] | ["-logs", id, _] => {
-            crate::job::logs(&jobs()?.get(id)?, words.get(2).map(String::as_str))
+        ["-kill", id] => kill(&jobs()?.get(id)?),
+        ["-set-priority", id, priority] => {
+            let job = jobs()?.get(id)?;
+            job.set_priority(priority.parse()?)?;
+            say!("Changed job priority.")
         }
+        ["-logs", id] => logs(&jobs()?.get(id)?, None),
+        ["-logs", id, attempt] => logs(&jobs()?.get(id)?, Some(attempt)),
         _ => fail!(InvalidInput, "usage: mapred job {USAGE}"),
     }
+}
+
+fn print_list(jobs: &[JobStatus]) -> Result<()> {
+    say!(
+        "Total jobs:{}\nJobId\tJobName\tState\tStartTime\tUserName\tQueue\tPriority",
+        jobs.len()
+    )?;
+    for job in jobs {
+        say!(
+            "{}\t{}\t{}\t{}\t{}\tdefault\t{}",
+            job.id,
+            one_line(&job.name),
+            job.state,
+            job.start_ms,
+            job.user,
+            job.priority
+        )?;
+    }
+    Ok(())
+}
+
+fn print_status(job: JobStatus) -> Result<()> {
+    say!(
+        "\nJob: {}\nNumber of maps: {}\nNumber of reduces: {}",
+        job.id,
+        job.maps,
+        job.reduces
+    )?;
+    say!(
+        "map() completion: {:?}\nreduce() completion: {:?}",
+        job.map_progress,
+        job.reduce_progress
+    )?;
+    let failure = job.failure.unwrap_or_default();
+    say!(
+        "Job state: {}\nreason for failure: {}",
+        job.state,
+        one_line(&failure)
+    )?;
+    say!("{}", describe_counters(&job.counters))
 }

@@ -7,39 +7,52 @@ use std::process::ExitCode;
 
 use options::Invocation;
 use sengi_base::settings::Configure;
+use sengi_base::text::one_line;
 use sengi_base::{Error, ErrorKind, Result};
 use sengi_engine::{Options, SideFile, Step, Streaming, Style, log_record};
 use sengi_mapreduce::{Driver, Request};
 use sengi_proto::jobs::shipped_file::Role;
 
 use crate::generic::Generic;
+use crate::launch::{self, Target};
 use crate::terminal::{self, say};
 
 const SOURCE: &str = "streaming.StreamJob";
 const RUN_FLAGS: [&str; 4] = ["--local", "--mini-cluster", "--explain", "--json"];
+const RUN_OPTIONS_WITH_VALUE: [&str; 3] = ["-D", "--cluster", "--config"];
+/// A longer list of inputs would not fit in a task's environment.
+const INPUT_LIST_LIMIT: usize = 1 << 16;
 
-/// Puts Hadoop's options in a `sengi run streaming` command line after `--`, where clap leaves them alone.
+/// Puts Hadoop's options in a `sengi run streaming` command line after `--`, where clap leaves them
+/// alone.
 pub fn set_apart(mut words: Vec<OsString>) -> Vec<OsString> {
-    let mut operands = (1..words.len()).filter(|&it| {
-        let takes_value = ["-D", "--cluster", "--config"]
+    let is_operand = |&index: &usize| {
+        let is_value = RUN_OPTIONS_WITH_VALUE
             .iter()
-            .any(|option| words[it - 1] == *option);
-        !takes_value && !words[it].as_encoded_bytes().starts_with(b"-")
-    });
-    match (operands.next(), operands.next()) {
-        (Some(command), Some(job)) if words[command] == "run" && words[job] == "streaming" => {
-            let (own, hadoops): (Vec<_>, Vec<_>) = words
-                .drain(job + 1..)
-                .partition(|word| RUN_FLAGS.iter().any(|it| word == it));
-            words
-                .into_iter()
-                .chain(own)
-                .chain(["--".into()])
-                .chain(hadoops.into_iter().filter(|word| word != "--"))
-                .collect()
-        }
-        _ => words,
+            .any(|option| words[index - 1] == *option);
+        !is_value && !words[index].as_encoded_bytes().starts_with(b"-")
+    };
+    let mut operands = (1..words.len()).filter(is_operand);
+    let Some(command) = operands.next() else {
+        return words;
+    };
+    let Some(job) = operands.next() else {
+        return words;
+    };
+    if words[command] != "run" || words[job] != "streaming" {
+        return words;
     }
+    let mut hadoop_words = Vec::new();
+    for word in words.split_off(job + 1) {
+        if RUN_FLAGS.iter().any(|flag| word == *flag) {
+            words.push(word);
+        } else if word != "--" {
+            hadoop_words.push(word);
+        }
+    }
+    words.push("--".into());
+    words.extend(hadoop_words);
+    words
 }
 
 /// How far a run had come when it failed.
@@ -50,17 +63,14 @@ enum Phase {
     Submitting,
 }
 
-pub fn run(generic: Generic, options: Options, mini_cluster: bool) -> ExitCode {
-    let (style, mut phase) = (options.style, Phase::Settings);
-    let Err(error) = submit(generic, options, mini_cluster, &mut phase) else {
+pub fn run(generic: Generic, options: Options, target: Target) -> ExitCode {
+    let style = options.style;
+    let mut phase = Phase::Settings;
+    let Err(error) = submit(generic, options, target, &mut phase) else {
         return ExitCode::SUCCESS;
     };
     if style == Style::Hadoop {
-        log_record(
-            "ERROR",
-            SOURCE,
-            &sengi_base::text::one_line(&error.to_string()),
-        );
+        log_record("ERROR", SOURCE, &one_line(&error.to_string()));
         terminal::note("Streaming Command Failed!");
     } else {
         terminal::fail("sengi", &error);
@@ -68,6 +78,8 @@ pub fn run(generic: Generic, options: Options, mini_cluster: bool) -> ExitCode {
     ExitCode::from(exit_status(phase, &error))
 }
 
+/// Follows Hadoop's `StreamJob`: 1 for bad options or a failed job, 2 for a missing file, 3 for a
+/// bad configuration, and 5 for any other failure to launch.
 fn exit_status(phase: Phase, error: &Error) -> u8 {
     match (phase, error.kind()) {
         (_, ErrorKind::NotFound) => 2,
@@ -80,54 +92,63 @@ fn exit_status(phase: Phase, error: &Error) -> u8 {
 fn submit(
     mut generic: Generic,
     mut options: Options,
-    mini_cluster: bool,
+    target: Target,
     phase: &mut Phase,
 ) -> Result<()> {
-    let words = generic.take(
-        options
-            .arguments
-            .iter()
-            .cloned()
-            .map(options::modernise)
-            .collect(),
-    )?;
+    let words = options
+        .arguments
+        .iter()
+        .cloned()
+        .map(options::modernise)
+        .collect();
+    let words = generic.take(words)?;
+
     *phase = Phase::Arguments;
     let invocation = Invocation::parse(words, &mut generic.settings)?;
     if invocation.wants_help {
         return say!("{}", options::USAGE);
     }
+    let steps = parse_steps(&invocation)?;
+    let job = Streaming::new(steps, invocation.variables.clone(), &mut generic.settings)?;
+
+    *phase = Phase::Submitting;
+    // The generic settings hold what `-D` and `--config` gave, under what Hadoop's options set.
+    // Applying those two again would undo that order.
+    options.settings.clear();
+    options.config = None;
+    options.local |=
+        invocation.is_local || generic.settings.text("mapreduce.framework.name") == Some("local");
+    options.base = generic.settings.over(&options.base);
+    let style = options.style;
+    let as_json = options.json;
+    launch::run_builtin(generic.cluster, options, target, |driver| {
+        drive(driver, job, &invocation, style, as_json)
+    })
+}
+
+/// The mapper, the combiner and the reducer. A command that names a shipped file runs the task's
+/// link to that file.
+fn parse_steps(invocation: &Invocation) -> Result<[Step; 3]> {
     let shipped: Vec<SideFile> = invocation
         .files
         .iter()
         .map(|file| SideFile::parse(file, Role::File))
         .collect();
     let link_of = |word: &str| {
-        shipped
+        let file = shipped
             .iter()
-            .find(|it| it.source == word || it.link == word)
-            .map(|it| it.link.clone())
+            .find(|file| file.source == word || file.link == word)?;
+        Some(file.link.clone())
     };
-    let mut steps = <[Step; 3]>::default();
-    for ((step, text), role) in steps
-        .iter_mut()
-        .zip(&invocation.steps)
-        .zip(["mapper", "combiner", "reducer"])
-    {
-        *step = text
-            .as_ref()
-            .map_or(Ok(Step::Identity), |text| Step::parse(role, text, link_of))?;
-    }
-    let job = Streaming::new(steps, invocation.variables.clone(), &mut generic.settings)?;
-    *phase = Phase::Submitting;
-    // What the options gave is in the generic settings now, under what the words set.
-    (options.settings, options.config) = Default::default();
-    options.local |=
-        invocation.is_local || generic.settings.text("mapreduce.framework.name") == Some("local");
-    options.base = generic.settings.over(&options.base);
-    let (style, as_json) = (options.style, options.json);
-    crate::run::run_builtin(generic.cluster, options, mini_cluster, |driver| {
-        drive(driver, job, &invocation, style, as_json)
-    })
+    let step = |role: &str, command: &Option<String>| match command {
+        Some(text) => Step::parse(role, text, link_of),
+        None => Ok(Step::Identity),
+    };
+    Ok([
+        step("mapper", &invocation.mapper)?,
+        step("combiner", &invocation.combiner)?,
+        step("reducer", &invocation.reducer)?,
+    ])
 }
 
 fn drive(
@@ -143,31 +164,24 @@ fn drive(
         .iter()
         .map(|input| driver.input(input))
         .collect::<sengi_mapreduce::Result<Vec<_>>>()?;
-    let (root, mut request) = (driver.fs().uri("/")?, Request::new(job, &inputs, &output));
+    let root = driver.fs().uri("/")?;
+    let mut request = Request::new(job, &inputs, &output);
     let uris = inputs
         .iter()
         .map(|input| format!("{root}{}", &input[1..]))
         .collect::<Vec<_>>()
         .join(",");
-    for name in [
-        "mapreduce.input.fileinputformat.inputdir",
-        "mapred.input.dir",
-    ] {
-        // A long list would not fit in a task's environment anyway.
-        request = if uris.len() < 1 << 16 {
-            request.set(name, &uris)?
-        } else {
-            request
-        };
+    if uris.len() < INPUT_LIST_LIMIT {
+        request = request.set("mapreduce.input.fileinputformat.inputdir", &uris)?;
+        request = request.set("mapred.input.dir", &uris)?;
     }
-    request = invocation
-        .files
-        .iter()
-        .fold(request, |request, file| request.file(file));
-    request = invocation
-        .archives
-        .iter()
-        .fold(request, |request, archive| request.archive(archive));
+    for file in &invocation.files {
+        request = request.file(file);
+    }
+    for archive in &invocation.archives {
+        request = request.archive(archive);
+    }
+
     if invocation.is_background {
         let id = driver.submit(request)?.id();
         match style {
@@ -179,15 +193,16 @@ fn drive(
             _ if as_json => {}
             _ => say!("{id}")?,
         }
-    } else if driver.run(request).map(|_| style == Style::Hadoop)? {
-        log_record(
-            "INFO",
-            SOURCE,
-            &format!(
-                "Output directory: {}",
-                sengi_base::text::one_line(&driver.fs().uri(&output)?)
-            ),
-        );
+    } else {
+        driver.run(request)?;
+        if style == Style::Hadoop {
+            let uri = driver.fs().uri(&output)?;
+            log_record(
+                "INFO",
+                SOURCE,
+                &format!("Output directory: {}", one_line(&uri)),
+            );
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Hadoop Streaming's options, in any order and in their old spellings too.
 
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Result, Settings, error, fail};
+use sengi_base::{Result, Settings, fail};
 
 pub const USAGE: &str = "\
 Usage: sengi run [--local | --mini-cluster] streaming OPTIONS
@@ -23,12 +23,15 @@ Usage: sengi run [--local | --mini-cluster] streaming OPTIONS
   -background          Submit the job and return
   -D NAME=VALUE, -conf XML, -fs URI, -jt local";
 
+/// An option may have any number of dashes before its name.
+fn option_name(word: &str) -> Option<&str> {
+    let name = word.strip_prefix('-')?;
+    Some(name.trim_start_matches('-'))
+}
+
 /// Gives the old spellings of the generic options their current ones.
 pub fn modernise(word: String) -> String {
-    match word
-        .strip_prefix('-')
-        .map(|name| name.trim_start_matches('-'))
-    {
+    match option_name(&word) {
         Some("jobconf") => "-D".to_owned(),
         Some("dfs" | "fs") => "-fs".to_owned(),
         Some("additionalconfspec" | "conf") => "-conf".to_owned(),
@@ -40,7 +43,11 @@ pub fn modernise(word: String) -> String {
 fn split_paths(list: &str) -> Vec<String> {
     let mut depth = 0;
     let paths = list.split(|character| {
-        depth += i32::from(character == '{') - i32::from(character == '}');
+        match character {
+            '{' => depth += 1,
+            '}' => depth -= 1,
+            _ => {}
+        }
         character == ',' && depth <= 0
     });
     paths
@@ -53,8 +60,9 @@ fn split_paths(list: &str) -> Vec<String> {
 pub struct Invocation {
     pub inputs: Vec<String>,
     pub output: String,
-    /// The mapper, the combiner and the reducer.
-    pub steps: [Option<String>; 3],
+    pub mapper: Option<String>,
+    pub combiner: Option<String>,
+    pub reducer: Option<String>,
     pub files: Vec<String>,
     pub archives: Vec<String>,
     pub variables: Vec<(String, String)>,
@@ -66,12 +74,10 @@ pub struct Invocation {
 impl Invocation {
     /// The words hold no generic options. Those options that stand for settings go into `settings`.
     pub fn parse(words: Vec<String>, settings: &mut Settings) -> Result<Self> {
-        let (mut parsed, mut words) = (Self::default(), words.into_iter().peekable());
+        let mut parsed = Self::default();
+        let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
-            let Some(option) = word
-                .strip_prefix('-')
-                .map(|name| name.trim_start_matches('-'))
-            else {
+            let Some(option) = option_name(&word) else {
                 fail!(
                     InvalidInput,
                     "{word:?} belongs to no option; quote a command that has arguments"
@@ -83,14 +89,15 @@ impl Invocation {
                 "help" | "h" | "info" => parsed.wants_help = true,
                 "verbose" | "debug" => {}
                 _ => {
-                    let (option, attached) = option
-                        .split_once('=')
-                        .map_or((option, None), |it| (it.0, Some(it.1.to_owned())));
-                    parsed.take(option, attached.or_else(|| words.next()), settings)?;
-                    while let Some(more) = words
-                        .next_if(|it| matches!(option, "input" | "file") && !it.starts_with('-'))
-                    {
-                        parsed.take(option, Some(more), settings)?;
+                    let (option, value) = match option.split_once('=') {
+                        Some((option, value)) => (option, Some(value.to_owned())),
+                        None => (option, words.next()),
+                    };
+                    parsed.take(option, value, settings)?;
+                    if matches!(option, "input" | "file") {
+                        while let Some(more) = words.next_if(|word| !word.starts_with('-')) {
+                            parsed.take(option, Some(more), settings)?;
+                        }
                     }
                 }
             }
@@ -98,7 +105,7 @@ impl Invocation {
         let listed = |names: [&str; 2]| {
             names
                 .iter()
-                .filter_map(|it| settings.text(it))
+                .filter_map(|name| settings.text(name))
                 .flat_map(split_paths)
                 .collect::<Vec<_>>()
         };
@@ -109,10 +116,8 @@ impl Invocation {
             "mapreduce.job.cache.archives",
             "mapred.cache.archives",
         ]));
-        if parsed.steps[2]
-            .take_if(|reducer| reducer == "NONE")
-            .is_some()
-        {
+        if parsed.reducer.as_deref() == Some("NONE") {
+            parsed.reducer = None;
             settings.set(settings::REDUCES.name, 0)?;
         }
         if !parsed.wants_help && (parsed.inputs.is_empty() || parsed.output.is_empty()) {
@@ -125,18 +130,18 @@ impl Invocation {
     }
 
     fn take(&mut self, option: &str, value: Option<String>, settings: &mut Settings) -> Result<()> {
-        let value = value.ok_or_else(|| {
-            error!(
+        let Some(value) = value else {
+            fail!(
                 InvalidInput,
                 "-{option} is no option, or needs a value; -help lists them"
-            )
-        })?;
+            );
+        };
         match option {
             "input" => self.inputs.extend(split_paths(&value)),
             "output" => self.output = value,
-            "mapper" => self.steps[0] = Some(value),
-            "combiner" => self.steps[1] = Some(value),
-            "reducer" => self.steps[2] = Some(value),
+            "mapper" => self.mapper = Some(value),
+            "combiner" => self.combiner = Some(value),
+            "reducer" => self.reducer = Some(value),
             "file" => self.files.push(value),
             "files" | "cacheFile" => self.files.extend(split_paths(&value)),
             "archives" | "cacheArchive" => self.archives.extend(split_paths(&value)),

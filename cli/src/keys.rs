@@ -1,5 +1,6 @@
 //! Making the folder of keys. What is there already stays, apart from the daemons' certificate.
 
+use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -31,23 +32,16 @@ fn named(name: &str, hosts: &[String]) -> Result<CertificateParams> {
 }
 
 fn authority(folder: &Path) -> Result<Issuer<'static, KeyPair>> {
-    let (certificate, key_file) = (folder.join(AUTHORITY_FILE), folder.join(AUTHORITY_KEY_FILE));
+    let certificate_file = folder.join(AUTHORITY_FILE);
+    let key_file = folder.join(AUTHORITY_KEY_FILE);
     let mut parameters = named("sengi cluster authority", &[])?;
-    (parameters.is_ca, parameters.key_usages) = (
-        IsCa::Ca(BasicConstraints::Constrained(0)),
-        vec![KeyUsagePurpose::KeyCertSign],
-    );
-    if !certificate.exists() {
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    if !certificate_file.exists() {
         let key = KeyPair::generate().map_err(Error::other)?;
         write_secret(&key_file, &key.serialize_pem())?;
-        durable::replace(
-            &certificate,
-            parameters
-                .self_signed(&key)
-                .map_err(Error::other)?
-                .pem()
-                .as_bytes(),
-        )?;
+        let certificate = parameters.self_signed(&key).map_err(Error::other)?;
+        durable::replace(&certificate_file, certificate.pem().as_bytes())?;
     } else if !key_file.exists() {
         fail!(
             InvalidInput,
@@ -55,11 +49,11 @@ fn authority(folder: &Path) -> Result<Issuer<'static, KeyPair>> {
             key_file.display()
         );
     }
-    let key = KeyPair::from_pem(&std::fs::read_to_string(&key_file).context(key_file.display())?);
-    Ok(Issuer::new(
-        parameters,
-        key.map_err(Error::other).context(key_file.display())?,
-    ))
+    let pem = fs::read_to_string(&key_file).context(key_file.display())?;
+    let key = KeyPair::from_pem(&pem)
+        .map_err(Error::other)
+        .context(key_file.display())?;
+    Ok(Issuer::new(parameters, key))
 }
 
 /// Without hosts, it makes only the cluster key.
@@ -77,10 +71,8 @@ pub fn make(folder: &Path, hosts: &[String]) -> Result<()> {
     if hosts.is_empty() {
         return Ok(());
     }
-    (
-        server.extended_key_usages,
-        server.use_authority_key_identifier_extension,
-    ) = (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
+    server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    server.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate().map_err(Error::other)?;
     let certificate = server
         .signed_by(&key, &authority(folder)?)

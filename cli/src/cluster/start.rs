@@ -1,0 +1,208 @@
+//! `sengi cluster start`.
+//!
+//! It works out the layout, and takes the ports of the daemons that are down, before it writes
+//! anything. Then it locks the folder, saves the layout, starts each daemon with its socket as
+//! stdin, and waits until the cluster takes writes and jobs. If that fails, it kills the daemons
+//! that it started, unless the cause is safe mode.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use sengi_base::lock::FolderLock;
+use sengi_base::process::on_interrupt;
+use sengi_base::settings::{BIND, Configure, KEYS};
+use sengi_base::{ErrorKind, Result, Settings, fail, text};
+use sengi_dfs::DEFAULT_PORT;
+use sengi_net::security;
+
+use super::layout::{DEFAULT_NODES, DEFAULT_RACKS, Layout, own_keys_in};
+use super::place::Place;
+use super::privacy;
+use super::processes::{self, History, Lifetime, Started};
+use crate::network::Network;
+use crate::setting_options::SettingOptions;
+use crate::terminal::{self, say};
+use crate::{hadoop_home, keys};
+
+#[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    place: Place,
+    /// How many nodes, each a DataNode and a TaskTracker. An existing cluster can grow [default: 3]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=500))]
+    nodes: Option<u32>,
+    /// How many racks the nodes are dealt into [default: 2]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=500))]
+    racks: Option<u32>,
+    /// The NameNode's port, from which the others run on, or 0 for free ones [default: 8020]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Stay until interrupted, and then stop the cluster
+    #[arg(long)]
+    foreground: bool,
+    /// Require TLS and tokens, with keys that are made in the folder. `cluster env` then exports a token
+    #[arg(long, conflicts_with = "insecure")]
+    secure: bool,
+    #[command(flatten)]
+    network: Network,
+    #[command(flatten)]
+    settings: SettingOptions,
+}
+
+pub fn run(options: &Start) -> Result<()> {
+    let folder = options.place.folder()?;
+    let existing = Layout::find(&folder)?;
+    let history = if existing.is_some() {
+        History::HasRun
+    } else {
+        History::New
+    };
+    let mut layout = plan(options, existing)?;
+    let listeners = processes::bind(&mut layout, history)?;
+
+    let starting = FolderLock::acquire(&folder)?;
+    prepare_folder(&mut layout)?;
+    if options.foreground {
+        let layout = layout.clone();
+        on_interrupt(move || {
+            let stopped = processes::stop_all(&layout);
+            std::process::exit(if stopped.is_ok() { 0 } else { 1 });
+        })?;
+    }
+    let lifetime = if options.foreground {
+        Lifetime::Tied
+    } else {
+        Lifetime::Detached
+    };
+    let mut started = Started::spawn(&layout, listeners, lifetime)?;
+    if let Err(error) = started.wait_until_ready(&layout) {
+        // In safe mode the daemons stay, since the operator needs the NameNode to get out of it.
+        if error.kind() != ErrorKind::SafeMode {
+            started.kill();
+            return Err(error);
+        }
+        if !options.foreground {
+            return Err(error);
+        }
+        terminal::note(&error.to_string());
+    }
+    drop(starting);
+
+    let daemons = text::count(started.count(), "daemon");
+    let nodes = text::count(layout.nodes(), "node");
+    let namenode = layout.namenode();
+    let scheme = if layout.keys().is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    say!(
+        "started {daemons}: hdfs://{namenode} has {nodes}, in {}",
+        folder.display()
+    )?;
+    say!("its console is at {scheme}://{namenode}/")?;
+    if options.foreground {
+        started.reap();
+    }
+    Ok(())
+}
+
+/// Writes what the daemons expect to find: keys, `cluster.json` and a `HADOOP_HOME`.
+fn prepare_folder(layout: &mut Layout) -> Result<()> {
+    if let Some(folder) = layout.keys()
+        && folder == layout.own_keys()
+    {
+        let host = text::host_of(&layout.namenode()).to_owned();
+        keys::make(&folder, &[host, "localhost".to_owned()])?;
+    }
+    security::act_with(layout.keys().as_deref())?;
+    if layout.keys().is_some() {
+        privacy::close_to_tasks(layout)?;
+    }
+    layout.save()?;
+    hadoop_home::install(&layout.hadoop_home(), &layout.namenode())
+}
+
+/// The layout that the options ask for, given what the folder holds.
+fn plan(options: &Start, existing: Option<Layout>) -> Result<Layout> {
+    let mut settings = options.settings.parse()?;
+    let folder = options.place.folder()?;
+    let has_keys = existing
+        .as_ref()
+        .is_some_and(|layout| layout.keys().is_some());
+    let mut keys = settings.get(&KEYS);
+    if keys.is_none() && options.secure && !has_keys {
+        keys = Some(own_keys_in(&folder));
+    }
+    if let Some(keys) = keys {
+        // Daemons run in another working folder.
+        settings.set(KEYS.name, std::path::absolute(keys)?.display())?;
+    }
+    let network = Network {
+        bind: options.network.bind.or(settings.get(&BIND)),
+        ..options.network.clone()
+    };
+    match existing {
+        None => plan_new(options, folder, &settings, network),
+        Some(layout) => plan_changes(options, layout, &settings, network),
+    }
+}
+
+fn plan_new(
+    options: &Start,
+    folder: PathBuf,
+    settings: &Settings,
+    network: Network,
+) -> Result<Layout> {
+    let racks = options.racks.unwrap_or(DEFAULT_RACKS);
+    let port = options.port.unwrap_or(DEFAULT_PORT);
+    let mut layout = Layout::new(folder, network, racks, port)?;
+    layout.settings = settings.values().clone();
+    layout.grow_to(options.nodes.unwrap_or(DEFAULT_NODES))?;
+    Ok(layout)
+}
+
+/// Nodes can be added at any time. Settings and addresses can change only while all is stopped.
+fn plan_changes(
+    options: &Start,
+    mut layout: Layout,
+    settings: &Settings,
+    network: Network,
+) -> Result<Layout> {
+    let nodes = layout.nodes();
+    let would_shrink = options.nodes.is_some_and(|wanted| wanted < nodes);
+    let changes_racks = options.racks.is_some_and(|racks| racks != layout.racks);
+    if would_shrink || changes_racks {
+        fail!(
+            InvalidInput,
+            "the cluster in {} has {nodes} nodes in {} racks, and can only grow; use another --dir",
+            layout.folder.display(),
+            layout.racks
+        );
+    }
+
+    let merged = settings.over(&layout.settings()).values().clone();
+    let new_port = options
+        .port
+        .filter(|&port| port != 0 && port != layout.namenode_member().port);
+    let changes_network = network != Network::default() && network != layout.network;
+    let is_changed = merged != layout.settings || new_port.is_some() || changes_network;
+    if is_changed && layout.has_running_daemon() {
+        fail!(
+            Busy,
+            "the cluster in {} is running with other settings or addresses; stop it first to change them",
+            layout.folder.display()
+        );
+    }
+
+    if changes_network {
+        layout.network = network;
+    }
+    if let Some(port) = new_port {
+        // Every member's port follows from the first, so all are laid out afresh.
+        layout = Layout::new(layout.folder, layout.network, layout.racks, port)?;
+    }
+    layout.settings = merged;
+    layout.grow_to(options.nodes.unwrap_or(nodes))?;
+    Ok(layout)
+}
