@@ -1,19 +1,22 @@
 //! The scheduler's speed, and what its policies achieve in the simulator.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use sengi_base::Settings;
 use sengi_integration::simulator::{self, NODES, SUPERUSER, simulate};
-use sengi_jobtracker::core::Core;
+use sengi_jobtracker::{Config, Core};
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{AttemptReport, AttemptState};
 
 const MEASURED_HEARTBEATS: usize = 20_000;
 
-/// Each heartbeat reports one finished map and is answered with the next. At least `waiting` maps wait throughout.
+/// Each heartbeat reports one finished map and is answered with the next. At least `waiting` maps
+/// wait throughout.
 fn assignments_per_second(waiting: usize, jobs: usize) -> f64 {
-    let (settings, mut random) = (Settings::default(), fastrand::Rng::with_seed(1));
-    let mut core = Core::new(&settings, SUPERUSER.to_owned());
+    let settings = Settings::default();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut core = Core::new(Config::new(&settings, SUPERUSER.to_owned()));
     let sessions: Vec<_> = (0..NODES)
         .map(|node| {
             core.register(SUPERUSER, simulator::registration(node, 1))
@@ -33,7 +36,7 @@ fn assignments_per_second(waiting: usize, jobs: usize) -> f64 {
             &settings,
         ));
     }
-    let mut running = std::collections::VecDeque::new();
+    let mut running = VecDeque::new();
     let mut exchange = |core: &mut Core| {
         let before = running.len();
         for session in core.take_ordered() {
@@ -47,30 +50,26 @@ fn assignments_per_second(waiting: usize, jobs: usize) -> f64 {
                 });
             running.extend(launches);
         }
-        let (assigned, (session, attempt)) = (
-            running.len() - before,
-            running
-                .pop_front()
-                .unwrap_or((sessions[0], Default::default())),
-        );
-        core.heartbeat(
-            session,
-            vec![AttemptReport {
-                attempt,
-                state: AttemptState::Succeeded.into(),
-                ..Default::default()
-            }],
-        )
-        .unwrap();
+        let assigned = running.len() - before;
+        let (session, attempt) = running
+            .pop_front()
+            .unwrap_or((sessions[0], Default::default()));
+        let report = AttemptReport {
+            attempt,
+            state: AttemptState::Succeeded.into(),
+            ..Default::default()
+        };
+        core.heartbeat(session, vec![report]).unwrap();
         core.take_effects();
         assigned
     };
-    (0..MEASURED_HEARTBEATS).for_each(|_| _ = exchange(&mut core));
+    // The first half is not measured. It gets the jobs through their setup.
+    for _ in 0..MEASURED_HEARTBEATS {
+        exchange(&mut core);
+    }
     let started = Instant::now();
-    (0..MEASURED_HEARTBEATS)
-        .map(|_| exchange(&mut core))
-        .sum::<usize>() as f64
-        / started.elapsed().as_secs_f64()
+    let assigned: usize = (0..MEASURED_HEARTBEATS).map(|_| exchange(&mut core)).sum();
+    assigned as f64 / started.elapsed().as_secs_f64()
 }
 
 fn main() {
@@ -96,21 +95,19 @@ fn main() {
         "mapreduce.map.speculative=false mapreduce.reduce.speculative=false",
         "sengi.scheduler.policy=fifo",
     ] {
-        let it = simulate(
+        let figures = simulate(
             1,
             0.9,
             Duration::from_secs(1800),
             &format!("sengi.scheduler.policy=fair {settings}"),
         );
-        let (busy, local, mean, p95) = (
-            it.busy_percent,
-            it.node_local_percent,
-            it.mean_job_seconds,
-            it.p95_job_seconds,
-        );
+        let busy = figures.busy_percent;
+        let local = figures.node_local_percent;
+        let mean = figures.mean_job_seconds;
+        let p95 = figures.p95_job_seconds;
         println!(
             "| `{settings}` | {} | {} | {busy:.0}% | {local:.1}% | {mean:.1} s | {p95:.1} s |",
-            it.jobs, it.maps
+            figures.jobs, figures.maps
         );
     }
 }

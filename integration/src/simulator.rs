@@ -1,13 +1,13 @@
 //! The production scheduler under a virtual clock, with simulated nodes and jobs.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
 use std::time::Duration;
 
 use sengi_base::Settings;
 use sengi_base::clock::Now;
 use sengi_base::settings::Configure;
-use sengi_jobtracker::core::{Core, Effect, Session, Submission};
+use sengi_jobtracker::{Config, Core, Effect, Session, Submission};
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{
     self, AttemptReport, AttemptState, JobSpec, JobState, SplitMeta, TaskKind,
@@ -47,7 +47,8 @@ fn rack_of(node: usize) -> usize {
 }
 
 pub fn registration(node: usize, incarnation: u64) -> jobs::TrackerRegistration {
-    let (name, rack) = (format!("node-{node}"), format!("/rack-{}", rack_of(node)));
+    let name = format!("node-{node}");
+    let rack = format!("/rack-{}", rack_of(node));
     let tracker = jobs::Tracker {
         address: name.clone(),
         node: name,
@@ -157,7 +158,7 @@ struct World {
     now: u64,
     events: BinaryHeap<Reverse<(u64, Event)>>,
     nodes: Vec<Node>,
-    by_session: std::collections::HashMap<Session, usize>,
+    by_session: HashMap<Session, usize>,
     jobs: Vec<Job>,
     job_times: Vec<u64>,
     local_maps: u64,
@@ -171,8 +172,8 @@ fn slowness(node: usize) -> f64 {
     }
 }
 
-/// The same jobs for the same seed, whatever the scheduler does. Run locally and without backups, their maps would
-/// keep that share of the slots busy which `load` gives.
+/// The same jobs for the same seed, whatever the scheduler does. Run locally and without backups,
+/// their maps would keep that share of the slots busy which `load` gives.
 fn make_jobs(random: &mut fastrand::Rng, load: f64, span_ms: u64) -> Vec<Job> {
     let mean_map_ms =
         TASK_MS * (1.0 + STRAGGLER_SHARE * (STRAGGLER_COST - 1.0)) / (1.0 - FAILURE_SHARE);
@@ -186,32 +187,34 @@ fn make_jobs(random: &mut fastrand::Rng, load: f64, span_ms: u64) -> Vec<Job> {
         .flat_map(|&(maps, percent)| vec![maps; percent as usize])
         .collect();
     random.shuffle(&mut sizes);
-    let sizes: Vec<u32> = sizes
-        .into_iter()
-        .cycle()
-        .take_while(|&maps| (maps_left -= i64::from(maps), maps_left > 0).1)
-        .collect();
+    let mut chosen_sizes = Vec::new();
+    for maps in sizes.into_iter().cycle() {
+        maps_left -= i64::from(maps);
+        if maps_left <= 0 {
+            break;
+        }
+        chosen_sizes.push(maps);
+    }
     let job = |maps| Job {
         user: format!("user-{}", random.u32(..USERS)),
         blocks: (0..maps).map(|_| place_block(random)).collect(),
         arrival_ms: random.u64(..span_ms),
         finished_maps: BTreeSet::new(),
     };
-    let mut jobs: Vec<Job> = sizes.into_iter().map(job).collect();
+    let mut jobs: Vec<Job> = chosen_sizes.into_iter().map(job).collect();
     jobs.sort_by_key(|job| job.arrival_ms);
     jobs
 }
 
-/// Runs jobs that arrive over `span`, until the last has ended. `assignments` are settings, separated by spaces.
+/// Runs jobs that arrive over `span`, until the last has ended. `assignments` are settings,
+/// separated by spaces.
 pub fn simulate(seed: u64, load: f64, span: Duration, assignments: &str) -> Figures {
-    let (mut random, mut settings, span_ms) = (
-        fastrand::Rng::with_seed(seed),
-        Settings::default(),
-        span.as_millis() as u64,
-    );
-    assignments
-        .split_whitespace()
-        .for_each(|assignment| settings.assign(assignment).unwrap());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let span_ms = span.as_millis() as u64;
+    let mut settings = Settings::default();
+    for assignment in assignments.split_whitespace() {
+        settings.assign(assignment).unwrap();
+    }
     let jobs = make_jobs(&mut random, load, span_ms);
     let arrivals = jobs
         .iter()
@@ -228,10 +231,8 @@ pub fn simulate(seed: u64, load: f64, span: Duration, assignments: &str) -> Figu
         .chain([(TICK_MS, Event::Tick), (CRASH_EVERY_MS, Event::Crash)])
         .map(Reverse)
         .collect();
-    let (core, nodes) = (
-        Core::new(&settings, SUPERUSER.to_owned()),
-        (0..NODES).map(|_| Node::default()).collect(),
-    );
+    let core = Core::new(Config::new(&settings, SUPERUSER.to_owned()));
+    let nodes = (0..NODES).map(|_| Node::default()).collect();
     let mut world = World {
         core,
         settings,
@@ -258,14 +259,8 @@ pub fn simulate(seed: u64, load: f64, span: Duration, assignments: &str) -> Figu
         }
         world.step(time, event);
     }
-    let (maps, mut times) = (
-        world
-            .jobs
-            .iter()
-            .map(|job| job.blocks.len() as u64)
-            .sum::<u64>(),
-        world.job_times,
-    );
+    let maps: u64 = world.jobs.iter().map(|job| job.blocks.len() as u64).sum();
+    let mut times = world.job_times;
     times.sort_unstable();
     Figures {
         jobs: times.len(),
@@ -361,10 +356,11 @@ impl World {
     }
 
     fn finish(&mut self, node: usize, id: AttemptId) {
-        let (Some(session), Some(attempt)) = (
-            self.nodes[node].session,
-            self.nodes[node].attempts.remove(&id),
-        ) else {
+        // It may have been killed, or have gone with its node.
+        let Some(attempt) = self.nodes[node].attempts.remove(&id) else {
+            return;
+        };
+        let Some(session) = self.nodes[node].session else {
             return;
         };
         if id.kind() == TaskKind::Map && !attempt.fails {
@@ -377,25 +373,19 @@ impl World {
         } else {
             AttemptState::Succeeded
         };
-        self.core
-            .heartbeat(
-                session,
-                vec![AttemptReport {
-                    attempt: id,
-                    state: state.into(),
-                    ..AttemptReport::default()
-                }],
-            )
-            .unwrap();
+        let report = AttemptReport {
+            attempt: id,
+            state: state.into(),
+            ..AttemptReport::default()
+        };
+        self.core.heartbeat(session, vec![report]).unwrap();
     }
 
     fn launch(&mut self, node: usize, id: AttemptId) {
         let mut takes = TASK_MS * (0.8 + 0.4 * self.random.f64()) * slowness(node);
-        takes *= if self.random.f64() < STRAGGLER_SHARE {
-            STRAGGLER_COST
-        } else {
-            1.0
-        };
+        if self.random.f64() < STRAGGLER_SHARE {
+            takes *= STRAGGLER_COST;
+        }
         let fails = self.random.f64() < FAILURE_SHARE;
         match id.kind() {
             TaskKind::Setup | TaskKind::Cleanup => takes = 50.0,
@@ -422,19 +412,15 @@ impl World {
     /// Carries out the core's effects and orders, until there are no more.
     fn settle(&mut self) {
         loop {
-            let (effects, ordered) = (self.core.take_effects(), self.core.take_ordered());
+            let effects = self.core.take_effects();
+            let ordered = self.core.take_ordered();
             if effects.is_empty() && ordered.is_empty() {
                 return;
             }
             for session in ordered {
                 let node = self.by_session[&session];
-                for order in self
-                    .core
-                    .take_orders(session)
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|order| order.order)
-                {
+                let orders = self.core.take_orders(session).unwrap_or_default();
+                for order in orders.into_iter().filter_map(|order| order.order) {
                     match order {
                         Order::Launch(launch) => self.launch(node, launch.attempt),
                         Order::Kill(attempt) => drop(self.nodes[node].attempts.remove(&attempt)),
@@ -442,9 +428,9 @@ impl World {
                     }
                 }
             }
-            effects
-                .into_iter()
-                .for_each(|effect| self.carry_out(effect));
+            for effect in effects {
+                self.carry_out(effect);
+            }
         }
     }
 

@@ -1,8 +1,9 @@
 //! Holding the lease at the NameNode, without which a JobTracker does nothing.
 //!
-//! A JobTracker asks for the lease until it gets it, takes up the live jobs, and then serves. The call that renews the
-//! lease also tells it whether the file system is out, and which jobs have been revoked. If the lease is lost, as it
-//! is after a long pause beside a second JobTracker, it forgets all jobs and asks again.
+//! A JobTracker asks for the lease until it gets it, takes up the live jobs, and then serves. The
+//! call that renews the lease also tells it whether the file system is out, and which jobs have
+//! been revoked. If the lease is lost, as it is after a long pause beside a second JobTracker, it
+//! forgets all jobs and asks again. `commit.rs` tells what the lease protects.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,8 +17,10 @@ use sengi_proto::live_jobs::{
 };
 use sengi_server::daemon;
 
-use crate::recovery::{self, Held, Recovered};
-use crate::server::{JobTracker, Tenure};
+use crate::commit;
+use crate::recovery::{self, Recovered, RecoveredJob};
+use crate::server::JobTracker;
+use crate::store::JobStore;
 
 /// How long a renewal may take. The NameNode holds one back for a second at most.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
@@ -30,7 +33,7 @@ pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Resu
     loop {
         let lease = acquire(&jobtracker, &address).await?;
         let epoch = lease.epoch;
-        jobtracker.hear(&lease.news);
+        jobtracker.apply_news(&lease.news);
         let loss = tokio::select! {
             loss = keep_renewing(&jobtracker, epoch) => loss,
             Err(error) = serve(&jobtracker, lease) => return Err(error),
@@ -42,19 +45,22 @@ pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Resu
 }
 
 async fn acquire(jobtracker: &Arc<JobTracker>, address: &str) -> Result<Lease> {
-    // Job ids go on rising even if the NameNode has been restored from a backup and the clock has been set back.
-    let store = jobtracker.store.clone();
-    let latest =
-        daemon::unblock(move || Ok(store.jobs()?.last().map(|job| job.status.job))).await?;
-    let least_start_ms = latest.map_or(0, |job| job.start_ms + 1);
+    // Job ids go on rising even if the NameNode has been restored from a backup and the clock has
+    // been set back.
+    let reader = jobtracker.clone();
+    let stored = daemon::unblock(move || reader.store().jobs());
+    let least_start_ms = match stored.await?.last() {
+        Some(latest) => latest.status.job.start_ms + 1,
+        None => 0,
+    };
     let request = AcquireLeaseRequest {
         address: address.to_owned(),
-        store: jobtracker.store.id(),
+        store: jobtracker.store().id(),
         least_start_ms,
     };
     let mut backoff = Backoff::default();
     loop {
-        match jobtracker.namenode.send(request.clone()).await {
+        match jobtracker.namenode().send(request.clone()).await {
             Ok(lease) => return Ok(lease),
             Err(error)
                 if matches!(
@@ -69,7 +75,7 @@ async fn acquire(jobtracker: &Arc<JobTracker>, address: &str) -> Result<Lease> {
                     tracing::info!("waiting: {error}");
                 }
                 let pause = if error.kind() == ErrorKind::Busy {
-                    jobtracker.heartbeat_interval / 4
+                    jobtracker.heartbeat_interval() / 4
                 } else {
                     backoff.next_pause().min(RETRY_PAUSE)
                 };
@@ -89,18 +95,18 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
             known: known.take(),
         };
         match jobtracker
-            .namenode
+            .namenode()
             .try_once(request, CallId::next(), ANSWER_LIMIT)
             .await
         {
             Ok(news) => {
-                jobtracker.hear(&news);
+                jobtracker.apply_news(&news);
                 known = Some(news);
                 backoff = Backoff::default();
             }
             Err(error) if error.kind() == ErrorKind::LeaseLost => return error,
             Err(_) => {
-                jobtracker.hear(&News {
+                jobtracker.apply_news(&News {
                     storage: Storage::Unavailable.into(),
                     revoked: Vec::new(),
                 });
@@ -110,6 +116,7 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
     }
 }
 
+/// Recovers, becomes active, resumes the held jobs, and then sweeps the staging area for ever.
 async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible> {
     let Lease {
         epoch,
@@ -117,31 +124,24 @@ async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible>
         jobs,
         ..
     } = lease;
-    let mut core = jobtracker.step(|core| core.emptied());
-    let store = jobtracker.store.clone();
+    let mut core = jobtracker.read(|core| core.emptied());
+    let reader = jobtracker.clone();
     let (core, Recovered { mut held, ended }) = daemon::unblock(move || {
-        let recovered = recovery::recover(&mut core, &store, jobs)?;
+        let recovered = recovery::recover(&mut core, reader.store(), jobs)?;
         Ok((core, recovered))
     })
     .await?;
-    jobtracker.take_office(
-        core,
-        Tenure {
-            epoch,
-            start_ms,
-            issued_jobs: 0,
-        },
-    );
+    jobtracker.become_active(core, epoch, start_ms);
     tracing::info!(epoch, "the JobTracker is up");
     for job in ended {
-        tokio::spawn(jobtracker.clone().end(epoch, job));
+        tokio::spawn(commit::end_job(jobtracker.clone(), epoch, job));
     }
     let mut pause = RETRY_PAUSE;
     while !held.is_empty() {
         jobtracker
             .wait_for(Duration::MAX, |core| core.storage() == Storage::Available)
             .await;
-        held = take_up_all(jobtracker, epoch, held).await?;
+        held = resume_held_jobs(jobtracker, epoch, held).await?;
         if !held.is_empty() {
             tokio::time::sleep(pause).await;
             pause = LONGEST_RETRY_PAUSE.min(pause * 2);
@@ -156,17 +156,19 @@ async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible>
 }
 
 /// Returns the jobs that are still held.
-async fn take_up_all(
+async fn resume_held_jobs(
     jobtracker: &Arc<JobTracker>,
     epoch: u64,
-    held: Vec<Held>,
-) -> Result<Vec<Held>> {
+    held: Vec<RecoveredJob>,
+) -> Result<Vec<RecoveredJob>> {
     let jobtracker = jobtracker.clone();
     daemon::unblock(move || {
         let mut waiting = Vec::new();
         for job in held {
-            recovery::take_up(&jobtracker, epoch, &job)?;
-            if jobtracker.step(|core| core.is_held(job.id())) {
+            if let Some(loaded) = job.load(jobtracker.staging(), jobtracker.store())? {
+                jobtracker.step_in(epoch, |core| job.resume(core, loaded));
+            }
+            if jobtracker.read(|core| core.is_held(job.id())) {
                 waiting.push(job);
             }
         }
@@ -178,16 +180,14 @@ async fn take_up_all(
 /// Deletes the staging folders of jobs that were never submitted.
 async fn sweep(jobtracker: &Arc<JobTracker>, epoch: u64) -> Result<()> {
     let lister = jobtracker.clone();
-    for job in daemon::unblock(move || lister.staging.stale_folders()).await? {
-        if !jobtracker.step(|core| core.knows(job)) {
-            jobtracker
-                .namenode
-                .send(EndJobRequest {
-                    epoch,
-                    job,
-                    was_accepted: false,
-                })
-                .await?;
+    for job in daemon::unblock(move || lister.staging().stale_folders()).await? {
+        if !jobtracker.read(|core| core.knows(job)) {
+            let request = EndJobRequest {
+                epoch,
+                job,
+                was_accepted: false,
+            };
+            jobtracker.namenode().send(request).await?;
         }
     }
     Ok(())

@@ -1,35 +1,55 @@
-//! The JobTracker: jobs, their tasks and attempts, and the scheduler.
+//! The JobTracker: it runs each job's tasks on the TaskTrackers, and settles how the job ends.
+//!
+//! All decisions are made in a [`Core`], which does no I/O. It owns four parts:
+//!
+//! | Part         | Subject                                                        |
+//! |--------------|----------------------------------------------------------------|
+//! | `job/`       | One live job: its phases, tasks, attempts and counters         |
+//! | `scheduler/` | Which task gets which free slot                                |
+//! | `trackers`   | Who is there, their slots, and the orders that wait for them   |
+//! | `history`    | The last status of jobs that have ended                        |
+//!
+//! Around it, `server` keeps the core behind a lock with its clock, `front/` answers calls, and
+//! `commit` carries the core's [`Effect`]s to the [`store`] and the NameNode. `lease` makes sure
+//! that only one JobTracker acts, and [`recovery`] takes up the live jobs when this one starts to.
+//!
+//! The NameNode's records say which jobs there are and how they end. The store only saves work and
+//! keeps the history, so a JobTracker on another machine can take over without it.
 
-pub mod core;
-mod grpc;
+mod commit;
+mod config;
+mod core;
+mod effect;
+mod front;
+mod history;
+mod job;
 mod lease;
-mod monitoring;
-mod recovery;
+mod paging;
+mod place;
+pub mod recovery;
+mod scheduler;
 mod server;
+mod slot;
 mod staged;
-mod store;
+pub mod store;
+mod trackers;
 
 use std::sync::{Arc, mpsc};
 
-use parking_lot::Mutex;
-
-use sengi_base::Result;
-use sengi_base::clock::Clock;
 use sengi_base::lock::FolderLock;
-use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, linux};
 use sengi_net::rpc::{self, Connection};
 use sengi_net::security;
 use sengi_server::daemon::{self, Daemon};
 use sengi_server::listener::Server;
-use tokio::sync::Semaphore;
 
-use crate::core::Core;
-use crate::server::{Guarded, JobTracker, Standing};
-use crate::staged::StagingArea;
-use crate::store::Store;
-
-/// How many submitted jobs are read at once.
-const PARALLEL_SUBMISSIONS: usize = 8;
+pub use crate::config::Config;
+pub use crate::core::Core;
+pub use crate::effect::Effect;
+pub use crate::job::Submission;
+use crate::server::JobTracker;
+use crate::store::disk::DiskStore;
+pub use crate::trackers::Session;
 
 /// Serves until the process is told to stop. The NameNode may start later, and may restart.
 pub fn run(
@@ -45,38 +65,20 @@ pub fn run(
     security::keep_private(&folder)?;
     rpc::name_program("jobtracker");
     let namenode = Connection::new("NameNode", namenode, &security::own_user())?.known_to_exist();
-    let store = Arc::new(Store::open(&folder)?);
+    let store = DiskStore::open(&folder)?;
+    let config = Config::new(&settings, linux::account_name());
     let (store_work, queue) = mpsc::channel();
-    let jobtracker = Arc::new(JobTracker {
-        guarded: Mutex::new(Guarded {
-            core: Core::new(&settings, sengi_base::linux::account_name()),
-            standing: Standing::Standby("it has only just started".to_owned()),
-            clock: Clock::default(),
-            bells: Default::default(),
-        }),
-        store_work,
-        news: Default::default(),
-        staging: StagingArea::new(namenode.clone()),
-        namenode,
-        store,
-        submissions: Arc::new(Semaphore::new(PARALLEL_SUBMISSIONS)),
-        heartbeat_interval: sengi_base::clock::heartbeat_interval(
-            settings.get(&settings::NODE_TIMEOUT),
-        ),
-    });
+    let jobtracker = Arc::new(JobTracker::new(config, namenode, store, store_work));
     let writer = jobtracker.clone();
     std::thread::spawn(move || {
-        writer
-            .write_store_for_ever(&queue)
-            .map_err(|error| daemon::abort(&error))
+        if let Err(error) = commit::write_store_for_ever(&writer, &queue) {
+            daemon::abort(&error);
+        }
     });
     daemon::run(async {
-        let server = Server::new(grpc::routes(jobtracker.clone())).serve(listener);
-        tokio::try_join!(
-            server,
-            jobtracker.tick_for_ever(),
-            lease::hold_for_ever(jobtracker.clone(), address)
-        )
-        .map(drop)
+        let server = Server::new(front::routes(jobtracker.clone())).serve(listener);
+        let lease = lease::hold_for_ever(jobtracker.clone(), address);
+        tokio::try_join!(server, jobtracker.tick_for_ever(), lease)?;
+        Ok(())
     })
 }

@@ -1,57 +1,59 @@
-//! The core with its clock, its store and its records at the NameNode.
+//! The core behind its lock, with its clock and with those who wait for it.
 
 use std::collections::HashMap;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prost::Message;
-use sengi_base::CallId;
 use sengi_base::clock::{Backoff, Clock};
-use sengi_base::{Error, ErrorKind, Result, fail};
-use sengi_net::rpc::{self, Connection};
-use sengi_proto::jobs::Verdict;
-use sengi_proto::live_jobs::{EndJobRequest, News, RecordVerdictRequest};
+use sengi_base::{CallId, Error, Result, fail};
+use sengi_net::rpc::Connection;
+use sengi_proto::live_jobs::News;
 use sengi_proto::{Call, JobId};
 use sengi_server::daemon;
-use sengi_spec::remove_output;
-use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::core::{Core, Effect, Session};
+use crate::config::Config;
+use crate::core::Core;
+use crate::effect::Effect;
+use crate::recovery::is_outage;
 use crate::staged::StagingArea;
-use crate::store::Store;
+use crate::store::disk::DiskStore;
+use crate::trackers::Session;
 
 const TICK: Duration = Duration::from_millis(200);
 /// How long one try of a call to the NameNode may take.
 const DEADLINE: Duration = Duration::from_secs(30);
-/// How many steps' effects share one sync.
-const BATCH_LIMIT: usize = 1000;
+/// How many submitted jobs are read at once.
+const PARALLEL_SUBMISSIONS: usize = 8;
 
-pub struct Tenure {
-    pub epoch: u64,
-    pub start_ms: u64,
-    pub issued_jobs: u32,
+struct HeldLease {
+    epoch: u64,
+    /// The first part of the job ids under this lease.
+    start_ms: u64,
+    issued_jobs: u32,
 }
 
-pub enum Standing {
-    /// Why it does not hold the lease.
-    Standby(String),
-    Active(Tenure),
+enum HaState {
+    Standby { reason: String },
+    Active(HeldLease),
 }
 
-pub struct Guarded {
-    pub core: Core,
-    pub standing: Standing,
-    pub clock: Clock,
+/// All that is behind the lock.
+struct Guarded {
+    core: Core,
+    state: HaState,
+    clock: Clock,
     /// Wakes the stream of a TaskTracker that has orders waiting.
-    pub bells: HashMap<Session, Arc<Notify>>,
+    streams: HashMap<Session, Arc<Notify>>,
 }
 
 impl Guarded {
-    pub fn tenure(&mut self) -> Result<&mut Tenure> {
-        match &mut self.standing {
-            Standing::Active(tenure) => Ok(tenure),
-            Standing::Standby(reason) => {
+    fn lease(&mut self) -> Result<&mut HeldLease> {
+        match &mut self.state {
+            HaState::Active(lease) => Ok(lease),
+            HaState::Standby { reason } => {
                 fail!(Unavailable, "this JobTracker is standing by: {reason}")
             }
         }
@@ -66,19 +68,65 @@ pub enum StoreWork {
 }
 
 pub struct JobTracker {
-    pub guarded: Mutex<Guarded>,
-    pub store_work: mpsc::Sender<StoreWork>,
-    /// Rings when something has happened that callers wait for.
-    pub news: Notify,
-    pub namenode: Connection,
-    pub store: Arc<Store>,
-    pub staging: StagingArea,
+    guarded: Mutex<Guarded>,
+    store_work: mpsc::Sender<StoreWork>,
+    /// Wakes the callers that wait for something to happen in the core.
+    progress: Notify,
+    namenode: Connection,
+    store: DiskStore,
+    staging: StagingArea,
     /// Bounds the memory and threads that reading submitted jobs takes.
-    pub submissions: Arc<Semaphore>,
-    pub heartbeat_interval: Duration,
+    submissions: Arc<Semaphore>,
+    heartbeat_interval: Duration,
 }
 
 impl JobTracker {
+    pub fn new(
+        config: Config,
+        namenode: Connection,
+        store: DiskStore,
+        store_work: mpsc::Sender<StoreWork>,
+    ) -> Self {
+        let heartbeat_interval = config.heartbeat_interval;
+        let reason = "it has only just started".to_owned();
+        Self {
+            guarded: Mutex::new(Guarded {
+                core: Core::new(config),
+                state: HaState::Standby { reason },
+                clock: Clock::default(),
+                streams: HashMap::new(),
+            }),
+            store_work,
+            progress: Notify::new(),
+            staging: StagingArea::new(namenode.clone()),
+            namenode,
+            store,
+            submissions: Arc::new(Semaphore::new(PARALLEL_SUBMISSIONS)),
+            heartbeat_interval,
+        }
+    }
+
+    pub fn namenode(&self) -> &Connection {
+        &self.namenode
+    }
+
+    pub fn store(&self) -> &DiskStore {
+        &self.store
+    }
+
+    pub fn staging(&self) -> &StagingArea {
+        &self.staging
+    }
+
+    pub fn heartbeat_interval(&self) -> Duration {
+        self.heartbeat_interval
+    }
+
+    /// Looks at the core, with its time brought up to date.
+    pub fn read<T>(&self, read: impl FnOnce(&Core) -> T) -> T {
+        self.step(|core| read(core))
+    }
+
     pub fn step<T>(&self, step: impl FnOnce(&mut Core) -> T) -> T {
         self.step_locked(&mut self.guarded.lock(), step)
     }
@@ -86,64 +134,101 @@ impl JobTracker {
     /// Runs a step unless the lease with this epoch has been lost.
     pub fn step_in<T>(&self, epoch: u64, step: impl FnOnce(&mut Core) -> T) -> Option<T> {
         let mut guarded = self.guarded.lock();
-        if guarded.tenure().ok()?.epoch != epoch {
+        if guarded.lease().ok()?.epoch != epoch {
             return None;
         }
         Some(self.step_locked(&mut guarded, step))
     }
 
     fn step_locked<T>(&self, guarded: &mut Guarded, step: impl FnOnce(&mut Core) -> T) -> T {
-        let Guarded {
-            core,
-            standing,
-            clock,
-            bells,
-        } = guarded;
-        core.set_time(clock.now());
-        // A step that stopped halfway has left the core in no known state, and only a restart mends that.
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| step(core)));
-        let result = result.unwrap_or_else(|_| daemon::abort(&Error::other("a bug")));
+        let core = &mut guarded.core;
+        core.set_time(guarded.clock.now());
+        // A step that stopped halfway has left the core in no known state. Only a restart helps.
+        let Ok(result) = panic::catch_unwind(AssertUnwindSafe(|| step(core))) else {
+            daemon::abort(&Error::other("a bug"));
+        };
         let effects = core.take_effects();
         if !effects.is_empty()
-            && let Standing::Active(tenure) = standing
+            && let HaState::Active(lease) = &guarded.state
         {
             let _ = self
                 .store_work
-                .send(StoreWork::Effects(tenure.epoch, effects));
+                .send(StoreWork::Effects(lease.epoch, effects));
         }
-        core.take_ordered()
-            .iter()
-            .filter_map(|session| bells.get(session))
-            .for_each(|bell| bell.notify_one());
-        if core.take_news() {
-            self.news.notify_waiters();
+        for session in core.take_ordered() {
+            if let Some(stream) = guarded.streams.get(&session) {
+                stream.notify_one();
+            }
+        }
+        if core.take_progress() {
+            self.progress.notify_waiters();
         }
         result
     }
 
     pub fn epoch(&self) -> Result<u64> {
-        Ok(self.guarded.lock().tenure()?.epoch)
+        Ok(self.guarded.lock().lease()?.epoch)
+    }
+
+    /// Returns the epoch that it is issued under, too.
+    pub fn issue_job_id(&self) -> Result<(u64, JobId)> {
+        let mut guarded = self.guarded.lock();
+        let lease = guarded.lease()?;
+        lease.issued_jobs += 1;
+        let job = JobId {
+            start_ms: lease.start_ms,
+            number: lease.issued_jobs,
+        };
+        Ok((lease.epoch, job))
+    }
+
+    pub async fn turn_to_submit(&self) -> Result<OwnedSemaphorePermit> {
+        let submissions = self.submissions.clone();
+        submissions.acquire_owned().await.map_err(Error::other)
+    }
+
+    /// Returns what is notified when the session has orders, or has been ended.
+    pub fn add_stream(&self, session: Session) -> Arc<Notify> {
+        let stream = Arc::new(Notify::new());
+        self.guarded.lock().streams.insert(session, stream.clone());
+        // The registration may have left orders already.
+        stream.notify_one();
+        stream
+    }
+
+    pub fn remove_stream(&self, session: Session) {
+        self.guarded.lock().streams.remove(&session);
     }
 
     /// Starts to serve, with a core that knows every live job.
-    pub fn take_office(&self, core: Core, tenure: Tenure) {
+    pub fn become_active(&self, core: Core, epoch: u64, start_ms: u64) {
         let mut guarded = self.guarded.lock();
-        guarded.standing = Standing::Active(tenure);
-        self.step_locked(&mut guarded, |standby| standby.give_way_to(core));
+        guarded.state = HaState::Active(HeldLease {
+            epoch,
+            start_ms,
+            issued_jobs: 0,
+        });
+        self.step_locked(&mut guarded, |standby| standby.replace_with(core));
     }
 
     /// Forgets all jobs and ends the TaskTrackers' streams. Returns whether the reason is new.
     pub fn stand_by(&self, reason: String) -> bool {
         let mut guarded = self.guarded.lock();
-        let is_new = !matches!(&guarded.standing, Standing::Standby(earlier) if *earlier == reason);
-        guarded.standing = Standing::Standby(reason);
+        let is_new = match &guarded.state {
+            HaState::Standby { reason: earlier } => *earlier != reason,
+            HaState::Active(_) => true,
+        };
+        guarded.state = HaState::Standby { reason };
         self.step_locked(&mut guarded, |core| *core = core.emptied());
-        guarded.bells.values().for_each(|bell| bell.notify_one());
-        self.news.notify_waiters();
+        for stream in guarded.streams.values() {
+            stream.notify_one();
+        }
+        self.progress.notify_waiters();
         is_new
     }
 
-    pub fn hear(&self, news: &News) {
+    /// Takes in what the NameNode says when it grants or renews the lease.
+    pub fn apply_news(&self, news: &News) {
         self.step(|core| {
             core.set_storage(news.storage());
             for &job in &news.revoked {
@@ -156,11 +241,11 @@ impl JobTracker {
     pub async fn wait_for(&self, limit: Duration, is_ready: impl Fn(&Core) -> bool) -> bool {
         let wait = async {
             loop {
-                let news = self.news.notified();
+                let progress = self.progress.notified();
                 if is_ready(&self.guarded.lock().core) {
                     return;
                 }
-                news.await;
+                progress.await;
             }
         };
         tokio::time::timeout(limit, wait).await.is_ok()
@@ -182,49 +267,9 @@ impl JobTracker {
         answered.await.map_err(Error::other)
     }
 
-    /// The store's one writer. All that has gathered shares a sync.
-    pub fn write_store_for_ever(self: &Arc<Self>, queue: &mpsc::Receiver<StoreWork>) -> Result<()> {
-        while let Ok(first) = queue.recv() {
-            let mut decided = Vec::new();
-            let mut ended = Vec::new();
-            let mut flushes = Vec::new();
-            for work in std::iter::once(first).chain(queue.try_iter().take(BATCH_LIMIT)) {
-                let (epoch, effects) = match work {
-                    StoreWork::Effects(epoch, effects) => (epoch, effects),
-                    StoreWork::Flush(answer) => {
-                        flushes.push(answer);
-                        continue;
-                    }
-                };
-                for effect in effects {
-                    match effect {
-                        Effect::SaveJob(job) => self.store.save_job(&job)?,
-                        Effect::SaveAttempt(attempt) => self.store.save_attempt(&attempt)?,
-                        Effect::Forget(job) => self.store.forget(job)?,
-                        Effect::Decide(job, verdict) => {
-                            decided.push(self.clone().record_verdict(epoch, job, *verdict))
-                        }
-                        Effect::End(job) => ended.push(self.clone().end(epoch, job)),
-                    }
-                }
-            }
-            self.store.sync()?;
-            for recording in decided {
-                rpc::runtime().spawn(recording);
-            }
-            for ending in ended {
-                rpc::runtime().spawn(ending);
-            }
-            for answer in flushes {
-                let _ = answer.send(());
-            }
-        }
-        Ok(())
-    }
-
-    /// Calls the NameNode until it answers, since a call without an answer may have taken effect. It gives up only
-    /// when the lease with this epoch is lost.
-    pub async fn insist<C: Call>(&self, epoch: u64, request: C) -> Result<C::Reply> {
+    /// Calls the NameNode until it answers, since a call without an answer may have taken effect.
+    /// It gives up only when the lease with this epoch is lost.
+    pub async fn call_until_answered<C: Call>(&self, epoch: u64, request: C) -> Result<C::Reply> {
         let call = CallId::next();
         let mut backoff = Backoff::default();
         while self.epoch().is_ok_and(|current| current == epoch) {
@@ -233,74 +278,11 @@ impl JobTracker {
                 .try_once(request.clone(), call, DEADLINE)
                 .await
             {
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) => {}
+                Err(error) if is_outage(&error) => {}
                 answer => return answer,
             }
             tokio::time::sleep(backoff.next_pause()).await;
         }
         fail!(LeaseLost, "this JobTracker has lost its lease")
-    }
-
-    async fn record_verdict(self: Arc<Self>, epoch: u64, job: JobId, verdict: Verdict) {
-        let request = RecordVerdictRequest {
-            epoch,
-            job,
-            verdict: verdict.encode_to_vec(),
-        };
-        match self.insist(epoch, request).await {
-            Ok(recorded) if recorded.is_revoked => self.clean_up_revoked(epoch, job).await,
-            Ok(_) => drop(self.step_in(epoch, |core| core.verdict_is_durable(job))),
-            Err(error) => stop_unless_deposed(&error),
-        }
-    }
-
-    /// No task can do it, since the job's tokens no longer hold.
-    async fn clean_up_revoked(self: Arc<Self>, epoch: u64, job: JobId) {
-        let mut backoff = Backoff::default();
-        while let Some((user, spec)) = self
-            .step_in(epoch, |core| core.user_and_spec(job))
-            .flatten()
-        {
-            let jobtracker = self.clone();
-            match daemon::unblock(move || remove_output(&jobtracker.staging.as_user(&user)?, &spec))
-                .await
-            {
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::SafeMode) =>
-                {
-                    tokio::time::sleep(backoff.next_pause()).await;
-                    continue;
-                }
-                Err(error) => tracing::warn!(%job, "its output is left: {error}"),
-                Ok(()) => {}
-            }
-            self.step_in(epoch, |core| core.end_revoked(job));
-            return;
-        }
-    }
-
-    pub async fn end(self: Arc<Self>, epoch: u64, job: JobId) {
-        match self
-            .insist(
-                epoch,
-                EndJobRequest {
-                    epoch,
-                    job,
-                    was_accepted: true,
-                },
-            )
-            .await
-        {
-            Ok(_) => drop(self.step_in(epoch, |core| core.end_is_durable(job))),
-            Err(error) => stop_unless_deposed(&error),
-        }
-    }
-}
-
-/// Any other refusal means that the core and the NameNode disagree on a job, and a restart takes the NameNode's word.
-fn stop_unless_deposed(error: &Error) {
-    if error.kind() != ErrorKind::LeaseLost {
-        daemon::abort(error);
     }
 }

@@ -1,17 +1,16 @@
 //! Reading and checking what a client has staged.
 //!
-//! The files are the user's, who may have written them by hand and may change them at any time. So they are read with
-//! the user's rights alone, and checked each time.
+//! The files are the user's, who may have written them by hand and may change them at any time. So
+//! they are read with the user's rights alone, and checked each time.
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use sengi_base::settings::{CLIENT_WAIT, MAX_REDUCES};
-use sengi_base::text::check_name;
+use sengi_base::text::{abridge, check_name};
 use sengi_base::{Context, ErrorKind, Result, Settings, clock, fail, tolerating};
-use sengi_dfs::FileSystem;
-use sengi_dfs::{Cluster, Internals, by_inode, join, parent};
+use sengi_dfs::{Cluster, FileSystem, Internals, by_inode, join, parent};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::CheckAccessRequest;
 use sengi_proto::jobs::shipped_file::Role;
@@ -19,7 +18,8 @@ use sengi_proto::jobs::{JobSpec, SplitMeta};
 use sengi_proto::{JobId, STAGING_ROOT};
 use sengi_spec::{MAP_LIMIT, Staging, TEMPORARY, check_link};
 
-use crate::core::Submission;
+use crate::job::Submission;
+use crate::recovery::StagedFiles;
 
 /// How long a client may take between asking for a job id and submitting the job.
 const ABANDONED_AFTER: Duration = Duration::from_secs(6 * 3600);
@@ -53,12 +53,10 @@ impl StagingArea {
         let fs = Cluster::over(self.namenode.clone(), &settings)?.into();
         Ok(self.superuser.get_or_init(|| fs))
     }
+
     pub fn as_user(&self, user: &str) -> Result<FileSystem> {
-        Ok(self
-            .as_superuser()?
-            .cluster()?
-            .as_caller(|namenode| namenode.as_user(user))
-            .into())
+        let cluster = self.as_superuser()?.cluster()?;
+        Ok(cluster.as_caller(|namenode| namenode.as_user(user)).into())
     }
 
     pub fn check_owner(&self, id: JobId, user: &str) -> Result<()> {
@@ -86,20 +84,9 @@ impl StagingArea {
         })
     }
 
-    pub fn read_spec(&self, id: JobId, user: &str) -> Result<JobSpec> {
-        let spec = Staging::of(id).read_spec(&self.as_user(user)?)?;
-        check_spec(&spec).context(id)?;
-        Ok(spec)
-    }
-
-    pub fn read_splits(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<Vec<SplitMeta>> {
-        let splits = Staging::of(id).read_meta(&self.as_user(user)?, spec.maps)?;
-        check_places(&splits).context(id)?;
-        Ok(splits)
-    }
-
-    /// The output folder is made in the staging folder, but belongs to the group of the folder that it moves to. Only
-    /// the superuser can give any group, so this gives no more than the user would get by making a folder there.
+    /// The output folder is made in the staging folder, but belongs to the group of the folder that
+    /// it moves to. Only the superuser can give any group, so this gives no more than the user
+    /// would get by making a folder there.
     fn give_output_its_group(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<()> {
         let output = self.as_superuser()?.status(&Staging::of(id).output())?;
         if output.id != spec.output_inode.0 || output.owner != user || !output.is_directory {
@@ -133,12 +120,14 @@ impl StagingArea {
         let temporary = self
             .as_superuser()?
             .status(&join(&by_inode(output.id), TEMPORARY))?;
-        for folder in [output, temporary]
-            .into_iter()
-            .filter(|folder| folder.owner == user)
-        {
-            self.as_superuser()?
-                .set_owner(&by_inode(folder.id), None, Some(&destination.group))?;
+        for folder in [output, temporary] {
+            if folder.owner == user {
+                self.as_superuser()?.set_owner(
+                    &by_inode(folder.id),
+                    None,
+                    Some(&destination.group),
+                )?;
+            }
         }
         Ok(())
     }
@@ -148,11 +137,28 @@ impl StagingArea {
         let now_ms = clock::wall_ms();
         let mut stale = Vec::new();
         for folder in tolerating(ErrorKind::NotFound, self.as_superuser()?.list(STAGING_ROOT))? {
-            if Duration::from_millis(now_ms.saturating_sub(folder.modified_ms)) > ABANDONED_AFTER {
-                stale.extend(folder.name().parse::<JobId>());
+            let age = Duration::from_millis(now_ms.saturating_sub(folder.modified_ms));
+            if age > ABANDONED_AFTER
+                && let Ok(job) = folder.name().parse::<JobId>()
+            {
+                stale.push(job);
             }
         }
         Ok(stale)
+    }
+}
+
+impl StagedFiles for StagingArea {
+    fn read_spec(&self, id: JobId, user: &str) -> Result<JobSpec> {
+        let spec = Staging::of(id).read_spec(&self.as_user(user)?)?;
+        check_spec(&spec).context(id)?;
+        Ok(spec)
+    }
+
+    fn read_splits(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<Vec<SplitMeta>> {
+        let splits = Staging::of(id).read_meta(&self.as_user(user)?, spec.maps)?;
+        check_places(&splits).context(id)?;
+        Ok(splits)
     }
 }
 
@@ -163,27 +169,21 @@ fn check_spec(spec: &JobSpec) -> Result<()> {
             "a job has at most {MAP_LIMIT} maps and {MAX_REDUCES} reducers"
         );
     }
-    if [&spec.name, &spec.stage, &spec.output]
-        .iter()
-        .any(|text| text.len() > TEXT_LIMIT)
-    {
+    let texts = [&spec.name, &spec.stage, &spec.output];
+    if texts.iter().any(|text| text.len() > TEXT_LIMIT) {
         fail!(
             InvalidInput,
             "a job's name and its output path have at most {TEXT_LIMIT} bytes each"
         );
     }
     // A URI would have a daemon connect to a host of the user's choice.
-    for path in spec
-        .files
-        .iter()
-        .map(|file| &file.path)
-        .chain([&spec.output])
-    {
+    let shipped = spec.files.iter().map(|file| &file.path);
+    for path in shipped.chain([&spec.output]) {
         if !path.starts_with('/') {
             fail!(
                 InvalidInput,
                 "{:?} is not an absolute path",
-                sengi_base::text::abridge(path, 200)
+                abridge(path, 200)
             );
         }
     }
@@ -194,7 +194,8 @@ fn check_spec(spec: &JobSpec) -> Result<()> {
     let mut links = HashSet::new();
     for file in &spec.files {
         check_link(&file.link)?;
-        if !links.insert((file.role() == Role::Program, &file.link)) {
+        let is_program = file.role() == Role::Program;
+        if !links.insert((is_program, &file.link)) {
             fail!(
                 InvalidInput,
                 "two shipped files are both called {:?}",

@@ -1,138 +1,149 @@
-//! The JobTracker: its core, and a store that a crash cuts short of what was not synced, or damages.
+//! The JobTracker: the production core and recovery, over a fake store and fake staged files.
 
-use std::collections::BTreeMap;
-
-use sengi_base::Settings;
-use sengi_base::settings::Configure;
-use sengi_jobtracker::core::{Core, Effect, Submission};
+use prost::Message;
+use sengi_base::{Result, Settings, fail};
+use sengi_jobtracker::recovery::{self, RecoveredJob, StagedFiles};
+use sengi_jobtracker::store::{self, AfterSync, JobStore};
+use sengi_jobtracker::{Config, Core, Effect};
 use sengi_proto::JobId;
-use sengi_proto::jobs::{StoredAttempt, StoredJob};
-use sengi_proto::live_jobs::Storage;
+use sengi_proto::jobs::{JobSpec, SplitMeta, Verdict};
+use sengi_proto::live_jobs::{LiveJob, Storage};
 
-use super::{Jobs, USER};
-use crate::world::{FAULTS_END_MS, MASTER};
+use super::{Flaw, Jobs, SUPERUSER};
+use crate::world::{FAULTS_END_MS, MASTER, World};
 
+/// What a crash loses.
 pub struct Master {
     pub core: Core,
     started_ms: u64,
-    unsynced: Vec<Effect>,
-    jobs: BTreeMap<JobId, StoredJob>,
-    attempts: BTreeMap<JobId, BTreeMap<u32, StoredAttempt>>,
-}
-
-fn new_core() -> Core {
-    let mut settings = Settings::default();
-    ["sengi.node.timeout=4s", "sengi.scheduler.delay=300ms"]
-        .iter()
-        .for_each(|it| settings.assign(it).unwrap());
-    Core::new(&settings, USER.to_owned())
+    /// Those that the store's writer has yet to take.
+    effects: Vec<Effect>,
 }
 
 impl Master {
-    pub fn new() -> Self {
+    pub fn new(world: &World) -> Self {
+        let policy = ["fifo", "fair"][world.below(2) as usize];
+        let mut settings = Settings::default();
+        settings.set("sengi.node.timeout", "4s").unwrap();
+        settings.set("sengi.scheduler.delay", "300ms").unwrap();
+        settings.set("sengi.scheduler.policy", policy).unwrap();
         Self {
-            core: new_core(),
-            started_ms: 0,
-            unsynced: Vec::new(),
-            jobs: BTreeMap::new(),
-            attempts: BTreeMap::new(),
+            core: Core::new(Config::new(&settings, SUPERUSER.to_owned())),
+            started_ms: world.now(),
+            effects: Vec::new(),
         }
     }
+}
 
-    /// Stores the oldest effects, and returns those that wait for that.
-    fn store(&mut self, count: usize) -> Vec<Effect> {
-        let mut waiting = Vec::new();
-        for effect in self.unsynced.drain(..count) {
-            match effect {
-                Effect::SaveJob(job) => drop(self.jobs.insert(job.status.job, *job)),
-                Effect::SaveAttempt(it) => drop(
-                    self.attempts
-                        .entry(it.attempt.id.job)
-                        .or_default()
-                        .insert(it.sequence, *it),
-                ),
-                other => waiting.push(other),
-            }
-        }
-        waiting
+impl StagedFiles for Jobs {
+    fn read_spec(&self, id: JobId, user: &str) -> Result<JobSpec> {
+        self.open_staged(id, user)?;
+        Ok(self.job(id, |job| job.spec.clone()))
+    }
+
+    fn read_splits(&self, id: JobId, user: &str, _: &JobSpec) -> Result<Vec<SplitMeta>> {
+        self.open_staged(id, user)?;
+        Ok(self.job(id, |job| job.splits.clone()))
     }
 }
 
 impl Jobs {
-    pub fn take_up(&self, id: JobId) -> Submission {
+    fn open_staged(&self, id: JobId, user: &str) -> Result<()> {
         self.job(id, |job| {
-            let earlier_runs = job.runs.replace(job.runs.unwrap_or(0) + 1).unwrap_or(0);
-            Submission {
-                id,
-                user: USER.to_owned(),
-                spec: job.spec.clone(),
-                splits: job.splits.clone(),
-                earlier_runs,
+            assert_eq!(user, job.user, "{id} is read with another's rights");
+            if self.storage.get() == Storage::Unavailable {
+                fail!(SafeMode, "the NameNode is in safe mode");
             }
+            if job.record.is_none() || job.flaw == Some(Flaw::StagedFilesDeleted) {
+                fail!(NotFound, "its staged files are gone");
+            }
+            let is_late = self.world.now() < job.readable_from_ms;
+            if is_late || self.storage.get() == Storage::NoDataNodes {
+                fail!(Unavailable, "no DataNode has its staged files");
+            }
+            Ok(())
         })
     }
 
     pub fn boot_master(&self) {
         self.check_endings();
-        let is_damaged = self.world.mishap(4);
-        let (mut stored, mut attempts) = {
-            let master = &mut *self.master.borrow_mut();
-            master.store(self.world.below(master.unsynced.len() as u64 + 1) as usize);
-            (master.core, master.started_ms, master.unsynced) =
-                (new_core(), self.world.now(), Vec::new());
-            (master.jobs.clone(), master.attempts.clone())
-        };
-        self.step(|core| core.set_storage(self.storage.get()));
-        let ids: Vec<JobId> = self.jobs.borrow().keys().copied().collect();
-        for id in ids {
-            let verdict = self.job(id, |job| job.verdict.clone());
-            let is_unfinished = stored.get(&id).is_some_and(|job| job.spec.is_some());
-            if is_unfinished && is_damaged {
-                stored.remove(&id);
+        self.store.crash(&mut self.world.random());
+        if self.world.mishap(4) {
+            self.store.lose_unfinished_jobs();
+            for job in self.jobs.borrow_mut().values_mut() {
+                let has_verdict = job
+                    .record
+                    .as_ref()
+                    .is_some_and(|record| record.verdict.is_some());
+                job.has_lost_counters |= has_verdict;
             }
-            if !stored.contains_key(&id) {
-                let master = &mut *self.master.borrow_mut();
-                master.jobs.remove(&id);
-                master.attempts.remove(&id);
-            }
-            self.step(|core| match stored.get(&id) {
-                Some(job) if job.spec.is_none() => core.restore_history(vec![
-                    self.job(id, |it| (it.runs.take(), job.status.clone()).1),
-                ]),
-                Some(job) => core.restore(
-                    self.take_up(id),
-                    job,
-                    attempts
-                        .remove(&id)
-                        .unwrap_or_default()
-                        .into_values()
-                        .collect(),
-                    verdict,
-                ),
-                None => match verdict {
-                    Some(verdict) => {
-                        self.job(id, |job| job.has_lost_counters = true);
-                        core.conclude(self.take_up(id), verdict);
-                    }
-                    None => core.submit(self.take_up(id)),
-                },
-            });
         }
-        self.world.spawn(Some(MASTER), self.clone().keep_store());
-        let this = self.clone();
-        self.world.spawn(Some(MASTER), async move {
-            loop {
-                this.world.sleep(200).await;
-                this.step(Core::tick);
+        // The NameNode calls the file system available as soon as any DataNode is there. Those that
+        // hold a job's staged files may start later.
+        for job in self.jobs.borrow_mut().values_mut() {
+            if self.world.mishap(3) {
+                job.readable_from_ms = self.world.now() + self.world.below(8000);
             }
-        });
+        }
+
+        self.master.replace(Master::new(&self.world));
+        self.step(|core| core.set_storage(self.storage.get()));
+        let live = self.grant_lease();
+        let recovered = self
+            .step(|core| recovery::recover(core, &self.store, live))
+            .unwrap();
+        for id in recovered.ended {
+            self.world.spawn(Some(MASTER), self.clone().end_job(id));
+        }
+        self.world
+            .spawn(Some(MASTER), self.clone().resume_held_jobs(recovered.held));
+        self.world
+            .spawn(Some(MASTER), self.clone().keep_writing_store());
+        self.world.spawn(Some(MASTER), self.clone().keep_ticking());
+    }
+
+    fn grant_lease(&self) -> Vec<LiveJob> {
+        let mut live = Vec::new();
+        for job in self.jobs.borrow_mut().values_mut() {
+            if let Some(record) = &mut job.record {
+                record.earlier_runs += 1;
+                live.push(record.clone());
+            }
+        }
+        live
+    }
+
+    async fn resume_held_jobs(self, mut held: Vec<RecoveredJob>) {
+        while !held.is_empty() {
+            for job in &held {
+                if let Some(loaded) = job.load(&self, &self.store).unwrap() {
+                    // Reading takes time, in which the job may be killed.
+                    self.world.delay().await;
+                    self.step(|core| job.resume(core, loaded));
+                }
+            }
+            held.retain(|job| self.master.borrow().core.is_held(job.id()));
+            self.world.sleep(200).await;
+        }
+    }
+
+    /// Revocations come with each renewal of the lease, for as long as the job is live.
+    async fn keep_ticking(self) {
+        loop {
+            self.world.sleep(200).await;
+            self.step(Core::tick);
+            for (&id, job) in self.jobs.borrow().iter() {
+                if job.is_revoked && job.record.is_some() {
+                    self.step(|core| core.revoke(id));
+                }
+            }
+        }
     }
 
     pub async fn keep_having_outages(self) {
         while self.world.now() < FAULTS_END_MS {
-            for (storage, longest_ms) in
-                [(Storage::Unavailable, 3000), (Storage::Available, 15_000)]
-            {
+            let outage = [Storage::Unavailable, Storage::NoDataNodes][self.world.below(2) as usize];
+            for (storage, longest_ms) in [(outage, 3000), (Storage::Available, 15_000)] {
                 self.storage.set(storage);
                 self.step(|core| core.set_storage(storage));
                 self.world.sleep(1 + self.world.below(longest_ms)).await;
@@ -140,39 +151,71 @@ impl Jobs {
         }
     }
 
-    async fn keep_store(self) {
+    async fn keep_writing_store(self) {
         loop {
-            let count = self.master.borrow().unsynced.len();
+            let effects = std::mem::take(&mut self.master.borrow_mut().effects);
+            let mut calls = Vec::new();
+            for effect in effects {
+                calls.extend(store::apply(&self.store, effect).unwrap());
+            }
             self.world.delay().await;
             self.world.sleep(20).await;
-            let waiting = self.master.borrow_mut().store(count);
-            for effect in waiting {
-                match effect {
-                    Effect::Decide(id, verdict) => {
-                        self.job(id, |job| job.verdict = Some(*verdict));
-                        self.world.delay().await;
-                        self.step(|core| core.verdict_is_durable(id));
+            self.store.sync().unwrap();
+            for call in calls {
+                match call {
+                    AfterSync::RecordVerdict(id, verdict) => {
+                        self.world
+                            .spawn(Some(MASTER), self.clone().record_verdict(id, *verdict));
                     }
-                    Effect::End(id) => self.step(|core| {
-                        core.end_is_durable(self.job(id, |job| (job.runs.take(), id).1))
-                    }),
-                    _ => {}
+                    AfterSync::EndJob(id) => {
+                        self.world.spawn(Some(MASTER), self.clone().end_job(id))
+                    }
                 }
             }
         }
     }
 
+    async fn record_verdict(self, id: JobId, verdict: Verdict) {
+        self.world.delay().await;
+        let is_revoked = self.job(id, |job| {
+            let record = job.record.as_mut().expect("only a live job gets a verdict");
+            if !job.is_revoked {
+                record.verdict = Some(verdict.encode_to_vec());
+            }
+            job.is_revoked
+        });
+        self.world.delay().await;
+        if is_revoked {
+            self.job(id, |job| {
+                job.published.clear();
+                job.is_removed = true;
+            });
+            self.step(|core| core.end_revoked(id));
+        } else {
+            self.step(|core| core.verdict_is_durable(id));
+        }
+    }
+
+    async fn end_job(self, id: JobId) {
+        self.world.delay().await;
+        self.job(id, |job| job.record = None);
+        self.world.delay().await;
+        self.step(|core| core.end_is_durable(id));
+    }
+
     fn step<T>(&self, step: impl FnOnce(&mut Core) -> T) -> T {
-        let Master {
-            core,
-            started_ms,
-            unsynced,
-            ..
-        } = &mut *self.master.borrow_mut();
-        core.set_time(self.world.clock_since(*started_ms));
-        let result = step(core);
-        unsynced.extend(core.take_effects());
-        core.take_ordered();
+        let master = &mut *self.master.borrow_mut();
+        master
+            .core
+            .set_time(self.world.clock_since(master.started_ms));
+        let result = step(&mut master.core);
+        let effects = master.core.take_effects();
+        let ordered = master.core.take_ordered();
+        // Most steps are idle heartbeats, and checking after those too would take most of the time.
+        if master.core.take_progress() || !effects.is_empty() || !ordered.is_empty() {
+            master.core.check_invariants();
+        }
+        master.effects.extend(effects);
         result
     }
 
@@ -183,7 +226,9 @@ impl Jobs {
         life: u64,
         step: impl FnOnce(&mut Core) -> T,
     ) -> Option<T> {
-        (self.world.travel(from, MASTER).await && self.world.life(MASTER) == life).then_some(())?;
+        if !self.world.travel(from, MASTER).await || self.world.life(MASTER) != life {
+            return None;
+        }
         let result = self.step(step);
         self.world.travel(MASTER, from).await.then_some(result)
     }

@@ -1,31 +1,62 @@
-//! The JobTracker's core, with its store, TaskTrackers and submitters.
+//! The JobTracker's core and recovery, among simulated TaskTrackers and users.
+//!
+//! Users submit jobs, some of which are flawed, and kill them, change their priorities and have
+//! their tokens revoked. The file system has outages, and its DataNodes may start late.
 
 mod master;
+mod store;
 mod tracker;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use sengi_proto::jobs::{JobSpec, JobState, Launch, SplitMeta, TaskKind, Verdict};
-use sengi_proto::live_jobs::Storage;
+use sengi_jobtracker::{Core, Submission, recovery};
+use sengi_proto::jobs::{JobSpec, JobState, JobStatus, Launch, Priority, SplitMeta, TaskKind};
+use sengi_proto::live_jobs::{LiveJob, Storage};
 use sengi_proto::{AttemptId, JobId};
 
 use self::master::Master;
+use self::store::FakeStore;
 use self::tracker::Tracker;
 use crate::world::{CLIENTS, FAULTS_END_MS, MASTER, WORKERS, World};
 
-const USER: &str = "operator";
+const SUPERUSER: &str = "operator";
+const USERS: [&str; 3] = ["ann", "bob", "eve"];
+const PRIORITIES: [Priority; 3] = [Priority::High, Priority::Normal, Priority::Low];
+
+/// What is wrong with a job itself, whatever the cluster does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Flaw {
+    SetupFails,
+    FirstMapFails,
+    /// The job's settings allow for that, so it succeeds without this map.
+    FirstMapFailsTolerably,
+    CleanupFails,
+    /// That only matters to a JobTracker that restarts.
+    StagedFilesDeleted,
+}
+
+const FLAWS: [Flaw; 5] = [
+    Flaw::SetupFails,
+    Flaw::FirstMapFails,
+    Flaw::FirstMapFailsTolerably,
+    Flaw::CleanupFails,
+    Flaw::StagedFilesDeleted,
+];
 
 /// What the file system holds of a job.
 #[derive(Default)]
 struct Job {
+    user: &'static str,
     spec: JobSpec,
     splits: Vec<SplitMeta>,
-    /// How many runs of the JobTracker have taken it up, while it is staged.
-    runs: Option<u32>,
-    /// What the NameNode has recorded.
-    verdict: Option<Verdict>,
+    flaw: Option<Flaw>,
+    /// The NameNode's, while the job is live.
+    record: Option<LiveJob>,
+    is_revoked: bool,
+    /// When the DataNodes that hold its staged files have started.
+    readable_from_ms: u64,
     /// Its counters went with the store, after its verdict.
     has_lost_counters: bool,
     launched: BTreeSet<AttemptId>,
@@ -38,6 +69,105 @@ struct Job {
 }
 
 impl Job {
+    fn random(world: &World) -> Self {
+        let split = |_| SplitMeta {
+            length: 1,
+            hosts: vec![format!("node-{}", world.random().usize(WORKERS))],
+            ..SplitMeta::default()
+        };
+        let splits: Vec<SplitMeta> = (0..1 + world.below(10)).map(split).collect();
+        let flaw = FLAWS
+            .get(world.below(3 * FLAWS.len() as u64) as usize)
+            .copied();
+        // Chance failures must never be enough to fail a sound job.
+        let map_attempts = if flaw == Some(Flaw::FirstMapFails) {
+            "3"
+        } else {
+            "100"
+        };
+        let tolerated = if flaw == Some(Flaw::FirstMapFailsTolerably) {
+            "100"
+        } else {
+            "0"
+        };
+        let priority = ["HIGH", "NORMAL", "LOW"][world.below(3) as usize];
+        let settings = [
+            ("mapreduce.map.maxattempts", map_attempts),
+            ("mapreduce.reduce.maxattempts", "100"),
+            ("mapreduce.map.failures.maxpercent", tolerated),
+            ("mapreduce.job.priority", priority),
+        ];
+        let spec = JobSpec {
+            maps: splits.len() as u32,
+            reduces: world.below(4) as u32,
+            settings: settings
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .into(),
+            ..JobSpec::default()
+        };
+        Self {
+            user: USERS[world.below(USERS.len() as u64) as usize],
+            spec,
+            splits,
+            flaw,
+            ..Self::default()
+        }
+    }
+
+    fn always_fails(&self, attempt: AttemptId) -> bool {
+        let is_flawed = match self.flaw {
+            Some(Flaw::SetupFails) => attempt.kind() == TaskKind::Setup,
+            Some(Flaw::FirstMapFails | Flaw::FirstMapFailsTolerably) => {
+                attempt.kind() == TaskKind::Map && attempt.index == 0
+            }
+            Some(Flaw::CleanupFails) => attempt.kind() == TaskKind::Cleanup,
+            Some(Flaw::StagedFilesDeleted) | None => false,
+        };
+        is_flawed || self.is_revoked
+    }
+
+    fn succeeding_maps(&self) -> u32 {
+        self.spec.maps - u32::from(self.flaw == Some(Flaw::FirstMapFailsTolerably))
+    }
+
+    /// Checker: a job ends as it deserves, and what a client is told is what the file system holds.
+    /// In particular no outage fails a job, however long its staged files cannot be read.
+    fn check_ending(&self, status: &JobStatus) {
+        let id = status.job;
+        assert_eq!(status.user, self.user);
+        let is_deserved = match status.state() {
+            JobState::Succeeded => matches!(
+                self.flaw,
+                None | Some(Flaw::FirstMapFailsTolerably | Flaw::StagedFilesDeleted)
+            ),
+            JobState::Failed => !matches!(self.flaw, None | Some(Flaw::FirstMapFailsTolerably)),
+            JobState::Killed => self.may_be_killed || self.is_revoked,
+            JobState::Prep | JobState::Running => false,
+        };
+        assert!(
+            is_deserved,
+            "a job with the flaw {:?} has ended as {status:?}",
+            self.flaw
+        );
+        if status.state() != JobState::Succeeded {
+            assert!(self.published.is_empty(), "{status:?}");
+            return;
+        }
+        assert_eq!(self.published.len() as u32, self.writers(), "{id}");
+        if !self.has_lost_counters {
+            let counter = status
+                .counters
+                .iter()
+                .find(|counter| counter.name == "tasks");
+            let tasks = self.succeeding_maps() + self.spec.reduces;
+            assert_eq!(
+                counter.map_or(0, |counter| counter.value),
+                i64::from(tasks),
+                "{id}"
+            );
+        }
+    }
+
     /// Maps that have reducers may still write files of their own.
     fn maps_write(&self) -> bool {
         self.spec.reduces == 0 || self.spec.maps.is_multiple_of(2)
@@ -45,16 +175,22 @@ impl Job {
 
     /// How many tasks write the output.
     fn writers(&self) -> u32 {
-        self.spec.reduces + if self.maps_write() { self.spec.maps } else { 0 }
+        self.spec.reduces
+            + if self.maps_write() {
+                self.succeeding_maps()
+            } else {
+                0
+            }
     }
 }
 
 struct State {
     world: World,
     master: RefCell<Master>,
+    store: FakeStore,
     trackers: [RefCell<Tracker>; WORKERS.end],
     jobs: RefCell<BTreeMap<JobId, Job>>,
-    /// While it is unavailable, every attempt fails.
+    /// While it is out, the attempts that need it fail.
     storage: Cell<Storage>,
 }
 
@@ -71,7 +207,7 @@ impl std::ops::Deref for Jobs {
 
 impl Jobs {
     fn job<T>(&self, id: JobId, change: impl FnOnce(&mut Job) -> T) -> T {
-        change(self.jobs.borrow_mut().entry(id).or_default())
+        change(self.jobs.borrow_mut().get_mut(&id).unwrap())
     }
 
     /// Checker: one attempt is committed for each task, whichever cleanups run, and however late.
@@ -99,7 +235,7 @@ impl Jobs {
         });
     }
 
-    /// Checker: a job ends once, and what a client is told is what the file system holds.
+    /// Checker: a job ends once.
     fn check_endings(&self) {
         for (&id, job) in self.jobs.borrow_mut().iter_mut() {
             let status = self
@@ -110,99 +246,97 @@ impl Jobs {
                 .ok()
                 .filter(|status| status.finish_ms.is_some());
             assert!(
-                job.ending.is_none() || job.ending == status.as_ref().map(|it| it.state()),
+                job.ending.is_none() || job.ending == status.as_ref().map(|status| status.state()),
                 "{id} has ended twice"
             );
             let Some(status) = status else { continue };
             job.ending = Some(status.state());
-            if status.state() == JobState::Succeeded {
-                let counted = status
-                    .counters
-                    .iter()
-                    .find(|counter| counter.name == "tasks")
-                    .map(|counter| counter.value);
-                assert_eq!(job.published.len() as u32, job.writers(), "{id}");
-                assert!(
-                    job.has_lost_counters
-                        || counted == Some((job.spec.maps + job.spec.reduces).into()),
-                    "{id}"
-                );
-            } else {
-                assert!(
-                    status.state() == JobState::Killed
-                        && job.may_be_killed
-                        && job.published.is_empty(),
-                    "{status:?}"
-                );
+            job.check_ending(&status);
+        }
+    }
+
+    fn accept(&self, core: &mut Core, id: JobId, mut job: Job) {
+        job.record = Some(LiveJob {
+            job: id,
+            user: job.user.to_owned(),
+            outline: recovery::outline(&job.spec),
+            earlier_runs: 0,
+            verdict: None,
+        });
+        core.submit(Submission {
+            id,
+            user: job.user.to_owned(),
+            spec: job.spec.clone(),
+            splits: job.splits.clone(),
+            earlier_runs: 0,
+        });
+        self.jobs.borrow_mut().insert(id, job);
+    }
+
+    async fn keep_submitting(self, host: usize) {
+        let world = &self.world;
+        while world.now() < FAULTS_END_MS {
+            let id = JobId {
+                start_ms: world.now(),
+                number: host as u32,
+            };
+            let job = Job::random(world);
+            let accept = |core: &mut Core| self.accept(core, id, job);
+            let answer = self.exchange(host, world.life(MASTER), accept).await;
+            world.sleep(1 + world.below(6000)).await;
+            if answer.is_some() {
+                self.maybe_interfere(host, id).await;
             }
         }
     }
 
-    async fn keep_submitting(self, host: usize) {
-        while self.world.now() < FAULTS_END_MS {
-            let (world, id) = (
-                &self.world,
-                JobId {
-                    start_ms: self.world.now(),
-                    number: host as u32,
-                },
-            );
-            let split = |_| SplitMeta {
-                length: 1,
-                hosts: vec![format!("node-{}", world.random().usize(WORKERS))],
-                ..SplitMeta::default()
-            };
-            let splits: Vec<SplitMeta> = (0..1 + world.below(10)).map(split).collect();
-            let settings = ["mapreduce.map.maxattempts", "mapreduce.reduce.maxattempts"]
-                .map(|name| (name.to_owned(), "100".to_owned()));
-            let spec = JobSpec {
-                maps: splits.len() as u32,
-                reduces: world.below(4) as u32,
-                settings: settings.into(),
-                ..JobSpec::default()
-            };
-            let submit = |core: &mut sengi_jobtracker::core::Core| {
-                self.job(id, |job| (job.spec, job.splits) = (spec, splits));
-                core.submit(self.take_up(id));
-            };
-            let is_submitted = self
-                .exchange(host, world.life(MASTER), submit)
-                .await
-                .is_some();
-            world.sleep(1 + world.below(6000)).await;
-            if is_submitted && world.below(8) == 0 {
+    async fn maybe_interfere(&self, host: usize, id: JobId) {
+        let life = self.world.life(MASTER);
+        let owner = self.job(id, |job| job.user);
+        match self.world.below(8) {
+            0 => {
                 self.job(id, |job| job.may_be_killed = true);
-                self.exchange(host, world.life(MASTER), |core| core.kill(USER, id))
+                self.exchange(host, life, |core| core.kill(owner, id)).await;
+            }
+            1 => {
+                let answer = self
+                    .exchange(host, life, |core| core.kill("stranger", id))
+                    .await;
+                assert!(
+                    !matches!(answer, Some(Ok(()))),
+                    "a stranger has killed {id}"
+                );
+            }
+            2 | 3 => {
+                let priority = PRIORITIES[self.world.below(PRIORITIES.len() as u64) as usize];
+                self.exchange(host, life, |core| core.set_priority(owner, id, priority))
                     .await;
             }
+            4 => self.job(id, |job| job.is_revoked = job.record.is_some()),
+            _ => {}
         }
     }
 
     fn unsettled(&self) -> Option<String> {
         self.check_endings();
-        let unfinished = self
-            .jobs
-            .borrow()
-            .iter()
-            .find(|(_, job)| job.ending.is_none() || job.runs.is_some())
-            .map(|it| *it.0);
-        let left = self
-            .trackers
-            .iter()
-            .find_map(|tracker| tracker.borrow().jobs.keys().next().copied());
-        unfinished
-            .map(|id| format!("{:?}", self.master.borrow().core.status(id)))
-            .or(left.map(|id| format!("a node keeps {id}")))
+        for (&id, job) in self.jobs.borrow().iter() {
+            if job.ending.is_none() || job.record.is_some() {
+                return Some(format!("{:?}", self.master.borrow().core.status(id)));
+            }
+        }
+        let kept = |tracker: &RefCell<Tracker>| tracker.borrow().jobs.keys().next().copied();
+        let id = self.trackers.iter().find_map(kept)?;
+        Some(format!("a node keeps {id}"))
     }
 }
 
 pub fn simulate(world: &World) {
-    let (master, (trackers, jobs)) = (Master::new().into(), Default::default());
     let jobs = Jobs(Rc::new(State {
         world: world.clone(),
-        master,
-        trackers,
-        jobs,
+        master: RefCell::new(Master::new(world)),
+        store: FakeStore::default(),
+        trackers: Default::default(),
+        jobs: RefCell::default(),
         storage: Cell::default(),
     }));
     world.spawn(None, jobs.clone().keep_having_outages());

@@ -9,7 +9,7 @@ use sengi_proto::jobs::{
 use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
 
-use super::{Jobs, USER};
+use super::{Flaw, Jobs, SUPERUSER};
 use crate::world::MASTER;
 
 #[derive(Default)]
@@ -41,12 +41,21 @@ impl Jobs {
     pub fn boot_tracker(&self, host: usize) {
         self.trackers[host].take();
         let this = self.clone();
-        self.world
-            .keep_connecting(host, async move || this.converse(host).await);
+        let late_by_ms = if self.world.mishap(3) {
+            self.world.below(10_000)
+        } else {
+            0
+        };
+        self.world.spawn(Some(host), async move {
+            this.world.sleep(late_by_ms).await;
+            let world = this.world.clone();
+            world.keep_connecting(host, async move || this.converse(host).await);
+        });
     }
 
     async fn converse(&self, host: usize) -> Option<()> {
-        let (tracker, life) = (&self.trackers[host], self.world.life(MASTER));
+        let tracker = &self.trackers[host];
+        let life = self.world.life(MASTER);
         let info = jobs::Tracker {
             node: format!("node-{host}"),
             rack: "/rack".to_owned(),
@@ -55,7 +64,8 @@ impl Jobs {
             reduce_slots: 1,
         };
         let known = tracker.borrow().jobs.clone();
-        let (incarnation, jobs) = (self.world.life(host) + 1, known.keys().copied().collect());
+        let incarnation = self.world.life(host) + 1;
+        let jobs = known.keys().copied().collect();
         let attempts = known.values().flat_map(BTreeMap::keys).copied().collect();
         let registration = jobs::TrackerRegistration {
             tracker: info,
@@ -69,12 +79,14 @@ impl Jobs {
             .flat_map(BTreeMap::into_values)
             .collect();
         let session = self
-            .exchange(host, life, |core| core.register(USER, registration))
+            .exchange(host, life, |core| core.register(SUPERUSER, registration))
             .await?
             .unwrap();
         loop {
             let mut reports = std::mem::take(&mut tracker.borrow_mut().unsent);
-            reports.extend(reports.first().filter(|_| self.world.mishap(10)).cloned());
+            if !reports.is_empty() && self.world.mishap(10) {
+                reports.push(reports[0].clone());
+            }
             let answer = self.exchange(host, life, |core| {
                 core.heartbeat(session, reports)
                     .and_then(|()| core.take_orders(session))
@@ -84,10 +96,9 @@ impl Jobs {
                     .exchange(host, life, |core| core.disconnect(session))
                     .await;
             };
-            orders
-                .into_iter()
-                .filter_map(|order| order.order)
-                .for_each(|order| self.obey(host, order));
+            for order in orders.into_iter().filter_map(|order| order.order) {
+                self.obey(host, order);
+            }
             self.world.sleep(50).await;
         }
     }
@@ -126,7 +137,8 @@ impl Jobs {
     }
 
     async fn run(self, host: usize, launch: Launch) {
-        let (attempt, world) = (launch.attempt, &self.world);
+        let attempt = launch.attempt;
+        let world = &self.world;
         let is_task = matches!(attempt.kind(), TaskKind::Map | TaskKind::Reduce);
         if attempt.kind() == TaskKind::Reduce {
             self.fetch(host, attempt).await;
@@ -136,12 +148,23 @@ impl Jobs {
         world
             .sleep(if is_task { world.below(longest) } else { 0 })
             .await;
+        let is_out = match self.storage.get() {
+            Storage::Available => false,
+            Storage::NoDataNodes => is_task,
+            Storage::Unavailable => true,
+        };
+        let always_fails = self.job(attempt.job, |job| job.always_fails(attempt));
+        // Tolerated failures are fatal, or the map would take a hundred attempts to be given up.
+        let is_tolerated = self.job(attempt.job, |job| {
+            job.flaw == Some(Flaw::FirstMapFailsTolerably)
+        });
+        let fatal = always_fails && is_tolerated;
+        let fails = is_out || always_fails || (is_task && world.mishap(12));
         // Even a cleanup that has been given up goes on to its end.
-        let is_out = self.storage.get() == Storage::Unavailable;
-        if attempt.kind() == TaskKind::Cleanup && !is_out {
+        if attempt.kind() == TaskKind::Cleanup && !fails {
             self.clean_up(&launch);
         }
-        let state = if is_out || (is_task && world.mishap(12)) {
+        let state = if fails {
             AttemptState::Failed
         } else {
             AttemptState::Succeeded
@@ -162,6 +185,7 @@ impl Jobs {
             progress: 1.0,
             counters,
             output_files,
+            fatal,
             ..Default::default()
         };
         if self.trackers[host].borrow_mut().report(report) && state == AttemptState::Succeeded {
@@ -171,26 +195,34 @@ impl Jobs {
     }
 
     async fn fetch(&self, host: usize, reduce: AttemptId) {
-        let (mut missing, mut skip): (BTreeSet<u32>, _) =
-            (self.job(reduce.job, |job| 0..job.spec.maps).collect(), 0);
+        let user = self.job(reduce.job, |job| job.user);
+        let mut missing: BTreeSet<u32> = self.job(reduce.job, |job| 0..job.spec.maps).collect();
+        let mut skip = 0;
         while !missing.is_empty()
             && self.trackers[host].borrow().state(reduce) == Some(AttemptState::Running)
         {
             self.world.sleep(100).await;
-            let news = self
+            let completions = self
                 .exchange(host, self.world.life(MASTER), |core| {
-                    core.map_outputs(USER, reduce.job, skip)
+                    core.map_outputs(user, reduce.job, skip)
                 })
                 .await;
-            let Some(Ok(news)) = news else { continue };
-            skip = news.next;
-            for map in news
+            let Some(Ok(completions)) = completions else {
+                continue;
+            };
+            skip = completions.next;
+            for map in completions
                 .outputs
                 .into_iter()
                 .filter(|map| missing.contains(&map.attempt.index))
                 .collect::<Vec<_>>()
             {
-                let holder: usize = map.address().parse().unwrap();
+                // A map that has been given up has no output.
+                let Some(address) = &map.address else {
+                    missing.remove(&map.attempt.index);
+                    continue;
+                };
+                let holder: usize = address.parse().unwrap();
                 if self.world.travel(holder, host).await
                     && self.trackers[holder].borrow().state(map.attempt)
                         == Some(AttemptState::Succeeded)
@@ -205,7 +237,7 @@ impl Jobs {
                 };
                 while self
                     .exchange(host, self.world.life(MASTER), |core| {
-                        core.report_fetch_failure(USER, failure.clone())
+                        core.report_fetch_failure(user, failure.clone())
                     })
                     .await
                     .is_none()

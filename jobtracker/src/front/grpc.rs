@@ -1,7 +1,6 @@
 //! The gRPC front, for clients, reducers and TaskTrackers.
 
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use sengi_base::{Error, ErrorKind, Result, error, fail};
@@ -17,14 +16,18 @@ use sengi_server::daemon;
 use sengi_spec::Staging;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::core::{ATTEMPT_PAGE, Core, Session, page_of, unknown};
+use crate::core::{Core, unknown};
+use crate::paging::{ATTEMPT_PAGE, page_of};
 use crate::recovery;
 use crate::server::JobTracker;
+use crate::store::JobStore;
+use crate::trackers::Session;
 
 type Server = Arc<JobTracker>;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// A reducer shows life each time that it is answered, so this is well under any sensible task timeout.
+/// A reducer shows life each time that it is answered, so this is well under any sensible task
+/// timeout.
 const OUTPUT_WAIT: Duration = Duration::from_millis(300);
 
 trait ActiveRoutes {
@@ -76,26 +79,13 @@ async fn new_job(
     _: jobs::NewJobRequest,
 ) -> Result<jobs::NewJobReply> {
     caller.require(Scope::User)?;
-    let (epoch, job) = {
-        let mut guarded = server.guarded.lock();
-        let tenure = guarded.tenure()?;
-        tenure.issued_jobs += 1;
-        (
-            tenure.epoch,
-            JobId {
-                start_ms: tenure.start_ms,
-                number: tenure.issued_jobs,
-            },
-        )
+    let (epoch, job) = server.issue_job_id()?;
+    let request = MakeStagingFolderRequest {
+        epoch,
+        job,
+        user: caller.user,
     };
-    server
-        .namenode
-        .send(MakeStagingFolderRequest {
-            epoch,
-            job,
-            user: caller.user,
-        })
-        .await?;
+    server.namenode().send(request).await?;
     Ok(jobs::NewJobReply {
         job,
         staging: Staging::of(job).path,
@@ -109,22 +99,19 @@ async fn submit_job(
 ) -> Result<Done> {
     caller.require(Scope::User)?;
     let user = caller.user.clone();
-    if !server.step(|core| core.knows(request.job)) {
-        let turn = server
-            .submissions
-            .clone()
-            .acquire_owned()
-            .await
-            .map_err(Error::other)?;
-        // It goes on if the client hangs up, or the NameNode would have a job that the core does not.
+    if !server.read(|core| core.knows(request.job)) {
+        let turn = server.turn_to_submit().await?;
+        // It goes on if the client hangs up, or the NameNode would have a job that the core does
+        // not.
         let accepting = tokio::spawn(accept(server.clone(), caller, request.job, turn));
         let outcome = accepting.await.map_err(Error::other)?;
-        // An earlier try of the same call may have been accepted meanwhile, and have moved the staged output.
-        if !server.step(|core| core.knows(request.job)) {
+        // An earlier try of the same call may have been accepted meanwhile, and have moved the
+        // staged output.
+        if !server.read(|core| core.knows(request.job)) {
             outcome?;
         }
     }
-    server.step(|core| core.check_owner(&user, request.job))?;
+    server.read(|core| core.check_owner(&user, request.job))?;
     Ok(Done {})
 }
 
@@ -140,7 +127,7 @@ async fn accept(
         issued_ms: claims.issued_ms,
     });
     let reader = server.clone();
-    let submission = daemon::unblock(move || reader.staging.read_new(job, &caller.user)).await?;
+    let submission = daemon::unblock(move || reader.staging().read_new(job, &caller.user)).await?;
     let request = AcceptJobRequest {
         epoch,
         job,
@@ -148,7 +135,7 @@ async fn accept(
         outline: recovery::outline(&submission.spec),
         submitter,
     };
-    server.insist(epoch, request).await?;
+    server.call_until_answered(epoch, request).await?;
     server.step_in(epoch, |core| core.submit(submission));
     Ok(())
 }
@@ -158,14 +145,12 @@ async fn kill_job(
     caller: Caller,
     jobs::KillJobRequest { job }: jobs::KillJobRequest,
 ) -> Result<Done> {
-    if !server.step(|core| core.knows(job)) {
+    if !server.read(|core| core.knows(job)) {
         return abandon(server, caller, job).await;
     }
     server.step(|core| core.kill(&caller.user, job))?;
-    if !server
-        .wait_for(LONGEST_WAIT, |core| core.has_durable_verdict(job))
-        .await
-    {
+    let is_recorded = |core: &Core| core.has_durable_verdict(job);
+    if !server.wait_for(LONGEST_WAIT, is_recorded).await {
         fail!(
             Unavailable,
             "the kill of {job} cannot be recorded at the NameNode yet"
@@ -178,18 +163,16 @@ async fn kill_job(
 async fn abandon(server: Server, caller: Caller, job: JobId) -> Result<Done> {
     let epoch = server.epoch()?;
     let reader = server.clone();
-    match daemon::unblock(move || reader.staging.check_owner(job, &caller.user)).await {
+    match daemon::unblock(move || reader.staging().check_owner(job, &caller.user)).await {
         Err(error) if error.kind() == ErrorKind::NotFound => Err(unknown(job)),
         Err(error) => Err(error),
         Ok(()) => {
-            server
-                .namenode
-                .send(EndJobRequest {
-                    epoch,
-                    job,
-                    was_accepted: false,
-                })
-                .await
+            let request = EndJobRequest {
+                epoch,
+                job,
+                was_accepted: false,
+            };
+            server.namenode().send(request).await
         }
     }
 }
@@ -219,15 +202,16 @@ async fn list_trackers(
     _: jobs::ListTrackersRequest,
 ) -> Result<jobs::TrackerList> {
     Ok(jobs::TrackerList {
-        trackers: server.step(|core| core.list_trackers()),
+        trackers: server.read(|core| core.list_trackers()),
     })
 }
 
 /// In open mode everybody sees every job.
 fn check_visible(core: &Core, caller: &Caller, job: JobId) -> Result<()> {
-    caller
-        .claims()
-        .map_or(Ok(()), |_| core.check_owner(&caller.user, job))
+    if caller.claims().is_none() {
+        return Ok(());
+    }
+    core.check_owner(&caller.user, job)
 }
 
 async fn list_jobs(
@@ -235,15 +219,14 @@ async fn list_jobs(
     caller: Caller,
     _: jobs::ListJobsRequest,
 ) -> Result<jobs::JobList> {
-    let visible = |core: &mut Core| {
-        core.list_jobs()
-            .into_iter()
-            .filter(|it| check_visible(core, &caller, it.job).is_ok())
-            .collect()
-    };
+    let visible = server.read(|core| {
+        let mut statuses = core.list_jobs();
+        statuses.retain(|status| check_visible(core, &caller, status.job).is_ok());
+        statuses
+    });
     Ok(jobs::JobList {
-        jobs: server.step(visible),
-        damage: server.store.damage().map(str::to_owned),
+        jobs: visible,
+        damage: server.store().damage().map(str::to_owned),
     })
 }
 
@@ -252,16 +235,14 @@ async fn get_job(
     caller: Caller,
     request: jobs::GetJobRequest,
 ) -> Result<jobs::JobStatus> {
-    server.step(|core| check_visible(core, &caller, request.job))?;
+    server.read(|core| check_visible(core, &caller, request.job))?;
     if request.wait_ms > 0 {
+        let limit = Duration::from_millis(request.wait_ms).min(LONGEST_WAIT);
         server
-            .wait_for(
-                Duration::from_millis(request.wait_ms).min(LONGEST_WAIT),
-                |core| core.has_ended(request.job),
-            )
+            .wait_for(limit, |core| core.has_ended(request.job))
             .await;
     }
-    server.step(|core| core.status(request.job))
+    server.read(|core| core.status(request.job))
 }
 
 async fn list_attempts(
@@ -269,20 +250,18 @@ async fn list_attempts(
     caller: Caller,
     request: jobs::ListAttemptsRequest,
 ) -> Result<jobs::AttemptList> {
-    server.step(|core| check_visible(core, &caller, request.job))?;
-    if let Some(page) = server.step(|core| core.list_attempts(&request))? {
+    server.read(|core| check_visible(core, &caller, request.job))?;
+    if let Some(page) = server.read(|core| core.list_attempts(&request))? {
         return Ok(page);
     }
     daemon::unblock(move || {
         let stored = server
-            .store
+            .store()
             .attempts(request.job, request.first, ATTEMPT_PAGE + 1)?;
-        Ok(page_of(
-            stored
-                .into_iter()
-                .map(|stored| (stored.sequence, stored.attempt)),
-            &request,
-        ))
+        let attempts = stored
+            .into_iter()
+            .map(|stored| (stored.sequence, stored.attempt));
+        Ok(page_of(attempts, &request))
     })
     .await
 }
@@ -294,9 +273,9 @@ async fn map_outputs(
 ) -> Result<jobs::MapOutputList> {
     let jobs::MapOutputsRequest { job, skip } = request;
     server
-        .wait_for(OUTPUT_WAIT, |core| core.has_map_news(job, skip))
+        .wait_for(OUTPUT_WAIT, |core| core.has_map_outputs(job, skip))
         .await;
-    server.step(|core| core.map_outputs(&caller.user, job, skip))
+    server.read(|core| core.map_outputs(&caller.user, job, skip))
 }
 
 async fn heartbeats(
@@ -312,19 +291,18 @@ async fn heartbeats(
     });
     let session =
         registered.ok_or_else(|| error!(Unavailable, "this JobTracker has lost its lease"))??;
-    let bell = Arc::new(Notify::new());
-    server.guarded.lock().bells.insert(session, bell.clone());
-    bell.notify_one();
-    let outcome = converse(&server, session, &bell, link).await;
-    server.guarded.lock().bells.remove(&session);
+    let has_orders = server.add_stream(session);
+    let outcome = exchange(&server, session, &has_orders, link).await;
+    server.remove_stream(session);
     server.step(|core| core.disconnect(session));
     outcome
 }
 
-async fn converse(
+/// Takes heartbeats and sends orders, until the stream or the session ends.
+async fn exchange(
     server: &JobTracker,
     session: Session,
-    bell: &Notify,
+    has_orders: &Notify,
     mut link: Link<jobs::TrackerHeartbeat, jobs::TrackerOrders>,
 ) -> Result<()> {
     loop {
@@ -333,9 +311,9 @@ async fn converse(
                 let reports = heartbeat?.reports;
                 server.step(|core| core.heartbeat(session, reports))?;
             }
-            () = bell.notified() => {
+            () = has_orders.notified() => {
                 let orders = server.step(|core| core.take_orders(session))?;
-                let heartbeat_ms = server.heartbeat_interval.as_millis() as u64;
+                let heartbeat_ms = server.heartbeat_interval().as_millis() as u64;
                 link.send(jobs::TrackerOrders { heartbeat_ms, orders }).await?;
             }
         }

@@ -1,14 +1,17 @@
 //! The job store, in sled. This is the only module that knows sled's ways:
 //!
 //! - its `flush` does not sync, so the data file is synced after it;
-//! - large values go to files that it never syncs, so a record is cut into small parts, under one checksum;
+//! - large values go to files that it never syncs, so a record is cut into small parts, under one
+//!   checksum;
 //! - a kill while it opens leaves a file that the next open takes for corruption;
-//! - it takes damage in its log for the log's end, and drops all after it without a word. So each sync is counted in
-//!   the store and also in a file beside it, and a store that has fewer than the file has lost records.
+//! - it takes damage in its log for the log's end, and drops all after it without a word. So each
+//!   sync is counted in the store and also in a file beside it, and a store that has fewer than the
+//!   file has lost records.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,6 +20,8 @@ use sengi_base::stored::{self, Format};
 use sengi_base::{Context, Error, ErrorKind, Result, clock, durable, fail};
 use sengi_proto::JobId;
 use sengi_proto::jobs::{StoredAttempt, StoredJob};
+
+use super::JobStore;
 
 const FORMAT: Format = Format {
     name: "job store",
@@ -47,7 +52,7 @@ fn attempt_key(job: JobId, sequence: u32) -> Vec<u8> {
     [&job_key(ATTEMPTS, job)[..], &sequence.to_be_bytes()].concat()
 }
 
-pub struct Store {
+pub struct DiskStore {
     db: sled::Db,
     data_file: File,
     /// It is never synced, so it can only be behind.
@@ -57,7 +62,8 @@ pub struct Store {
     damage: Option<String>,
 }
 
-/// The id in the file that gives the store's format. Version 1 has only a header there, and is given an id.
+/// The id in the file that gives the store's format. Version 1 has only a header there, and is
+/// given an id.
 fn identify(marker: &Path) -> Result<u64> {
     let version_1 = Format {
         version: 1,
@@ -65,7 +71,7 @@ fn identify(marker: &Path) -> Result<u64> {
     }
     .header();
     let bytes = match fs::read(marker) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => version_1.clone(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => version_1.clone(),
         read => read?,
     };
     if bytes == version_1 {
@@ -83,7 +89,7 @@ fn number(bytes: &[u8]) -> u64 {
     bytes.try_into().map_or(0, u64::from_le_bytes)
 }
 
-impl Store {
+impl DiskStore {
     /// A store that cannot be read is set aside, and an empty one takes its place.
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join("store");
@@ -117,7 +123,8 @@ impl Store {
         }
     }
 
-    /// Reads all that a start needs. If records are lost, what is left of unfinished jobs cannot be relied on.
+    /// Reads all that a start needs. If records are lost, what is left of unfinished jobs cannot be
+    /// relied on.
     fn checked(self) -> Result<Self> {
         let mut counted = Vec::new();
         (&self.count_file).read_to_end(&mut counted)?;
@@ -141,17 +148,20 @@ impl Store {
     fn open_at(path: &Path) -> Result<Self> {
         durable::create_folder(path)?;
         let id = identify(&path.join("format"))?;
-        for entry in fs::read_dir(path)?
-            .flatten()
-            .filter(|it| it.path().extension().is_some_and(|it| it == "generating"))
-        {
-            fs::remove_file(entry.path())?;
+        for entry in fs::read_dir(path)?.flatten() {
+            let file = entry.path();
+            if file
+                .extension()
+                .is_some_and(|extension| extension == "generating")
+            {
+                fs::remove_file(file)?;
+            }
         }
         let config = sled::Config::new()
             .path(path)
             .cache_capacity(16 << 20)
             .flush_every_ms(None);
-        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
+        let opened = panic::catch_unwind(AssertUnwindSafe(|| config.open()));
         let db = opened
             .map_err(|_| Error::other("sled panicked"))?
             .map_err(from_sled)?;
@@ -187,24 +197,40 @@ impl Store {
         self.damage.as_deref()
     }
 
-    /// In the order of their ids.
-    pub fn jobs(&self) -> Result<Vec<StoredJob>> {
+    /// Parts left over from a longer record stay until the job is forgotten. The frame's length
+    /// passes them by.
+    fn put(&self, key: &[u8], record: &impl Message) -> Result<()> {
+        let mut framed = Vec::new();
+        stored::write_frame(&mut framed, &record.encode_to_vec())?;
+        let parts: Vec<(u32, &[u8])> = (0..).zip(framed.chunks(PART_SIZE)).collect();
+        for group in parts.chunks(BATCH_KEYS) {
+            let mut batch = sled::Batch::default();
+            for &(number, part) in group {
+                batch.insert([key, &number.to_be_bytes()].concat(), part);
+            }
+            self.db.apply_batch(batch).map_err(from_sled)?;
+        }
+        Ok(())
+    }
+}
+
+impl JobStore for DiskStore {
+    fn jobs(&self) -> Result<Vec<StoredJob>> {
         records(self.db.scan_prefix([JOBS]), usize::MAX)
     }
 
-    pub fn save_job(&self, job: &StoredJob) -> Result<()> {
+    fn save_job(&self, job: &StoredJob) -> Result<()> {
         self.put(&job_key(JOBS, job.status.job), job)
     }
 
-    pub fn save_attempt(&self, attempt: &StoredAttempt) -> Result<()> {
+    fn save_attempt(&self, attempt: &StoredAttempt) -> Result<()> {
         self.put(
             &attempt_key(attempt.attempt.id.job, attempt.sequence),
             attempt,
         )
     }
 
-    /// In the order in which they started, from the one with the sequence number `first`.
-    pub fn attempts(&self, job: JobId, first: u32, limit: usize) -> Result<Vec<StoredAttempt>> {
+    fn attempts(&self, job: JobId, first: u32, limit: usize) -> Result<Vec<StoredAttempt>> {
         records(
             self.db
                 .range(attempt_key(job, first)..attempt_key(job, u32::MAX)),
@@ -212,59 +238,45 @@ impl Store {
         )
     }
 
-    pub fn forget(&self, job: JobId) -> Result<()> {
-        let keys = [ATTEMPTS, JOBS]
-            .into_iter()
-            .flat_map(|table| self.db.scan_prefix(job_key(table, job)).keys());
-        keys.into_iter()
-            .try_for_each(|key| self.db.remove(key?).map(drop))
-            .map_err(from_sled)
+    fn forget(&self, job: JobId) -> Result<()> {
+        for table in [ATTEMPTS, JOBS] {
+            for key in self.db.scan_prefix(job_key(table, job)).keys() {
+                self.db.remove(key.map_err(from_sled)?).map_err(from_sled)?;
+            }
+        }
+        Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
+    fn sync(&self) -> Result<()> {
         let count = (self.syncs.fetch_add(1, Ordering::Relaxed) + 1).to_le_bytes();
         self.db.insert(SYNCS, &count).map_err(from_sled)?;
         self.db.flush().map_err(from_sled)?;
         self.data_file.sync_data()?;
         Ok(self.count_file.write_all_at(&SYNC_COUNT.wrap(&count), 0)?)
     }
-
-    /// Parts left over from a longer record stay until the job is forgotten. The frame's length passes them by.
-    fn put(&self, key: &[u8], record: &impl Message) -> Result<()> {
-        let mut framed = Vec::new();
-        stored::write_frame(&mut framed, &record.encode_to_vec())?;
-        let parts: Vec<(u32, &[u8])> = (0..).zip(framed.chunks(PART_SIZE)).collect();
-        for group in parts.chunks(BATCH_KEYS) {
-            let mut batch = sled::Batch::default();
-            group.iter().for_each(|(number, part)| {
-                batch.insert([key, &number.to_be_bytes()].concat(), *part)
-            });
-            self.db.apply_batch(batch).map_err(from_sled)?;
-        }
-        Ok(())
-    }
 }
 
 /// A record that a crash has torn is left out, as if it had not been saved.
 fn records<M: Message + Default>(entries: sled::Iter, limit: usize) -> Result<Vec<M>> {
-    let (mut records, mut framed) = (Vec::new(), Vec::new());
+    let mut records = Vec::new();
+    let mut framed = Vec::new();
     let mut entries = entries.peekable();
     while records.len() < limit
         && let Some(entry) = entries.next()
     {
-        framed.extend_from_slice(&entry.map_err(from_sled)?.1);
-        if entries
-            .peek()
-            .is_none_or(|next| next.as_ref().is_ok_and(|(key, _)| key.ends_with(&[0; 4])))
-        {
+        let (_, part) = entry.map_err(from_sled)?;
+        framed.extend_from_slice(&part);
+        // A key ends with the number of its part, so 0 starts the next record.
+        let is_last_part = match entries.peek() {
+            Some(Ok((next_key, _))) => next_key.ends_with(&[0; 4]),
+            Some(Err(_)) => false,
+            None => true,
+        };
+        if is_last_part {
             let mut body = Vec::new();
-            let is_whole = stored::read_frame(&mut &framed[..], &mut body).is_ok();
-            records.extend(
-                is_whole
-                    .then(|| M::decode(&body[..]))
-                    .transpose()
-                    .map_err(stored::undecodable)?,
-            );
+            if stored::read_frame(&mut &framed[..], &mut body).is_ok() {
+                records.push(M::decode(&body[..]).map_err(stored::undecodable)?);
+            }
             framed.clear();
         }
     }
@@ -284,12 +296,12 @@ mod tests {
     use sengi_proto::jobs::{Attempt, JobStatus, ListAttemptsRequest, TaskKind};
 
     use super::*;
-    use crate::core::{ATTEMPT_PAGE, page_of};
+    use crate::paging::{ATTEMPT_PAGE, page_of};
 
     #[test]
     fn a_flipped_byte_loses_no_job_without_a_word() {
         let original = tempfile::tempdir().unwrap();
-        let store = Store::open(original.path()).unwrap();
+        let store = DiskStore::open(original.path()).unwrap();
         for number in 0..20 {
             let status = JobStatus {
                 job: JobId {
@@ -327,7 +339,7 @@ mod tests {
             let mut bytes = fs::read(&path).unwrap();
             bytes[offset] ^= 4;
             fs::write(&path, bytes).unwrap();
-            let store = Store::open(folder.path()).unwrap();
+            let store = DiskStore::open(folder.path()).unwrap();
             if store.jobs().unwrap().len() < 20 {
                 losses += 1;
                 assert!(store.damage().is_some(), "byte {offset} of {name}");
@@ -339,17 +351,15 @@ mod tests {
     #[test]
     fn pages_of_attempts_cover_one_job_once_despite_gaps() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, jobs) = (
-            Store::open(folder.path()).unwrap(),
-            [1, 2].map(|number| JobId {
-                start_ms: 1,
-                number,
-            }),
-        );
+        let store = DiskStore::open(folder.path()).unwrap();
+        let jobs = [1, 2].map(|number| JobId {
+            start_ms: 1,
+            number,
+        });
         let sequences = || (0..3 * ATTEMPT_PAGE as u32).filter(|sequence| sequence % 7 != 0);
         for (job, sequence) in jobs
             .into_iter()
-            .flat_map(|job| sequences().map(move |it| (job, it)))
+            .flat_map(|job| sequences().map(move |sequence| (job, sequence)))
         {
             let attempt = Attempt {
                 id: AttemptId::new(job, TaskKind::Map, sequence, 0),
@@ -363,11 +373,14 @@ mod tests {
                 })
                 .unwrap();
         }
-        let (mut listed, mut next) = (Vec::new(), Some(0));
+        let mut listed = Vec::new();
+        let mut next = Some(0);
         while let Some(first) = next {
             let stored = store.attempts(jobs[0], first, ATTEMPT_PAGE + 1).unwrap();
             let page = page_of(
-                stored.into_iter().map(|it| (it.sequence, it.attempt)),
+                stored
+                    .into_iter()
+                    .map(|stored| (stored.sequence, stored.attempt)),
                 &ListAttemptsRequest::default(),
             );
             listed.extend(page.attempts.iter().map(|attempt| attempt.id.index));

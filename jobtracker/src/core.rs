@@ -1,0 +1,611 @@
+//! The core owns the jobs, the scheduler, the trackers and the history, and passes events between
+//! them.
+//!
+//! It has no socket, disk or clock: it is handed requests and the time, and leaves orders for
+//! TaskTrackers and [`Effect`]s for its caller. So a simulation can drive it as the daemon does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use sengi_base::clock::Now;
+use sengi_base::text::check_name;
+use sengi_base::{Error, Result, error, fail};
+use sengi_proto::jobs::tracker_order::Order;
+use sengi_proto::jobs::{
+    self, AttemptList, AttemptReport, AttemptState, FetchFailureRequest, JobSpec, JobStatus,
+    ListAttemptsRequest, MapOutputList, Priority, StoredAttempt, StoredJob, TrackerOrder,
+    TrackerRegistration, Verdict,
+};
+use sengi_proto::live_jobs::Storage;
+use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
+
+use crate::config::Config;
+use crate::effect::Effect;
+use crate::history::History;
+use crate::job::{Context, Event, Job, Phase, Submission};
+use crate::paging::page_of;
+use crate::place::{Place, Places};
+use crate::scheduler::{Cluster, Scheduler};
+use crate::trackers::{Session, Trackers};
+
+pub struct Core {
+    config: Config,
+    now: Now,
+    storage: Storage,
+    /// When `storage` last changed.
+    storage_changed: Duration,
+    places: Places,
+    trackers: Trackers,
+    /// The live jobs. One that is ending is in the history too, but lookups try here first, so its
+    /// end stays hidden until it is durable.
+    jobs: BTreeMap<JobId, Job>,
+    scheduler: Scheduler,
+    history: History,
+    /// Empty between steps, and kept only for its memory.
+    events: Vec<Event>,
+    effects: Vec<Effect>,
+    has_progressed: bool,
+}
+
+/// Time, the file system, and what the caller collects after each step.
+impl Core {
+    pub fn new(config: Config) -> Self {
+        Self {
+            now: Now::default(),
+            storage: Storage::Available,
+            storage_changed: Duration::ZERO,
+            places: Places::default(),
+            trackers: Trackers::new(&config),
+            jobs: BTreeMap::new(),
+            scheduler: Scheduler::new(&config),
+            history: History::new(config.history_jobs),
+            events: Vec::new(),
+            effects: Vec::new(),
+            has_progressed: false,
+            config,
+        }
+    }
+
+    /// A core with no job and no tracker, in which none of this one's sessions holds.
+    pub fn emptied(&self) -> Self {
+        Self {
+            now: self.now,
+            storage: self.storage,
+            trackers: self.trackers.emptied(),
+            ..Self::new(self.config.clone())
+        }
+    }
+
+    /// Becomes a core that was filled elsewhere, and keeps what has been heard of the file system
+    /// meanwhile.
+    pub fn replace_with(&mut self, filled: Self) {
+        *self = Self {
+            now: self.now,
+            storage: self.storage,
+            ..filled
+        };
+    }
+
+    pub fn set_time(&mut self, now: Now) {
+        self.now = now;
+    }
+
+    pub fn storage(&self) -> Storage {
+        self.storage
+    }
+
+    /// An outage is no verdict on a job. Attempts that need what is out are held back, and one that
+    /// fails while anything is out is not blamed for it.
+    pub fn set_storage(&mut self, storage: Storage) {
+        if storage != self.storage {
+            self.storage_changed = self.now.uptime;
+            self.storage = storage;
+            self.has_progressed = true;
+            self.scheduler.note_new_work();
+            self.dispatch();
+        }
+    }
+
+    /// Does what is due by now. Call it a few times a second.
+    pub fn tick(&mut self) {
+        for node in self.trackers.expired(self.now.uptime) {
+            self.lose_tracker(node, "its TaskTracker was lost");
+        }
+        self.schedule(Scheduler::plan_speculation);
+        // A job that has passed up slots may have waited long enough by now.
+        self.scheduler.note_new_work();
+        self.dispatch();
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// The sessions that have been given orders since the last call.
+    pub fn take_ordered(&mut self) -> Vec<Session> {
+        self.trackers.take_ordered()
+    }
+
+    pub fn take_orders(&mut self, session: Session) -> Result<Vec<TrackerOrder>> {
+        self.trackers.take_orders(session)
+    }
+
+    /// Whether something that callers wait for, such as the end of a map or a job, may have
+    /// happened since the last call.
+    pub fn take_progress(&mut self) -> bool {
+        std::mem::take(&mut self.has_progressed)
+    }
+
+    /// Panics if the parts disagree. It walks every attempt, so it is for tests.
+    pub fn check_invariants(&self) {
+        let mut running = BTreeSet::new();
+        for (&id, job) in &self.jobs {
+            job.check_invariants();
+            assert_eq!(job.is_ending(), self.history.get(id).is_some(), "{id}");
+            running.extend(
+                job.running_attempts()
+                    .map(|attempt| (attempt.node, attempt.id)),
+            );
+        }
+        self.trackers.check_invariants(&running);
+        self.scheduler.check_invariants(&self.jobs);
+        self.history.check_invariants();
+    }
+}
+
+/// Passing events between the parts.
+impl Core {
+    /// Has a job make a transition, and tells the other parts what has come of it. Gives `None` if
+    /// the job is not live.
+    fn change_job<T>(
+        &mut self,
+        id: JobId,
+        change: impl FnOnce(&mut Job, &mut Context) -> T,
+    ) -> Option<T> {
+        let job = self.jobs.get_mut(&id)?;
+        let outage_end = match self.storage {
+            Storage::Available => self.storage_changed,
+            Storage::NoDataNodes | Storage::Unavailable => Duration::MAX,
+        };
+        let mut context = Context {
+            now: self.now,
+            outage_end,
+            trackers: &self.trackers,
+            events: &mut self.events,
+        };
+        let result = change(job, &mut context);
+        for event in self.events.drain(..) {
+            match event {
+                Event::TasksEnqueued => self.scheduler.note_new_work(),
+                Event::SetupOrCleanupWaits => self.scheduler.add_setup_or_cleanup(id),
+                Event::Demand(demand) => self.scheduler.set_demand(job, demand),
+                Event::AttemptKilled { attempt, node } => {
+                    self.trackers.order(node, Order::Kill(attempt));
+                    self.scheduler.note_new_work();
+                }
+                Event::AttemptEnded {
+                    attempt,
+                    node,
+                    role,
+                } => {
+                    self.scheduler.attempt_ended(job.pool(), attempt, role);
+                    self.trackers.release(node, attempt);
+                }
+                Event::NodeTimed { node, slowness } => self.trackers.note_slowness(node, slowness),
+                Event::Progressed => self.has_progressed = true,
+                Event::SaveJob(stored) => self.effects.push(Effect::SaveJob(stored)),
+                Event::SaveAttempt(stored) => self.effects.push(Effect::SaveAttempt(stored)),
+                Event::Decided(verdict) => {
+                    self.scheduler.withdraw(job);
+                    self.effects.push(Effect::Decide(id, verdict));
+                }
+                Event::Ended(status) => {
+                    self.effects.push(save_ended(&status));
+                    self.effects.push(Effect::End(id));
+                    self.history.insert(*status);
+                    self.trackers.purge(id);
+                }
+            }
+        }
+        Some(result)
+    }
+
+    fn schedule(&mut self, step: impl FnOnce(&mut Scheduler, &mut Cluster)) {
+        let mut cluster = Cluster {
+            jobs: &mut self.jobs,
+            trackers: &mut self.trackers,
+            storage: self.storage,
+            now: self.now,
+        };
+        step(&mut self.scheduler, &mut cluster);
+    }
+
+    fn dispatch(&mut self) {
+        self.schedule(Scheduler::dispatch);
+    }
+}
+
+/// What TaskTrackers and reducers report.
+impl Core {
+    pub fn register(&mut self, user: &str, registration: TrackerRegistration) -> Result<Session> {
+        let TrackerRegistration {
+            tracker: info,
+            protocol,
+            incarnation,
+            jobs,
+            attempts,
+        } = registration;
+        check_name("node", &info.node)?;
+        if user != self.config.superuser {
+            fail!(
+                PermissionDenied,
+                "a TaskTracker must run as {}, like the JobTracker",
+                self.config.superuser
+            );
+        }
+        if protocol != PROTOCOL_VERSION {
+            fail!(
+                Unsupported,
+                "{} speaks protocol version {protocol}, not {PROTOCOL_VERSION}; run one version of sengi",
+                info.node
+            );
+        }
+        let now = self.now.uptime;
+        let node = self.places.intern(&info.node);
+        let rack = self.places.intern(&info.rack);
+        if let Some(known) = self.trackers.find(node) {
+            if self.trackers.is_live(known, now) && known.info().address != info.address {
+                fail!(
+                    AlreadyExists,
+                    "the TaskTracker at {} is already called {}",
+                    known.info().address,
+                    info.node
+                );
+            }
+            if known.incarnation() != incarnation {
+                self.lose_tracker(node, "its TaskTracker restarted");
+            }
+        }
+        tracing::info!(
+            node = info.node,
+            address = info.address,
+            "a TaskTracker registered"
+        );
+
+        let is_current = |id: &JobId| self.jobs.get(id).is_some_and(|job| !job.is_ending());
+        let (current, ended): (BTreeSet<_>, BTreeSet<_>) = jobs.into_iter().partition(is_current);
+        let session = self
+            .trackers
+            .connect(node, rack, info, incarnation, current, now);
+        for job in ended {
+            self.trackers.order(node, Order::Purge(job));
+        }
+        let mut unreported = self.trackers.get(node).attempts().clone();
+        for attempt in &attempts {
+            unreported.remove(attempt);
+        }
+        self.abandon_attempts(unreported, "its launch never reached the node");
+        self.heartbeat(session, Vec::new())?;
+        Ok(session)
+    }
+
+    pub fn heartbeat(&mut self, session: Session, reports: Vec<AttemptReport>) -> Result<()> {
+        let node = self.trackers.heartbeat(session, self.now.uptime)?;
+        let mut has_ended_attempt = false;
+        for report in reports {
+            let attempt = report.attempt;
+            let is_running = report.state() == AttemptState::Running;
+            has_ended_attempt |= !is_running;
+            let is_expected = self
+                .change_job(attempt.job, |job, context| {
+                    job.report(node, report, context)
+                })
+                .unwrap_or(false);
+            // It was given up while its tracker was out of reach, or an earlier JobTracker
+            // started it.
+            if is_running && !is_expected {
+                self.trackers.order(node, Order::Kill(attempt));
+            }
+        }
+        self.dispatch();
+        if has_ended_attempt || self.trackers.get(node).attempts().is_empty() {
+            self.schedule(|scheduler, cluster| scheduler.fill(node, cluster));
+        }
+        Ok(())
+    }
+
+    pub fn disconnect(&mut self, session: Session) {
+        self.trackers.disconnect(session, self.now.uptime);
+    }
+
+    pub fn report_fetch_failure(&mut self, user: &str, request: FetchFailureRequest) -> Result<()> {
+        let FetchFailureRequest {
+            reduce,
+            maps,
+            cause,
+        } = request;
+        self.check_owner(user, reduce.job)?;
+        for map in maps.into_iter().filter(|map| map.job == reduce.job) {
+            self.change_job(reduce.job, |job, context| {
+                job.fetch_failed(reduce, map, &cause, context)
+            });
+        }
+        self.dispatch();
+        Ok(())
+    }
+
+    fn lose_tracker(&mut self, node: Place, reason: &str) {
+        let tracker = self.trackers.get(node);
+        tracing::warn!(node = tracker.info().node, "{reason}");
+        let attempts = tracker.attempts().clone();
+        self.trackers.mark_lost(node);
+        self.abandon_attempts(attempts, reason);
+        let ids: Vec<JobId> = self.jobs.keys().copied().collect();
+        for id in ids {
+            self.change_job(id, |job, context| {
+                job.rerun_needed_maps(|map| map.node == node, reason, context);
+            });
+        }
+    }
+
+    fn abandon_attempts(&mut self, attempts: BTreeSet<AttemptId>, reason: &str) {
+        for attempt in attempts {
+            self.change_job(attempt.job, |job, context| {
+                job.abandon_attempt(attempt, reason, context)
+            });
+        }
+    }
+}
+
+/// What clients ask for, and what the NameNode answers.
+impl Core {
+    /// A job that is already known is left as it is, unless it is only held.
+    pub fn submit(&mut self, submission: Submission) {
+        let id = submission.id;
+        if self.knows(id) && !self.is_held(id) {
+            return;
+        }
+        let job = self.new_job(submission);
+        self.jobs.insert(id, job);
+        self.change_job(id, Job::start);
+        self.dispatch();
+    }
+
+    fn new_job(&mut self, submission: Submission) -> Job {
+        let pool = self.scheduler.pool_of(&submission.user);
+        Job::new(submission, &mut self.places, pool, self.now)
+    }
+
+    /// The caller answers only once [`Self::has_durable_verdict`] holds.
+    pub fn kill(&mut self, user: &str, id: JobId) -> Result<()> {
+        self.check_owner(user, id)?;
+        if self.change_job(id, |job, context| job.kill(user, context)) == Some(true) {
+            self.dispatch();
+        }
+        Ok(())
+    }
+
+    pub fn set_priority(&mut self, user: &str, id: JobId, priority: Priority) -> Result<()> {
+        self.check_owner(user, id)?;
+        if self.is_held(id) {
+            fail!(
+                Unavailable,
+                "{id} is waiting for its staged files after a restart"
+            );
+        }
+        if let Some(job) = self.jobs.get(&id)
+            && !job.is_ending()
+        {
+            self.scheduler.dequeue(job);
+            self.change_job(id, |job, context| job.set_priority(priority, context));
+            self.scheduler.requeue(&self.jobs[&id]);
+        } else if let Some(status) = self.history.set_priority(id, priority) {
+            self.effects.push(save_ended(status));
+        }
+        Ok(())
+    }
+
+    /// Stops a job whose submitter's token has been revoked.
+    pub fn revoke(&mut self, id: JobId) {
+        if self.change_job(id, Job::revoke) == Some(true) {
+            self.dispatch();
+        }
+    }
+
+    pub fn verdict_is_durable(&mut self, id: JobId) {
+        if self.change_job(id, Job::verdict_is_durable) == Some(true) {
+            self.dispatch();
+        }
+    }
+
+    /// In place of [`Self::verdict_is_durable`], for a revoked job. The caller has removed its
+    /// output.
+    pub fn end_revoked(&mut self, id: JobId) {
+        self.change_job(id, Job::end_revoked);
+    }
+
+    pub fn end_is_durable(&mut self, id: JobId) {
+        self.jobs.remove(&id);
+        self.has_progressed = true;
+        self.trim_history();
+    }
+
+    fn trim_history(&mut self) {
+        while let Some(oldest) = self.history.evict(|id| self.jobs.contains_key(&id)) {
+            self.effects.push(Effect::Forget(oldest));
+        }
+    }
+}
+
+/// Taking jobs up again after a restart. `recovery.rs` chooses among these.
+impl Core {
+    pub(crate) fn restore_history(&mut self, statuses: Vec<JobStatus>) {
+        for status in statuses {
+            self.history.insert(status);
+        }
+        self.trim_history();
+    }
+
+    /// Lists a job whose staged files have yet to be read, so that it can be seen and killed.
+    pub(crate) fn hold(&mut self, submission: Submission) {
+        let mut job = self.new_job(submission);
+        job.hold();
+        self.jobs.insert(job.id(), job);
+    }
+
+    /// `attempts` are in the order in which they started. `recorded` is the NameNode's verdict.
+    pub(crate) fn restore(
+        &mut self,
+        submission: Submission,
+        stored: &StoredJob,
+        attempts: Vec<StoredAttempt>,
+        recorded: Option<Verdict>,
+    ) {
+        let id = submission.id;
+        let mut job = self.new_job(submission);
+        job.restore_status(&stored.status);
+        for attempt in attempts {
+            if job.has_task_of(attempt.attempt.id) {
+                let node = self.places.intern(&attempt.attempt.node);
+                self.trackers.expect_back(node, &attempt, self.now.uptime);
+                job.restore_attempt(attempt, node);
+            }
+        }
+        self.jobs.insert(id, job);
+        if let Some(verdict) = recorded {
+            self.change_job(id, |job, context| job.adopt_verdict(verdict, context));
+        } else if stored.verdict.is_some() {
+            let failure = stored.status.failure.clone();
+            self.change_job(id, |job, context| {
+                job.decide(stored.verdict(), failure, context)
+            });
+        } else {
+            self.change_job(id, Job::resume);
+            self.dispatch();
+        }
+    }
+
+    /// Takes up a job without any of its attempts, only to end it.
+    pub(crate) fn conclude(&mut self, submission: Submission, verdict: Verdict) {
+        let id = submission.id;
+        let job = self.new_job(submission);
+        self.jobs.insert(id, job);
+        self.change_job(id, |job, context| job.adopt_verdict(verdict, context));
+    }
+}
+
+/// Reads.
+impl Core {
+    pub fn knows(&self, id: JobId) -> bool {
+        self.jobs.contains_key(&id) || self.history.get(id).is_some()
+    }
+
+    pub fn is_held(&self, id: JobId) -> bool {
+        self.jobs
+            .get(&id)
+            .is_some_and(|job| job.phase() == Phase::Held)
+    }
+
+    /// Whether it is certain by now, whatever crashes, how the job ends.
+    pub fn has_durable_verdict(&self, id: JobId) -> bool {
+        let job = self.jobs.get(&id);
+        job.is_none_or(|job| matches!(job.phase(), Phase::Cleanup(_) | Phase::Ending(_)))
+    }
+
+    pub fn has_ended(&self, id: JobId) -> bool {
+        !self.jobs.contains_key(&id)
+    }
+
+    pub fn check_owner(&self, user: &str, id: JobId) -> Result<()> {
+        let owner = match self.jobs.get(&id) {
+            Some(job) => job.user(),
+            None => &self.history.get(id).ok_or_else(|| unknown(id))?.user,
+        };
+        if user != owner && user != self.config.superuser {
+            fail!(
+                PermissionDenied,
+                "Permission denied: {id} belongs to {owner}, not to {user}"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn status(&self, id: JobId) -> Result<JobStatus> {
+        match self.jobs.get(&id) {
+            Some(job) => Ok(job.status()),
+            None => self.history.get(id).cloned().ok_or_else(|| unknown(id)),
+        }
+    }
+
+    pub fn user_and_spec(&self, id: JobId) -> Option<(String, JobSpec)> {
+        let job = self.jobs.get(&id)?;
+        Some((job.user().to_owned(), job.spec().clone()))
+    }
+
+    pub fn list_jobs(&self) -> Vec<JobStatus> {
+        let mut jobs: Vec<JobStatus> = self
+            .jobs
+            .values()
+            .map(Job::status_without_counters)
+            .collect();
+        for status in self.history.iter() {
+            if self.has_ended(status.job) {
+                jobs.push(JobStatus {
+                    counters: Vec::new(),
+                    ..status.clone()
+                });
+            }
+        }
+        jobs.sort_by_key(|status| status.job);
+        jobs
+    }
+
+    pub fn list_trackers(&self) -> Vec<jobs::Tracker> {
+        let live = self.trackers.live(self.now.uptime);
+        live.map(|tracker| tracker.info().clone()).collect()
+    }
+
+    /// The attempts of a job that has ended are only in the store, and give `None`.
+    pub fn list_attempts(&self, request: &ListAttemptsRequest) -> Result<Option<AttemptList>> {
+        if !self.knows(request.job) {
+            return Err(unknown(request.job));
+        }
+        let Some(job) = self.jobs.get(&request.job) else {
+            return Ok(None);
+        };
+        let rest = job.attempts_from(request.first).iter();
+        let described = rest.map(|attempt| (attempt.sequence, attempt.describe(&self.trackers)));
+        Ok(Some(page_of(described, request)))
+    }
+
+    /// Whether [`Self::map_outputs`] has anything to say, if only that the job has ended.
+    pub fn has_map_outputs(&self, id: JobId, skip: u32) -> bool {
+        self.jobs
+            .get(&id)
+            .is_none_or(|job| job.has_map_completions_after(skip))
+    }
+
+    pub fn map_outputs(&self, user: &str, id: JobId, skip: u32) -> Result<MapOutputList> {
+        self.check_owner(user, id)?;
+        let Some(job) = self.jobs.get(&id) else {
+            fail!(NotFound, "{id} has ended");
+        };
+        Ok(job.map_outputs(skip, &self.trackers))
+    }
+}
+
+pub fn unknown(job: JobId) -> Error {
+    error!(
+        NotFound,
+        "there is no job {job}; `sengi job list` shows those that are remembered"
+    )
+}
+
+/// The store tells a job that has ended by its having no spec.
+fn save_ended(status: &JobStatus) -> Effect {
+    Effect::SaveJob(Box::new(StoredJob {
+        status: status.clone(),
+        spec: None,
+        verdict: None,
+    }))
+}

@@ -1,0 +1,33 @@
+//! The units in which the cluster's capacity is counted and shared out.
+
+use sengi_proto::jobs::TaskKind;
+
+/// The kinds of task that take a slot. Setup and cleanup tasks take none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Map,
+    Reduce,
+}
+
+impl Slot {
+    pub const BOTH: [Self; 2] = [Self::Map, Self::Reduce];
+
+    pub fn of(kind: TaskKind) -> Option<Self> {
+        match kind {
+            TaskKind::Map => Some(Self::Map),
+            TaskKind::Reduce => Some(Self::Reduce),
+            TaskKind::Setup | TaskKind::Cleanup => None,
+        }
+    }
+
+    pub fn kind(self) -> TaskKind {
+        match self {
+            Self::Map => TaskKind::Map,
+            Self::Reduce => TaskKind::Reduce,
+        }
+    }
+}
+
+/// A group of jobs whose running tasks count together, as in a pool of Hadoop's fair scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PoolId(pub usize);

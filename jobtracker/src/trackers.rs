@@ -1,0 +1,396 @@
+//! The TaskTrackers: who is there, which slots are free, and the orders that wait for each.
+//!
+//! ```text
+//!  registers                 its stream closes
+//! ----------> Connected  ----------------------->  Away  <---- a restored job has run on it
+//!              |     ^   <-----------------------   |
+//!   is silent  |     |        registers again       | stays away for RECONNECT_LIMIT
+//!              v     | registers again              |
+//!                Lost  <----------------------------+
+//! ```
+//!
+//! Each start of a TaskTracker is a new incarnation, which has none of the last one's attempts or
+//! map outputs. What a loss means for jobs is not decided here.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use sengi_base::{Result, fail};
+use sengi_proto::jobs::tracker_order::Order;
+use sengi_proto::jobs::{self, StoredAttempt, TrackerOrder};
+use sengi_proto::{AttemptId, JobId};
+
+use crate::config::Config;
+use crate::place::Place;
+use crate::slot::Slot;
+
+/// How long a TaskTracker whose connection has closed may take to come back. It tries several times
+/// a second.
+const RECONNECT_LIMIT: Duration = Duration::from_secs(5);
+/// A tracker that has missed this many heartbeats gets no work, long before it counts as lost.
+const MISSED_HEARTBEATS: u32 = 4;
+/// The weight of the latest attempt in a node's slowness.
+const LEARNING_RATE: f32 = 0.3;
+
+/// One stream from one TaskTracker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Session {
+    node: Place,
+    serial: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Presence {
+    Connected(Session),
+    /// Its attempts and map outputs still count.
+    Away {
+        since: Duration,
+    },
+    #[default]
+    Lost,
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    info: jobs::Tracker,
+    node: Place,
+    rack: Place,
+    incarnation: u64,
+    /// While jobs are restored: when the attempt started that `incarnation` comes from.
+    latest_start_ms: u64,
+    has_registered: bool,
+    presence: Presence,
+    last_heard: Duration,
+    attempts: BTreeSet<AttemptId>,
+    used_slots: [u32; 2],
+    /// The jobs whose specs it has been sent.
+    jobs: BTreeSet<JobId>,
+    orders: Vec<TrackerOrder>,
+    slowness: f32,
+}
+
+impl Tracker {
+    pub fn info(&self) -> &jobs::Tracker {
+        &self.info
+    }
+
+    pub fn node(&self) -> Place {
+        self.node
+    }
+
+    pub fn rack(&self) -> Place {
+        self.rack
+    }
+
+    pub fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    /// Those that are running.
+    pub fn attempts(&self) -> &BTreeSet<AttemptId> {
+        &self.attempts
+    }
+
+    pub fn has_job(&self, job: JobId) -> bool {
+        self.jobs.contains(&job)
+    }
+
+    /// A moving average of how much longer than usual its attempts take. 0 until one has ended.
+    pub fn slowness(&self) -> f32 {
+        self.slowness
+    }
+
+    pub fn has_free(&self, slot: Slot) -> bool {
+        let slots = match slot {
+            Slot::Map => self.info.map_slots,
+            Slot::Reduce => self.info.reduce_slots,
+        };
+        self.is_connected() && self.used_slots[slot as usize] < slots
+    }
+
+    fn is_connected(&self) -> bool {
+        matches!(self.presence, Presence::Connected(_))
+    }
+
+    /// Its entry among the trackers that have such a slot free.
+    fn free_entry(&self, slot: Slot) -> Option<(u32, Place)> {
+        if !self.has_free(slot) {
+            return None;
+        }
+        Some((self.used_slots[slot as usize], self.node))
+    }
+}
+
+pub struct Trackers {
+    node_timeout: Duration,
+    heartbeat_interval: Duration,
+    all: BTreeMap<Place, Tracker>,
+    /// For each kind of slot, the trackers that have one free, by how many they have in use.
+    free: [BTreeSet<(u32, Place)>; 2],
+    /// The sessions for which orders have come.
+    ordered: Vec<Session>,
+    last_serial: u64,
+}
+
+impl Trackers {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            node_timeout: config.node_timeout,
+            heartbeat_interval: config.heartbeat_interval,
+            all: BTreeMap::new(),
+            free: Default::default(),
+            ordered: Vec::new(),
+            last_serial: 0,
+        }
+    }
+
+    /// None at all, but with sessions that cannot be taken for earlier ones.
+    pub fn emptied(&self) -> Self {
+        Self {
+            all: BTreeMap::new(),
+            free: Default::default(),
+            ordered: Vec::new(),
+            ..*self
+        }
+    }
+
+    pub fn find(&self, node: Place) -> Option<&Tracker> {
+        self.all.get(&node)
+    }
+
+    /// For a node that has registered or run an attempt. No tracker is ever removed.
+    pub fn get(&self, node: Place) -> &Tracker {
+        &self.all[&node]
+    }
+
+    fn get_mut(&mut self, node: Place) -> &mut Tracker {
+        self.all.get_mut(&node).expect("no tracker is ever removed")
+    }
+
+    /// Whether it can be given work now.
+    pub fn is_live(&self, tracker: &Tracker, now: Duration) -> bool {
+        let heard_since = now.saturating_sub(MISSED_HEARTBEATS * self.heartbeat_interval);
+        tracker.is_connected() && tracker.last_heard >= heard_since
+    }
+
+    pub fn live(&self, now: Duration) -> impl Iterator<Item = &Tracker> {
+        let all = self.all.values();
+        all.filter(move |tracker| self.is_live(tracker, now))
+    }
+
+    /// The least busy first.
+    pub fn with_free(&self, slot: Slot) -> Vec<Place> {
+        let free = &self.free[slot as usize];
+        free.iter().map(|&(_, node)| node).collect()
+    }
+
+    /// Whether a node has a tracker, or may soon. Just after a start, none has registered yet.
+    pub fn is_expected(&self, node: Place, now: Duration) -> bool {
+        match self.find(node) {
+            Some(tracker) => tracker.presence != Presence::Lost,
+            None => now < RECONNECT_LIMIT,
+        }
+    }
+
+    /// Whether what an attempt left on this node may still be there.
+    pub fn still_has(&self, node: Place, incarnation: u64) -> bool {
+        let tracker = self.get(node);
+        tracker.presence != Presence::Lost && tracker.incarnation == incarnation
+    }
+
+    /// Those that should count as lost by now.
+    pub fn expired(&self, now: Duration) -> Vec<Place> {
+        let has_expired = |tracker: &&Tracker| match tracker.presence {
+            Presence::Connected(_) => now >= tracker.last_heard + self.node_timeout,
+            Presence::Away { since } => now >= since + RECONNECT_LIMIT.min(self.node_timeout),
+            Presence::Lost => false,
+        };
+        let expired = self.all.values().filter(has_expired);
+        expired.map(Tracker::node).collect()
+    }
+
+    /// Changes a tracker, which is added if it is new, and keeps the lists of free slots true.
+    fn update(&mut self, node: Place, change: impl FnOnce(&mut Tracker)) {
+        let tracker = self.all.entry(node).or_insert_with(|| Tracker {
+            node,
+            ..Tracker::default()
+        });
+        let entries_before = Slot::BOTH.map(|slot| tracker.free_entry(slot));
+        change(tracker);
+        for slot in Slot::BOTH {
+            let before = entries_before[slot as usize];
+            let after = tracker.free_entry(slot);
+            if before == after {
+                continue;
+            }
+            let free = &mut self.free[slot as usize];
+            if let Some(entry) = before {
+                free.remove(&entry);
+            }
+            if let Some(entry) = after {
+                free.insert(entry);
+            }
+        }
+    }
+
+    /// Starts a session, which ends any earlier one of this node.
+    pub fn connect(
+        &mut self,
+        node: Place,
+        rack: Place,
+        info: jobs::Tracker,
+        incarnation: u64,
+        jobs: BTreeSet<JobId>,
+        now: Duration,
+    ) -> Session {
+        self.last_serial += 1;
+        let session = Session {
+            node,
+            serial: self.last_serial,
+        };
+        self.update(node, |tracker| {
+            tracker.info = info;
+            tracker.rack = rack;
+            tracker.incarnation = incarnation;
+            tracker.jobs = jobs;
+            tracker.presence = Presence::Connected(session);
+            tracker.last_heard = now;
+            tracker.orders = Vec::new();
+            tracker.has_registered = true;
+        });
+        session
+    }
+
+    /// After a restart, a tracker that has not registered yet is expected back as it was when it
+    /// ran its latest attempt.
+    pub fn expect_back(&mut self, node: Place, stored: &StoredAttempt, now: Duration) {
+        let attempt = &stored.attempt;
+        self.update(node, |tracker| {
+            if !tracker.has_registered && attempt.start_ms >= tracker.latest_start_ms {
+                tracker.info.node = attempt.node.clone();
+                tracker.info.address = attempt.tracker_address.clone();
+                tracker.incarnation = stored.incarnation;
+                tracker.latest_start_ms = attempt.start_ms;
+                tracker.presence = Presence::Away { since: now };
+            }
+        });
+    }
+
+    fn in_session(&mut self, session: Session) -> Result<&mut Tracker> {
+        match self.all.get_mut(&session.node) {
+            Some(tracker) if tracker.presence == Presence::Connected(session) => Ok(tracker),
+            _ => fail!(Unavailable, "the JobTracker has ended this registration"),
+        }
+    }
+
+    /// Returns whose session it is.
+    pub fn heartbeat(&mut self, session: Session, now: Duration) -> Result<Place> {
+        self.in_session(session)?.last_heard = now;
+        Ok(session.node)
+    }
+
+    pub fn disconnect(&mut self, session: Session, now: Duration) {
+        if self.in_session(session).is_ok() {
+            self.update(session.node, |tracker| {
+                tracker.presence = Presence::Away { since: now };
+            });
+        }
+    }
+
+    pub fn mark_lost(&mut self, node: Place) {
+        self.update(node, |tracker| tracker.presence = Presence::Lost);
+    }
+
+    pub fn occupy(&mut self, node: Place, attempt: AttemptId) {
+        self.update(node, |tracker| {
+            tracker.attempts.insert(attempt);
+            if let Some(slot) = Slot::of(attempt.kind()) {
+                tracker.used_slots[slot as usize] += 1;
+            }
+        });
+    }
+
+    pub fn release(&mut self, node: Place, attempt: AttemptId) {
+        self.update(node, |tracker| {
+            tracker.attempts.remove(&attempt);
+            if let Some(slot) = Slot::of(attempt.kind()) {
+                tracker.used_slots[slot as usize] -= 1;
+            }
+        });
+    }
+
+    /// Takes in how many times the usual time one attempt needed on this node.
+    pub fn note_slowness(&mut self, node: Place, slowness: f32) {
+        let tracker = self.get_mut(node);
+        let is_first = tracker.slowness == 0.0;
+        let weight = if is_first { 1.0 } else { LEARNING_RATE };
+        tracker.slowness += weight * (slowness - tracker.slowness);
+    }
+
+    /// Returns whether the job is new to this tracker, which then needs its spec.
+    pub fn add_job(&mut self, node: Place, job: JobId) -> bool {
+        self.get_mut(node).jobs.insert(job)
+    }
+
+    /// An order for a tracker that is not connected is dropped. Its next registration brings the
+    /// matter up again.
+    pub fn order(&mut self, node: Place, order: Order) {
+        let tracker = self.all.get_mut(&node).expect("no tracker is ever removed");
+        if let Presence::Connected(session) = tracker.presence {
+            if tracker.orders.is_empty() {
+                self.ordered.push(session);
+            }
+            tracker.orders.push(TrackerOrder { order: Some(order) });
+        }
+    }
+
+    /// Has every tracker delete what it keeps of a job.
+    pub fn purge(&mut self, job: JobId) {
+        let mut holders = Vec::new();
+        for tracker in self.all.values_mut() {
+            if tracker.jobs.remove(&job) {
+                holders.push(tracker.node);
+            }
+        }
+        for node in holders {
+            self.order(node, Order::Purge(job));
+        }
+    }
+
+    pub fn take_ordered(&mut self) -> Vec<Session> {
+        std::mem::take(&mut self.ordered)
+    }
+
+    pub fn take_orders(&mut self, session: Session) -> Result<Vec<TrackerOrder>> {
+        Ok(std::mem::take(&mut self.in_session(session)?.orders))
+    }
+
+    /// `running` has the attempts that the jobs take to be running, with their nodes.
+    pub fn check_invariants(&self, running: &BTreeSet<(Place, AttemptId)>) {
+        let mut occupied = BTreeSet::new();
+        for tracker in self.all.values() {
+            let name = &tracker.info.node;
+            if tracker.presence == Presence::Lost {
+                assert!(
+                    tracker.attempts.is_empty(),
+                    "{name} is lost, and has attempts"
+                );
+            }
+            for slot in Slot::BOTH {
+                let attempts = tracker.attempts.iter();
+                let used = attempts.filter(|id| id.kind() == slot.kind()).count();
+                assert_eq!(tracker.used_slots[slot as usize] as usize, used, "{name}");
+            }
+            occupied.extend(tracker.attempts.iter().map(|&id| (tracker.node, id)));
+        }
+        assert_eq!(
+            &occupied, running,
+            "trackers and jobs disagree on what runs"
+        );
+        for slot in Slot::BOTH {
+            let all = self.all.values();
+            let free: BTreeSet<_> = all.filter_map(|tracker| tracker.free_entry(slot)).collect();
+            assert_eq!(self.free[slot as usize], free, "free {slot:?} slots");
+        }
+    }
+}
