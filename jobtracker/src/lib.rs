@@ -27,6 +27,8 @@ mod lease;
 mod paging;
 mod place;
 pub mod recovery;
+#[cfg(test)]
+mod scenarios;
 mod scheduler;
 mod server;
 mod slot;
