@@ -5,7 +5,10 @@ use sengi_net::rpc::Caller;
 use sengi_proto::hadoop::{Number, VisibleLengthRequest};
 use sengi_server::hadoop::{Exception, Service};
 
-use crate::DataNode;
+use crate::node::DataNode;
+
+/// Java takes this class from every node to mean that the writer has not begun the block.
+const REPLICA_NOT_FOUND: &str = "org.apache.hadoop.hdfs.server.datanode.ReplicaNotFoundException";
 
 impl Service for DataNode {
     const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
@@ -14,15 +17,13 @@ impl Service for DataNode {
         if method != "getReplicaVisibleLength" {
             return Err(Exception::no_such_method(method));
         }
-        let block =
-            self.own_block(&VisibleLengthRequest::decode_length_delimited(request)?.block)?;
-        // Java takes this class from every node to mean that the writer has not begun the block.
-        let class = "org.apache.hadoop.hdfs.server.datanode.ReplicaNotFoundException";
-        let current = self.store.get_current(block).map_err(|error| Exception {
-            class,
+        let request = VisibleLengthRequest::decode_length_delimited(request)?;
+        let block = self.own_block(&request.block)?;
+        let (_, state) = self.store.get_current(block).map_err(|error| Exception {
+            class: REPLICA_NOT_FOUND,
             message: error.to_string(),
-        });
-        let value = current?.1.visible;
+        })?;
+        let value = state.visible;
         Ok(Number { value }.encode_length_delimited_to_vec())
     }
 }

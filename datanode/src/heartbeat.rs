@@ -1,4 +1,4 @@
-//! The stream to the NameNode: news of replicas goes up at once, and orders come down.
+//! The stream to the NameNode: block reports go up at once, and orders come down.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,55 +12,65 @@ use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{self, Heartbeat, Orders, Registration};
 use sengi_proto::{PROTOCOL_VERSION, fs};
 use sengi_server::daemon;
+use tokio::time::MissedTickBehavior;
 
-use crate::DataNode;
+use crate::node::DataNode;
 use crate::orders::obey;
 
 const CHANGES_PER_MESSAGE: usize = 10_000;
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
 pub async fn keep_registered(node: Arc<DataNode>, info: fs::Node) -> Result<()> {
-    let (mut backoff, mut last_complaint) = (Backoff::default(), None);
+    let mut backoff = Backoff::default();
+    let mut last_complaint = None;
     loop {
-        let Err(error) = converse(&node, &node.namenode, &info, || {
-            (backoff, last_complaint) = Default::default()
-        })
-        .await;
+        let on_registered = || {
+            backoff = Backoff::default();
+            last_complaint = None;
+        };
+        let Err(error) = converse(&node, &node.namenode, &info, on_registered).await;
         node.store.stop_reporting();
         node.is_registered.store(false, Ordering::Relaxed);
-        if last_complaint.replace(error.to_string()) != Some(error.to_string()) {
+        let complaint = Some(error.to_string());
+        if complaint != last_complaint {
             tracing::warn!("{error}; trying again");
+            last_complaint = complaint;
         }
-        let is_refusal = error.kind() != ErrorKind::Unavailable;
-        tokio::time::sleep(if is_refusal {
-            PAUSE_AFTER_REFUSAL
-        } else {
+        let pause = if error.kind() == ErrorKind::Unavailable {
             backoff.next_pause()
-        })
-        .await;
+        } else {
+            PAUSE_AFTER_REFUSAL
+        };
+        tokio::time::sleep(pause).await;
     }
 }
 
+/// A node without replicas has nothing to lose, and so may join any cluster at any edit.
+fn registration(node: &DataNode, info: &fs::Node) -> Registration {
+    let identity = node.identity.lock().clone();
+    let mut registration = Registration {
+        node: info.clone(),
+        protocol: PROTOCOL_VERSION,
+        cluster_id: None,
+        highest_edit: 0,
+    };
+    if !node.store.is_empty() {
+        registration.cluster_id = identity.cluster_id;
+        registration.highest_edit = identity.highest_edit;
+    }
+    registration
+}
+
+/// One stream, until it fails: a registration, a full block report, and then incremental ones.
 async fn converse(
     node: &Arc<DataNode>,
     namenode: &Connection,
     info: &fs::Node,
-    registered: impl FnOnce(),
+    on_registered: impl FnOnce(),
 ) -> Result<Infallible> {
-    let (identity, has_replicas) = (node.identity.lock().clone(), !node.store.is_empty());
-    let registration = Registration {
-        node: info.clone(),
-        protocol: PROTOCOL_VERSION,
-        cluster_id: identity.cluster_id.filter(|_| has_replicas),
-        highest_edit: if has_replicas {
-            identity.highest_edit
-        } else {
-            0
-        },
-    };
     let mut link = namenode
         .open(Heartbeat {
-            registration: Some(registration),
+            registration: Some(registration(node, info)),
             ..message(node, &[])
         })
         .await?;
@@ -71,12 +81,14 @@ async fn converse(
         members,
         ..
     } = link.receive().await?;
-    node.exclude(members);
+    node.distrust(members);
     let joining = node.clone();
     daemon::unblock(move || joining.join_cluster(cluster_id, durable_edit)).await?;
-    let (sender, full_report) = (link.sender(), node.store.start_reporting());
-    let telling = async {
-        send(node, &sender, &{ full_report }).await?;
+    let sender = link.sender();
+    let full_report = node.store.start_reporting();
+    let reporting = async {
+        send(node, &sender, &full_report).await?;
+        drop(full_report);
         sender
             .send(Heartbeat {
                 ends_full_report: true,
@@ -84,27 +96,30 @@ async fn converse(
             })
             .await?;
         tracing::info!("registered with the NameNode at {}", namenode.address());
-        registered();
+        on_registered();
         node.is_registered.store(true, Ordering::Relaxed);
-        keep_telling(node, &sender, Duration::from_millis(heartbeat_ms.max(1))).await
+        keep_reporting(node, &sender, Duration::from_millis(heartbeat_ms.max(1))).await
     };
-    // The NameNode does not read while it sends, so this side must, or both could wait with full queues.
+    // The NameNode does not read while it sends, so this side must, or both could wait with full
+    // queues.
     tokio::select! {
-        failure = telling => failure,
+        failure = reporting => failure,
         failure = keep_obeying(node, &mut link) => failure,
     }
 }
 
-async fn keep_telling(
+async fn keep_reporting(
     node: &DataNode,
     sender: &Sender<Heartbeat>,
     interval: Duration,
 ) -> Result<Infallible> {
     let mut timer = tokio::time::interval(interval);
-    timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            () = node.store.has_news.notified() => send(node, sender, &node.store.take_news()).await?,
+            () = node.store.wait_for_changes() => {
+                send(node, sender, &node.store.take_incremental_report()).await?;
+            }
             _ = timer.tick() => sender.send(message(node, &[])).await?,
         }
     }
@@ -121,7 +136,7 @@ async fn keep_obeying(
             members,
             ..
         } = link.receive().await?;
-        node.exclude(members);
+        node.distrust(members);
         node.note_edit(durable_edit);
         obey(node, orders.into_iter().filter_map(|order| order.order));
     }

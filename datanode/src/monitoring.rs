@@ -7,7 +7,7 @@ use sengi_net::rpc::Caller;
 use sengi_net::security::Scope;
 use sengi_server::monitoring::{Monitored, gauge};
 
-use crate::DataNode;
+use crate::node::DataNode;
 
 impl Monitored for DataNode {
     fn readiness(&self) -> Result<()> {
@@ -18,7 +18,11 @@ impl Monitored for DataNode {
     }
 
     fn measure(&self) {
-        let (space, replicas) = (self.space.lock().clone(), self.store.all());
+        let space = self.space.lock().clone();
+        let replicas = self.store.all();
+        let corrupt = replicas
+            .iter()
+            .filter(|replica| replica.state().is_corrupt());
         gauge("sengi_datanode_capacity_bytes", space.capacity);
         gauge("sengi_datanode_free_bytes", space.free);
         gauge(
@@ -26,13 +30,7 @@ impl Monitored for DataNode {
             space.failed_folders.len() as u64,
         );
         gauge("sengi_datanode_replicas", replicas.len() as u64);
-        gauge(
-            "sengi_datanode_damaged_replicas",
-            replicas
-                .iter()
-                .filter(|it| it.state().header.damaged)
-                .count() as u64,
-        );
+        gauge("sengi_datanode_damaged_replicas", corrupt.count() as u64);
     }
 
     async fn vet(&self, caller: &Caller) -> Result<()> {

@@ -43,7 +43,8 @@ impl<Key: Copy + Eq + Hash + Send + 'static> Queue<Key> {
         })
     }
 
-    /// Work that has begun is never merged with, since it may be past the point that the new work is about.
+    /// Work that has begun is never merged with, since it may be past the point that the new work
+    /// is about.
     pub fn push(self: &Arc<Self>, key: Key, work: impl FnOnce() + Send + 'static) -> Admission {
         let mut state = self.state.lock();
         if state.waiting_keys.contains(&key) {
@@ -70,7 +71,7 @@ impl<Key: Copy + Eq + Hash + Send + 'static> Queue<Key> {
             }
         });
         if let Err(error) = started {
-            // The work stays in the queue, for another thread or the one that the next push starts.
+            // The work stays queued, for another thread or the one that the next push starts.
             self.state.lock().threads -= 1;
             tracing::warn!("cannot start a thread: {error}");
         }

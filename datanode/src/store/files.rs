@@ -1,9 +1,10 @@
 //! A replica's two files, and reading checked bytes from them.
+//!
+//! `blk_ID` holds the block's plain bytes. `blk_ID.meta` holds a header, and then one checksum for
+//! each chunk of 512 bytes.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,66 +13,63 @@ use sengi_base::{Result, error, fail};
 use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, checksums_length};
 
+use super::disk::{Access, Disk, DiskFile};
 use super::header::{Extent, HEADER_SIZE, Header, checksum_position, chunk_start};
 
 pub fn meta_path(data: &Path) -> PathBuf {
     data.with_added_extension("meta")
 }
 
+/// Deletes a data file and its checksum file, as far as they exist.
+pub fn remove_files(disk: &impl Disk, data: &Path) {
+    for path in [data, &meta_path(data)] {
+        if let Err(error) = disk.remove_file(path)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("cannot delete {}: {error}", path.display());
+        }
+    }
+}
+
 /// Splits a range that starts on a chunk boundary into packets.
 pub fn pieces(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
     range
-        .clone()
         .step_by(PACKET_SIZE)
-        .map(move |start| start..range.end.min(start + PACKET_SIZE as u64))
+        .map(move |start| start..end.min(start + PACKET_SIZE as u64))
 }
 
-pub struct Files {
-    pub data: Arc<File>,
-    pub meta: File,
+pub struct Files<D: Disk> {
+    pub data: Arc<D::File>,
+    pub(super) meta: D::File,
 }
 
-impl Files {
+impl<D: Disk> Files<D> {
     /// The error is `Unavailable` if it says nothing about the replica.
-    pub fn open(data: &Path, options: &std::fs::OpenOptions) -> Result<Self> {
-        let open = |path: &Path| {
-            options
-                .open(path)
-                .map_err(|error| match Errno::from_io_error(&error) {
-                    Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::ROFS) => {
-                        error!(Unavailable, "{error}")
-                    }
-                    _ => error.into(),
-                })
-        };
+    pub(super) fn open(disk: &D, data: &Path, access: Access) -> Result<Self> {
         Ok(Self {
-            data: open(data)?.into(),
-            meta: open(&meta_path(data))?,
+            data: Arc::new(open_file(disk, data, access)?),
+            meta: open_file(disk, &meta_path(data), access)?,
         })
     }
 
-    pub fn read_only(data: &Path) -> Result<Self> {
-        Self::open(data, File::options().read(true))
-    }
-
-    pub fn writable(data: &Path) -> Result<Self> {
-        Self::open(data, File::options().read(true).write(true))
-    }
-
-    /// The checksums for a range that starts on a chunk boundary, and ends on one or at the extent's end.
+    /// The checksums for a range that starts on a chunk boundary, and ends on one or at the
+    /// extent's end.
     pub fn checksums(&self, range: &Range<u64>, extent: Extent) -> io::Result<Vec<u8>> {
         let mut checksums = vec![0; checksums_length(range.end - range.start) as usize];
+        // A writer may have overwritten the checksum of a partial chunk, so the extent supplies it.
         let is_partial =
             range.end == extent.length && extent.ends_inside_chunk() && !range.is_empty();
-        let whole = checksums.len() - if is_partial { CHECKSUM_SIZE } else { 0 };
-        let (stored, last) = checksums.split_at_mut(whole);
+        let from_extent = if is_partial { CHECKSUM_SIZE } else { 0 };
+        let from_file = checksums.len() - from_extent;
+        let (stored, last) = checksums.split_at_mut(from_file);
         self.meta
             .read_exact_at(stored, checksum_position(range.start))?;
-        last.copy_from_slice(&extent.last_checksum[..last.len()]);
+        last.copy_from_slice(&extent.last_checksum[..from_extent]);
         Ok(checksums)
     }
 
-    /// Reads such a range, and fails unless it matches its checksums.
+    /// Reads a range as [`Self::checksums`] takes it, and fails unless it matches them.
     pub fn read_verified(
         &self,
         range: Range<u64>,
@@ -82,11 +80,8 @@ impl Files {
         self.data.read_exact_at(&mut data, range.start)?;
         let verified = kind.verified_length(&data, &self.checksums(&range, extent)?);
         if verified < data.len() {
-            fail!(
-                Damaged,
-                "the checksum fails at byte {}",
-                range.start + verified as u64
-            );
+            let position = range.start + verified as u64;
+            fail!(Damaged, "the checksum fails at byte {position}");
         }
         Ok(data)
     }
@@ -109,54 +104,77 @@ impl Files {
         Ok(chunk)
     }
 
-    /// What the files hold after a restart: the synced part, and for an unfinished replica as much more as
-    /// matches its checksums.
-    pub fn recover(&self) -> Result<(Header, Extent)> {
-        let (data_length, meta_length) = (self.data.metadata()?.len(), self.meta.metadata()?.len());
+    /// What the files hold after a restart: the synced part, and for an unfinished replica as much
+    /// more as matches its checksums.
+    pub(super) fn recover(&self) -> Result<(Header, Extent)> {
+        let data_length = self.data.length()?;
+        let meta_length = self.meta.length()?;
         if meta_length < HEADER_SIZE as u64 {
             fail!(Damaged, "the header is cut short");
         }
         let mut bytes = [0; HEADER_SIZE];
         self.meta.read_exact_at(&mut bytes, 0)?;
         let mut header = Header::decode(&bytes)?;
-        header.damaged |= data_length < header.synced.length
-            || meta_length < checksum_position(header.synced.length);
-        let mut extent = header.synced;
-        if header.finalized || header.damaged {
-            return Ok((header, extent));
+        let synced = header.synced;
+        if data_length < synced.length || meta_length < checksum_position(synced.length) {
+            header.corrupt = true;
         }
-        let covered = meta_length.saturating_sub(HEADER_SIZE as u64) / CHECKSUM_SIZE as u64
-            * CHUNK_SIZE as u64;
-        for piece in pieces(chunk_start(extent.length)..data_length.min(covered)) {
+        if header.finalized || header.corrupt {
+            return Ok((header, synced));
+        }
+        let checksum_count = (meta_length - HEADER_SIZE as u64) / CHECKSUM_SIZE as u64;
+        let end = data_length.min(checksum_count * CHUNK_SIZE as u64);
+        Ok((header, self.extend_while_valid(synced, end, header.kind)?))
+    }
+
+    /// Lengthens an extent towards `end`, up to the first byte that no checksum vouches for.
+    fn extend_while_valid(
+        &self,
+        mut extent: Extent,
+        end: u64,
+        kind: ChecksumKind,
+    ) -> Result<Extent> {
+        for piece in pieces(chunk_start(extent.length)..end) {
             let mut data = vec![0; (piece.end - piece.start) as usize];
             self.data.read_exact_at(&mut data, piece.start)?;
             let checksums = self.checksums(&piece, Extent::default())?;
-            let mut matching = header.kind.verified_length(&data, &checksums);
+            let mut matching = kind.verified_length(&data, &checksums);
             let is_whole = matching == data.len();
             if !is_whole {
-                // Data is written before its checksum, which may therefore cover only the start of the chunk.
-                let (chunk, stored) = (
-                    &data[matching..],
-                    &checksums[matching / CHUNK_SIZE * CHECKSUM_SIZE..],
-                );
-                let mut lengths = (1..chunk.len().min(CHUNK_SIZE)).rev();
-                matching += lengths
-                    .find(|&length| stored.starts_with(&header.kind.of(&chunk[..length])))
-                    .unwrap_or(0);
+                let stored = &checksums[matching / CHUNK_SIZE * CHECKSUM_SIZE..];
+                matching += matching_prefix(&data[matching..], stored, kind);
             }
-            if piece.start + matching as u64 > extent.length {
-                let last_checksum = header
-                    .kind
-                    .of(&data[chunk_start(matching as u64) as usize..matching]);
+            let length = piece.start + matching as u64;
+            if length > extent.length {
+                let last_chunk = &data[chunk_start(matching as u64) as usize..matching];
                 extent = Extent {
-                    length: piece.start + matching as u64,
-                    last_checksum,
+                    length,
+                    last_checksum: kind.of(last_chunk),
                 };
             }
             if !is_whole {
                 break;
             }
         }
-        Ok((header, extent))
+        Ok(extent)
     }
+}
+
+fn open_file<D: Disk>(disk: &D, path: &Path, access: Access) -> Result<D::File> {
+    disk.open(path, access)
+        .map_err(|error| match Errno::from_io_error(&error) {
+            Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::ROFS) => {
+                error!(Unavailable, "{error}")
+            }
+            _ => error.into(),
+        })
+}
+
+/// How many bytes of the first chunk its checksum covers. Data is written before its checksum,
+/// which may therefore be that of a shorter chunk.
+fn matching_prefix(data: &[u8], checksums: &[u8], kind: ChecksumKind) -> usize {
+    (1..data.len().min(CHUNK_SIZE))
+        .rev()
+        .find(|&length| checksums.starts_with(&kind.of(&data[..length])))
+        .unwrap_or(0)
 }

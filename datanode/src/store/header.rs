@@ -1,10 +1,11 @@
 //! The start of a replica's `.meta` file, which the checksums follow.
 //!
-//! It lies within one disk sector, so it changes all at once, and it is written only after the bytes that it
-//! describes are on disk. It has its own copy of the last checksum, because an append overwrites the other one.
+//! It lies within one disk sector, so it changes all at once, and it is written only after the
+//! bytes that it describes are on disk. It has its own copy of the last checksum, because an append
+//! overwrites the other one.
 
 use sengi_base::stored::Format;
-use sengi_base::{Result, fail};
+use sengi_base::{Result, error, fail};
 use sengi_proto::transfer::ChecksumType;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, Stamp};
 
@@ -41,7 +42,7 @@ impl Extent {
 pub struct Header {
     pub kind: ChecksumKind,
     pub finalized: bool,
-    pub damaged: bool,
+    pub corrupt: bool,
     pub stamp: Stamp,
     pub synced: Extent,
 }
@@ -51,7 +52,7 @@ impl Header {
         Self {
             kind,
             finalized: false,
-            damaged: false,
+            corrupt: false,
             stamp,
             synced: Extent::default(),
         }
@@ -61,15 +62,14 @@ impl Header {
         let flags = [
             self.kind.wire_type() as u8,
             self.finalized.into(),
-            self.damaged.into(),
+            self.corrupt.into(),
             0,
         ];
-        let (stamp, length) = (self.stamp.0.to_le_bytes(), self.synced.length.to_le_bytes());
         let mut bytes = [
             &FORMAT.header()[..],
             &flags,
-            &stamp,
-            &length,
+            &self.stamp.0.to_le_bytes(),
+            &self.synced.length.to_le_bytes(),
             &self.synced.last_checksum,
         ]
         .concat();
@@ -84,23 +84,24 @@ impl Header {
             fail!(Damaged, "the header fails its checksum");
         }
         let fields = FORMAT.check(covered)?;
-        let parse = || {
-            let (&[kind, finalized, damaged, _], fields) = fields.split_first_chunk()?;
-            let (stamp, fields) = fields.split_first_chunk()?;
-            let (length, fields) = fields.split_first_chunk()?;
-            Some(Self {
-                kind: ChecksumKind::from_wire_type(ChecksumType::try_from(i32::from(kind)).ok()?)?,
-                finalized: finalized != 0,
-                damaged: damaged != 0,
-                stamp: Stamp(u64::from_le_bytes(*stamp)),
-                synced: Extent {
-                    length: u64::from_le_bytes(*length),
-                    last_checksum: *fields.first_chunk()?,
-                },
-            })
-        };
-        parse().ok_or_else(|| {
-            sengi_base::error!(Damaged, "the header names an unknown kind of checksum")
+        Self::decode_fields(fields)
+            .ok_or_else(|| error!(Damaged, "the header names an unknown kind of checksum"))
+    }
+
+    fn decode_fields(fields: &[u8]) -> Option<Self> {
+        let (&[kind, finalized, corrupt, _], fields) = fields.split_first_chunk()?;
+        let (stamp, fields) = fields.split_first_chunk()?;
+        let (length, fields) = fields.split_first_chunk()?;
+        let wire_type = ChecksumType::try_from(i32::from(kind)).ok()?;
+        Some(Self {
+            kind: ChecksumKind::from_wire_type(wire_type)?,
+            finalized: finalized != 0,
+            corrupt: corrupt != 0,
+            stamp: Stamp(u64::from_le_bytes(*stamp)),
+            synced: Extent {
+                length: u64::from_le_bytes(*length),
+                last_checksum: *fields.first_chunk()?,
+            },
         })
     }
 }

@@ -1,10 +1,11 @@
 //! What the entries of `dfs.datanode.data.dir` mean.
 //!
-//! As in Hadoop, an entry is a path or a `file:` URI, perhaps after a storage type: `[SSD]file:///disk1`. Nothing in
-//! it is percent-decoded. sengi has no storage policies, so all lasting types count alike.
+//! As in Hadoop, an entry is a path or a `file:` URI, perhaps after a storage type:
+//! `[SSD]file:///disk1`. Nothing in it is percent-decoded. sengi has no storage policies, so all
+//! lasting types count alike.
 //!
-//! sengi 0.1.0 took every entry for a plain path, and so made folders with names such as `file:` in the DataNode's
-//! own. The replicas there are still served, and no new ones go there.
+//! sengi 0.1.0 took every entry for a plain path, and so made folders with names such as `file:` in
+//! the DataNode's own. The replicas there are still served, and no new ones go there.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,8 @@ const LASTING_TYPES: [&str; 5] = ["", "DISK", "SSD", "ARCHIVE", "NVDIMM"];
 /// One entry. Relative paths lie in the DataNode's own folder.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Location {
-    /// Absent if the entry names nothing that can be used, which is let pass only beside a `misplaced` folder.
+    /// Absent if the entry names nothing that can be used, which is let pass only beside a
+    /// `misplaced` folder.
     pub folder: Option<PathBuf>,
     /// The folder whose name is the entry itself, if that is another and it exists.
     pub misplaced: Option<PathBuf>,
@@ -48,9 +50,8 @@ impl Location {
 
 fn parse(entry: &str) -> Result<PathBuf> {
     let mut rest = entry;
-    if let Some((storage_type, after)) = entry
-        .strip_prefix('[')
-        .and_then(|tagged| tagged.split_once(']'))
+    if let Some(tagged) = entry.strip_prefix('[')
+        && let Some((storage_type, after)) = tagged.split_once(']')
     {
         if !LASTING_TYPES
             .iter()

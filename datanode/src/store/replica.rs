@@ -1,4 +1,4 @@
-//! A replica's state in memory, and the sole right to change its files.
+//! A replica that threads share, and the sole right to change its files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,55 +8,27 @@ use parking_lot::{Condvar, Mutex};
 use sengi_base::{Result, fail};
 use sengi_net::Stream;
 use sengi_proto::fs::Block;
-use sengi_proto::{BlockId, Stamp, datanode};
+use sengi_proto::{BlockId, datanode};
 
-use super::header::{Extent, Header};
+use super::disk::{Access, Disk};
+use super::files::Files;
+use super::state::State;
 use super::volume::Volume;
 
 /// How long an evicted writer may take to let go, as it may be waiting for the disk.
 const EVICTION_LIMIT: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Copy)]
-pub struct State {
-    pub header: Header,
-    /// What the files hold, synced or not.
-    pub written: Extent,
-    /// What every node down the pipeline has acknowledged.
-    pub visible: u64,
-    /// This process has written it, and so has lost none of it.
-    pub intact: bool,
-    /// The disk refused its files at the start, so they may hold anything.
-    pub unread: bool,
-    /// The stamp of a recovery that has begun. Only later stamps may write.
-    pub fence: Stamp,
-    pub last_verified: Option<Instant>,
-}
-
-impl State {
-    pub fn new(header: Header, written: Extent) -> Self {
-        Self {
-            header,
-            written,
-            visible: written.length,
-            intact: false,
-            unread: false,
-            fence: Stamp(0),
-            last_verified: None,
-        }
-    }
-}
-
-pub struct Replica {
+pub struct Replica<D> {
     pub id: BlockId,
-    pub volume: Arc<Volume>,
+    pub volume: Arc<Volume<D>>,
     state: Mutex<State>,
     /// While claimed: the connections whose closing makes the claimant stop.
     claimant: Mutex<Option<Vec<Stream>>>,
     released: Condvar,
 }
 
-impl Replica {
-    pub fn new(id: BlockId, volume: Arc<Volume>, state: State) -> Arc<Self> {
+impl<D: Disk> Replica<D> {
+    pub(super) fn new(id: BlockId, volume: Arc<Volume<D>>, state: State) -> Arc<Self> {
         Arc::new(Self {
             id,
             volume,
@@ -66,55 +38,65 @@ impl Replica {
         })
     }
 
+    /// Where the data file lies.
     pub fn path(&self) -> PathBuf {
         self.volume.path_of(self.id)
+    }
+
+    pub fn open_to_read(&self) -> Result<Files<D>> {
+        Files::open(&self.volume.disk, &self.path(), Access::Read)
+    }
+
+    pub(super) fn open_to_write(&self) -> Result<Files<D>> {
+        Files::open(&self.volume.disk, &self.path(), Access::ReadWrite)
     }
 
     pub fn state(&self) -> State {
         *self.state.lock()
     }
 
-    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         change(&mut self.state.lock())
     }
 
+    /// Lets readers see the bytes up to `end`, which the rest of the pipeline has acknowledged.
+    pub fn acknowledge(&self, end: u64) {
+        self.state.lock().acknowledge(end);
+    }
+
+    /// Its entry in a block report.
     pub fn describe(&self) -> datanode::Replica {
-        let State {
-            header, written, ..
-        } = self.state();
-        let block = Block {
-            id: self.id,
-            stamp: header.stamp,
-            length: written.length,
-        };
+        let state = self.state();
         datanode::Replica {
-            block,
-            finalized: header.finalized,
-            damaged: header.damaged,
+            block: Block {
+                id: self.id,
+                stamp: state.stamp,
+                length: state.written.length,
+            },
+            finalized: state.is_finalized(),
+            damaged: state.is_corrupt(),
         }
     }
 
-    pub fn try_claim(self: &Arc<Self>) -> Option<Claim> {
+    pub(super) fn try_claim(self: &Arc<Self>) -> Option<Claim<D>> {
         let mut claimant = self.claimant.lock();
-        claimant.is_none().then(|| {
-            *claimant = Some(Vec::new());
-            Claim(self.clone())
-        })
+        if claimant.is_some() {
+            return None;
+        }
+        *claimant = Some(Vec::new());
+        Some(Claim(self.clone()))
     }
 
     /// Takes the replica, from its current writer if it has one.
-    pub fn claim(self: &Arc<Self>) -> Result<Claim> {
+    pub(super) fn claim(self: &Arc<Self>) -> Result<Claim<D>> {
         let deadline = Instant::now() + EVICTION_LIMIT;
         let mut claimant = self.claimant.lock();
         while let Some(connections) = claimant.as_mut() {
-            connections
-                .drain(..)
-                .for_each(|connection| connection.close());
-            if self
-                .released
-                .wait_until(&mut claimant, deadline)
-                .timed_out()
-            {
+            for connection in connections.drain(..) {
+                connection.close();
+            }
+            let wait = self.released.wait_until(&mut claimant, deadline);
+            if wait.timed_out() {
                 fail!(Busy, "the previous writer of {} does not stop", self.id);
             }
         }
@@ -123,23 +105,32 @@ impl Replica {
     }
 }
 
-pub struct Claim(pub Arc<Replica>);
+/// The sole right to change a replica's files, until it is dropped.
+pub struct Claim<D>(Arc<Replica<D>>);
 
-impl Claim {
+impl<D> Claim<D> {
+    pub fn replica(&self) -> &Arc<Replica<D>> {
+        &self.0
+    }
+
     /// Names a connection that the next claimant may close.
     pub fn interrupt_through(&self, connection: &Stream) {
-        self.0
+        let replica = self.replica();
+        replica
             .claimant
             .lock()
-            .iter_mut()
-            .for_each(|connections| connections.push(connection.clone()));
-        self.0.released.notify_all();
+            .as_mut()
+            .expect("a replica has a claimant while its claim exists")
+            .push(connection.clone());
+        // The next claimant may be waiting already.
+        replica.released.notify_all();
     }
 }
 
-impl Drop for Claim {
+impl<D> Drop for Claim<D> {
     fn drop(&mut self) {
-        *self.0.claimant.lock() = None;
-        self.0.released.notify_all();
+        let replica = self.replica();
+        *replica.claimant.lock() = None;
+        replica.released.notify_all();
     }
 }

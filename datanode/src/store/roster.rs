@@ -1,9 +1,10 @@
 //! The list of a DataNode's data folders, which tells a missing disk from a new one.
 //!
-//! Both look like an empty folder. Taking a missing disk for a new one fills the disk that holds its mount point, and
-//! lets a block recovery give up replicas that are only away. So the file `disks`, in the DataNode's own folder,
-//! lists the data folders that have been in use. One of those that is empty stays out of service, until the disk is
-//! back or the operator marks the folder as new.
+//! Both look like an empty folder. Taking a missing disk for a new one fills the disk that holds
+//! its mount point, and lets a block recovery give up replicas that are only away. So the file
+//! `disks`, in the DataNode's own folder, lists the data folders that have been in use. One of
+//! those that is empty stays out of service, until the disk is back or the operator marks the
+//! folder as new.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

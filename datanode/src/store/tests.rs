@@ -1,21 +1,28 @@
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
+use sengi_base::Result;
+use sengi_proto::datanode::change::Change;
+use sengi_proto::datanode::{Freeze, Frozen};
+use sengi_proto::fs::Block;
 use sengi_proto::packet::{Packet, PacketHeader};
+use sengi_proto::{BlockId, ChecksumKind, Stamp};
 use tempfile::TempDir;
 
-use super::*;
+use super::files::meta_path;
+use super::{DataFolders, Durability, LocalDisk};
+
+type Store = super::Store<LocalDisk>;
+type Writer = super::writer::Writer<LocalDisk>;
 
 const ID: BlockId = BlockId(7);
 const KIND: ChecksumKind = ChecksumKind::Crc32c;
 
 fn open(folder: &TempDir) -> Store {
-    Store::load(
-        Disks::open(folder.path(), &["data".to_owned()], 0)
-            .unwrap()
-            .0,
-    )
-    .unwrap()
+    let opened = DataFolders::open(folder.path(), &["data".to_owned()], 0).unwrap();
+    let store = Store::load(opened.volumes).unwrap();
+    store.check_invariants();
+    store
 }
 
 fn block(stamp: u64, length: u64) -> Block {
@@ -44,19 +51,18 @@ fn write(writer: &mut Writer, range: std::ops::Range<usize>, kind: ChecksumKind)
 
 fn read(store: &Store) -> Vec<u8> {
     let replica = store.get(ID).unwrap();
-    let State {
-        header, written, ..
-    } = replica.state();
-    Files::read_only(&replica.path())
-        .unwrap()
-        .read_verified(0..written.length, header.kind, written)
+    store.check_invariants();
+    let state = replica.state();
+    let files = replica.open_to_read().unwrap();
+    files
+        .read_verified(0..state.written.length, state.checksum_kind, state.written)
         .unwrap()
 }
 
 fn store_closed(store: &Store, length: usize) {
     let mut writer = store.create(block(1, 0), KIND).unwrap();
     write(&mut writer, 0..length, KIND).unwrap();
-    writer.finalize(true).unwrap();
+    writer.finalize(Durability::Synced).unwrap();
 }
 
 #[test]
@@ -87,7 +93,7 @@ fn an_append_of_which_only_some_writes_reach_the_disk_keeps_the_closed_bytes() {
         let store = open(&folder);
         store_closed(&store, 700);
         let path = store.get(ID).unwrap().path();
-        let mut writer = store.resume(block(1, 700), Stamp(2), 700..=700).unwrap();
+        let mut writer = store.reopen(block(1, 700), Stamp(2), 700..=700).unwrap();
         let meta_before = fs::read(meta_path(&path)).unwrap();
         write(&mut writer, 700..1024, KIND).unwrap();
         write(&mut writer, 1024..2000, KIND).unwrap();
@@ -111,13 +117,13 @@ fn a_recovery_shuts_out_the_old_writer_and_cuts_inside_a_chunk() {
     let store = open(&folder);
     store_closed(&store, 3000);
     store
-        .freeze(Freeze {
+        .init_recovery(Freeze {
             block: ID,
             recovery: Stamp(5),
         })
         .unwrap();
-    assert!(store.resume(block(1, 3000), Stamp(4), 0..=3000).is_err());
-    store.seal(block(5, 777)).unwrap();
+    assert!(store.reopen(block(1, 3000), Stamp(4), 0..=3000).is_err());
+    store.finish_recovery(block(5, 777)).unwrap();
     let reopened = open(&folder);
     assert_eq!(read(&reopened), content()[..777]);
     assert_eq!(reopened.get(ID).unwrap().describe().block, block(5, 777));
@@ -149,7 +155,7 @@ fn damage_is_remembered_and_the_files_are_kept() {
 fn bytes_whose_sync_failed_are_not_vouched_for() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder);
-    let volume = store.disks.volumes().remove(0);
+    let volume = store.volumes().in_service().remove(0);
     volume.prepare_folder_of(ID).unwrap();
     // This takes writes and refuses syncs.
     std::os::unix::fs::symlink("/dev/null", volume.path_of(ID)).unwrap();
@@ -173,13 +179,13 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
         let store = open(&folder);
         store.start_reporting();
         store
-            .freeze(Freeze {
+            .init_recovery(Freeze {
                 block: ID,
                 recovery: Stamp(2),
             })
             .unwrap();
         matches!(
-            store.take_news()[..],
+            store.take_incremental_report()[..],
             [Change::Frozen(Frozen { unsure: true, .. })]
         )
     };
@@ -199,18 +205,18 @@ fn a_delete_that_comes_while_a_copy_is_installed_is_carried_out() {
         if has_old_replica {
             store_closed(&store, 700);
         }
-        let (mut writer, incoming) = store.create_copy(block(2, 900), KIND).unwrap();
+        let (mut writer, temporary) = store.create_temporary(block(2, 900), KIND).unwrap();
         write(&mut writer, 0..900, KIND).unwrap();
-        writer.finalize(true).unwrap();
+        writer.finalize(Durability::Synced).unwrap();
         store.start_reporting();
 
-        let copy = &writer.claim.0;
+        let copy = writer.replica();
         let old = store.begin_install(copy).unwrap();
-        assert!(store.withdraw(ID).is_none());
-        assert!(store.finish_install(copy, old, &incoming).is_err());
+        assert!(store.invalidate(ID).is_none());
+        assert!(store.finish_install(copy, old, &temporary).is_err());
 
         store.report(copy);
-        assert_eq!(store.take_news(), [Change::Removed(ID)]);
+        assert_eq!(store.take_incremental_report(), [Change::Removed(ID)]);
         assert!(store.is_empty() && open(&folder).is_empty());
     }
 }
@@ -219,7 +225,7 @@ fn a_delete_that_comes_while_a_copy_is_installed_is_carried_out() {
 fn a_replica_whose_sync_failed_is_cut_back_for_the_next_start() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder);
-    let volume = store.disks.volumes().remove(0);
+    let volume = store.volumes().in_service().remove(0);
     volume.prepare_folder_of(ID).unwrap();
     // The checksums' sync is the one that fails, so that the data is in a real file.
     std::os::unix::fs::symlink("/dev/null", meta_path(&volume.path_of(ID))).unwrap();

@@ -1,5 +1,6 @@
 //! The server of Hadoop's data transfer protocol. Each connection has a thread.
 
+mod admission;
 mod receiver;
 mod responder;
 mod sender;
@@ -10,15 +11,13 @@ use std::sync::Arc;
 
 use sengi_base::{ErrorKind, Result, error, fail};
 use sengi_net::Stream;
-use sengi_net::security::{self, Scope};
 use sengi_proto::transfer::{
-    BlockOpResponse, MESSAGE_LIMIT, OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock,
-    Operation, Status, VERSION,
+    OpBlockChecksum, OpReadBlock, OpTransferBlock, OpWriteBlock, Operation, VERSION,
 };
-use sengi_proto::{read_message, write_message};
 use sengi_server::{audit, monitoring};
 
-use crate::DataNode;
+use self::admission::{admit, refusing};
+use crate::node::DataNode;
 
 pub use sender::copy;
 
@@ -53,9 +52,13 @@ pub fn server(node: Arc<DataNode>) -> impl Fn(Stream, IpAddr) {
             match handler(&node, &mut stream) {
                 Ok(()) => stream.end_request(),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    return audit::refusal(Some(peer), name, &error);
+                    audit::refusal(Some(peer), name, &error);
+                    return;
                 }
-                Err(error) => return tracing::debug!("a block transfer ended: {error}"),
+                Err(error) => {
+                    tracing::debug!("a block transfer ended: {error}");
+                    return;
+                }
             }
         }
     }
@@ -70,29 +73,4 @@ fn find_operation([high, low, code]: [u8; 3]) -> Result<usize> {
     }
     let found = OPERATIONS.iter().position(|(known, _, _)| *known == code);
     found.ok_or_else(|| error!(Unsupported, "block operation {code} is not supported"))
-}
-
-/// Reads a request, and checks its token.
-fn admit<O: Operation + Default>(stream: &mut Stream) -> Result<O> {
-    let request: O = read_message(stream, MESSAGE_LIMIT)?;
-    let wanted = Scope::Block {
-        block: request.base().block.block().id,
-        may_write: O::WRITES,
-    };
-    refusing(stream, || {
-        security::require(request.base().token_text(), wanted)
-    })
-    .map(|()| request)
-}
-
-/// Runs the part of an operation that comes before its response, and makes a failure the response.
-fn refusing<T>(stream: &mut Stream, prepare: impl FnOnce() -> Result<T>) -> Result<T> {
-    prepare().inspect_err(|error| {
-        let mut response = BlockOpResponse::failure(error.to_string());
-        if error.kind() == ErrorKind::PermissionDenied {
-            // Hadoop's clients then fetch a new token.
-            response.set_status(Status::ErrorAccessToken);
-        }
-        let _ = write_message(stream, &response);
-    })
 }

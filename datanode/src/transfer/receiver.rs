@@ -1,132 +1,88 @@
-//! The write operation: store each packet, pass it down the pipeline, and acknowledge it.
+//! The write operation: a DataNode's part in a pipeline.
+//!
+//! ```text
+//!            request, then packets
+//!   client -----------> node 1 -----------> node 2 -----------> node 3
+//!          <-----------        <-----------        <-----------
+//!            response, then acknowledgements
+//! ```
+//!
+//! The request names the nodes that follow. Each node opens its replica, dials the next, and
+//! answers once that one has. It then verifies each packet, passes it on and stores it, in that
+//! order, so that all the disks work at once. A second thread, the responder, acknowledges a packet
+//! when it is stored here and acknowledged by the next node. Only then may readers see it.
+//!
+//! After any failure, the node that notices names the position of the bad one, and the pipeline
+//! ends. Replicas stay as they are. DataNodes repair nothing among themselves: the client sets up
+//! a new pipeline, or the NameNode recovers the block.
 
 use std::sync::mpsc;
+use std::{io, thread};
 
-use sengi_base::settings::MAX_REPLICATION;
-use sengi_base::{ErrorKind, Result, fail};
+use sengi_base::{Result, fail};
 use sengi_net::Stream;
 use sengi_net::pipeline::{self, BadLink};
 use sengi_proto::packet::{HEARTBEAT_SEQNO, Packet};
 use sengi_proto::transfer::{BlockOpResponse, OpWriteBlock, Stage};
-use sengi_proto::{ChecksumKind, Stamp, write_message};
+use sengi_proto::write_message;
+use sengi_server::monitoring;
 
-use super::refusing;
+use super::admission::refusing;
 use super::responder::{Outcome, Responder};
-use crate::DataNode;
-use crate::store::{Incoming, Writer};
+use crate::node::DataNode;
+use crate::store::{BlockReceiver, LocalDisk};
 
 /// How many packets may wait for the next node's acknowledgement.
 const UNACKNOWLEDGED_LIMIT: usize = 1024;
 
-struct Receiver<'a> {
+struct WriteOperation<'a> {
     node: &'a DataNode,
-    writer: Writer,
-    /// Present when another DataNode sends a copy.
-    incoming: Option<Incoming>,
-    stage: Stage,
-    kind: ChecksumKind,
+    receiver: BlockReceiver<LocalDisk>,
 }
 
 pub fn write(node: &DataNode, request: OpWriteBlock, upstream: &mut Stream) -> Result<()> {
-    let mut receiver = refusing(upstream, || Receiver::open(node, &request))?;
-    receiver.writer.claim.interrupt_through(upstream);
-    let outcome = receiver.run(request, upstream);
-    node.store.report(&receiver.writer.claim.0);
-    drop(receiver);
+    let receiver = refusing(upstream, || {
+        let block = node.own_block(&request.header.base_header.block)?;
+        BlockReceiver::open(&node.store, block, &request, node.config.on_close)
+    })?;
+    receiver.claim().interrupt_through(upstream);
+    let mut operation = WriteOperation { node, receiver };
+    let outcome = operation.run(request, upstream);
+    operation.receiver.close(&node.store);
     if outcome.is_err() {
-        // Closing with packets unread would reset the connection, and lose the acknowledgement that names the cause.
-        let _ = std::io::copy(upstream, &mut std::io::sink());
+        // Closing with packets unread would reset the connection, and lose the acknowledgement
+        // that names the cause.
+        let _ = io::copy(upstream, &mut io::sink());
     }
     outcome
 }
 
-impl<'a> Receiver<'a> {
-    fn open(node: &'a DataNode, request: &OpWriteBlock) -> Result<Self> {
-        let block = node.own_block(&request.header.base_header.block)?;
-        let (stage, kind) = (
-            request.stage(),
-            ChecksumKind::try_from(request.requested_checksum)?,
-        );
-        if request.targets.len() >= MAX_REPLICATION as usize {
-            fail!(
-                InvalidInput,
-                "a pipeline has at most {MAX_REPLICATION} nodes"
-            );
-        }
-        let stamp = Stamp(request.latest_generation_stamp).max(block.stamp);
-        let (least, most) = (request.min_bytes_rcvd, request.max_bytes_rcvd);
-        let (writer, incoming) = match stage {
-            Stage::Create => (node.store.create(block, kind)?, None),
-            Stage::Append | Stage::AppendRecovery | Stage::CloseRecovery => {
-                (node.store.resume(block, stamp, least..=least)?, None)
-            }
-            Stage::StreamingRecovery => (node.store.resume(block, stamp, least..=most)?, None),
-            Stage::TransferWriting | Stage::TransferFinalized => node
-                .store
-                .create_copy(block, kind)
-                .map(|(writer, incoming)| (writer, Some(incoming)))?,
-            Stage::DataStreaming | Stage::Close => {
-                fail!(InvalidInput, "a write cannot begin in stage {stage:?}")
-            }
-        };
-        Ok(Self {
-            node,
-            writer,
-            incoming,
-            stage,
-            kind,
-        })
-    }
-
-    fn run(&mut self, mut request: OpWriteBlock, upstream: &mut Stream) -> Result<()> {
-        let mut downstream = None;
-        if !request.targets.is_empty() {
-            let addresses: Vec<String> = request
-                .targets
-                .iter()
-                .map(|target| target.address())
-                .collect();
-            request.targets.remove(0);
-            match pipeline::connect(&addresses[0], &request, self.node.socket_timeout) {
-                Ok(stream) => self
-                    .writer
-                    .claim
-                    .interrupt_through(downstream.insert(stream)),
-                Err(BadLink { position, cause }) => {
-                    let first_bad_link = addresses.get(position).cloned();
-                    write_message(
-                        upstream,
-                        &BlockOpResponse {
-                            first_bad_link,
-                            ..BlockOpResponse::failure(cause)
-                        },
-                    )?;
-                    fail!(Unavailable, "the pipeline cannot be set up");
-                }
-            }
-        }
-        if self.stage == Stage::CloseRecovery {
-            refusing(upstream, || self.finish())?;
+impl WriteOperation<'_> {
+    fn run(&mut self, request: OpWriteBlock, upstream: &mut Stream) -> Result<()> {
+        let stage = request.stage();
+        let downstream = self.connect_downstream(request, upstream)?;
+        if stage == Stage::CloseRecovery {
+            refusing(upstream, || self.receiver.finish(&self.node.store))?;
             return Ok(write_message(upstream, &BlockOpResponse::success())?);
         }
         write_message(upstream, &BlockOpResponse::success())?;
 
-        let replica = self.writer.claim.0.clone();
+        let replica = self.receiver.replica().clone();
         let mut responder = Responder {
             replica: &replica,
             upstream: upstream.clone(),
             downstream: downstream.clone(),
         };
+        // The last node has nobody to wait for, and so needs no second thread.
         if downstream.is_none() {
-            return self.receive(upstream, None, |outcome| responder.respond(outcome));
+            return self.receive_packets(upstream, None, |outcome| responder.respond(outcome));
         }
-        std::thread::scope(|scope| {
+        thread::scope(|scope| {
             let (outcomes, queue) = mpsc::sync_channel(UNACKNOWLEDGED_LIMIT);
             let respond = move || queue.into_iter().all(|outcome| responder.respond(outcome));
-            let responding = std::thread::Builder::new().spawn_scoped(scope, respond)?;
-            self.receive(upstream, downstream, move |outcome| {
-                outcomes.send(outcome).is_ok()
-            })?;
+            let responding = thread::Builder::new().spawn_scoped(scope, respond)?;
+            let acknowledge = move |outcome| outcomes.send(outcome).is_ok();
+            self.receive_packets(upstream, downstream, acknowledge)?;
             match responding.join() {
                 Ok(true) => Ok(()),
                 _ => fail!(Unavailable, "the pipeline broke"),
@@ -134,7 +90,36 @@ impl<'a> Receiver<'a> {
         })
     }
 
-    fn receive(
+    /// Sets up the rest of the pipeline, if there is any, or tells upstream which node failed.
+    fn connect_downstream(
+        &self,
+        mut request: OpWriteBlock,
+        upstream: &mut Stream,
+    ) -> Result<Option<Stream>> {
+        if request.targets.is_empty() {
+            return Ok(None);
+        }
+        let targets = request.targets.iter();
+        let addresses: Vec<String> = targets.map(|target| target.address()).collect();
+        request.targets.remove(0);
+        match pipeline::connect(&addresses[0], &request, self.node.config.socket_timeout) {
+            Ok(downstream) => {
+                self.receiver.claim().interrupt_through(&downstream);
+                Ok(Some(downstream))
+            }
+            Err(BadLink { position, cause }) => {
+                let response = BlockOpResponse {
+                    first_bad_link: addresses.get(position).cloned(),
+                    ..BlockOpResponse::failure(cause)
+                };
+                write_message(upstream, &response)?;
+                fail!(Unavailable, "the pipeline cannot be set up");
+            }
+        }
+    }
+
+    /// `acknowledge` returns whether the pipeline is still sound.
+    fn receive_packets(
         &mut self,
         upstream: &mut Stream,
         mut downstream: Option<Stream>,
@@ -144,25 +129,13 @@ impl<'a> Receiver<'a> {
         loop {
             packet.read(upstream)?;
             let is_last = packet.header.last_packet_in_block;
-            let outcome =
-                if self.kind.verified_length(&packet.data, &packet.checksums) < packet.data.len() {
-                    Outcome::FailedHere(sengi_base::error!(
-                        Damaged,
-                        "a packet arrived with a wrong checksum"
-                    ))
-                } else if let Some(Err(error)) = downstream
-                    .as_mut()
-                    .map(|downstream| packet.write(downstream))
-                {
-                    Outcome::NotForwarded(error.into())
-                } else {
-                    self.store(&packet)
-                        .map_or_else(Outcome::FailedHere, |()| Outcome::Stored(packet.header))
-                };
-            let is_stored = matches!(outcome, Outcome::Stored(_));
+            let outcome = self.forward_and_store(&packet, downstream.as_mut());
+            let mut is_sound = matches!(outcome, Outcome::Stored(_));
             // The sender of a copy listens only at the end.
-            let is_wanted = self.incoming.is_none() || is_last || !is_stored;
-            if (is_wanted && !acknowledge(outcome)) || !is_stored {
+            if !self.receiver.is_copy() || is_last || !is_sound {
+                is_sound &= acknowledge(outcome);
+            }
+            if !is_sound {
                 fail!(Unavailable, "the pipeline broke");
             }
             if is_last {
@@ -171,46 +144,22 @@ impl<'a> Receiver<'a> {
         }
     }
 
-    fn store(&mut self, packet: &Packet) -> Result<()> {
-        if packet.header.seqno == HEARTBEAT_SEQNO {
-            return Ok(());
+    fn forward_and_store(&mut self, packet: &Packet, downstream: Option<&mut Stream>) -> Outcome {
+        if let Err(error) = self.receiver.verify(packet) {
+            return Outcome::FailedHere(error);
         }
-        sengi_server::monitoring::count(
-            "sengi_datanode_received_bytes_total",
-            packet.data.len() as u64,
-        );
-        let stored = self
-            .writer
-            .write(packet, self.kind)
-            .and_then(|()| match packet.header {
-                header if header.last_packet_in_block => self.finish().and_then(|()| {
-                    if header.sync_block() && !self.node.sync_on_close {
-                        self.writer.sync()
-                    } else {
-                        Ok(())
-                    }
-                }),
-                header if header.sync_block() => self.writer.sync(),
-                _ => Ok(()),
-            });
-        stored.inspect_err(|error| {
-            let replica = &self.writer.claim.0;
-            tracing::warn!("cannot write {}: {error}", replica.path().display());
-            if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NoSpace) {
-                replica.volume.probe();
+        if let Some(downstream) = downstream
+            && let Err(error) = packet.write(downstream)
+        {
+            return Outcome::NotForwarded(error.into());
+        }
+        if packet.header.seqno != HEARTBEAT_SEQNO {
+            let bytes = packet.data.len() as u64;
+            monitoring::count("sengi_datanode_received_bytes_total", bytes);
+            if let Err(error) = self.receiver.receive(&self.node.store, packet) {
+                return Outcome::FailedHere(error);
             }
-        })
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        let Some(incoming) = &self.incoming else {
-            return self.writer.finalize(self.node.sync_on_close);
-        };
-        if self.stage == Stage::TransferWriting {
-            self.writer.sync()?
-        } else {
-            self.writer.finalize(true)?
         }
-        self.node.store.install(&self.writer, incoming)
+        Outcome::Stored(packet.header)
     }
 }

@@ -7,7 +7,10 @@ use sengi_proto::packet::PacketHeader;
 use sengi_proto::transfer::{PipelineAck, Status};
 use sengi_proto::write_message;
 
-use crate::store::Replica;
+use crate::store::{LocalDisk, Replica};
+
+/// What Hadoop puts in an acknowledgement that reports a failure and belongs to no packet.
+const UNKNOWN_SEQNO: i64 = -2;
 
 /// What became of a packet on this node.
 pub enum Outcome {
@@ -17,7 +20,7 @@ pub enum Outcome {
 }
 
 pub struct Responder<'a> {
-    pub replica: &'a Replica,
+    pub replica: &'a Replica<LocalDisk>,
     pub upstream: Stream,
     pub downstream: Option<Stream>,
 }
@@ -25,32 +28,24 @@ pub struct Responder<'a> {
 impl Responder<'_> {
     /// Sends one acknowledgement, and returns whether the pipeline is still sound.
     pub fn respond(&mut self, outcome: Outcome) -> bool {
-        let further = |BadLink { position, cause }| BadLink {
-            position: position + 1,
-            cause,
-        };
         let acknowledged = match outcome {
-            Outcome::Stored(packet) => self.wait_for_downstream(packet).map_err(further),
+            Outcome::Stored(packet) => self.wait_for_downstream(packet).map_err(seen_from_here),
             Outcome::FailedHere(error) => Err(BadLink {
                 position: 0,
                 cause: error.to_string(),
             }),
-            Outcome::NotForwarded(link) => Err(further(link)),
+            Outcome::NotForwarded(link) => Err(seen_from_here(link)),
         };
-        let is_sound = acknowledged.is_ok();
-        let ack = acknowledged.unwrap_or_else(|BadLink { position, cause }| {
-            self.downstream.iter().for_each(Stream::close);
-            let reply = std::iter::repeat_n(Status::Success, position)
-                .chain([Status::Error])
-                .map(i32::from)
-                .collect();
-            PipelineAck {
-                seqno: UNKNOWN_SEQNO,
-                reply,
-                cause: Some(cause),
+        match acknowledged {
+            Ok(ack) => write_message(&mut self.upstream, &ack).is_ok(),
+            Err(link) => {
+                if let Some(downstream) = &self.downstream {
+                    downstream.close();
+                }
+                let _ = write_message(&mut self.upstream, &failure_ack(link));
+                false
             }
-        });
-        write_message(&mut self.upstream, &ack).is_ok() && is_sound
+        }
     }
 
     fn wait_for_downstream(&mut self, packet: PacketHeader) -> Result<PipelineAck, BadLink> {
@@ -62,12 +57,26 @@ impl Responder<'_> {
             },
         };
         ack.reply.insert(0, Status::Success.into());
-        self.replica.update(|state| {
-            state.visible = state.visible.max(packet.end().min(state.written.length))
-        });
+        self.replica.acknowledge(packet.end());
         Ok(ack)
     }
 }
 
-/// What Hadoop puts in an acknowledgement that reports a failure and belongs to no packet.
-const UNKNOWN_SEQNO: i64 = -2;
+/// Counts a position from this node, where it was counted from the next.
+fn seen_from_here(link: BadLink) -> BadLink {
+    BadLink {
+        position: link.position + 1,
+        cause: link.cause,
+    }
+}
+
+/// A success for each node before the bad one, and then an error.
+fn failure_ack(link: BadLink) -> PipelineAck {
+    let mut reply = vec![i32::from(Status::Success); link.position];
+    reply.push(Status::Error.into());
+    PipelineAck {
+        seqno: UNKNOWN_SEQNO,
+        reply,
+        cause: Some(link.cause),
+    }
+}

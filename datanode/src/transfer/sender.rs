@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use md5::{Digest, Md5};
 use sengi_base::{Result, error, fail};
-use sengi_net::{Stream, pipeline, security};
+use sengi_net::pipeline::{self, BadLink};
+use sengi_net::{Stream, security};
 use sengi_proto::fs::Block;
 use sengi_proto::packet::PacketHeader;
 use sengi_proto::transfer::{
@@ -17,25 +18,32 @@ use sengi_proto::transfer::{
 use sengi_proto::{CHUNK_SIZE, read_message, write_message};
 use sengi_server::monitoring;
 
-use super::refusing;
-use crate::DataNode;
-use crate::store::{Files, Replica, State, chunk_start, pieces};
+use super::admission::refusing;
+use crate::node::DataNode;
+use crate::store::{Files, LocalDisk, Replica, State, chunk_start, pieces};
 
 /// The first of Hadoop's kinds of block checksum.
 const MD5_OF_CRCS: i32 = 1;
 
+#[derive(Clone, Copy)]
+enum Checksums {
+    Send,
+    Omit,
+}
+
 /// A replica as it was at one moment, so that its length and last checksum go together.
 struct Snapshot {
-    replica: Arc<Replica>,
+    replica: Arc<Replica<LocalDisk>>,
     state: State,
-    files: Files,
+    files: Files<LocalDisk>,
 }
 
 impl Snapshot {
     fn take(node: &DataNode, named: &ExtendedBlock) -> Result<Self> {
         let (replica, state) = node.store.get_current(node.own_block(named)?)?;
-        let files =
-            Files::read_only(&replica.path()).inspect_err(|_| node.store.verify(&replica, drop))?;
+        let files = replica
+            .open_to_read()
+            .inspect_err(|_| node.store.verify(&replica, drop))?;
         Ok(Self {
             replica,
             state,
@@ -49,27 +57,32 @@ impl Snapshot {
         node: &DataNode,
         stream: &mut Stream,
         range: Range<u64>,
-        with_checksums: bool,
+        wanted: Checksums,
     ) -> Result<i64> {
         let mut seqno = 0;
         for piece in pieces(range.clone()) {
             let checksums = self.files.checksums(&piece, self.state.written);
             let checksums =
                 checksums.inspect_err(|_| node.queues.verify(&node.store, self.replica.id))?;
-            let header = PacketHeader::data(piece.start, seqno, (piece.end - piece.start) as usize);
-            stream.write_all(&header.preamble(if with_checksums { &checksums } else { &[] }))?;
-            stream
-                .send_file(&self.files.data, piece.start, piece.end - piece.start)
-                .inspect_err(|_| {
-                    // The fault is the disk's, rather than the reader's, if the piece cannot be read here either.
-                    if self
-                        .files
-                        .read_verified(piece.clone(), self.state.header.kind, self.state.written)
-                        .is_err()
-                    {
-                        node.queues.verify(&node.store, self.replica.id);
-                    }
-                })?;
+            let checksums = match wanted {
+                Checksums::Send => &checksums[..],
+                Checksums::Omit => &[],
+            };
+            let length = piece.end - piece.start;
+            let header = PacketHeader::data(piece.start, seqno, length as usize);
+            stream.write_all(&header.preamble(checksums))?;
+            if let Err(error) = stream.send_file(&self.files.data, piece.start, length) {
+                // The fault is the disk's, and not the reader's, if it cannot be read here either.
+                let kind = self.state.checksum_kind;
+                if self
+                    .files
+                    .read_verified(piece, kind, self.state.written)
+                    .is_err()
+                {
+                    node.queues.verify(&node.store, self.replica.id);
+                }
+                return Err(error.into());
+            }
             seqno += 1;
         }
         monitoring::count("sengi_datanode_sent_bytes_total", range.end - range.start);
@@ -95,94 +108,89 @@ pub fn read(node: &DataNode, request: OpReadBlock, stream: &mut Stream) -> Resul
                 snapshot.replica.id
             );
         }
-        Ok((
-            snapshot,
-            chunk_start(request.offset)..end.next_multiple_of(CHUNK_SIZE as u64).min(length),
-        ))
+        // Only whole chunks can be verified.
+        let rounded_end = end.next_multiple_of(CHUNK_SIZE as u64).min(length);
+        Ok((snapshot, chunk_start(request.offset)..rounded_end))
     })?;
-    let mut checksum = Checksum::from(snapshot.state.header.kind);
-    if !request.send_checksums() {
+    let mut checksum = Checksum::from(snapshot.state.checksum_kind);
+    let wanted = if request.send_checksums() {
+        Checksums::Send
+    } else {
         checksum.set_type(ChecksumType::Null);
-    }
-    let read_op_checksum_info = Some(ReadOpChecksumInfo {
-        checksum,
-        chunk_offset: range.start,
-    });
-    write_message(
-        stream,
-        &BlockOpResponse {
-            read_op_checksum_info,
-            ..BlockOpResponse::success()
-        },
-    )?;
-    snapshot.send(node, stream, range, request.send_checksums())?;
+        Checksums::Omit
+    };
+    let response = BlockOpResponse {
+        read_op_checksum_info: Some(ReadOpChecksumInfo {
+            checksum,
+            chunk_offset: range.start,
+        }),
+        ..BlockOpResponse::success()
+    };
+    write_message(stream, &response)?;
+    snapshot.send(node, stream, range, wanted)?;
     // A client that wants to use the connection again says how the read went.
     read_message::<ClientReadStatus>(stream, MESSAGE_LIMIT)?;
     Ok(())
 }
 
 pub fn checksum(node: &DataNode, request: OpBlockChecksum, stream: &mut Stream) -> Result<()> {
-    let checksum_response = refusing(stream, || {
-        if request
-            .options
-            .is_some_and(|options| options.r#type() != MD5_OF_CRCS)
-        {
-            fail!(
-                Unsupported,
-                "dfs.checksum.combine.mode=COMPOSITE_CRC is not supported"
-            );
-        }
-        let Snapshot {
-            replica,
-            state: State {
-                header, written, ..
-            },
-            files,
-        } = Snapshot::take(node, &request.header.block)?;
-        let length = request.header.block.num_bytes();
-        if length > written.length || header.damaged {
-            fail!(Damaged, "its replica of {} is short or damaged", replica.id);
-        }
-        let mut digest = Md5::new();
-        for piece in pieces(0..chunk_start(length)) {
-            digest.update(files.checksums(&piece, written)?);
-        }
-        if length > chunk_start(length) {
-            digest.update(
-                header
-                    .kind
-                    .of(&files.partial_chunk(length, header.kind, written)?),
-            );
-        }
-        Ok(Some(OpBlockChecksumResponse {
-            bytes_per_crc: CHUNK_SIZE as u32,
-            crc_per_block: length.div_ceil(CHUNK_SIZE as u64),
-            md5: digest.finalize().to_vec(),
-            crc_type: Some(header.kind.wire_type().into()),
-        }))
-    })?;
-    Ok(write_message(
-        stream,
-        &BlockOpResponse {
-            checksum_response,
-            ..BlockOpResponse::success()
-        },
-    )?)
+    let checksum = refusing(stream, || block_checksum(node, &request))?;
+    let response = BlockOpResponse {
+        checksum_response: Some(checksum),
+        ..BlockOpResponse::success()
+    };
+    Ok(write_message(stream, &response)?)
+}
+
+/// The MD5 of the chunks' checksums, up to the length that the request gives.
+fn block_checksum(node: &DataNode, request: &OpBlockChecksum) -> Result<OpBlockChecksumResponse> {
+    if let Some(options) = request.options
+        && options.r#type() != MD5_OF_CRCS
+    {
+        fail!(
+            Unsupported,
+            "dfs.checksum.combine.mode=COMPOSITE_CRC is not supported"
+        );
+    }
+    let Snapshot {
+        replica,
+        state,
+        files,
+    } = Snapshot::take(node, &request.header.block)?;
+    let kind = state.checksum_kind;
+    let length = request.header.block.num_bytes();
+    if length > state.written.length || state.is_corrupt() {
+        fail!(Damaged, "its replica of {} is short or damaged", replica.id);
+    }
+    let mut digest = Md5::new();
+    for piece in pieces(0..chunk_start(length)) {
+        digest.update(files.checksums(&piece, state.written)?);
+    }
+    if length > chunk_start(length) {
+        let last_chunk = files.partial_chunk(length, kind, state.written)?;
+        digest.update(kind.of(&last_chunk));
+    }
+    Ok(OpBlockChecksumResponse {
+        bytes_per_crc: CHUNK_SIZE as u32,
+        crc_per_block: length.div_ceil(CHUNK_SIZE as u64),
+        md5: digest.finalize().to_vec(),
+        crc_type: Some(kind.wire_type().into()),
+    })
 }
 
 /// A writer wants this replica on further nodes, to add those to its pipeline.
 pub fn transfer(node: &DataNode, request: OpTransferBlock, stream: &mut Stream) -> Result<()> {
     refusing(stream, || {
         let snapshot = Snapshot::take(node, &request.header.base_header.block)?;
-        let stage = if snapshot.state.header.finalized {
+        let stage = if snapshot.state.is_finalized() {
             Stage::TransferFinalized
         } else {
             Stage::TransferWriting
         };
-        request
-            .targets
-            .iter()
-            .try_for_each(|target| push(node, &snapshot, target, stage))
+        for target in &request.targets {
+            push(node, &snapshot, target, stage)?;
+        }
+        Ok(())
     })?;
     Ok(write_message(stream, &BlockOpResponse::success())?)
 }
@@ -198,13 +206,11 @@ pub fn copy(node: &DataNode, block: Block, target: &DatanodeInfo) -> Result<()> 
 }
 
 fn push(node: &DataNode, snapshot: &Snapshot, target: &DatanodeInfo, stage: Stage) -> Result<()> {
-    let State {
-        header, written, ..
-    } = snapshot.state;
+    let state = &snapshot.state;
     let block = Block {
         id: snapshot.replica.id,
-        stamp: header.stamp,
-        length: written.length,
+        stamp: state.stamp,
+        length: state.written.length,
     };
     let request = OpWriteBlock {
         header: ClientOperationHeader::new(
@@ -214,15 +220,17 @@ fn push(node: &DataNode, snapshot: &Snapshot, target: &DatanodeInfo, stage: Stag
             "",
         ),
         stage: stage.into(),
-        requested_checksum: header.kind.into(),
+        requested_checksum: state.checksum_kind.into(),
         ..OpWriteBlock::default()
     };
-    let blame = |link: pipeline::BadLink| error!(Other, "{}: {}", target.address(), link.cause);
-    let mut stream =
-        pipeline::connect(&target.address(), &request, node.socket_timeout).map_err(blame)?;
-    let last = snapshot.send(node, &mut stream, 0..written.length, true)?;
-    pipeline::read_ack(&mut stream, last)
-        .map(drop)
-        .map_err(blame)
-        .inspect_err(|_| node.store.verify(&snapshot.replica, drop))
+    let blame = |link: BadLink| error!(Other, "{}: {}", target.address(), link.cause);
+    let mut stream = pipeline::connect(&target.address(), &request, node.config.socket_timeout)
+        .map_err(blame)?;
+    let last_seqno = snapshot.send(node, &mut stream, 0..block.length, Checksums::Send)?;
+    if let Err(link) = pipeline::read_ack(&mut stream, last_seqno) {
+        // The target may have refused the bytes because they are corrupt here.
+        node.store.verify(&snapshot.replica, drop);
+        return Err(blame(link));
+    }
+    Ok(())
 }
