@@ -17,6 +17,7 @@ mod status;
 mod unfinished;
 
 pub use backend::{Attributes, CreateOptions};
+pub use cluster::pipeline;
 pub use cluster::{Cluster, DEFAULT_PORT, FileChecksum, choose_cluster, host_and_port};
 pub use copy::{Copier, pour};
 pub use files::{Reader, Writer, check_room, file_id};

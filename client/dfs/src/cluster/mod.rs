@@ -3,9 +3,10 @@
 mod checksum;
 mod lease;
 mod operations;
-mod pipeline;
+pub mod pipeline;
 mod reader;
 mod sockets;
+mod streamer;
 mod writer;
 
 use std::collections::HashMap;

@@ -2,53 +2,45 @@
 
 use std::time::Duration;
 
-use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, Error, Result, fail};
-use sengi_proto::fs::{self, Entry, Lease};
-use sengi_proto::packet::PACKET_SIZE;
-use sengi_proto::{BlockId, CHUNK_SIZE, FILE_BLOCK_LIMIT};
+use sengi_net::rpc;
+use sengi_proto::fs::{self, Entry};
+use sengi_proto::{BlockId, FILE_BLOCK_LIMIT};
 
 use super::Cluster;
 use super::lease::LeaseGuard;
-use super::pipeline::{Pipeline, Route};
+use super::pipeline::{OpenFile, PacketKind};
+use super::streamer::{Streamer, Timeouts};
 use crate::path::by_inode;
 
 pub struct ClusterWriter {
     path: String,
     /// How long the file was when it was opened.
     first_length: u64,
-    route: Route,
-    pipeline: Pipeline,
+    cluster: Cluster,
+    file: OpenFile,
+    streamer: Streamer,
     /// The next packet's data.
     buffer: Vec<u8>,
     /// The latest block of which the NameNode knows that it holds flushed bytes.
     recorded: Option<BlockId>,
-    /// After a failure nobody knows which bytes are stored, so every later call fails in the same way.
+    /// After a failure nobody knows which bytes are stored, so every later call fails with it.
     failure: Option<Error>,
     is_closed: bool,
     _lease: LeaseGuard,
 }
 
 impl ClusterWriter {
-    pub(super) fn new(cluster: Cluster, path: &str, mut entry: Entry, lease: LeaseGuard) -> Self {
-        let partial = entry.blocks.pop_if(|last| last.being_written);
-        let route = Route {
-            lease: Lease {
-                file: entry.id,
-                holder: lease.holder().to_owned(),
-            },
-            block_size: entry.block_size.max(CHUNK_SIZE as u64),
-            kind: cluster.settings.get(&settings::CHECKSUM),
-            previous: entry.blocks.pop().map(|last| last.block),
-            failures: Vec::new(),
-            cluster,
-        };
-        let (path, pipeline) = (path.to_owned(), Pipeline::new(partial));
+    pub(super) fn new(cluster: Cluster, path: &str, entry: Entry, lease: LeaseGuard) -> Self {
+        let first_length = entry.length;
+        let (file, pipeline) =
+            OpenFile::new(entry, lease.holder(), cluster.id.clone(), &cluster.settings);
         Self {
-            path,
-            first_length: entry.length,
-            route,
-            pipeline,
+            path: path.to_owned(),
+            first_length,
+            streamer: Streamer::new(pipeline, Timeouts::new(&cluster.settings)),
+            cluster,
+            file,
             buffer: Vec::new(),
             recorded: None,
             failure: None,
@@ -58,120 +50,120 @@ impl ClusterWriter {
     }
 
     pub fn file_id(&self) -> u64 {
-        self.route.lease.file.0
+        self.file.lease.file.0
     }
 
     pub fn check_room(&self, bytes: u64) -> Result<()> {
-        let blocks = self
-            .first_length
-            .saturating_add(bytes)
-            .div_ceil(self.route.block_size);
+        let length = self.first_length.saturating_add(bytes);
+        let blocks = length.div_ceil(self.file.block_size);
         if blocks > FILE_BLOCK_LIMIT as u64 {
             fail!(
                 InvalidInput,
-                "{}: it would have {blocks} blocks, and a file has at most {FILE_BLOCK_LIMIT}; write it with a larger dfs.blocksize",
+                "{}: it would have {blocks} blocks, and a file has at most {FILE_BLOCK_LIMIT}; \
+                 write it with a larger dfs.blocksize",
                 self.path
             );
         }
         Ok(())
     }
 
+    /// Takes a step unless an earlier one has failed, and remembers its failure.
     fn guarded(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if self.failure.is_none() {
             self.failure = step(self).context(&self.path).err();
         }
-        self.failure.clone().map_or(Ok(()), Err)
-    }
-
-    /// A packet that starts inside a chunk ends with that chunk.
-    fn packet_capacity(&self) -> usize {
-        let within_chunk = self.pipeline.sent as usize % CHUNK_SIZE;
-        let capacity = if within_chunk == 0 {
-            PACKET_SIZE
-        } else {
-            CHUNK_SIZE - within_chunk
-        };
-        self.route
-            .block_size
-            .saturating_sub(self.pipeline.sent)
-            .min(capacity as u64) as usize
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(()),
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        let room = self.packet_capacity() - self.buffer.len();
+        let room = self.streamer.pipeline().packet_capacity(&self.file) - self.buffer.len();
         let taken = &bytes[..bytes.len().min(room)];
         self.guarded(|writer| {
             writer.buffer.extend_from_slice(taken);
             if taken.len() == room {
-                writer.send_buffer(false)
-            } else {
-                Ok(())
+                writer.send_buffer(PacketKind::Data)?;
             }
+            Ok(())
         })?;
         Ok(taken.len())
     }
 
-    fn send_buffer(&mut self, sync: bool) -> Result<()> {
-        self.pipeline
-            .send(&mut self.route, &mut self.buffer, false, sync)?;
-        if self.pipeline.sent >= self.route.block_size {
-            self.finish_block()
-        } else {
-            Ok(())
-        }
+    fn send_packet(&mut self, kind: PacketKind) -> Result<()> {
+        let namenode = &self.cluster.namenode;
+        self.streamer
+            .send(namenode, &mut self.file, &mut self.buffer, kind)
     }
 
-    fn finish_block(&mut self) -> Result<()> {
-        if !self.pipeline.is_unused() {
-            self.pipeline
-                .send(&mut self.route, &mut self.buffer, true, false)?;
-            self.pipeline.wait(&mut self.route, 0)?;
+    fn wait_for_acknowledgements(&mut self) -> Result<()> {
+        self.streamer
+            .wait(&self.cluster.namenode, &mut self.file, 0)
+    }
+
+    fn send_buffer(&mut self, kind: PacketKind) -> Result<()> {
+        self.send_packet(kind)?;
+        if self.streamer.pipeline().is_full(&self.file) {
+            self.finish_block()?;
         }
-        self.route.previous = self.pipeline.block().or(self.route.previous);
-        self.pipeline = Pipeline::new(None);
         Ok(())
     }
 
+    fn finish_block(&mut self) -> Result<()> {
+        if !self.streamer.pipeline().is_unused() {
+            self.send_packet(PacketKind::Last)?;
+            self.wait_for_acknowledgements()?;
+        }
+        if let Some(block) = self.streamer.pipeline().block() {
+            self.file.previous = Some(block);
+        }
+        self.streamer.next_block();
+        Ok(())
+    }
+
+    /// HDFS's `hflush`, or with `sync` its `hsync`.
     pub fn flush(&mut self, sync: bool) -> Result<()> {
+        let kind = if sync {
+            PacketKind::Sync
+        } else {
+            PacketKind::Data
+        };
         self.guarded(|writer| {
-            if !writer.buffer.is_empty() || (sync && !writer.pipeline.is_unused()) {
-                writer.send_buffer(sync)?;
+            let must_sync_earlier_packets = sync && !writer.streamer.pipeline().is_unused();
+            if !writer.buffer.is_empty() || must_sync_earlier_packets {
+                writer.send_buffer(kind)?;
             }
-            writer.pipeline.wait(&mut writer.route, 0)?;
-            // A block that has just been filled is still open at the NameNode, with no length.
-            let last = writer.pipeline.block().or(writer.route.previous);
-            if let Some(last) =
-                last.filter(|last| writer.recorded.replace(last.id) != Some(last.id))
-            {
-                let (lease, last_block_length) = (writer.route.lease.clone(), last.length);
-                writer
-                    .route
-                    .cluster
-                    .namenode
-                    .call(fs::RecordLengthRequest {
-                        lease,
-                        last_block_length,
-                    })?;
-            }
-            Ok(())
+            writer.wait_for_acknowledgements()?;
+            writer.record_length()
         })
+    }
+
+    /// Tells the NameNode, once for each block, that it holds flushed bytes.
+    fn record_length(&mut self) -> Result<()> {
+        // A block that has just been filled is still under construction there, with no length.
+        let last = self.streamer.pipeline().block().or(self.file.previous);
+        if let Some(last) = last
+            && self.recorded != Some(last.id)
+        {
+            self.recorded = Some(last.id);
+            self.cluster.namenode.call(fs::RecordLengthRequest {
+                lease: self.file.lease.clone(),
+                last_block_length: last.length,
+            })?;
+        }
+        Ok(())
     }
 
     pub fn close(mut self) -> Result<()> {
         self.guarded(|writer| {
             if !writer.buffer.is_empty() {
-                writer.send_buffer(false)?;
+                writer.send_buffer(PacketKind::Data)?;
             }
             writer.finish_block()?;
-            let Route {
-                cluster,
-                lease,
-                previous,
-                ..
-            } = &writer.route;
-            cluster.namenode.call(fs::CompleteRequest {
-                lease: lease.clone(),
-                last: *previous,
+            writer.cluster.namenode.call(fs::CompleteRequest {
+                lease: writer.file.lease.clone(),
+                last: writer.file.previous,
             })?;
             writer.is_closed = true;
             Ok(())
@@ -182,22 +174,19 @@ impl ClusterWriter {
 impl Drop for ClusterWriter {
     /// Other files may keep this client's lease alive, so the NameNode is asked to close this one.
     fn drop(&mut self) {
-        if !self.is_closed {
-            let Route { cluster, lease, .. } = &self.route;
-            let request = fs::RecoverLeaseRequest {
-                path: by_inode(lease.file.0),
-                holder: Some(lease.holder.clone()),
-            };
-            if cluster
-                .namenode
-                .clone()
-                .with_patience(Duration::ZERO)
-                .call(request.clone())
-                .is_err()
-            {
-                let namenode = cluster.namenode.clone();
-                sengi_net::rpc::runtime().spawn(async move { namenode.send(request).await });
-            }
+        if self.is_closed {
+            return;
+        }
+        let lease = &self.file.lease;
+        let request = fs::RecoverLeaseRequest {
+            path: by_inode(lease.file.0),
+            holder: Some(lease.holder.clone()),
+        };
+        // One try here, and any further ones in the background.
+        let without_retries = self.cluster.namenode.clone().with_patience(Duration::ZERO);
+        if without_retries.call(request.clone()).is_err() {
+            let namenode = self.cluster.namenode.clone();
+            rpc::runtime().spawn(async move { namenode.send(request).await });
         }
     }
 }
