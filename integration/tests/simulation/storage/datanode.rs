@@ -1,287 +1,407 @@
-//! A DataNode, by the rules of the real store. A crash loses bytes that were not synced.
+//! A DataNode: the production replica store on a fake disk, with messages in place of sockets.
+//!
+//! There is one thread, so nothing may wait for a replica's writer to let go. Where the real node
+//! closes that writer's connection and waits, this one closes it beforehand.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
-use sengi_namenode::core::Session;
+use sengi_base::{Result, error, fail};
+use sengi_datanode::store::{self, BlockReceiver, Durability, Service, Store, Volume, Volumes};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
-use sengi_proto::datanode::{self, CopyFailure, Frozen, Heartbeat, Registration};
+use sengi_proto::datanode::{self, CopyFailure, Heartbeat, Registration};
 use sengi_proto::fs::{self, Block};
+use sengi_proto::packet::{Packet, PacketHeader};
+use sengi_proto::transfer::{OpWriteBlock, Stage};
 use sengi_proto::{BlockId, NodeId, PROTOCOL_VERSION, Stamp};
 
 use super::Storage;
-use super::master::superuser;
-use crate::world::MASTER;
+use super::calls::Session;
+use super::disk::{FakeDisk, ROOT};
 
-#[derive(Clone, Default)]
+/// How long a node waits for a silent writer.
+const SILENCE_LIMIT_MS: u64 = 5000;
+
+/// What the checkers see of a replica.
 pub struct Replica {
     pub stamp: Stamp,
-    pub data: Vec<u8>,
-    /// Absent while not even its name is on disk.
-    pub synced: Option<usize>,
-    pub finalized: bool,
     pub damaged: bool,
-    pub intact: bool,
-    pub fence: Stamp,
-    /// Rises when somebody takes the replica from its writer.
-    pub claim: u64,
+    stored: Arc<store::Replica<FakeDisk>>,
 }
 
 impl Replica {
-    pub fn describe(&self, id: BlockId) -> datanode::Replica {
-        let block = Block {
-            id,
-            stamp: self.stamp,
-            length: self.data.len() as u64,
-        };
-        datanode::Replica {
-            block,
-            finalized: self.finalized,
-            damaged: self.damaged,
-        }
+    pub fn describe(&self) -> datanode::Replica {
+        self.stored.describe()
     }
 
-    pub fn finalize(&mut self) {
-        (self.finalized, self.synced) = (true, Some(self.data.len()));
+    pub fn read(&self) -> Result<Vec<u8>> {
+        let state = self.stored.state();
+        let files = self.stored.open_to_read()?;
+        files.read_verified(0..state.written.length, state.checksum_kind, state.written)
     }
 }
 
-#[derive(Default)]
+/// A writer's end of its connection to one node.
+#[derive(Clone, Copy)]
+pub struct Connection {
+    pub host: usize,
+    block: BlockId,
+    number: u64,
+}
+
+/// The node's end.
+struct OpenWrite {
+    number: u64,
+    receiver: BlockReceiver<FakeDisk>,
+    last_heard_ms: u64,
+}
+
 pub struct DataNode {
-    pub replicas: BTreeMap<BlockId, Replica>,
-    news: Vec<Change>,
+    disk: FakeDisk,
+    /// While the host is down, that of its last process, for the checkers.
+    store: Store<FakeDisk>,
+    writes: BTreeMap<BlockId, OpenWrite>,
+    connections_accepted: u64,
     highest_edit: u64,
 }
 
+impl Default for DataNode {
+    fn default() -> Self {
+        let disk = FakeDisk::default();
+        Self {
+            store: load_store(&disk),
+            disk,
+            writes: BTreeMap::new(),
+            connections_accepted: 0,
+            highest_edit: 0,
+        }
+    }
+}
+
+fn load_store(disk: &FakeDisk) -> Store<FakeDisk> {
+    let volume = Volume::open(disk.clone(), Path::new(ROOT), 0, Service::Full).unwrap();
+    Store::load(Volumes::new(vec![Arc::new(volume)], Vec::new())).unwrap()
+}
+
 impl DataNode {
-    pub fn report(&mut self, id: BlockId) {
-        self.news.extend(
-            self.replicas
-                .get(&id)
-                .map(|replica| Change::Stored(replica.describe(id))),
-        );
+    pub fn replica(&self, id: BlockId) -> Option<Replica> {
+        let stored = self.store.get(id).ok()?;
+        let state = stored.state();
+        Some(Replica {
+            stamp: state.stamp,
+            damaged: state.is_corrupt(),
+            stored,
+        })
+    }
+
+    /// In order, which the store's are not.
+    pub fn blocks(&self) -> Vec<BlockId> {
+        let mut blocks: Vec<_> = self.store.all().iter().map(|replica| replica.id).collect();
+        blocks.sort();
+        blocks
+    }
+
+    fn verify(&self, id: BlockId) {
+        if let Ok(replica) = self.store.get(id) {
+            self.store.verify(&replica, drop);
+        }
+    }
+
+    fn close_write(&mut self, id: BlockId) {
+        if let Some(write) = self.writes.remove(&id) {
+            write.receiver.close(&self.store);
+        }
+    }
+
+    fn close_silent_writes(&mut self, now_ms: u64) {
+        let is_silent = |write: &OpenWrite| now_ms > write.last_heard_ms + SILENCE_LIMIT_MS;
+        for (_, write) in self.writes.extract_if(.., |_, write| is_silent(write)) {
+            write.receiver.close(&self.store);
+        }
+    }
+
+    /// Takes a whole replica from another node.
+    fn receive_copy(&mut self, block: Block, request: &OpWriteBlock, data: &Packet) -> Result<()> {
+        let mut receiver = BlockReceiver::open(&self.store, block, request, Durability::Synced)?;
+        let last = Packet {
+            header: PacketHeader::last(block.length, 1),
+            ..Packet::default()
+        };
+        if let Some(old) = self.replica(block.id)
+            && old.stamp <= block.stamp
+        {
+            self.close_write(block.id);
+        }
+        let outcome = [data, &last].into_iter().try_for_each(|packet| {
+            receiver.verify(packet)?;
+            receiver.receive(&self.store, packet)
+        });
+        receiver.close(&self.store);
+        outcome
     }
 }
 
 impl Storage {
+    /// Starts a process after a power cut, or after only the last process was killed.
     pub fn boot_datanode(&self, host: usize) {
-        self.nodes[host].borrow_mut().replicas.retain(|_, replica| {
-            let kept = self
-                .world
-                .random()
-                .usize(replica.synced.unwrap_or(0)..=replica.data.len());
-            replica.data.truncate(kept);
-            (replica.intact, replica.fence, replica.claim) = (false, Stamp(0), replica.claim + 1);
-            replica.synced.is_some() || self.world.below(2) == 0
-        });
+        // The store names temporary files by this thread's generator.
+        fastrand::seed(self.world.below(u64::MAX));
+        let node = &mut *self.nodes[host].borrow_mut();
+        if node.disk.is_off() || self.world.below(4) > 0 {
+            node.disk.lose_unsynced(&mut self.world.random());
+        }
+        node.disk.power_on();
+        node.writes.clear();
+        node.store = load_store(&node.disk);
+        node.store.check_invariants();
+        // The scrubber's first round, since the mark on a corrupt replica is not synced.
+        for replica in node.blocks().into_iter().filter_map(|id| node.replica(id)) {
+            if replica.describe().finalized {
+                node.store.verify(&replica.stored, drop);
+            }
+        }
         let this = self.clone();
         self.world
             .keep_connecting(host, async move || this.converse(host).await);
     }
 
+    /// Lets a node work on its disk, during which its power may fail.
+    fn on_node<T>(&self, host: usize, work: impl FnOnce(&mut DataNode) -> Result<T>) -> Result<T> {
+        let node = &mut *self.nodes[host].borrow_mut();
+        if self.world.mishap(150) {
+            node.disk.cut_power_after(self.world.below(8));
+        }
+        let outcome = work(node);
+        if node.disk.is_off() {
+            let this = self.clone();
+            let downtime = 1 + self.world.below(3000);
+            self.world
+                .crash(host, downtime, move || this.boot_datanode(host));
+            fail!(Unavailable, "host {host} has lost its power");
+        }
+        node.disk.power_on();
+        node.store.check_invariants();
+        outcome
+    }
+
+    // Writes from clients.
+
+    pub fn accept_write(&self, host: usize, request: &OpWriteBlock) -> Result<Connection> {
+        let block = request.header.base_header.block.block();
+        self.on_node(host, |node| {
+            if request.stage() != Stage::Create {
+                node.close_write(block.id);
+            }
+            let receiver = BlockReceiver::open(&node.store, block, request, Durability::Synced)?;
+            node.connections_accepted += 1;
+            let number = node.connections_accepted;
+            let write = OpenWrite {
+                number,
+                receiver,
+                last_heard_ms: self.world.now(),
+            };
+            node.writes.insert(block.id, write);
+            Ok(Connection {
+                host,
+                block: block.id,
+                number,
+            })
+        })
+    }
+
+    pub fn receive_packet(&self, connection: Connection, packet: &Packet) -> Result<()> {
+        self.on_node(connection.host, |node| {
+            let write = match node.writes.get_mut(&connection.block) {
+                Some(write) if write.number == connection.number => write,
+                _ => fail!(Unavailable, "the connection is closed"),
+            };
+            write.last_heard_ms = self.world.now();
+            write.receiver.verify(packet).unwrap();
+            let outcome = write.receiver.receive(&node.store, packet);
+            if outcome.is_err() || packet.header.last_packet_in_block {
+                node.close_write(connection.block);
+            }
+            outcome
+        })
+    }
+
+    // The stream to the NameNode.
+
     /// One stream. What is under way when it breaks is lost.
     async fn converse(&self, host: usize) -> Option<()> {
-        let (node, life) = (&self.nodes[host], self.world.life(MASTER));
+        let node = &self.nodes[host];
         let name = format!("node-{host}");
-        let info = fs::Node {
-            id: NodeId(host as u64),
-            address: name.clone(),
-            name,
-            rack: format!("/rack-{}", host % 2),
-        };
         let registration = Registration {
-            node: info,
+            node: fs::Node {
+                id: NodeId(host as u64),
+                address: name.clone(),
+                name,
+                rack: format!("/rack-{}", host % 2),
+            },
             protocol: PROTOCOL_VERSION,
             cluster_id: None,
             highest_edit: node.borrow().highest_edit,
         };
-        let session = self
-            .exchange(host, life, |core| {
-                core.register(&superuser(None), registration)
-            })
-            .await?
-            .unwrap();
-        node.borrow_mut().news.clear();
-        let held: Vec<BlockId> = node.borrow().replicas.keys().copied().collect();
-        held.into_iter().for_each(|id| node.borrow_mut().report(id));
-        let mut is_first = true;
-        while self
-            .beat(host, life, session, std::mem::take(&mut is_first))
-            .await
-            .is_some()
-        {
+        let session = self.register(host, registration).await?;
+        let mut full_report = node.borrow().store.start_reporting();
+        // The store's order differs from run to run.
+        full_report.sort_by_key(|change| match change {
+            Change::Stored(replica) => replica.block.id,
+            _ => unreachable!("a full report lists replicas"),
+        });
+        let mut heartbeat = Heartbeat {
+            ends_full_report: true,
+            ..self.message(host, full_report)
+        };
+        while self.beat(host, session, heartbeat).await.is_some() {
             self.world.sleep(60).await;
+            self.rot(host);
+            node.borrow_mut().close_silent_writes(self.world.now());
+            let changes = node.borrow().store.take_incremental_report();
+            heartbeat = self.message(host, changes);
         }
-        self.exchange(host, life, |core| core.disconnect(session))
-            .await
+        node.borrow().store.stop_reporting();
+        self.disconnect(session).await
     }
 
-    async fn beat(
-        &self,
-        host: usize,
-        life: u64,
-        session: Session,
-        ends_full_report: bool,
-    ) -> Option<()> {
-        self.rot(host);
-        // The real node reports a replica when its writer's connection ends, for whatever reason.
-        if self.world.below(30) == 0 {
-            let node = &mut *self.nodes[host].borrow_mut();
-            node.news.extend(
-                node.replicas
-                    .iter()
-                    .filter(|(_, it)| !it.finalized)
-                    .map(|(&id, it)| Change::Stored(it.describe(id))),
-            );
-        }
-        let changes = self.nodes[host]
-            .borrow_mut()
-            .news
-            .drain(..)
-            .map(|it| datanode::Change { change: Some(it) })
-            .collect();
-        let space = fs::Space {
-            capacity: 1 << 40,
-            free: 1 << 39,
-            failed_folders: Vec::new(),
+    fn message(&self, host: usize, changes: Vec<Change>) -> Heartbeat {
+        let wrap = |change| datanode::Change {
+            change: Some(change),
         };
-        let heartbeat = Heartbeat {
+        Heartbeat {
             registration: None,
-            space,
-            changes,
-            ends_full_report,
-        };
-        let answer = self.exchange(host, life, |core| {
-            heartbeat
-                .changes
-                .iter()
-                .for_each(|change| self.world.note(|| format!("host {host} says {change:?}")));
-            core.heartbeat(session, heartbeat)
-                .and_then(|()| Ok((core.take_orders(session, usize::MAX)?, core.last_edit())))
-        });
-        let (orders, edit) = answer.await?.ok()?;
+            space: self.nodes[host].borrow().store.volumes().space(),
+            changes: changes.into_iter().map(wrap).collect(),
+            ends_full_report: false,
+        }
+    }
+
+    async fn beat(&self, host: usize, session: Session, heartbeat: Heartbeat) -> Option<()> {
+        let (orders, edit) = self.heartbeat(session, heartbeat).await?;
         self.nodes[host].borrow_mut().highest_edit = edit;
         for order in orders.into_iter().filter_map(|order| order.order) {
             self.world.note(|| format!("host {host} is told {order:?}"));
+            // As on the real node, only an invalidation takes effect before the next order.
             if let Order::Delete(id) = order {
                 self.check_deletion(host, id);
-                let node = &mut self.nodes[host].borrow_mut();
-                node.replicas.remove(&id);
-                node.news.push(Change::Removed(id));
+                let invalidated = self.nodes[host].borrow().store.invalidate(id);
+                if let Some(replica) = invalidated {
+                    let deletion = self.clone().delete_replica(host, replica);
+                    self.world.spawn(Some(host), deletion);
+                }
             } else {
-                self.world
-                    .spawn(Some(host), self.clone().carry_out(host, order));
+                let work = self.clone().carry_out(host, order);
+                self.world.spawn(Some(host), work);
             }
         }
         Some(())
     }
 
-    /// Damages a replica that has two sound twins, and finds that out.
-    fn rot(&self, host: usize) {
-        let chosen = self.world.mishap(150).then(|| {
-            self.world
-                .random()
-                .choice(self.nodes[host].borrow().replicas.keys().copied())
+    async fn delete_replica(self, host: usize, replica: Arc<store::Replica<FakeDisk>>) {
+        self.world.delay().await;
+        let _ = self.on_node(host, |node| {
+            node.close_write(replica.id);
+            node.store.delete(&replica);
+            Ok(())
         });
-        let Some(block) = chosen
-            .flatten()
-            .and_then(|id| self.master.borrow().core.settled(id))
-        else {
-            return;
-        };
-        let is_sound = |it: &Replica| it.finalized && !it.damaged && it.stamp == block.stamp;
-        if self
-            .replicas(block.id)
-            .iter()
-            .filter(|(other, it)| *other != host && is_sound(it))
-            .count()
-            >= 2
-        {
-            let node = &mut self.nodes[host].borrow_mut();
-            node.replicas
-                .entry(block.id)
-                .and_modify(|replica| replica.damaged = true);
-            node.report(block.id);
-        }
     }
 
     async fn carry_out(self, host: usize, order: Order) {
         self.world.delay().await;
-        if let Order::Copy(datanode::Copy { block, target }) = order {
-            if self.copy(host, block, target.id.0 as usize).await.is_none() {
-                self.nodes[host]
-                    .borrow_mut()
-                    .news
-                    .push(Change::CopyFailed(CopyFailure {
+        let outcome = match order {
+            Order::Freeze(freeze) => self.on_node(host, |node| {
+                node.close_write(freeze.block);
+                node.store.init_recovery(freeze)
+            }),
+            Order::Seal(block) => self.on_node(host, |node| {
+                node.close_write(block.id);
+                node.store.finish_recovery(block)
+            }),
+            Order::Verify(id) => {
+                self.nodes[host].borrow().verify(id);
+                Ok(())
+            }
+            Order::Copy(datanode::Copy { block, target }) => {
+                let outcome = self.copy(host, block, target.id.0 as usize).await;
+                if outcome.is_err() {
+                    let failure = Change::CopyFailed(CopyFailure {
                         block: block.id,
                         target: target.id,
-                    }));
-            }
-            return;
-        }
-        let node = &mut *self.nodes[host].borrow_mut();
-        match order {
-            Order::Freeze(datanode::Freeze { block, recovery }) => {
-                let mut frozen = Frozen {
-                    block,
-                    recovery,
-                    replica: None,
-                    intact: false,
-                    unsure: false,
-                };
-                if let Some(replica) = node.replicas.get_mut(&block) {
-                    (replica.fence, replica.claim) =
-                        (replica.fence.max(recovery), replica.claim + 1);
-                    (frozen.replica, frozen.intact) = (
-                        Some(replica.describe(block)),
-                        replica.intact && !replica.finalized,
-                    );
+                    });
+                    self.nodes[host].borrow().store.queue_change(failure);
                 }
-                node.news.push(Change::Frozen(frozen));
+                outcome
             }
-            Order::Seal(Block { id, stamp, length }) => {
-                if let Some(replica) = node
-                    .replicas
-                    .get_mut(&id)
-                    .filter(|it| it.fence == stamp && it.data.len() as u64 >= length)
-                {
-                    replica.data.truncate(length as usize);
-                    replica.stamp = stamp;
-                    replica.finalize();
-                    node.report(id);
-                }
-            }
-            _ => {}
+            Order::Delete(_) => unreachable!("it is carried out at once"),
+        };
+        if let Err(error) = outcome {
+            self.world
+                .note(|| format!("host {host} fails an order: {error}"));
         }
     }
 
-    async fn copy(&self, host: usize, block: Block, target: usize) -> Option<()> {
+    async fn copy(&self, host: usize, block: Block, target: usize) -> Result<()> {
+        let source = self.nodes[host].borrow().replica(block.id);
+        let source = source.ok_or_else(|| error!(NotFound, "it has no {}", block.id))?;
+        let found = source.describe();
+        if found.block != block || !found.finalized || found.damaged {
+            fail!(Damaged, "the replica has changed since the order");
+        }
+        let data = source
+            .read()
+            .inspect_err(|_| self.nodes[host].borrow().verify(block.id))?;
+        let kind = source.stored.state().checksum_kind;
+        let mut packet = Packet {
+            header: PacketHeader::data(0, 0, data.len()),
+            checksums: Vec::new(),
+            data,
+        };
+        kind.extend(&mut packet.checksums, &packet.data);
+        let request = OpWriteBlock {
+            stage: Stage::TransferFinalized.into(),
+            requested_checksum: kind.into(),
+            ..OpWriteBlock::default()
+        };
+        self.reach(host, target).await?;
+        self.on_node(target, |node| node.receive_copy(block, &request, &packet))?;
+        self.reach(target, host).await
+    }
+
+    /// Takes a message's time, and fails if it is lost.
+    pub async fn reach(&self, from: usize, to: usize) -> Result<()> {
+        if !self.world.travel(from, to).await {
+            fail!(Unavailable, "host {from} cannot reach host {to}");
+        }
+        Ok(())
+    }
+
+    /// Now and then corrupts a replica that has two sound twins, and has the scrubber find that.
+    fn rot(&self, host: usize) {
+        if !self.world.mishap(150) {
+            return;
+        }
+        let node = self.nodes[host].borrow();
+        let chosen = self.world.random().choice(node.blocks());
+        let Some(block) = chosen.and_then(|id| self.complete_block(id)) else {
+            return;
+        };
         let sound = datanode::Replica {
             block,
             finalized: true,
             damaged: false,
         };
-        let source = self.nodes[host]
-            .borrow()
-            .replicas
-            .get(&block.id)
-            .filter(|it| it.describe(block.id) == sound)?
-            .clone();
-        self.world.travel(host, target).await.then_some(())?;
+        let mut replicas = self.replicas(block.id);
+        replicas.retain(|(_, replica)| replica.describe() == sound);
+        let own = replicas.iter().find(|(holder, _)| *holder == host);
+        if let Some((_, own)) = own
+            && replicas.len() >= 3
+            && block.length > 0
         {
-            let node = &mut *self.nodes[target].borrow_mut();
-            let old = node.replicas.get(&block.id).cloned().unwrap_or_default();
-            (old.stamp <= block.stamp).then_some(())?;
-            node.replicas.insert(
-                block.id,
-                Replica {
-                    fence: Stamp(0),
-                    claim: old.claim + 1,
-                    ..source
-                },
-            );
-            node.report(block.id);
+            let offset = self.world.below(block.length) as usize;
+            node.disk.rot(&own.stored.path(), offset);
+            node.verify(block.id);
         }
-        self.world.travel(target, host).await.then_some(())
     }
 }

@@ -1,423 +1,259 @@
-//! Clients that create, append, sync, truncate and delete, and note what they have been promised.
+//! A client's writer: the production pipeline rules, with messages in place of sockets.
 
-use sengi_base::{Result, error};
-use sengi_namenode::core::{Core, User, to_the_end};
-use sengi_proto::fs::{self, Block, Lease};
-use sengi_proto::{NodeId, Stamp};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use sengi_base::{Error, Result, Settings};
+use sengi_dfs::pipeline::{Interruption, OpenFile, PacketKind, Pipeline, Step};
+use sengi_net::pipeline::BadLink;
+use sengi_proto::fs::{self, Entry};
+use sengi_proto::packet::Packet;
+use sengi_proto::transfer::OpWriteBlock;
 
 use super::Storage;
-use super::datanode::Replica;
-use crate::world::FAULTS_END_MS;
+use super::calls::{Account, Request};
+use super::datanode::Connection;
 
-const BLOCK_SIZE: usize = 512;
-
-/// A file holds at least `least` bytes, and nothing that is not in `most`.
-#[derive(Default)]
-pub struct Promise {
-    pub least: usize,
-    pub most: Vec<u8>,
-    pub may_be_absent: bool,
-    /// No call on it is under way or has failed.
-    is_certain: bool,
-}
-
-/// A block that is being written.
-struct Pipeline {
-    /// Its length is what has been acknowledged.
-    block: Block,
-    /// Each host with the claim that this writer has there.
-    nodes: Vec<(usize, u64)>,
-    is_set_up: bool,
-    is_length_recorded: bool,
-}
-
-struct Writer<'a> {
+pub struct Writer<'a> {
     storage: &'a Storage,
     host: usize,
-    lease: Lease,
-    previous: Option<Block>,
-    pipeline: Option<Pipeline>,
-    excluded: Vec<fs::Exclusion>,
+    account: Account,
+    file: OpenFile,
+    pipeline: Pipeline,
+    /// One for each node of the pipeline, or none before it is set up.
+    connections: Vec<Connection>,
+    is_length_recorded: bool,
+    /// Stands for the start of virtual time.
+    origin: Instant,
 }
 
-fn pipeline_of(located: &fs::LocatedBlock) -> Pipeline {
-    let nodes = located
-        .nodes
-        .iter()
-        .map(|node| (node.id.0 as usize, 0))
-        .collect();
-    Pipeline {
-        block: located.block,
-        nodes,
-        is_set_up: false,
-        is_length_recorded: false,
-    }
-}
-
-impl Writer<'_> {
-    /// Visits the nodes in turn, and takes the first that fails out of the pipeline. Returns whether none did.
-    async fn visit(
-        &mut self,
-        pipeline: &mut Pipeline,
-        mut step: impl FnMut(&mut Option<Replica>, &mut u64) -> Option<()>,
-    ) -> bool {
-        let (world, id) = (&self.storage.world, pipeline.block.id);
-        for position in 0..pipeline.nodes.len() {
-            let (host, claim) = &mut pipeline.nodes[position];
-            let is_done = world.travel(self.host, *host).await && {
-                let node = &mut *self.storage.nodes[*host].borrow_mut();
-                let mut replica = node.replicas.remove(&id);
-                let is_done = step(&mut replica, claim).is_some();
-                let is_news = replica.as_ref().is_some_and(|it| it.finalized);
-                node.replicas.extend(replica.map(|replica| (id, replica)));
-                is_news.then(|| node.report(id));
-                is_done
-            };
-            if !is_done || !world.travel(*host, self.host).await {
-                world.note(|| format!("host {host} leaves the pipeline of {id}"));
-                self.excluded.push(fs::Exclusion {
-                    node: NodeId(pipeline.nodes.remove(position).0 as u64),
-                    reason: String::new(),
-                });
-                pipeline.is_set_up = false;
-                return false;
-            }
-        }
-        true
-    }
-
-    async fn new_block(&mut self) -> Result<Pipeline> {
-        loop {
-            let request = fs::AddBlockRequest {
-                lease: self.lease.clone(),
-                previous: self.previous,
-                excluded: self.excluded.clone(),
-                writer_node: None,
-            };
-            let mut pipeline = pipeline_of(
-                &self
-                    .storage
-                    .call(self.host, Core::add_block, request)
-                    .await?,
-            );
-            let Block { id, stamp, .. } = pipeline.block;
-            let create = |place: &mut Option<Replica>, _: &mut u64| {
-                place.is_none().then(|| {
-                    *place = Some(Replica {
-                        stamp,
-                        intact: true,
-                        ..Replica::default()
-                    })
-                })
-            };
-            if self.visit(&mut pipeline, create).await {
-                return Ok(Pipeline {
-                    is_set_up: true,
-                    ..pipeline
-                });
-            }
-            self.storage
-                .call(
-                    self.host,
-                    Core::abandon_block,
-                    fs::AbandonBlockRequest {
-                        lease: self.lease.clone(),
-                        block: id,
-                    },
-                )
-                .await?;
-        }
-    }
-
-    async fn resume(&mut self, pipeline: &mut Pipeline, sent: usize) -> Result<()> {
-        while !pipeline.is_set_up {
-            if pipeline.nodes.is_empty() {
-                return Err(error!(Unavailable, "every node has failed"));
-            }
-            let stamp: Stamp = self
-                .storage
-                .call(
-                    self.host,
-                    Core::new_stamp,
-                    fs::NewStampRequest {
-                        lease: self.lease.clone(),
-                    },
-                )
-                .await?
-                .block
-                .stamp;
-            let old = pipeline.block;
-            let take_over = |place: &mut Option<Replica>, claim: &mut u64| {
-                let fits = |it: &&mut Replica| {
-                    !it.damaged
-                        && (old.stamp..=stamp).contains(&it.stamp)
-                        && stamp >= it.fence
-                        && (old.length as usize..=sent).contains(&it.data.len())
-                };
-                let replica = place.as_mut().filter(fits)?;
-                *claim = replica.claim + 1;
-                (
-                    replica.stamp,
-                    replica.finalized,
-                    replica.intact,
-                    replica.claim,
-                ) = (stamp, false, true, *claim);
-                Some(())
-            };
-            if self.visit(pipeline, take_over).await {
-                let (block, nodes) = (
-                    Block { stamp, ..old },
-                    pipeline
-                        .nodes
-                        .iter()
-                        .map(|it| NodeId(it.0 as u64))
-                        .collect(),
-                );
-                self.storage
-                    .call(
-                        self.host,
-                        Core::update_pipeline,
-                        fs::UpdatePipelineRequest {
-                            lease: self.lease.clone(),
-                            block,
-                            nodes,
-                        },
-                    )
-                    .await?;
-                (pipeline.block, pipeline.is_set_up) = (block, true);
-            }
-        }
-        Ok(())
-    }
-
-    /// One packet, until it is acknowledged.
-    async fn send(&mut self, bytes: &[u8], sync: bool, is_last: bool) -> Result<()> {
-        let mut pipeline = match self.pipeline.take() {
-            Some(pipeline) => pipeline,
-            None => self.new_block().await?,
-        };
-        let (start, end) = (
-            pipeline.block.length as usize,
-            pipeline.block.length as usize + bytes.len(),
-        );
-        let store = |place: &mut Option<Replica>, claim: &mut u64| {
-            let replica = place.as_mut().filter(|replica| replica.claim == *claim)?;
-            replica
-                .data
-                .extend(&bytes[replica.data.len().checked_sub(start)?..]);
-            replica.synced = if sync { Some(end) } else { replica.synced };
-            is_last.then(|| replica.finalize());
-            Some(())
-        };
-        self.resume(&mut pipeline, end).await?;
-        while !self.visit(&mut pipeline, store).await {
-            self.resume(&mut pipeline, end).await?;
-        }
-        pipeline.block.length = end as u64;
-        if sync && !std::mem::replace(&mut pipeline.is_length_recorded, true) {
-            let request = fs::RecordLengthRequest {
-                lease: self.lease.clone(),
-                last_block_length: end as u64,
-            };
-            self.storage
-                .call(self.host, Core::record_length, request)
-                .await?;
-        }
-        if is_last {
-            self.previous = Some(pipeline.block);
-        } else {
-            self.pipeline = Some(pipeline);
-        }
-        Ok(())
-    }
-
-    async fn write(&mut self, path: &str) -> Result<()> {
-        let (storage, world) = (self.storage, &self.storage.world);
-        for _ in 0..1 + world.below(5) {
-            let room = BLOCK_SIZE
-                - self
-                    .pipeline
-                    .as_ref()
-                    .map_or(0, |it| it.block.length as usize);
-            let bytes: Vec<u8> = (0..room.min(1 + world.below(400) as usize))
-                .map(|_| world.random().u8(..))
-                .collect();
-            let sync = world.below(3) == 0;
-            storage.promise(path, |promise| promise.most.extend(&bytes));
-            self.send(&bytes, sync, bytes.len() == room).await?;
-            storage.promise(path, |promise| {
-                promise.least = if sync {
-                    promise.most.len()
-                } else {
-                    promise.least
-                }
-            });
-        }
-        if self.pipeline.is_some() {
-            self.send(&[], false, true).await?;
-        }
-        storage
-            .call(
-                self.host,
-                Core::complete,
-                fs::CompleteRequest {
-                    lease: self.lease.clone(),
-                    last: self.previous,
-                },
-            )
-            .await?;
-        storage.promise(path, |promise| promise.least = promise.most.len());
-        Ok(())
-    }
-}
-
-impl Storage {
-    fn promise<T>(&self, path: &str, change: impl FnOnce(&mut Promise) -> T) -> T {
-        change(
-            self.promises
-                .borrow_mut()
-                .entry(path.to_owned())
-                .or_insert(Promise {
-                    may_be_absent: true,
-                    ..Promise::default()
-                }),
-        )
-    }
-
-    async fn write(&self, host: usize, path: &str, is_new: bool) -> Result<()> {
-        let (holder, world) = (
-            format!("writer-{}", self.world.below(u64::MAX)),
-            &self.world,
-        );
-        let mut entry = if is_new {
-            let (replication, block_size) = (1 + world.below(3) as u32, BLOCK_SIZE as u64);
-            let request = fs::CreateRequest {
-                path: path.to_owned(),
-                holder: holder.clone(),
-                replication,
-                block_size,
-                ..Default::default()
-            };
-            self.call(host, Core::create, request).await?
-        } else {
-            self.call(
-                host,
-                Core::append,
-                fs::AppendRequest {
-                    path: path.to_owned(),
-                    holder: holder.clone(),
-                    new_block: false,
-                },
-            )
-            .await?
-        };
-        self.promise(path, |promise| promise.may_be_absent = false);
-        let pipeline = entry
-            .blocks
-            .pop_if(|last| last.being_written)
-            .as_ref()
-            .map(pipeline_of);
-        let (lease, previous) = (
-            Lease {
-                file: entry.id,
-                holder,
-            },
-            entry.blocks.pop().map(|last| last.block),
-        );
-        Writer {
-            storage: self,
+impl<'a> Writer<'a> {
+    pub fn new(
+        storage: &'a Storage,
+        host: usize,
+        account: Account,
+        entry: Entry,
+        holder: &str,
+    ) -> Self {
+        let (file, pipeline) =
+            OpenFile::new(entry, holder, "simulated".into(), &Settings::default());
+        Self {
+            storage,
             host,
-            lease,
-            previous,
+            account,
+            file,
             pipeline,
-            excluded: Vec::new(),
+            connections: Vec::new(),
+            is_length_recorded: false,
+            origin: Instant::now(),
         }
-        .write(path)
+    }
+
+    fn now(&self) -> Instant {
+        self.origin + Duration::from_millis(self.storage.world.now())
+    }
+
+    async fn ask<R: Request>(&self, request: R) -> Result<R::Reply> {
+        self.storage.ask(self.host, self.account, request).await
+    }
+
+    pub async fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let capacity = self.pipeline.packet_capacity(&self.file);
+            let (packet, rest) = bytes.split_at(bytes.len().min(capacity));
+            self.send(packet, PacketKind::Data).await?;
+            if self.pipeline.is_full(&self.file) {
+                self.finish_block().await?;
+            }
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    pub async fn sync(&mut self) -> Result<()> {
+        if !self.pipeline.is_unused() {
+            self.send(&[], PacketKind::Sync).await?;
+        }
+        self.wait_for_acknowledgements().await?;
+        if let Some(last) = self.pipeline.block().or(self.file.previous)
+            && !self.is_length_recorded
+        {
+            let request = fs::RecordLengthRequest {
+                lease: self.file.lease.clone(),
+                last_block_length: last.length,
+            };
+            self.ask(request).await?;
+            self.is_length_recorded = true;
+        }
+        Ok(())
+    }
+
+    pub async fn close(mut self) -> Result<()> {
+        self.finish_block().await?;
+        let request = fs::CompleteRequest {
+            lease: self.file.lease.clone(),
+            last: self.file.previous,
+        };
+        self.ask(request).await?;
+        Ok(())
+    }
+
+    async fn finish_block(&mut self) -> Result<()> {
+        if !self.pipeline.is_unused() {
+            self.send(&[], PacketKind::Last).await?;
+            self.wait_for_acknowledgements().await?;
+        }
+        self.file.previous = self.pipeline.block().or(self.file.previous);
+        self.pipeline = Pipeline::default();
+        self.connections.clear();
+        Ok(())
+    }
+
+    /// The packet sets out when the writer next waits.
+    async fn send(&mut self, bytes: &[u8], kind: PacketKind) -> Result<()> {
+        if self.pipeline.is_unused() {
+            self.file.expire_exclusions(self.now());
+            self.is_length_recorded = false;
+        }
+        self.pipeline.enqueue(&self.file, &mut bytes.to_vec(), kind);
+        if self.connections.is_empty() {
+            return self.set_up(Interruption::NotConnected).await;
+        }
+        self.pipeline.send_newest();
+        Ok(())
+    }
+
+    pub async fn wait_for_acknowledgements(&mut self) -> Result<()> {
+        let world = &self.storage.world;
+        while !self.pipeline.unacknowledged().is_empty() {
+            let packets = self.pipeline.unacknowledged();
+            let count = 1 + world.below(packets.len() as u64) as usize;
+            match self.transmit(packets, count).await {
+                Ok(()) => {
+                    for _ in 0..count {
+                        self.pipeline.acknowledge();
+                    }
+                    self.pipeline.confirm_connection();
+                }
+                Err(link) if world.below(2) == 0 => self.set_up(Interruption::Failed(link)).await?,
+                Err(link) => self.set_up(Interruption::TimedOut(link)).await?,
+            }
+            self.pipeline.check_invariants();
+        }
+        Ok(())
+    }
+
+    async fn set_up(&mut self, why: Interruption) -> Result<()> {
+        let now = self.now();
+        let mut step = self.pipeline.set_up(&mut self.file, why, now);
+        loop {
+            let host = self.host;
+            self.storage
+                .world
+                .note(|| format!("host {host} takes {step:?}"));
+            step = match step {
+                Step::AbandonBlock(request) => {
+                    self.ask(request).await?;
+                    self.pipeline.block_abandoned(&self.file)
+                }
+                Step::AddBlock(request) => {
+                    let added = self.ask(request).await?;
+                    self.pipeline.block_added(&self.file, added)?
+                }
+                Step::NewStamp(request) => {
+                    let issued = self.ask(request).await?;
+                    self.pipeline.stamp_issued(&self.file, issued)?
+                }
+                Step::Connect { address, request } => {
+                    match self.connect(&address, &request).await {
+                        Ok(connections) => {
+                            self.connections = connections;
+                            self.pipeline.connected(&self.file)
+                        }
+                        Err(link) => {
+                            let now = self.now();
+                            self.pipeline.node_failed(&mut self.file, link, now)
+                        }
+                    }
+                }
+                Step::UpdatePipeline(request) => {
+                    self.ask(request).await?;
+                    self.pipeline.pipeline_updated()
+                }
+                Step::Resend => return Ok(()),
+            };
+        }
+    }
+
+    async fn connect(
+        &self,
+        address: &str,
+        request: &OpWriteBlock,
+    ) -> Result<Vec<Connection>, BadLink> {
+        let mut hosts: Vec<usize> = vec![address.trim_start_matches("node-").parse().unwrap()];
+        hosts.extend(
+            request
+                .targets
+                .iter()
+                .map(|target| target.id.node().0 as usize),
+        );
+        let mut connections = Vec::new();
+        self.round_trip(&hosts, |position| {
+            connections.push(self.storage.accept_write(hosts[position], request)?);
+            Ok(())
+        })
+        .await?;
+        Ok(connections)
+    }
+
+    /// Sends the first `count` packets, and waits for their acknowledgements.
+    async fn transmit(&self, packets: &VecDeque<Packet>, count: usize) -> Result<(), BadLink> {
+        let hosts: Vec<usize> = self
+            .connections
+            .iter()
+            .map(|connection| connection.host)
+            .collect();
+        self.round_trip(&hosts, |position| {
+            for packet in packets.range(..count) {
+                self.storage
+                    .receive_packet(self.connections[position], packet)?;
+            }
+            Ok(())
+        })
         .await
     }
 
-    async fn change(&self, host: usize, path: &str, is_new: bool) -> Result<()> {
-        let choice = if is_new { 0 } else { self.world.below(10) };
-        self.world
-            .note(|| format!("host {host} begins step {choice} on {path}"));
-        match choice {
-            0..5 => self.write(host, path, is_new).await,
-            5..8 => {
-                let length = self
-                    .world
-                    .below(self.promise(path, |promise| promise.least) as u64 + 1);
-                self.promise(path, |promise| promise.least = length as usize);
-                self.call(
-                    host,
-                    Core::truncate,
-                    fs::TruncateRequest {
-                        path: path.to_owned(),
-                        length,
-                    },
-                )
-                .await?;
-                self.promise(path, |promise| promise.most.truncate(promise.least));
-                Ok(())
+    /// A message goes down the pipeline, and its answer comes back up. As on a real network, a lost
+    /// one is blamed on the node at the far end.
+    async fn round_trip(
+        &self,
+        hosts: &[usize],
+        mut arrive: impl FnMut(usize) -> Result<()>,
+    ) -> Result<(), BadLink> {
+        let upstream_of = |position: usize| match position {
+            0 => self.host,
+            _ => hosts[position - 1],
+        };
+        let blame = |position: usize, error: Error| {
+            let host = hosts[position];
+            self.storage
+                .world
+                .note(|| format!("host {host} fails a writer: {error}"));
+            BadLink {
+                position,
+                cause: error.to_string(),
             }
-            8 => {
-                // Not down to one, since nothing protects a lone replica from rot.
-                let replication = Some(2 + self.world.below(3) as u32);
-                self.call(
-                    host,
-                    Core::set_attributes,
-                    fs::SetAttributesRequest {
-                        path: path.to_owned(),
-                        replication,
-                        ..Default::default()
-                    },
-                )
-                .await
-                .map(drop)
-            }
-            _ => {
-                self.promise(path, |promise| promise.may_be_absent = true);
-                self.call(
-                    host,
-                    delete,
-                    fs::DeleteRequest {
-                        path: path.to_owned(),
-                        recursive: false,
-                    },
-                )
-                .await
-                .map(drop)
-            }
+        };
+        for (position, &host) in hosts.iter().enumerate() {
+            let arrival = self.storage.reach(upstream_of(position), host).await;
+            arrival
+                .and_then(|()| arrive(position))
+                .map_err(|error| blame(position, error))?;
         }
-    }
-
-    pub async fn keep_writing(self, host: usize) {
-        while self.world.now() < FAULTS_END_MS {
-            let certain = self
-                .promises
-                .borrow()
-                .iter()
-                .filter(|(_, it)| it.is_certain && !it.may_be_absent)
-                .map(|it| it.0.clone())
-                .collect::<Vec<_>>();
-            let old = self.world.random().choice(certain);
-            let old = old.filter(|_| self.world.below(6) > 0);
-            let path = old
-                .clone()
-                .unwrap_or_else(|| format!("/{}", self.promises.borrow().len()));
-            self.promise(&path, |promise| promise.is_certain = false);
-            let outcome = self.change(host, &path, old.is_none()).await;
-            self.world
-                .note(|| format!("host {host} ends on {path} with {outcome:?}"));
-            self.promise(&path, |promise| promise.is_certain = outcome.is_ok());
-            self.world.sleep(self.world.below(400)).await;
+        for (position, &host) in hosts.iter().enumerate().rev() {
+            let answer = self.storage.reach(host, upstream_of(position)).await;
+            answer.map_err(|error| blame(position, error))?;
         }
+        Ok(())
     }
-}
-
-fn delete(
-    core: &mut Core,
-    user: &User,
-    request: fs::DeleteRequest,
-) -> sengi_base::Result<fs::Done> {
-    to_the_end(|check| core.delete(user, &request, check).transpose())
 }

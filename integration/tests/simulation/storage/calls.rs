@@ -1,0 +1,120 @@
+//! How simulated DataNodes and clients reach the NameNode. They use its core nowhere else.
+
+use sengi_base::Result;
+use sengi_namenode::core::{Core, User, to_the_end};
+use sengi_proto::BlockId;
+use sengi_proto::datanode::{Heartbeat, Order, Registration};
+use sengi_proto::fs::{self, Block};
+
+use super::Storage;
+use super::master::superuser;
+use crate::world::MASTER;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Account {
+    #[default]
+    Superuser,
+    Guest,
+}
+
+pub trait Request: Clone + 'static {
+    type Reply: 'static;
+    const HANDLER: fn(&mut Core, &User, Self) -> Result<Self::Reply>;
+}
+
+macro_rules! requests {
+    ($($request:ident -> $reply:ident: $handler:expr;)*) => {$(
+        impl Request for fs::$request {
+            type Reply = fs::$reply;
+            const HANDLER: fn(&mut Core, &User, Self) -> Result<fs::$reply> = $handler;
+        }
+    )*};
+}
+
+requests! {
+    AbandonBlockRequest -> Done: Core::abandon_block;
+    AddBlockRequest -> LocatedBlock: Core::add_block;
+    AppendRequest -> Entry: Core::append;
+    CompleteRequest -> Done: Core::complete;
+    ConcatRequest -> Done: Core::concat;
+    CreateRequest -> Entry: Core::create;
+    DecommissionRequest -> Done: Core::decommission;
+    DeleteRequest -> Done: delete;
+    NewStampRequest -> LocatedBlock: Core::new_stamp;
+    RecordLengthRequest -> Done: Core::record_length;
+    RenameRequest -> Done: Core::rename;
+    SetAttributesRequest -> Done: Core::set_attributes;
+    TruncateRequest -> Closed: Core::truncate;
+    UpdatePipelineRequest -> Done: Core::update_pipeline;
+}
+
+fn delete(core: &mut Core, user: &User, request: fs::DeleteRequest) -> Result<fs::Done> {
+    to_the_end(|check| core.delete(user, &request, check).transpose())
+}
+
+fn handle<R: Request>(
+    core: &mut Core,
+    caller: &User,
+    (account, request): (Account, R),
+) -> Result<R::Reply> {
+    let mut user = caller.clone();
+    if account == Account::Guest {
+        user.name = "guest".to_owned();
+    }
+    R::HANDLER(core, &user, request)
+}
+
+/// A DataNode's stream to one life of the NameNode.
+#[derive(Clone, Copy)]
+pub struct Session {
+    host: usize,
+    life: u64,
+    id: sengi_namenode::core::Session,
+}
+
+impl Storage {
+    /// A client's call, with its retries.
+    pub async fn ask<R: Request>(
+        &self,
+        host: usize,
+        account: Account,
+        request: R,
+    ) -> Result<R::Reply> {
+        self.call(host, handle::<R>, (account, request)).await
+    }
+
+    pub async fn register(&self, host: usize, registration: Registration) -> Option<Session> {
+        let life = self.world.life(MASTER);
+        let answer = self.exchange(host, life, |core| {
+            core.register(&superuser(None), registration)
+        });
+        let id = answer.await?.unwrap();
+        Some(Session { host, life, id })
+    }
+
+    /// Returns the node's orders and the NameNode's last edit, unless the stream has broken.
+    pub async fn heartbeat(
+        &self,
+        session: Session,
+        heartbeat: Heartbeat,
+    ) -> Option<(Vec<Order>, u64)> {
+        let Session { host, life, id } = session;
+        let answer = self.exchange(host, life, |core| -> Result<_> {
+            for change in &heartbeat.changes {
+                self.world.note(|| format!("host {host} says {change:?}"));
+            }
+            core.heartbeat(id, heartbeat)?;
+            Ok((core.take_orders(id, usize::MAX)?, core.last_edit()))
+        });
+        answer.await?.ok()
+    }
+
+    pub async fn disconnect(&self, Session { host, life, id }: Session) -> Option<()> {
+        self.exchange(host, life, |core| core.disconnect(id)).await
+    }
+
+    /// A look behind the scenes: the block, unless it is under construction or of no file.
+    pub fn complete_block(&self, id: BlockId) -> Option<Block> {
+        self.master.borrow().core.settled(id)
+    }
+}
