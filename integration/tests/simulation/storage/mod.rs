@@ -1,7 +1,10 @@
-//! The NameNode's core, with DataNodes and writers that follow the real ones' protocol.
+//! The NameNode's core, the DataNodes' replica stores and the clients' pipeline rules together.
 
+mod calls;
 mod datanode;
+mod disk;
 mod master;
+mod workload;
 mod writer;
 
 use std::cell::RefCell;
@@ -14,7 +17,7 @@ use sengi_proto::fs::{self, Block};
 
 use self::datanode::{DataNode, Replica};
 use self::master::{Master, superuser};
-use self::writer::Promise;
+use self::workload::Promise;
 use crate::world::{CLIENTS, MASTER, WORKERS, World};
 
 struct State {
@@ -38,12 +41,7 @@ impl std::ops::Deref for Storage {
 impl Storage {
     fn replicas(&self, block: BlockId) -> Vec<(usize, Replica)> {
         WORKERS
-            .filter_map(|host| {
-                Some((
-                    host,
-                    self.nodes[host].borrow().replicas.get(&block)?.clone(),
-                ))
-            })
+            .filter_map(|host| Some((host, self.nodes[host].borrow().replica(block)?)))
             .collect()
     }
 
@@ -126,7 +124,9 @@ impl Storage {
                     .get(offset as usize..(offset + block.length) as usize);
                 let replicas = self.replicas(block.id);
                 assert!(
-                    replicas.iter().all(|(_, it)| Some(&it.data[..]) == written),
+                    replicas
+                        .iter()
+                        .all(|(_, it)| Some(&it.read().unwrap()[..]) == written),
                     "{path} holds bytes that nobody wrote there"
                 );
             }
@@ -147,7 +147,7 @@ impl Storage {
             ));
         }
         let mut stray: BTreeSet<BlockId> = WORKERS
-            .flat_map(|host| self.nodes[host].borrow().replicas.clone().into_keys())
+            .flat_map(|host| self.nodes[host].borrow().blocks())
             .collect();
         for entry in self
             .promises
@@ -167,7 +167,7 @@ impl Storage {
                         entry.name,
                         replicas
                             .iter()
-                            .map(|it| (it.0, it.1.describe(id)))
+                            .map(|it| (it.0, it.1.describe()))
                             .collect::<Vec<_>>()
                     ));
                 }
@@ -197,6 +197,7 @@ pub fn simulate(world: &World) {
         _ => booted.boot_datanode(host),
     });
     world.spawn(None, storage.clone().keep_reading());
+    world.spawn(None, storage.clone().keep_decommissioning());
     world.run(|| storage.unsettled());
     storage.check_content();
 }
