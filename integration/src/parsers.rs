@@ -6,7 +6,7 @@ use std::io::Write;
 use sengi_base::stored;
 use sengi_engine::{KeyFields, Merge, locate_partition};
 use sengi_namenode::stored::{
-    Batch, Namespace, Ownership, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
+    Batch, Ownership, State, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
 };
 use sengi_server::hadoop::Frame;
 
@@ -38,8 +38,8 @@ fn packets(mut bytes: &[u8]) {
     }
 }
 
-fn empty_namespace() -> Namespace {
-    Namespace::new(
+fn empty_namespace() -> State {
+    State::new(
         String::new(),
         &Ownership {
             owner: "a".into(),

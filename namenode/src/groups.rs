@@ -9,7 +9,7 @@ use sengi_base::Result;
 use sengi_net::rpc::Caller;
 use sengi_server::daemon;
 
-use crate::core::User;
+use crate::permissions::User;
 
 const FRESH_FOR: Duration = Duration::from_secs(300);
 const CACHED_USERS: usize = 10_000;
@@ -22,19 +22,11 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub async fn identify(
-        &self,
-        Caller {
+    pub async fn identify(&self, caller: Caller) -> Result<User> {
+        let Caller {
             user: name, call, ..
-        }: Caller,
-    ) -> Result<User> {
-        let cached = self
-            .cache
-            .lock()
-            .get(&name)
-            .filter(|(at, _)| at.elapsed() < FRESH_FOR)
-            .map(|it| it.1.clone());
-        if let Some(groups) = cached {
+        } = caller;
+        if let Some(groups) = self.cached(&name) {
             return Ok(User { name, groups, call });
         }
         let account = name.clone();
@@ -45,6 +37,15 @@ impl Groups {
         }
         cache.insert(name.clone(), (Instant::now(), groups.clone()));
         Ok(User { name, groups, call })
+    }
+
+    fn cached(&self, name: &str) -> Option<Names> {
+        let cache = self.cache.lock();
+        let (looked_up, groups) = cache.get(name)?;
+        if looked_up.elapsed() >= FRESH_FOR {
+            return None;
+        }
+        Some(groups.clone())
     }
 }
 

@@ -1,99 +1,137 @@
 //! The NameNode: the directory tree, each file's blocks, and where their replicas are.
+//!
+//! # What is replicated, and what only a leader holds
+//!
+//! The **state** (`state/`) is all that outlives the process: the tree, each block's generation
+//! stamp and length, the open files and their writers, the retry cache, revocations and live jobs.
+//! It changes only by applying an edit, and the result depends on nothing else. So whoever has the
+//! same edits has the same state, and the **log** (`log/`) need only keep those.
+//!
+//! The **leader** (`leader.rs`) is a NameNode that serves. Beside the state it owns what it learns
+//! anew in each run, and it passes events between those parts. None of them makes an edit.
+//!
+//! | Part                  | Knows                                                    |
+//! |-----------------------|----------------------------------------------------------|
+//! | `blocks/`             | The DataNodes, their replicas, and what is to be copied  |
+//! | `leases.rs`           | When each writer was last heard from                     |
+//! | `recovery.rs`         | How far the closing of each abandoned file has come      |
+//! | `safe_mode.rs`        | Whether the namespace may change                         |
+//! | `jobtracker_lease.rs` | Whether the JobTracker is still there                    |
+//!
+//! **Requests** (`fs/`, `admin.rs`, `tokens.rs`, `live_jobs.rs`) are functions over the leader. Up
+//! to here there is no socket, disk or clock. The **server** (`server.rs`) adds the lock, the clock
+//! and the log, and the **fronts** (`front/`) speak gRPC and Hadoop RPC to it.
+//!
+//! # The life of a block
+//!
+//! 1. `fs::writes::add_block` chooses a pipeline, and the block is *under construction*. Its id and
+//!    its first generation stamp are the next serial number.
+//! 2. If a DataNode fails, the writer goes on with the others under a new stamp. A replica with an
+//!    older stamp is *stale*, and is never offered to a reader.
+//! 3. The writer gives the final length, and the block is *complete*. If the writer is gone, block
+//!    recovery finds the length instead. An append or a truncation puts a last block under
+//!    construction again.
+//! 4. The block manager keeps a complete block at its replication, as nodes and disks come and go.
+//! 5. An edit deletes it, and its DataNodes are told. One that misses the order reports the block
+//!    later, and is told again.
 
-mod checkpointer;
-pub mod core;
+pub mod admin;
+mod blocks;
+mod config;
+mod front;
+pub mod fs;
 mod groups;
-mod grpc;
-mod hadoop;
-mod monitoring;
-mod namespace;
+mod jobtracker_lease;
+mod leader;
+mod leases;
+mod live_jobs;
+mod log;
+mod permissions;
+mod recent_changes;
+mod recovery;
+mod safe_mode;
 mod server;
-mod storage;
+mod slices;
+mod state;
+#[cfg(test)]
+mod tests;
+mod tokens;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use sengi_base::Result;
+use sengi_base::linux::account_name;
 use sengi_base::lock::FolderLock;
 use sengi_base::settings::{self, Configure};
+use sengi_net::security::keep_private;
 use sengi_server::daemon::{self, Daemon};
 use sengi_server::listener::Server;
 
-use crate::checkpointer::Checkpointer;
-use crate::core::Core;
-use crate::namespace::Ownership;
-use crate::server::{Guarded, NameNode};
-use crate::storage::{Folder, Journal};
+pub use crate::blocks::Session;
+use crate::front::grpc;
+pub use crate::leader::Leader;
+pub use crate::leases::HoldEnd;
+pub use crate::log::CheckpointCommand;
+use crate::log::{DiskLog, Folder, Opened};
+pub use crate::permissions::User;
+use crate::server::NameNode;
+pub use crate::slices::to_the_end;
+use crate::state::Ownership;
 
-/// The namespace and its stored forms, for running the core without a daemon.
+/// The state and its stored forms, for running a leader without a daemon.
 pub mod stored {
-    pub use crate::namespace::{Namespace, Ownership};
-    pub use crate::storage::checkpoint::{
-        read_from as read_checkpoint, write_to as write_checkpoint,
-    };
-    pub use crate::storage::segment::{Batch, header as journal_header, replay_bytes};
+    pub use crate::log::checkpoint::{read_from as read_checkpoint, write_to as write_checkpoint};
+    pub use crate::log::segment::{Batch, header as journal_header, replay_bytes};
+    pub use crate::state::{Ownership, State};
 }
 
-/// Makes the command for a process that calls [`build_checkpoint`] with the given edit.
-pub type CheckpointCommand = Box<dyn Fn(u64) -> Command>;
-
-/// Serves until the process is told to stop. An empty folder starts a new file system. `web` shares the port.
-pub fn run(
-    Daemon {
+/// Serves until the process is told to stop. An empty folder starts a new file system. `web` shares
+/// the port.
+pub fn run(daemon: Daemon, web: axum::Router, checkpoint: CheckpointCommand) -> Result<()> {
+    let Daemon {
         listener,
         address,
         folder,
         settings,
-    }: Daemon,
-    web: axum::Router,
-    checkpoint: CheckpointCommand,
-) -> Result<()> {
+    } = daemon;
     let _lock = FolderLock::acquire(&folder)?;
-    sengi_net::security::keep_private(&folder)?;
-    let (folder, superuser) = (Folder(folder), sengi_base::linux::account_name());
+    keep_private(&folder)?;
+    let folder = Folder(folder);
+    let superuser = account_name();
     let root = Ownership {
         owner: superuser.as_str().into(),
         group: settings.get(&settings::SUPERGROUP).into(),
     };
-    let (namespace, writer, checkpointed) = folder.open(&root)?;
+    let Opened {
+        state,
+        writer,
+        checkpointed,
+    } = folder.open(&root)?;
     listener
         .trusted
-        .exclude(namespace.guard().members.iter().copied());
-    let last_edit = namespace.header().edit;
+        .exclude(state.guard().members.iter().copied());
+    let last_edit = state.header().edit;
     tracing::info!(
         address,
-        inodes = namespace.tree().len(),
+        inodes = state.tree().len(),
         last_edit,
         "the NameNode is up"
     );
-    let namenode = Arc::new(NameNode {
-        journal: Journal::start(
-            folder.clone(),
-            writer,
-            last_edit,
-            checkpointed,
-            settings.get(&settings::CHECKPOINT_EDITS),
-        ),
-        checkpointer: Checkpointer::new(checkpointed),
+
+    let leader = Leader::new(state, settings, superuser, fastrand::u64(..));
+    let segment_edits = leader.config().checkpoint_edits;
+    let log = Arc::new(DiskLog::start(
         folder,
-        groups: groups::Groups::default(),
-        heartbeat_interval: sengi_base::clock::heartbeat_interval(
-            settings.get(&settings::NODE_TIMEOUT),
-        ),
-        trusted: listener.trusted.clone(),
-        backlog: Default::default(),
-        storage: Default::default(),
-        guarded: Mutex::new(Guarded {
-            core: Core::new(namespace, settings, superuser, fastrand::u64(..)),
-            clock: Default::default(),
-            bells: Default::default(),
-        }),
-    });
+        writer,
+        last_edit,
+        checkpointed,
+        segment_edits,
+    ));
+    let namenode = Arc::new(NameNode::new(leader, log.clone(), listener.trusted.clone()));
     daemon::run(async {
         tokio::spawn(namenode.clone().work_off_backlog_for_ever());
-        let checkpoints = namenode.checkpointer.run(&namenode.journal, checkpoint);
+        let checkpoints = log.checkpoint_for_ever(checkpoint);
         let server = Server::new(web.merge(grpc::routes(namenode.clone())))
             .hadoop(namenode.clone())
             .serve(listener);
@@ -101,12 +139,14 @@ pub fn run(
     })
 }
 
-/// Builds a checkpoint in the folder of a running NameNode, which has sealed its journal after `edit`.
+/// Builds a checkpoint in the folder of a running NameNode, which has sealed its journal after
+/// `edit`.
 pub fn build_checkpoint(folder: &Path, edit: u64) -> Result<()> {
     Folder(folder.to_owned()).build_checkpoint(edit)
 }
 
-/// Puts a backup into the folder of a stopped NameNode. Returns where the folder's old files went, if it had any.
+/// Puts a backup into the folder of a stopped NameNode. Returns where the folder's old files went,
+/// if it had any.
 pub fn restore(folder: &Path, backup: &Path) -> Result<Option<PathBuf>> {
     let _lock = FolderLock::acquire(folder)?;
     Folder(folder.to_owned()).restore(backup)

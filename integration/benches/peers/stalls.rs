@@ -1,5 +1,6 @@
-//! How long one caller waits while the NameNode does its largest pieces of work, with ten million files of one block
-//! each. The NameNode is a real process. Its DataNodes only report replicas, and hold no bytes.
+//! How long one caller waits while the NameNode does its largest pieces of work, with ten million
+//! files of one block each. The NameNode is a real process. Its DataNodes only report replicas, and
+//! hold no bytes.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,8 +13,9 @@ use sengi_client::{FileSystem, Settings};
 use sengi_dfs::Internals;
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Run, http, own_loopback_address, sengi, wait_until};
-use sengi_namenode::core::{Core, User};
-use sengi_namenode::stored::{Namespace, Ownership, write_checkpoint};
+use sengi_namenode::fs::{opening, writes};
+use sengi_namenode::stored::{Ownership, State, write_checkpoint};
+use sengi_namenode::{Leader, User, admin};
 use sengi_net::rpc::{self, Connection};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{self, Heartbeat, Registration};
@@ -76,7 +78,7 @@ fn heartbeat(blocks: &[fs::Block]) -> Heartbeat {
     }
 }
 
-fn write_file(core: &mut Core, path: String, count: usize, blocks: &mut Vec<fs::Block>) {
+fn write_file(leader: &mut Leader, path: String, count: usize, blocks: &mut Vec<fs::Block>) {
     let owner = user(OWNER);
     let holder = "bench".to_owned();
     let request = fs::CreateRequest {
@@ -89,7 +91,7 @@ fn write_file(core: &mut Core, path: String, count: usize, blocks: &mut Vec<fs::
         overwrite: false,
     };
     let lease = fs::Lease {
-        file: core.create(&owner, request).unwrap().id,
+        file: opening::create(leader, &owner, request).unwrap().id,
         holder,
     };
     let mut last = None;
@@ -101,41 +103,42 @@ fn write_file(core: &mut Core, path: String, count: usize, blocks: &mut Vec<fs::
         };
         last = Some(fs::Block {
             length: 512,
-            ..core.add_block(&owner, request).unwrap().block
+            ..writes::add_block(leader, &owner, request).unwrap().block
         });
         blocks.extend(last);
     }
-    core.complete(&owner, fs::CompleteRequest { lease, last })
-        .unwrap();
-    core.drain_edits().for_each(drop);
+    writes::complete(leader, &owner, fs::CompleteRequest { lease, last }).unwrap();
+    leader.drain_edits().for_each(drop);
 }
 
-/// Fills a NameNode's folder through its core, which is far quicker than through its port. `node-1` is being
-/// decommissioned. Returns all blocks.
+/// Fills a NameNode's folder through its leader, which is far quicker than through its port.
+/// `node-1` is being decommissioned. Returns all blocks.
 fn make_namespace(folder: &Path) -> Vec<fs::Block> {
     let superuser = user(&account_name());
     let ownership = Ownership {
         owner: account_name().into(),
         group: "supergroup".into(),
     };
-    let namespace = Namespace::new("bench".to_owned(), &ownership, 0).unwrap();
-    let mut core = Core::new(namespace, Settings::default(), account_name(), 1);
-    core.set_time(Now {
+    let namespace = State::new("bench".to_owned(), &ownership, 0).unwrap();
+    let mut leader = Leader::new(namespace, Settings::default(), account_name(), 1);
+    leader.set_time(Now {
         wall_ms: sengi_base::clock::wall_ms(),
         uptime: Duration::ZERO,
     });
     for number in [1, 2] {
-        let session = core.register(&superuser, registration(number)).unwrap();
-        core.heartbeat(
-            session,
-            Heartbeat {
-                ends_full_report: true,
-                ..heartbeat(&[])
-            },
-        )
-        .unwrap();
+        let session = leader.register(&superuser, registration(number)).unwrap();
+        leader
+            .heartbeat(
+                session,
+                Heartbeat {
+                    ends_full_report: true,
+                    ..heartbeat(&[])
+                },
+            )
+            .unwrap();
     }
-    core.decommission(
+    admin::decommission(
+        &mut leader,
         &superuser,
         fs::DecommissionRequest {
             node: "node-1".to_owned(),
@@ -145,7 +148,7 @@ fn make_namespace(folder: &Path) -> Vec<fs::Block> {
     .unwrap();
     let mut blocks = Vec::new();
     write_file(
-        &mut core,
+        &mut leader,
         "/tmp/tree/large/file".to_owned(),
         FILE_BLOCK_LIMIT,
         &mut blocks,
@@ -153,15 +156,15 @@ fn make_namespace(folder: &Path) -> Vec<fs::Block> {
     for number in 0..FILES {
         let name = (number as u32).wrapping_mul(0x9e37_79b9);
         write_file(
-            &mut core,
+            &mut leader,
             format!("/tmp/tree/{}/file-{name:010}", number % FOLDERS),
             1,
             &mut blocks,
         );
     }
-    let file =
-        std::fs::File::create(folder.join(format!("checkpoint-{:020}", core.last_edit()))).unwrap();
-    write_checkpoint(&mut std::io::BufWriter::new(file), core.namespace()).unwrap();
+    let file = std::fs::File::create(folder.join(format!("checkpoint-{:020}", leader.last_edit())))
+        .unwrap();
+    write_checkpoint(&mut std::io::BufWriter::new(file), leader.state()).unwrap();
     blocks
 }
 

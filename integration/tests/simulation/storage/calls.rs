@@ -1,7 +1,8 @@
-//! How simulated DataNodes and clients reach the NameNode. They use its core nowhere else.
+//! How simulated DataNodes and clients reach the NameNode. They use its leader nowhere else.
 
 use sengi_base::Result;
-use sengi_namenode::core::{Core, User, to_the_end};
+use sengi_namenode::fs::{changes, opening, removal, writes};
+use sengi_namenode::{Leader, User, admin, to_the_end};
 use sengi_proto::BlockId;
 use sengi_proto::datanode::{Heartbeat, Order, Registration};
 use sengi_proto::fs::{self, Block};
@@ -19,41 +20,41 @@ pub enum Account {
 
 pub trait Request: Clone + 'static {
     type Reply: 'static;
-    const HANDLER: fn(&mut Core, &User, Self) -> Result<Self::Reply>;
+    const HANDLER: fn(&mut Leader, &User, Self) -> Result<Self::Reply>;
 }
 
 macro_rules! requests {
     ($($request:ident -> $reply:ident: $handler:expr;)*) => {$(
         impl Request for fs::$request {
             type Reply = fs::$reply;
-            const HANDLER: fn(&mut Core, &User, Self) -> Result<fs::$reply> = $handler;
+            const HANDLER: fn(&mut Leader, &User, Self) -> Result<fs::$reply> = $handler;
         }
     )*};
 }
 
 requests! {
-    AbandonBlockRequest -> Done: Core::abandon_block;
-    AddBlockRequest -> LocatedBlock: Core::add_block;
-    AppendRequest -> Entry: Core::append;
-    CompleteRequest -> Done: Core::complete;
-    ConcatRequest -> Done: Core::concat;
-    CreateRequest -> Entry: Core::create;
-    DecommissionRequest -> Done: Core::decommission;
+    AbandonBlockRequest -> Done: writes::abandon_block;
+    AddBlockRequest -> LocatedBlock: writes::add_block;
+    AppendRequest -> Entry: opening::append;
+    CompleteRequest -> Done: writes::complete;
+    ConcatRequest -> Done: changes::concat;
+    CreateRequest -> Entry: opening::create;
+    DecommissionRequest -> Done: admin::decommission;
     DeleteRequest -> Done: delete;
-    NewStampRequest -> LocatedBlock: Core::new_stamp;
-    RecordLengthRequest -> Done: Core::record_length;
-    RenameRequest -> Done: Core::rename;
-    SetAttributesRequest -> Done: Core::set_attributes;
-    TruncateRequest -> Closed: Core::truncate;
-    UpdatePipelineRequest -> Done: Core::update_pipeline;
+    NewStampRequest -> LocatedBlock: writes::new_stamp;
+    RecordLengthRequest -> Done: writes::record_length;
+    RenameRequest -> Done: changes::rename;
+    SetAttributesRequest -> Done: changes::set_attributes;
+    TruncateRequest -> Closed: opening::truncate;
+    UpdatePipelineRequest -> Done: writes::update_pipeline;
 }
 
-fn delete(core: &mut Core, user: &User, request: fs::DeleteRequest) -> Result<fs::Done> {
-    to_the_end(|check| core.delete(user, &request, check).transpose())
+fn delete(leader: &mut Leader, user: &User, request: fs::DeleteRequest) -> Result<fs::Done> {
+    to_the_end(|check| removal::delete(leader, user, &request, check).transpose())
 }
 
 fn handle<R: Request>(
-    core: &mut Core,
+    leader: &mut Leader,
     caller: &User,
     (account, request): (Account, R),
 ) -> Result<R::Reply> {
@@ -61,7 +62,7 @@ fn handle<R: Request>(
     if account == Account::Guest {
         user.name = "guest".to_owned();
     }
-    R::HANDLER(core, &user, request)
+    R::HANDLER(leader, &user, request)
 }
 
 /// A DataNode's stream to one life of the NameNode.
@@ -69,7 +70,7 @@ fn handle<R: Request>(
 pub struct Session {
     host: usize,
     life: u64,
-    id: sengi_namenode::core::Session,
+    id: sengi_namenode::Session,
 }
 
 impl Storage {
@@ -85,8 +86,8 @@ impl Storage {
 
     pub async fn register(&self, host: usize, registration: Registration) -> Option<Session> {
         let life = self.world.life(MASTER);
-        let answer = self.exchange(host, life, |core| {
-            core.register(&superuser(None), registration)
+        let answer = self.exchange(host, life, |leader| {
+            leader.register(&superuser(None), registration)
         });
         let id = answer.await?.unwrap();
         Some(Session { host, life, id })
@@ -99,22 +100,23 @@ impl Storage {
         heartbeat: Heartbeat,
     ) -> Option<(Vec<Order>, u64)> {
         let Session { host, life, id } = session;
-        let answer = self.exchange(host, life, |core| -> Result<_> {
+        let answer = self.exchange(host, life, |leader| -> Result<_> {
             for change in &heartbeat.changes {
                 self.world.note(|| format!("host {host} says {change:?}"));
             }
-            core.heartbeat(id, heartbeat)?;
-            Ok((core.take_orders(id, usize::MAX)?, core.last_edit()))
+            leader.heartbeat(id, heartbeat)?;
+            Ok((leader.take_orders(id, usize::MAX)?, leader.last_edit()))
         });
         answer.await?.ok()
     }
 
     pub async fn disconnect(&self, Session { host, life, id }: Session) -> Option<()> {
-        self.exchange(host, life, |core| core.disconnect(id)).await
+        self.exchange(host, life, |leader| leader.disconnect(id))
+            .await
     }
 
     /// A look behind the scenes: the block, unless it is under construction or of no file.
     pub fn complete_block(&self, id: BlockId) -> Option<Block> {
-        self.master.borrow().core.settled(id)
+        self.master.borrow().leader.state().complete_block(id)
     }
 }

@@ -1,18 +1,21 @@
-//! The NameNode: its core, and its journal in the real format on a disk that tears what is not synced.
+//! The NameNode: its leader, and its journal in the real format on a disk that tears what is not
+//! synced.
 
 use sengi_base::CallId;
 use sengi_base::settings::Configure;
 use sengi_base::{ErrorKind, Result, Settings, error, stored};
-use sengi_namenode::core::{Core, User};
 use sengi_namenode::stored::{
-    Batch, Namespace, Ownership, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
+    Batch, Ownership, State, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
 };
+use sengi_namenode::{Leader, User};
 
 use super::Storage;
 use crate::world::MASTER;
 
 const SALT: u32 = 7;
-const PATIENCE_MS: u64 = 8000;
+/// The journal takes a turn every 10 ms.
+const TURNS_PER_TICK: u64 = 15;
+const RETRY_LIMIT_MS: u64 = 8000;
 
 pub fn superuser(call: Option<CallId>) -> User {
     User {
@@ -23,7 +26,7 @@ pub fn superuser(call: Option<CallId>) -> User {
 }
 
 pub struct Master {
-    pub core: Core,
+    pub leader: Leader,
     started_ms: u64,
     checkpoint: Vec<u8>,
     journal: Vec<u8>,
@@ -32,22 +35,22 @@ pub struct Master {
     durable_edit: u64,
 }
 
-fn new_core(namespace: Namespace, seed: u64) -> Core {
+fn new_leader(state: State, seed: u64) -> Leader {
     let mut settings = Settings::default();
     let assignments = [
         "sengi.node.timeout=4s",
         "sengi.lease.soft-limit=5s",
         "dfs.namenode.lease-hard-limit-sec=10s",
     ];
-    assignments
-        .iter()
-        .for_each(|assignment| settings.assign(assignment).unwrap());
-    Core::new(namespace, settings, superuser(None).name, seed)
+    for assignment in assignments {
+        settings.assign(assignment).unwrap();
+    }
+    Leader::new(state, settings, superuser(None).name, seed)
 }
 
 impl Master {
     pub fn new() -> Self {
-        let namespace = Namespace::new(
+        let state = State::new(
             "simulated".to_owned(),
             &Ownership {
                 owner: "operator".into(),
@@ -56,15 +59,15 @@ impl Master {
             0,
         )
         .unwrap();
-        let (mut checkpoint, unsynced, unwritten) = Default::default();
-        write_checkpoint(&mut checkpoint, &namespace).unwrap();
+        let mut checkpoint = Vec::new();
+        write_checkpoint(&mut checkpoint, &state).unwrap();
         Self {
-            core: new_core(namespace, 0),
+            leader: new_leader(state, 0),
             started_ms: 0,
             checkpoint,
             journal: journal_header(SALT),
-            unsynced,
-            unwritten,
+            unsynced: Vec::new(),
+            unwritten: Vec::new(),
             durable_edit: 0,
         }
     }
@@ -72,44 +75,47 @@ impl Master {
 
 impl Storage {
     pub fn boot_master(&self) {
-        let (master, world) = (&mut *self.master.borrow_mut(), &self.world);
+        let master = &mut *self.master.borrow_mut();
+        let world = &self.world;
         let mut torn = std::mem::take(&mut master.unsynced);
-        torn.chunks_mut(32)
-            .filter(|_| world.below(8) == 0)
-            .for_each(|sector| sector.fill(0));
+        for sector in torn.chunks_mut(32) {
+            if world.below(8) == 0 {
+                sector.fill(0);
+            }
+        }
         master.journal.extend(torn);
-        let mut namespace =
+        let mut state =
             read_checkpoint(&master.checkpoint[..], master.checkpoint.len() as u64).unwrap();
-        master.journal.truncate(
-            replay_bytes(&master.journal, &mut namespace)
-                .unwrap()
-                .offset as usize,
-        );
+        master
+            .journal
+            .truncate(replay_bytes(&master.journal, &mut state).unwrap().offset as usize);
         assert!(
-            namespace.header().edit >= master.durable_edit,
+            state.header().edit >= master.durable_edit,
             "a synced edit is lost"
         );
         if world.below(2) == 0 {
-            (master.checkpoint, master.journal) = (Vec::new(), journal_header(SALT));
-            write_checkpoint(&mut master.checkpoint, &namespace).unwrap();
-            namespace =
+            master.checkpoint.clear();
+            master.journal = journal_header(SALT);
+            write_checkpoint(&mut master.checkpoint, &state).unwrap();
+            state =
                 read_checkpoint(&master.checkpoint[..], master.checkpoint.len() as u64).unwrap();
         }
-        (master.durable_edit, master.started_ms, master.unwritten) =
-            (namespace.header().edit, world.now(), Vec::new());
-        master.core = new_core(namespace, world.below(u64::MAX));
+        master.durable_edit = state.header().edit;
+        master.started_ms = world.now();
+        master.unwritten.clear();
+        master.leader = new_leader(state, world.below(u64::MAX));
         world.spawn(Some(MASTER), self.clone().keep_journal());
     }
 
     async fn keep_journal(self) {
         for turn in 0u64.. {
             self.world.sleep(10).await;
-            let edit = self.step(|core| {
-                (
-                    turn.is_multiple_of(15).then(|| core.tick()),
-                    core.last_edit(),
-                )
-                    .1
+            let edit = self.step(|leader| {
+                if turn.is_multiple_of(TURNS_PER_TICK) {
+                    leader.tick();
+                    leader.check_invariants();
+                }
+                leader.last_edit()
             });
             let body = std::mem::take(&mut self.master.borrow_mut().unwritten);
             if !body.is_empty() {
@@ -127,20 +133,20 @@ impl Storage {
         }
     }
 
-    pub fn step<T>(&self, step: impl FnOnce(&mut Core) -> T) -> T {
+    pub fn step<T>(&self, step: impl FnOnce(&mut Leader) -> T) -> T {
         let Master {
-            core,
+            leader,
             started_ms,
             unwritten,
             ..
         } = &mut *self.master.borrow_mut();
-        core.set_time(self.world.clock_since(*started_ms));
-        let result = step(core);
-        for edit in core.drain_edits() {
+        leader.set_time(self.world.clock_since(*started_ms));
+        let result = step(leader);
+        for edit in leader.drain_edits() {
             self.world.note(|| format!("{edit:?}"));
             stored::encode_into(unwritten, &edit);
         }
-        core.take_ordered_nodes();
+        leader.take_ordered_nodes();
         result
     }
 
@@ -149,11 +155,13 @@ impl Storage {
         &self,
         from: usize,
         life: u64,
-        step: impl FnOnce(&mut Core) -> T,
+        step: impl FnOnce(&mut Leader) -> T,
     ) -> Option<T> {
         let is_same = || self.world.life(MASTER) == life;
-        (self.world.travel(from, MASTER).await && is_same()).then_some(())?;
-        let (result, edit) = self.step(|core| (step(core), core.last_edit()));
+        if !self.world.travel(from, MASTER).await || !is_same() {
+            return None;
+        }
+        let (result, edit) = self.step(|leader| (step(leader), leader.last_edit()));
         while is_same() && self.master.borrow().durable_edit < edit {
             self.world.sleep(5).await;
         }
@@ -164,25 +172,24 @@ impl Storage {
     pub async fn call<R: Clone + 'static, T: 'static>(
         &self,
         from: usize,
-        handler: fn(&mut Core, &User, R) -> Result<T>,
+        handler: fn(&mut Leader, &User, R) -> Result<T>,
         request: R,
     ) -> Result<T> {
-        let (user, started) = (
-            superuser(Some(CallId(self.world.random().u128(..).to_le_bytes()))),
-            self.world.now(),
-        );
-        while self.world.now() < started + PATIENCE_MS {
+        let call = CallId(self.world.random().u128(..).to_le_bytes());
+        let user = superuser(Some(call));
+        let started = self.world.now();
+        while self.world.now() < started + RETRY_LIMIT_MS {
             let life = self.world.life(MASTER);
             if self.world.mishap(25) {
                 let (this, user, request) = (self.clone(), user.clone(), request.clone());
                 self.world.spawn(None, async move {
                     this.world.delay().await;
-                    this.exchange(from, life, |core| handler(core, &user, request))
+                    this.exchange(from, life, |leader| handler(leader, &user, request))
                         .await;
                 });
             }
             match self
-                .exchange(from, life, |core| handler(core, &user, request.clone()))
+                .exchange(from, life, |leader| handler(leader, &user, request.clone()))
                 .await
             {
                 Some(Err(error))

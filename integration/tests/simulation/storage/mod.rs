@@ -1,4 +1,4 @@
-//! The NameNode's core, the DataNodes' replica stores and the clients' pipeline rules together.
+//! The NameNode's leader, the DataNodes' replica stores and the clients' pipeline rules together.
 
 mod calls;
 mod datanode;
@@ -11,7 +11,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use sengi_namenode::core::to_the_end;
+use sengi_namenode::fs::reads;
+use sengi_namenode::to_the_end;
 use sengi_proto::BlockId;
 use sengi_proto::fs::{self, Block};
 
@@ -47,14 +48,14 @@ impl Storage {
 
     /// Checker: the last replica is never deleted.
     fn check_deletion(&self, host: usize, id: BlockId) {
-        let Some(block) = self.master.borrow().core.settled(id) else {
+        let Some(block) = self.master.borrow().leader.state().complete_block(id) else {
             return;
         };
         let holders: Vec<usize> = self
             .replicas(id)
             .into_iter()
-            .filter(|(_, it)| it.stamp >= block.stamp)
-            .map(|it| it.0)
+            .filter(|(_, replica)| replica.stamp >= block.stamp)
+            .map(|(holder, _)| holder)
             .collect();
         assert!(
             holders != [host],
@@ -64,11 +65,16 @@ impl Storage {
 
     /// Checker: no stale replica is served.
     fn check_locations(&self, entry: &fs::Entry) {
-        for located in entry
-            .blocks
-            .iter()
-            .filter(|it| self.master.borrow().core.settled(it.block.id).is_some())
-        {
+        let master = self.master.borrow();
+        for located in &entry.blocks {
+            if master
+                .leader
+                .state()
+                .complete_block(located.block.id)
+                .is_none()
+            {
+                continue;
+            }
             for (host, replica) in self.replicas(located.block.id) {
                 let is_offered = located.nodes.iter().any(|node| node.id.0 == host as u64);
                 assert!(
@@ -86,22 +92,16 @@ impl Storage {
             length: u64::MAX,
             reader_node: None,
         };
-        let entry = self
-            .master
-            .borrow_mut()
-            .core
-            .locate(&superuser(None), request)
-            .ok();
+        let entry = reads::locate(&self.master.borrow().leader, &superuser(None), request).ok();
         entry.inspect(|entry| self.check_locations(entry))
     }
 
     async fn keep_reading(self) {
         loop {
             self.world.sleep(150).await;
-            self.promises
-                .borrow()
-                .keys()
-                .for_each(|path| drop(self.locate(path)));
+            for path in self.promises.borrow().keys() {
+                self.locate(path);
+            }
         }
     }
 
@@ -134,7 +134,7 @@ impl Storage {
     }
 
     fn unsettled(&self) -> Option<String> {
-        let report = to_the_end(|survey| self.master.borrow().core.survey(survey));
+        let report = to_the_end(|survey| self.master.borrow().leader.survey(survey));
         if report.safe_mode.is_some()
             || report.open_files + report.under_replicated + report.missing > 0
         {
@@ -160,7 +160,7 @@ impl Storage {
                 if replicas.len() != entry.replication as usize
                     || replicas
                         .iter()
-                        .any(|(_, it)| it.stamp != stamp || it.damaged)
+                        .any(|(_, replica)| replica.stamp != stamp || replica.damaged)
                 {
                     return Some(format!(
                         "{id} of {} is on {:?}",
@@ -181,12 +181,11 @@ impl Storage {
 }
 
 pub fn simulate(world: &World) {
-    let (master, (nodes, promises)) = (Master::new().into(), Default::default());
     let storage = Storage(Rc::new(State {
         world: world.clone(),
-        master,
-        nodes,
-        promises,
+        master: Master::new().into(),
+        nodes: Default::default(),
+        promises: Default::default(),
     }));
     let booted = storage.clone();
     world.disturb(move |host| match host {

@@ -1,0 +1,5 @@
+//! The protocols that the NameNode speaks. Each turns its calls into the same requests.
+
+pub mod grpc;
+mod hadoop;
+mod monitoring;

@@ -1,0 +1,230 @@
+//! Requests that change names and attributes. Each makes all its checks before its first edit.
+
+use std::collections::HashSet;
+
+use sengi_base::text::check_name;
+use sengi_base::{Result, fail};
+use sengi_proto::fs::{self, Done};
+use sengi_proto::{FILE_BLOCK_LIMIT, InodeId};
+
+use super::creation::{Parents, check_creatable, check_mode, check_replication, make_folders};
+use super::opening::find_closed_file;
+use super::paths::{check_move_fits, find, resolve};
+use super::reads::describe;
+use super::removal::{SubtreeCheck, check_unlink_all, remove};
+use crate::leader::Leader;
+use crate::permissions::{Access, READ, User, WRITE};
+use crate::state::{Attributes, Edit, Ownership};
+
+pub fn make_directory(
+    leader: &mut Leader,
+    user: &User,
+    request: fs::MakeDirectoryRequest,
+) -> Result<fs::Entry> {
+    let folder = leader.once(user, |tx| {
+        let mode = check_mode(request.mode)?;
+        let access = tx.access(user);
+        let target = resolve(access, &request.path)?;
+        match target.existing() {
+            Some(id) if request.parents && access.tree().is_folder(id) => Ok(id),
+            Some(_) => fail!(AlreadyExists, "{}: File exists", request.path),
+            None => {
+                let folders = target.missing.len();
+                check_creatable(access, &target, folders, Parents::asked(request.parents))?;
+                make_folders(tx, user, &target, folders, mode)
+            }
+        }
+    })?;
+    describe(leader.state(), folder)
+}
+
+pub fn rename(leader: &mut Leader, user: &User, request: fs::RenameRequest) -> Result<Done> {
+    leader.once(user, |tx| {
+        let access = tx.access(user);
+        let tree = access.tree();
+        let from = &request.from;
+        let source = resolve(access, from)?;
+        let inode = source.require()?;
+        access.check_unlink(inode)?;
+
+        let to = destination(access, inode, &request)?;
+        let target = resolve(access, &to)?;
+        if target.existing() == Some(inode) {
+            if request.into_folder {
+                return Ok(inode);
+            }
+            fail!(AlreadyExists, "{from} and {to} are the same file");
+        }
+        if tree.is_folder(inode) && tree.ancestry(target.deepest).any(|above| above == inode) {
+            fail!(InvalidInput, "{from} cannot be moved into itself, to {to}");
+        }
+        check_move_fits(tree, inode, &source, &target)?;
+
+        let parent;
+        let name;
+        if let Some((&last, above)) = target.missing.split_last() {
+            check_creatable(access, &target, above.len(), Parents::StandardOnly)?;
+            parent = make_folders(tx, user, &target, above.len(), 0o755)?;
+            name = last.into();
+        } else if request.overwrite {
+            let old = target.deepest;
+            check_replaceable(access, inode, old, &to)?;
+            parent = tree.parent(old).expect("the root cannot be replaced");
+            name = tree.get(old)?.name.clone();
+            remove(tx, old)?;
+        } else {
+            fail!(AlreadyExists, "{to}: File exists");
+        }
+        let time_ms = tx.now().wall_ms;
+        tx.commit(Edit::Rename {
+            inode,
+            parent,
+            name,
+            time_ms,
+        });
+        Ok(inode)
+    })?;
+    Ok(Done {})
+}
+
+/// As with `mv`, a request may name the folder that the inode is to go into.
+fn destination(access: Access, inode: InodeId, request: &fs::RenameRequest) -> Result<String> {
+    let tree = access.tree();
+    if request.into_folder
+        && let Some(existing) = resolve(access, &request.to)?.existing()
+        && tree.is_folder(existing)
+    {
+        return Ok(format!("{}/{}", request.to, tree.get(inode)?.name));
+    }
+    Ok(request.to.clone())
+}
+
+fn check_replaceable(access: Access, new: InodeId, old: InodeId, path: &str) -> Result<()> {
+    let tree = access.tree();
+    match (tree.get(new)?.children(), tree.get(old)?.children()) {
+        (None, Some(_)) => fail!(IsADirectory, "{path}: Is a directory"),
+        (Some(_), None) => fail!(NotADirectory, "{path}: Is not a directory"),
+        (_, Some(children)) if children.len() > 0 => {
+            fail!(DirectoryNotEmpty, "{path}: Directory is not empty")
+        }
+        _ => access.check_unlink(old),
+    }
+}
+
+/// A rename that takes the rights that a deletion would take.
+pub fn move_to_trash(
+    leader: &mut Leader,
+    user: &User,
+    request: &fs::MoveToTrashRequest,
+    check: &mut SubtreeCheck,
+) -> Result<Option<Done>> {
+    if leader.earlier_outcome(user).is_none() {
+        leader.safe_mode().check_writable()?;
+        let inode = find(leader.access(user), &request.rename.from)?;
+        if !check_unlink_all(leader, user, inode, check)? {
+            return Ok(None);
+        }
+    }
+    rename(leader, user, request.rename.clone()).map(Some)
+}
+
+pub fn concat(leader: &mut Leader, user: &User, request: fs::ConcatRequest) -> Result<Done> {
+    leader.once(user, |tx| {
+        let target = &request.target;
+        let to = find_closed_file(tx, user, target)?;
+        let mut blocks = tx.state().tree().get(to)?.block_count();
+        let mut sources = Vec::new();
+        let mut seen = HashSet::from([to]);
+        for path in &request.sources {
+            let source = find_closed_file(tx, user, path)?;
+            let access = tx.access(user);
+            access.check(source, READ)?;
+            access.check_unlink(source)?;
+            let file = access.tree().file(source)?;
+            if !seen.insert(source) || file.block_size() > access.tree().file(to)?.block_size() {
+                fail!(
+                    InvalidInput,
+                    "{path} is named twice, or has larger blocks than {target}"
+                );
+            }
+            blocks += file.blocks.len();
+            sources.push(source);
+        }
+        if blocks > FILE_BLOCK_LIMIT {
+            fail!(
+                InvalidInput,
+                "{target}: a file has at most {FILE_BLOCK_LIMIT} blocks"
+            );
+        }
+        let time_ms = tx.now().wall_ms;
+        for from in sources {
+            tx.commit(Edit::MoveBlocks { from, to, time_ms });
+            tx.commit(Edit::Delete {
+                inode: from,
+                time_ms,
+            });
+        }
+        Ok(to)
+    })?;
+    Ok(Done {})
+}
+
+pub fn set_attributes(
+    leader: &mut Leader,
+    user: &User,
+    request: fs::SetAttributesRequest,
+) -> Result<Done> {
+    leader.at_most_once(user, |tx| {
+        let access = tx.access(user);
+        let inode = find(access, &request.path)?;
+        let attributes = Attributes {
+            mode: request.mode.map(check_mode).transpose()?,
+            ownership: new_ownership(access, inode, &request)?,
+            modified_ms: request.modified_ms,
+            accessed_ms: request.accessed_ms,
+            replication: request.replication.map(check_replication).transpose()?,
+        };
+        if attributes.mode.is_some() || attributes.ownership.is_some() {
+            access.check_owner(inode)?;
+        } else {
+            access.check(inode, WRITE)?;
+        }
+        if attributes.replication.is_some() {
+            // A folder has none.
+            access.tree().file(inode)?;
+        }
+        tx.commit(Edit::SetAttributes { inode, attributes });
+        Ok(())
+    })
+}
+
+fn new_ownership(
+    access: Access,
+    inode: InodeId,
+    request: &fs::SetAttributesRequest,
+) -> Result<Option<Ownership>> {
+    if request.owner.is_none() && request.group.is_none() {
+        return Ok(None);
+    }
+    let tree = access.tree();
+    let old = tree.ownership(tree.get(inode)?);
+    let owner = request.owner.as_deref().unwrap_or(&old.owner);
+    let group = request.group.as_deref().unwrap_or(&old.group);
+    check_name("user", owner)?;
+    check_name("group", group)?;
+    if owner != old.owner {
+        access.check_superuser()?;
+    }
+    let user = access.user();
+    if group != old.group && !user.is_in(group) && !access.is_superuser() {
+        fail!(
+            PermissionDenied,
+            "Permission denied: user={} does not belong to {group}",
+            user.name
+        );
+    }
+    Ok(Some(Ownership {
+        owner: owner.into(),
+        group: group.into(),
+    }))
+}

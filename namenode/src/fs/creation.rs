@@ -1,0 +1,169 @@
+//! New inodes: who may make them, what they start with, and the folders made on the way to them.
+
+use sengi_base::settings::MAX_REPLICATION;
+use sengi_base::{Result, fail};
+use sengi_proto::InodeId;
+
+use super::paths::{Resolved, not_found};
+use crate::leader::{Leader, Transaction};
+use crate::permissions::{Access, STICKY, User, WRITE};
+use crate::state::{Edit, NewInode, Ownership, ROOT};
+
+/// A folder that any user gets by using it.
+#[derive(Clone, Copy, PartialEq)]
+enum Standard {
+    Tmp,
+    Users,
+    Home,
+}
+
+/// Which standard folder the missing name with this index is, if any.
+fn standard_folder(access: Access, target: &Resolved, index: usize) -> Option<Standard> {
+    let above: &[&str] = if target.deepest == ROOT {
+        &[]
+    } else if access.tree().child(ROOT, "user") == Some(target.deepest) {
+        &["user"]
+    } else {
+        return None;
+    };
+    let names = [above, &target.missing].concat();
+    let depth = above.len() + index;
+    let own_name = &access.user().name;
+    match (names.as_slice(), depth) {
+        (["tmp", ..], 0) => Some(Standard::Tmp),
+        (["user", name, ..], 0) if name == own_name => Some(Standard::Users),
+        (["user", name, ..], 1) if name == own_name => Some(Standard::Home),
+        _ => None,
+    }
+}
+
+/// Which of the folders above the end of a path may be made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parents {
+    Any,
+    StandardOnly,
+}
+
+impl Parents {
+    /// From a request's flag, which is that of `mkdir -p`.
+    pub fn asked(parents: bool) -> Self {
+        if parents {
+            Self::Any
+        } else {
+            Self::StandardOnly
+        }
+    }
+}
+
+/// Checks that the first `folders` missing names can be made as folders, and the rest added in the
+/// last one.
+pub fn check_creatable(
+    access: Access,
+    target: &Resolved,
+    folders: usize,
+    parents: Parents,
+) -> Result<()> {
+    let tree = access.tree();
+    if tree.get(target.deepest)?.file().is_some() {
+        fail!(
+            NotADirectory,
+            "{}: {} is not a directory",
+            target.path,
+            tree.path(target.deepest)
+        );
+    }
+    let is_standard = |index| index < folders && standard_folder(access, target, index).is_some();
+    let missing_parents = target.missing.len().saturating_sub(1);
+    if parents == Parents::StandardOnly && !(0..missing_parents).all(is_standard) {
+        let path = target.path.trim_end_matches('/');
+        let parent = path.rsplit_once('/').map_or("/", |(parent, _)| parent);
+        return Err(not_found(parent));
+    }
+    if is_standard(0) {
+        Ok(())
+    } else {
+        access.check(target.deepest, WRITE)
+    }
+}
+
+/// Makes the first `folders` missing names, and returns the last folder.
+pub fn make_folders(
+    tx: &mut Transaction,
+    user: &User,
+    target: &Resolved,
+    folders: usize,
+    mode: u16,
+) -> Result<InodeId> {
+    let standard: Vec<_> = (0..folders)
+        .map(|index| standard_folder(tx.access(user), target, index))
+        .collect();
+    let mut parent = target.deepest;
+    for (index, standard) in standard.into_iter().enumerate() {
+        // The owner must be able to go on below a folder that is only made on the way.
+        let own_mode = if index + 1 < target.missing.len() {
+            mode | 0o300
+        } else {
+            mode
+        };
+        let is_home = tx.state().tree().child(ROOT, "user") == Some(parent);
+        let (owner, mode) = match standard {
+            Some(Standard::Tmp) => (&tx.config().superuser, STICKY | 0o777),
+            Some(Standard::Users) => (&tx.config().superuser, 0o755),
+            _ if is_home => (&user.name, own_mode & widest_home_mode(tx)),
+            Some(Standard::Home) | None => (&user.name, own_mode),
+        };
+        let inode = new_inode(tx, parent, target.missing[index], owner, mode)?;
+        parent = inode.id;
+        tx.commit(Edit::MakeDirectory(inode));
+    }
+    Ok(parent)
+}
+
+fn widest_home_mode(leader: &Leader) -> u16 {
+    let usual = if leader.state().has_private_homes() {
+        0o700
+    } else {
+        0o777
+    };
+    STICKY | leader.config().home_mode.unwrap_or(usual)
+}
+
+pub fn new_inode(
+    leader: &Leader,
+    parent: InodeId,
+    name: &str,
+    owner: &str,
+    mode: u16,
+) -> Result<NewInode> {
+    let tree = leader.state().tree();
+    let ownership = Ownership {
+        owner: owner.into(),
+        group: tree.ownership(tree.get(parent)?).group.clone(),
+    };
+    Ok(NewInode {
+        id: tree.next_id(),
+        parent,
+        name: name.into(),
+        ownership,
+        mode,
+        time_ms: leader.now().wall_ms,
+    })
+}
+
+pub fn check_mode(mode: u32) -> Result<u16> {
+    if mode > 0o7777 {
+        fail!(InvalidInput, "{mode:o} is not a mode");
+    }
+    // As in HDFS, there are no set-user-id and set-group-id bits.
+    Ok(mode as u16 & 0o1777)
+}
+
+pub fn check_replication(replication: u32) -> Result<u16> {
+    if !(1..=MAX_REPLICATION).contains(&replication) {
+        fail!(
+            InvalidInput,
+            "replication must be from 1 to {MAX_REPLICATION}, not {replication}"
+        );
+    }
+    Ok(replication as u16)
+}

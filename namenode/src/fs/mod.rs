@@ -1,0 +1,14 @@
+//! File-system operations, as functions. They keep nothing.
+//!
+//! A read takes the leader by `&`, and its helpers take only the part that they look at. A change
+//! makes its checks, and then its edits through a transaction. One that must not take effect twice
+//! runs inside `Leader::once`, which consults the retry cache. Both fronts call these functions, so
+//! permissions and retries are settled in one place.
+
+pub mod changes;
+pub(crate) mod creation;
+pub mod opening;
+pub(crate) mod paths;
+pub mod reads;
+pub mod removal;
+pub mod writes;

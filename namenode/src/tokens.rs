@@ -1,0 +1,124 @@
+//! Issuing and revoking a secure cluster's tokens, and which of them still hold.
+
+use std::net::IpAddr;
+
+use sengi_base::text::check_name;
+use sengi_base::{Result, fail};
+use sengi_net::security::{Claims, DAEMON_USER, Scope};
+use sengi_proto::JobId;
+use sengi_proto::fs::{self, Done};
+
+use crate::leader::Leader;
+use crate::permissions::User;
+use crate::state::{Edit, State};
+
+/// Takes claims that are known to be signed.
+pub fn check_token(state: &State, claims: &Claims) -> Result<()> {
+    match claims.scope {
+        Scope::Daemon => Ok(()),
+        Scope::User => check_not_revoked(state, &claims.user, claims.id, claims.issued_ms),
+        Scope::Job { start_ms, number } => {
+            check_job_token(state, JobId { start_ms, number }, claims)
+        }
+        Scope::Block { .. } => fail!(
+            PermissionDenied,
+            "Permission denied: the token is for one block"
+        ),
+    }
+}
+
+pub fn check_not_revoked(state: &State, user: &str, token: u64, issued_ms: u64) -> Result<()> {
+    let guard = state.guard();
+    let is_user_revoked = guard
+        .revoked_users
+        .get(user)
+        .is_some_and(|&until_ms| issued_ms <= until_ms);
+    if is_user_revoked || guard.revoked_tokens.contains(&token) {
+        fail!(PermissionDenied, "the token has been revoked");
+    }
+    Ok(())
+}
+
+/// TaskTrackers make a new token for each attempt, so it is the job that is revoked and the date is
+/// of no account.
+fn check_job_token(state: &State, job: JobId, claims: &Claims) -> Result<()> {
+    let record = match state.live_jobs().jobs.get(&job) {
+        Some(record) if record.user == claims.user => record,
+        _ => fail!(PermissionDenied, "the token's job has ended"),
+    };
+    if record.is_revoked || state.guard().revoked_tokens.contains(&claims.id) {
+        fail!(PermissionDenied, "the token has been revoked");
+    }
+    Ok(())
+}
+
+/// A name that nobody vouches for is believed, but never the superuser's.
+pub fn check_unproven(leader: &Leader, user: &User) -> Result<()> {
+    if leader.access(user).is_superuser() {
+        fail!(
+            PermissionDenied,
+            "Permission denied: in secure mode, Hadoop's protocol does not serve a superuser"
+        );
+    }
+    Ok(())
+}
+
+pub fn new_claims(
+    leader: &mut Leader,
+    user: &User,
+    request: &fs::IssueTokenRequest,
+) -> Result<Claims> {
+    leader.access(user).check_superuser()?;
+    check_name("user", &request.user)?;
+    if request.user == DAEMON_USER {
+        fail!(InvalidInput, "the name {DAEMON_USER:?} is not for users");
+    }
+    let mut claims = Claims::new(
+        &request.user,
+        Scope::User,
+        leader.now().wall_ms,
+        request.lifetime_ms,
+    );
+    // A new token holds, even if the clock has been set back since a revocation.
+    if let Some(revoked_until) = leader
+        .state()
+        .guard()
+        .revoked_users
+        .get(request.user.as_str())
+    {
+        claims.issued_ms = claims.issued_ms.max(revoked_until + 1);
+    }
+    if !leader.safe_mode().has_lost_edits() {
+        let time_ms = claims.issued_ms;
+        leader.begin().commit(Edit::IssueToken { time_ms });
+    }
+    Ok(claims)
+}
+
+pub fn revoke_tokens(
+    leader: &mut Leader,
+    user: &User,
+    request: fs::RevokeTokensRequest,
+) -> Result<Done> {
+    leader.access(user).check_superuser()?;
+    leader.at_most_once(user, |tx| {
+        if let Some(id) = request.id {
+            tx.commit(Edit::RevokeToken { id });
+        }
+        if let Some(name) = request.user {
+            let time_ms = tx.state().last_token_ms().max(tx.now().wall_ms + 1);
+            tx.commit(Edit::RevokeUser {
+                user: name.into(),
+                time_ms,
+            });
+        }
+        Ok(())
+    })
+}
+
+/// Records an address from which the cluster key has been shown.
+pub fn add_member(leader: &mut Leader, address: IpAddr) {
+    if !leader.state().guard().members.contains(&address) {
+        leader.begin().commit(Edit::AddMember { address });
+    }
+}
