@@ -34,6 +34,8 @@
 //! 4. The block manager keeps a complete block at its replication, as nodes and disks come and go.
 //! 5. An edit deletes it, and its DataNodes are told. One that misses the order reports the block
 //!    later, and is told again.
+//!
+//! `namenode/scenarios/` shows all of this at work, as commands and their recorded outcomes.
 
 pub mod admin;
 mod blocks;
@@ -50,6 +52,8 @@ mod permissions;
 mod recent_changes;
 mod recovery;
 mod safe_mode;
+#[cfg(test)]
+mod scenarios;
 mod server;
 mod slices;
 mod state;
