@@ -86,3 +86,16 @@ fn an_open_file_whose_datanodes_are_away_is_not_read_short() {
     cluster.restart();
     assert_eq!(cluster.fs.read("/open").unwrap(), b"first second");
 }
+
+#[test]
+fn a_file_that_was_dropped_in_a_long_outage_is_closed_though_its_client_writes_on() {
+    let cluster = Cluster::start("--nodes 1 -Dsengi.lease.soft-limit=1s");
+    let fs = cluster.connect("sengi.client.wait=0");
+    let dropped = fs.create("/dropped").unwrap();
+    cluster.sengi("admin safemode enter").ok();
+    drop(dropped);
+
+    cluster.sengi("admin safemode leave").ok();
+    let _still_writing = fs.create("/other").unwrap();
+    wait_until("it is closed", || !fs.status("/dropped").unwrap().is_open);
+}

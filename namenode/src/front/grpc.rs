@@ -264,8 +264,10 @@ async fn hold_lease(
         holder: &request.holder,
         end: HoldEnd::Cut,
     };
-    tokio::time::sleep(HOLD.min(interval)).await;
-    hold.end = HoldEnd::Finished;
+    if !request.gives_up() {
+        tokio::time::sleep(HOLD.min(interval)).await;
+        hold.end = HoldEnd::Finished;
+    }
     Ok(Done {})
 }
 

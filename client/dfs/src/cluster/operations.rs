@@ -114,7 +114,7 @@ impl Backend for Cluster {
         let block_size = options
             .block_size
             .unwrap_or_else(|| self.settings.get(&settings::BLOCK_SIZE));
-        let entry = self.namenode.call(fs::CreateRequest {
+        let outcome = self.namenode.call(fs::CreateRequest {
             path: path.to_owned(),
             holder: lease.holder().to_owned(),
             mode,
@@ -122,18 +122,20 @@ impl Backend for Cluster {
             parents: options.parents,
             replication,
             block_size,
-        })?;
+        });
+        let entry = lease.note_opening(outcome)?;
         let writer = ClusterWriter::new(self.clone(), path, entry, lease);
         Ok(Writer(Sink::Cluster(Box::new(writer))))
     }
 
     fn append(&self, path: &str) -> Result<Writer> {
         let lease = self.leases.acquire();
-        let entry = self.namenode.call(fs::AppendRequest {
+        let outcome = self.namenode.call(fs::AppendRequest {
             path: path.to_owned(),
             holder: lease.holder().to_owned(),
             new_block: false,
-        })?;
+        });
+        let entry = lease.note_opening(outcome)?;
         let writer = ClusterWriter::new(self.clone(), path, entry, lease);
         Ok(Writer(Sink::Cluster(Box::new(writer))))
     }

@@ -27,7 +27,7 @@ pub struct ClusterWriter {
     /// After a failure nobody knows which bytes are stored, so every later call fails with it.
     failure: Option<Error>,
     is_closed: bool,
-    _lease: LeaseGuard,
+    lease_guard: LeaseGuard,
 }
 
 impl ClusterWriter {
@@ -45,7 +45,7 @@ impl ClusterWriter {
             recorded: None,
             failure: None,
             is_closed: false,
-            _lease: lease,
+            lease_guard: lease,
         }
     }
 
@@ -185,6 +185,7 @@ impl Drop for ClusterWriter {
         // One try here, and any further ones in the background.
         let without_retries = self.cluster.namenode.clone().with_patience(Duration::ZERO);
         if without_retries.call(request.clone()).is_err() {
+            self.lease_guard.note_stray_file();
             let namenode = self.cluster.namenode.clone();
             rpc::runtime().spawn(async move { namenode.send(request).await });
         }
