@@ -8,7 +8,7 @@
 //! | Order        | If it is dropped                                           |
 //! |--------------|------------------------------------------------------------|
 //! | Verify       | The next reader or the scrubber finds the corruption again |
-//! | Freeze, seal | The NameNode starts the recovery again                     |
+//! | Recovery     | The NameNode starts the recovery again                     |
 //! | Copy         | It is reported as failed, and the NameNode orders another  |
 //! | Delete       | It never is. There are no more of them than of replicas    |
 
@@ -22,8 +22,8 @@ use crate::store::{LocalDisk, Store};
 /// The two steps of a block recovery, under the names of their orders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RecoveryStep {
-    Freeze(BlockId, Stamp),
-    Seal(BlockId, Stamp),
+    Init(BlockId, Stamp),
+    Finish(BlockId, Stamp),
 }
 
 pub struct OrderQueues {

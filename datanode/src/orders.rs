@@ -20,12 +20,12 @@ pub fn obey(node: &Arc<DataNode>, orders: impl Iterator<Item = Order>) {
         match order {
             Order::Delete(block) => invalidated.extend(node.store.invalidate(block)),
             Order::Verify(block) => node.queues.verify(&node.store, block),
-            Order::Freeze(freeze) => {
-                let step = RecoveryStep::Freeze(freeze.block, freeze.recovery);
-                recover(node, step, move |store| store.init_recovery(freeze));
+            Order::InitRecovery(init) => {
+                let step = RecoveryStep::Init(init.block, init.recovery);
+                recover(node, step, move |store| store.init_recovery(init));
             }
-            Order::Seal(block) => {
-                let step = RecoveryStep::Seal(block.id, block.stamp);
+            Order::FinishRecovery(block) => {
+                let step = RecoveryStep::Finish(block.id, block.stamp);
                 recover(node, step, move |store| store.finish_recovery(block));
             }
             Order::Copy(order) => copy(node, order),

@@ -17,7 +17,7 @@ use sengi_base::text::check_name;
 use sengi_base::{Result, Settings, fail, settings};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
-use sengi_proto::datanode::{self, Freeze, Frozen, Heartbeat, Registration};
+use sengi_proto::datanode::{self, Heartbeat, InitRecovery, RecoveryInfo, Registration};
 use sengi_proto::fs::{BalanceReply, Block, ClusterReport, Done};
 use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
 
@@ -392,7 +392,7 @@ impl Leader {
                 Some(Change::Removed(block)) => {
                     self.with_blocks(|blocks, context| blocks.forget_replica(context, block, node))
                 }
-                Some(Change::Frozen(frozen)) => self.note_frozen(node, frozen),
+                Some(Change::RecoveryInfo(info)) => self.note_answer(node, info),
                 Some(Change::CopyFailed(failure)) => self.with_blocks(|blocks, context| {
                     blocks.note_failed_copy(context, failure.block, failure.target)
                 }),
@@ -431,11 +431,11 @@ impl Leader {
         self.with_blocks(|blocks, context| blocks.review(context, block.id));
     }
 
-    fn note_frozen(&mut self, node: NodeId, frozen: Frozen) {
-        let Some(&recorded) = self.state.blocks().get(&frozen.block) else {
+    fn note_answer(&mut self, node: NodeId, info: RecoveryInfo) {
+        let Some(&recorded) = self.state.blocks().get(&info.block) else {
             return;
         };
-        let was_awaited = self.recoveries.note_frozen(recorded.file, node, frozen);
+        let was_awaited = self.recoveries.note_answer(recorded.file, node, info);
         if was_awaited && !self.safe_mode.is_on() {
             self.recover(recorded.file);
         }
@@ -460,8 +460,8 @@ impl Leader {
         };
         let is_connected = |node| self.blocks.is_connected(node);
         match self.recoveries.advance(file, self.now.uptime, is_connected) {
-            Next::Freeze => self.freeze(file, block, &pipeline),
-            Next::Decide(answers) => self.seal(file, block, &pipeline, &answers),
+            Next::InitRecovery => self.init_recovery(file, block, &pipeline),
+            Next::Decide(answers) => self.act_on_answers(file, block, &pipeline, &answers),
             Next::Close { stamp, length } => {
                 self.commit(Edit::SetLastBlock {
                     file,
@@ -475,32 +475,41 @@ impl Leader {
         }
     }
 
-    fn freeze(&mut self, file: InodeId, block: Block, pipeline: &[NodeId]) {
+    fn init_recovery(&mut self, file: InodeId, block: Block, pipeline: &[NodeId]) {
         let nodes = self.cluster().possible_holders(block.id, pipeline);
         if nodes.is_empty() {
-            return self.seal(file, block, pipeline, &[]);
+            return self.act_on_answers(file, block, pipeline, &[]);
         }
         let stamp = self.issue_stamp();
         for &node in &nodes {
-            let freeze = Freeze {
+            let init = InitRecovery {
                 block: block.id,
                 recovery: stamp,
             };
-            self.blocks.order(node, Order::Freeze(freeze));
+            self.blocks.order(node, Order::InitRecovery(init));
         }
         self.recoveries
-            .start_freezing(file, block.id, stamp, nodes, self.now.uptime);
+            .start_asking(file, block.id, stamp, nodes, self.now.uptime);
     }
 
-    fn seal(&mut self, file: InodeId, block: Block, pipeline: &[NodeId], answers: &[Answer]) {
+    fn act_on_answers(
+        &mut self,
+        file: InodeId,
+        block: Block,
+        pipeline: &[NodeId],
+        answers: &[Answer],
+    ) {
         let open = &self.state.open_files()[&file];
         match decide_length(block, open, answers, self.absent(pipeline, answers)) {
             Decision::Finalize { length, nodes } => {
-                let sealed = self.recoveries.start_sealing(file, length, nodes.clone());
+                let recovered = self
+                    .recoveries
+                    .start_finalizing(file, length, nodes.clone());
                 for node in nodes {
-                    self.blocks.order(node, Order::Seal(sealed));
+                    self.blocks.order(node, Order::FinishRecovery(recovered));
                 }
             }
+            // The attempt is paused already, and the next one asks again.
             Decision::WaitForAbsentNodes => {}
             Decision::WaitForDisk => {
                 tracing::warn!(path = ?self.state.tree().path(file), "stays open until a disk with {} is back", block.id);

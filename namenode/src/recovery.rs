@@ -8,26 +8,27 @@
 //! NameNode                                     each DataNode with a replica
 //!   revokes the lease
 //!   issues a generation stamp
-//!   |-- freeze, under that stamp ------------->| stops the writer's stream
+//!   |-- init recovery, under that stamp ------>| stops the writer's stream
 //!   |<-------------- its stamp and its length -|
 //!   decides on a length: see `decide_length`
-//!   |-- seal, at that length ----------------->| cuts, takes the stamp, finalizes
+//!   |-- finish recovery, at that length ------>| cuts, takes the stamp, finalizes
 //!   |<------------------------------ finalized |
 //!   records stamp and length, closes the file
 //! ```
 //!
 //! Each step waits until every node has answered or disconnected, or until its time is up. One
-//! sealed replica is enough: those that missed the new stamp are stale, and replication replaces
+//! finalized replica is enough: those that missed the new stamp are stale, and replication replaces
 //! them. An attempt that cannot finish pauses, and the next starts over with a higher stamp. The
 //! same happens after a restart, so nothing here is stored. Truncation is a recovery whose length
 //! is given.
 //!
-//! Left out: HDFS's primary DataNode. The NameNode runs the exchange itself.
+//! The two orders are HDFS's `initReplicaRecovery` and `updateReplicaUnderRecovery`. Left out: its
+//! primary DataNode. The NameNode runs the exchange itself.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sengi_proto::datanode::Frozen;
+use sengi_proto::datanode::RecoveryInfo;
 use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
 
@@ -36,10 +37,10 @@ use crate::state::{OpenFile, State};
 /// How long each step waits for DataNodes, and the pause after an attempt that could not finish.
 const STEP_LIMIT: Duration = Duration::from_secs(10);
 
-/// What a DataNode said when it had frozen its replica.
+/// What a DataNode said when it had put its replica under recovery.
 pub struct Answer {
     pub node: NodeId,
-    pub frozen: Frozen,
+    pub info: RecoveryInfo,
 }
 
 /// The nodes of the pipeline that have not answered.
@@ -90,15 +91,15 @@ pub fn decide_length(
     absent: Absent,
 ) -> Decision {
     let mut candidates = Vec::new();
-    for Answer { node, frozen } in answers {
-        if let Some(replica) = frozen.replica
+    for Answer { node, info } in answers {
+        if let Some(replica) = info.replica
             && replica.block.stamp >= block.stamp
         {
             candidates.push(Candidate {
                 node: *node,
                 length: replica.block.length,
                 is_corrupt: replica.damaged,
-                is_intact: frozen.intact,
+                is_intact: info.intact,
             });
         }
     }
@@ -128,8 +129,8 @@ pub fn decide_length(
         length = length.min(block.length);
     }
 
-    // Giving the block up, or sealing a worse replica, would have the unseen one deleted.
-    let is_disk_missing = answers.iter().any(|answer| answer.frozen.unsure);
+    // Giving the block up, or finalizing a worse replica, would have the unseen one deleted.
+    let is_disk_missing = answers.iter().any(|answer| answer.info.unsure);
     let may_lie_unseen =
         (sound_length.is_none() && is_disk_missing) || (length == 0 && open.was_complete);
     if block.length > 0 && may_lie_unseen {
@@ -140,7 +141,7 @@ pub fn decide_length(
     }
 
     candidates.retain(|replica| replica.length >= length);
-    // Were a corrupt replica the only one to be sealed, it would make the others stale.
+    // Were a corrupt replica the only one to be finalized, it would make the others stale.
     if candidates.iter().any(|replica| !replica.is_corrupt) {
         candidates.retain(|replica| !replica.is_corrupt);
     }
@@ -158,14 +159,14 @@ struct Recovery {
 }
 
 enum Step {
-    Freezing { answers: Vec<Answer> },
-    Sealing { length: u64, any_sealed: bool },
+    Asking { answers: Vec<Answer> },
+    Finalizing { length: u64, any_finalized: bool },
     Pausing,
 }
 
 /// What the leader is to do for a file.
 pub enum Next {
-    Freeze,
+    InitRecovery,
     Decide(Vec<Answer>),
     Close { stamp: Stamp, length: u64 },
     Wait,
@@ -186,7 +187,7 @@ impl Recoveries {
         is_connected: impl Fn(NodeId) -> bool,
     ) -> Next {
         let Some(recovery) = self.by_file.get_mut(&file) else {
-            return Next::Freeze;
+            return Next::InitRecovery;
         };
         recovery.waiting.retain(|&node| is_connected(node));
         let is_waiting = !recovery.waiting.is_empty() || matches!(recovery.step, Step::Pausing);
@@ -195,16 +196,17 @@ impl Recoveries {
         }
         recovery.deadline = now + STEP_LIMIT;
         match std::mem::replace(&mut recovery.step, Step::Pausing) {
-            Step::Freezing { answers } => Next::Decide(answers),
-            Step::Sealing {
+            Step::Asking { answers } => Next::Decide(answers),
+            Step::Finalizing {
                 length,
-                any_sealed: true,
+                any_finalized: true,
             } => Next::Close {
                 stamp: recovery.stamp,
                 length,
             },
-            Step::Sealing {
-                any_sealed: false, ..
+            Step::Finalizing {
+                any_finalized: false,
+                ..
             } => Next::Wait,
             Step::Pausing => {
                 self.by_file.remove(&file);
@@ -213,7 +215,7 @@ impl Recoveries {
         }
     }
 
-    pub fn start_freezing(
+    pub fn start_asking(
         &mut self,
         file: InodeId,
         block: BlockId,
@@ -226,23 +228,23 @@ impl Recoveries {
             stamp,
             deadline: now + STEP_LIMIT,
             waiting: nodes,
-            step: Step::Freezing {
+            step: Step::Asking {
                 answers: Vec::new(),
             },
         };
         self.by_file.insert(file, recovery);
     }
 
-    /// Returns the block as the nodes are to seal it.
-    pub fn start_sealing(&mut self, file: InodeId, length: u64, nodes: Vec<NodeId>) -> Block {
+    /// Returns the block as the nodes are to finalize it.
+    pub fn start_finalizing(&mut self, file: InodeId, length: u64, nodes: Vec<NodeId>) -> Block {
         let recovery = self
             .by_file
             .get_mut(&file)
-            .expect("a length comes from the answers to a freeze");
+            .expect("a length comes from the answers to the first order");
         recovery.waiting = nodes;
-        recovery.step = Step::Sealing {
+        recovery.step = Step::Finalizing {
             length,
-            any_sealed: false,
+            any_finalized: false,
         };
         Block {
             id: recovery.block,
@@ -252,14 +254,14 @@ impl Recoveries {
     }
 
     /// Returns whether an attempt was waiting for such an answer.
-    pub fn note_frozen(&mut self, file: InodeId, node: NodeId, frozen: Frozen) -> bool {
-        let Some(recovery) = self.attempt(file, frozen.block, frozen.recovery) else {
+    pub fn note_answer(&mut self, file: InodeId, node: NodeId, info: RecoveryInfo) -> bool {
+        let Some(recovery) = self.attempt(file, info.block, info.recovery) else {
             return false;
         };
-        let Step::Freezing { answers } = &mut recovery.step else {
+        let Step::Asking { answers } = &mut recovery.step else {
             return false;
         };
-        answers.push(Answer { node, frozen });
+        answers.push(Answer { node, info });
         recovery.waiting.retain(|&awaited| awaited != node);
         true
     }
@@ -269,10 +271,14 @@ impl Recoveries {
         let Some(recovery) = self.attempt(file, block.id, block.stamp) else {
             return false;
         };
-        let Step::Sealing { length, any_sealed } = &mut recovery.step else {
+        let Step::Finalizing {
+            length,
+            any_finalized,
+        } = &mut recovery.step
+        else {
             return false;
         };
-        *any_sealed |= *length == block.length;
+        *any_finalized |= *length == block.length;
         recovery.waiting.retain(|&awaited| awaited != node);
         true
     }
@@ -348,7 +354,7 @@ mod tests {
                 finalized: false,
                 damaged: words.contains("corrupt"),
             };
-            let frozen = Frozen {
+            let info = RecoveryInfo {
                 block: RECORDED.id,
                 recovery: Stamp(6),
                 replica: Some(replica),
@@ -357,7 +363,7 @@ mod tests {
             };
             answers.push(Answer {
                 node: NodeId(node),
-                frozen,
+                info,
             });
         }
         decide_length(RECORDED, open, &answers, absent)

@@ -12,7 +12,7 @@ use sengi_base::Settings;
 use sengi_base::clock::Now;
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
-use sengi_proto::datanode::{self, Frozen, Heartbeat, Registration, Replica};
+use sengi_proto::datanode::{self, Heartbeat, RecoveryInfo, Registration, Replica};
 use sengi_proto::fs::{self, Block};
 use sengi_proto::{BlockId, NodeId, PROTOCOL_VERSION};
 
@@ -160,11 +160,11 @@ fn show_order(order: &Order) -> String {
         Order::Delete(block) => format!("delete blk_{}", block.0),
         Order::Verify(block) => format!("verify blk_{}", block.0),
         Order::Copy(copy) => format!("copy {} to {}", show(copy.block), copy.target.name),
-        Order::Freeze(freeze) => format!(
-            "freeze blk_{} for recovery under stamp={}",
-            freeze.block.0, freeze.recovery.0
+        Order::InitRecovery(init) => format!(
+            "init recovery of blk_{} under stamp={}",
+            init.block.0, init.recovery.0
         ),
-        Order::Seal(block) => format!("finalize {}", show(*block)),
+        Order::FinishRecovery(block) => format!("finalize {}", show(*block)),
     }
 }
 
@@ -454,28 +454,28 @@ impl Scenario {
                     .push(format!("{} -> NameNode: deleted blk_{}", name(id), block.0));
                 return self.tell(id, Some(Change::Removed(block)));
             }
-            Order::Freeze(freeze) => {
-                let frozen = Frozen {
-                    block: freeze.block,
-                    recovery: freeze.recovery,
-                    replica: node.replicas.get(&freeze.block).copied(),
+            Order::InitRecovery(init) => {
+                let info = RecoveryInfo {
+                    block: init.block,
+                    recovery: init.recovery,
+                    replica: node.replicas.get(&init.block).copied(),
                     intact: !node.has_restarted,
                     unsure: false,
                 };
-                let held = frozen
+                let held = info
                     .replica
                     .map_or("nothing".to_owned(), |replica| show(replica.block));
-                let remark = if frozen.intact {
+                let remark = if info.intact {
                     ""
                 } else {
                     ", and has restarted"
                 };
                 self.output
                     .push(format!("{} -> NameNode: has {held}{remark}", name(id)));
-                return self.tell(id, Some(Change::Frozen(frozen)));
+                return self.tell(id, Some(Change::RecoveryInfo(info)));
             }
             Order::Copy(copy) => (copy.target.id, copy.block),
-            Order::Seal(block) => (id, block),
+            Order::FinishRecovery(block) => (id, block),
         };
         self.output.push(format!(
             "{} -> NameNode: finalized {}",

@@ -20,7 +20,7 @@ use std::{io, mem};
 use parking_lot::Mutex;
 use sengi_base::{Context, Error, ErrorKind, Result, error, fail};
 use sengi_proto::datanode::change::Change;
-use sengi_proto::datanode::{Freeze, Frozen};
+use sengi_proto::datanode::{InitRecovery, RecoveryInfo};
 use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, ChecksumKind, Stamp};
 use tokio::sync::Notify;
@@ -361,8 +361,8 @@ impl<D: Disk> Store<D> {
     // Block recovery.
 
     /// Stops the replica's writer, shuts out older generation stamps, and reports what is here.
-    pub fn init_recovery(&self, Freeze { block, recovery }: Freeze) -> Result<()> {
-        let mut answer = Frozen {
+    pub fn init_recovery(&self, InitRecovery { block, recovery }: InitRecovery) -> Result<()> {
+        let mut answer = RecoveryInfo {
             block,
             recovery,
             replica: None,
@@ -377,7 +377,7 @@ impl<D: Disk> Store<D> {
             answer.intact = state.phase == Phase::BeingWritten;
             answer.unsure = state.integrity == Integrity::Unreadable;
         }
-        self.queue_change(Change::Frozen(answer));
+        self.queue_change(Change::RecoveryInfo(answer));
         Ok(())
     }
 

@@ -3,7 +3,7 @@ use std::os::unix::fs::FileExt;
 
 use sengi_base::Result;
 use sengi_proto::datanode::change::Change;
-use sengi_proto::datanode::{Freeze, Frozen};
+use sengi_proto::datanode::{InitRecovery, RecoveryInfo};
 use sengi_proto::fs::Block;
 use sengi_proto::packet::{Packet, PacketHeader};
 use sengi_proto::{BlockId, ChecksumKind, Stamp};
@@ -117,7 +117,7 @@ fn a_recovery_shuts_out_the_old_writer_and_cuts_inside_a_chunk() {
     let store = open(&folder);
     store_closed(&store, 3000);
     store
-        .init_recovery(Freeze {
+        .init_recovery(InitRecovery {
             block: ID,
             recovery: Stamp(5),
         })
@@ -179,14 +179,14 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
         let store = open(&folder);
         store.start_reporting();
         store
-            .init_recovery(Freeze {
+            .init_recovery(InitRecovery {
                 block: ID,
                 recovery: Stamp(2),
             })
             .unwrap();
         matches!(
             store.take_incremental_report()[..],
-            [Change::Frozen(Frozen { unsure: true, .. })]
+            [Change::RecoveryInfo(RecoveryInfo { unsure: true, .. })]
         )
     };
     fs::write(&meta, "torn").unwrap();

@@ -9,7 +9,7 @@ use sengi_integration::{Cluster, Run, Running, own_loopback_address, sengi, wait
 use sengi_net::rpc::{self, Caller, Link};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
-use sengi_proto::datanode::{self, Freeze, Heartbeat, Orders};
+use sengi_proto::datanode::{self, Heartbeat, InitRecovery, Orders};
 use sengi_proto::{BlockId, Stamp};
 use sengi_server::Routes;
 use sengi_server::Trusted;
@@ -95,13 +95,13 @@ fn a_flood_of_orders_to_verify_delays_no_recovery() {
     rustix::fs::mknodat(CWD, replica, FileType::Fifo, Mode::RUSR, 0).unwrap();
 
     let flood = std::iter::repeat_n(Order::Verify(BlockId(block.id)), 5000);
-    let freeze = Order::Freeze(Freeze {
+    let init = Order::InitRecovery(InitRecovery {
         block: BlockId(1),
         recovery: Stamp(1),
     });
-    rpc::block_on(stream.send(orders(flood.chain([freeze])))).unwrap();
+    rpc::block_on(stream.send(orders(flood.chain([init])))).unwrap();
     wait_until("the recovery is answered", || {
-        next_changes(&mut stream).any(|it| matches!(it, Change::Frozen(_)))
+        next_changes(&mut stream).any(|it| matches!(it, Change::RecoveryInfo(_)))
     });
     let threads = std::fs::read_dir(format!("/proc/{}/task", datanode.child.id()))
         .unwrap()

@@ -311,11 +311,11 @@ impl Storage {
     async fn carry_out(self, host: usize, order: Order) {
         self.world.delay().await;
         let outcome = match order {
-            Order::Freeze(freeze) => self.on_node(host, |node| {
-                node.close_write(freeze.block);
-                node.store.init_recovery(freeze)
+            Order::InitRecovery(init) => self.on_node(host, |node| {
+                node.close_write(init.block);
+                node.store.init_recovery(init)
             }),
-            Order::Seal(block) => self.on_node(host, |node| {
+            Order::FinishRecovery(block) => self.on_node(host, |node| {
                 node.close_write(block.id);
                 node.store.finish_recovery(block)
             }),
