@@ -13,7 +13,7 @@ use sengi_base::CallId;
 use sengi_base::clock::Backoff;
 use sengi_base::{Error, ErrorKind, Result};
 use sengi_proto::live_jobs::{
-    AcquireLeaseRequest, EndJobRequest, Lease, News, RenewLeaseRequest, Storage,
+    AcquireLeaseRequest, Conditions, EndJobRequest, Lease, RenewLeaseRequest, Storage,
 };
 use sengi_server::daemon;
 
@@ -33,7 +33,7 @@ pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Resu
     loop {
         let lease = acquire(&jobtracker, &address).await?;
         let epoch = lease.epoch;
-        jobtracker.apply_news(&lease.news);
+        jobtracker.apply_conditions(&lease.conditions);
         let loss = tokio::select! {
             loss = keep_renewing(&jobtracker, epoch) => loss,
             Err(error) = serve(&jobtracker, lease) => return Err(error),
@@ -99,14 +99,14 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
             .try_once(request, CallId::next(), ANSWER_LIMIT)
             .await
         {
-            Ok(news) => {
-                jobtracker.apply_news(&news);
-                known = Some(news);
+            Ok(conditions) => {
+                jobtracker.apply_conditions(&conditions);
+                known = Some(conditions);
                 backoff = Backoff::default();
             }
             Err(error) if error.kind() == ErrorKind::LeaseLost => return error,
             Err(_) => {
-                jobtracker.apply_news(&News {
+                jobtracker.apply_conditions(&Conditions {
                     storage: Storage::Unavailable.into(),
                     revoked: Vec::new(),
                 });

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sengi_base::clock::{Backoff, Clock};
 use sengi_base::{CallId, Error, Result, fail};
 use sengi_net::rpc::Connection;
-use sengi_proto::live_jobs::News;
+use sengi_proto::live_jobs::Conditions;
 use sengi_proto::{Call, JobId};
 use sengi_server::daemon;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
@@ -228,10 +228,10 @@ impl JobTracker {
     }
 
     /// Takes in what the NameNode says when it grants or renews the lease.
-    pub fn apply_news(&self, news: &News) {
+    pub fn apply_conditions(&self, conditions: &Conditions) {
         self.step(|core| {
-            core.set_storage(news.storage());
-            for &job in &news.revoked {
+            core.set_storage(conditions.storage());
+            for &job in &conditions.revoked {
                 core.revoke(job);
             }
         });

@@ -5,7 +5,7 @@
 //! for its caller, who must make the edits durable before anything else goes out.
 //!
 //! Four things move it: a client's request, through a [`Transaction`]; a DataNode's heartbeat; a
-//! tick; and a turn at the backlog. Every edit passes through `commit`, which tells the block
+//! tick; and a turn at the backlog. Every edit passes through `apply`, which tells the block
 //! manager what the edit did to blocks.
 
 use std::cell::RefCell;
@@ -76,7 +76,7 @@ impl Leader {
             state,
         };
         if leader.loaded_edit == 0 && leader.config.is_secure {
-            leader.commit(Edit::MakeHomesPrivate);
+            leader.apply(Edit::MakeHomesPrivate);
         }
         leader
     }
@@ -203,7 +203,7 @@ impl Leader {
         if self.now.uptime >= self.retry_cache_aged + self.config.retry_cache_expiry / GENERATIONS {
             self.retry_cache_aged = self.now.uptime;
             if !self.state.retry_cache().is_empty() {
-                self.commit(Edit::AgeRetryCache);
+                self.apply(Edit::AgeRetryCache);
             }
         }
     }
@@ -225,7 +225,7 @@ impl Leader {
         self.with_blocks(BlockManager::review_backlog);
         if self.can_delete_more() {
             if self.has_detached_subtrees() {
-                self.commit(Edit::Reclaim {
+                self.apply(Edit::Reclaim {
                     budget: SLICE as u32,
                 });
             }
@@ -274,7 +274,7 @@ impl Leader {
         if self.last_edit() > before
             && let Some(call) = user.call
         {
-            self.commit(Edit::RememberCall {
+            self.apply(Edit::RememberCall {
                 user: user.name.as_str().into(),
                 call,
                 inode,
@@ -450,7 +450,7 @@ impl Leader {
         };
         if open.holder.is_some() {
             tracing::info!(path = ?self.state.tree().path(file), "closing a file whose writer is gone");
-            self.commit(Edit::RevokeLease {
+            self.apply(Edit::RevokeLease {
                 file,
                 is_truncating: false,
             });
@@ -463,7 +463,7 @@ impl Leader {
             Next::InitRecovery => self.init_recovery(file, block, &pipeline),
             Next::Decide(answers) => self.act_on_answers(file, block, &pipeline, &answers),
             Next::Close { stamp, length } => {
-                self.commit(Edit::SetLastBlock {
+                self.apply(Edit::SetLastBlock {
                     file,
                     stamp,
                     length,
@@ -540,7 +540,7 @@ impl Leader {
 
     fn close_recovered(&mut self, file: InodeId) {
         self.recoveries.finish(file);
-        self.commit(Edit::Close {
+        self.apply(Edit::Close {
             file,
             time_ms: self.now.wall_ms,
         });
@@ -549,7 +549,7 @@ impl Leader {
     // Edits, and what follows from them.
 
     /// Makes an edit that the caller has checked, and tells the parts that it concerns.
-    fn commit(&mut self, edit: Edit) -> BlockChange {
+    fn apply(&mut self, edit: Edit) -> BlockChange {
         let change = match self.state.apply(&edit) {
             Ok(change) => change,
             Err(error) => unreachable!("{edit:?} passed its checks and does not apply: {error}"),
@@ -565,14 +565,14 @@ impl Leader {
         for later in self.with_blocks(BlockManager::replicate) {
             let file = later.file;
             tracing::warn!(path = ?self.state.tree().path(file), "taking the version from after the backup");
-            self.commit(Edit::Reopen { file, holder: None });
-            self.commit(Edit::SetLastBlock {
+            self.apply(Edit::Reopen { file, holder: None });
+            self.apply(Edit::SetLastBlock {
                 file,
                 stamp: later.stamp,
                 length: later.length,
                 pipeline: None,
             });
-            self.commit(Edit::Close {
+            self.apply(Edit::Close {
                 file,
                 time_ms: self.now.wall_ms,
             });
@@ -596,14 +596,14 @@ impl Leader {
         if !self.has_fresh_serials {
             self.has_fresh_serials = true;
             let first = serial_at(self.now.wall_ms).max(self.state.next_serial());
-            self.commit(Edit::FreshSerials { first });
+            self.apply(Edit::FreshSerials { first });
         }
         self.state.next_serial()
     }
 
     fn issue_stamp(&mut self) -> Stamp {
         let stamp = Stamp(self.next_serial());
-        self.commit(Edit::IssueStamp);
+        self.apply(Edit::IssueStamp);
         stamp
     }
 
@@ -614,7 +614,7 @@ impl Leader {
             .file(file)
             .expect("an open inode is a file");
         let count = details.blocks.len().saturating_sub(1) as u64;
-        self.commit(Edit::KeepBlocks { file, count });
+        self.apply(Edit::KeepBlocks { file, count });
     }
 }
 
@@ -637,7 +637,7 @@ impl Deref for Transaction<'_> {
 impl Transaction<'_> {
     /// Makes an edit that the caller has checked, and starts the replication that it calls for.
     pub fn commit(&mut self, edit: Edit) {
-        match self.leader.commit(edit) {
+        match self.leader.apply(edit) {
             BlockChange::Completed(_)
             | BlockChange::Replication(_)
             | BlockChange::Decommissioning => self.leader.replicate(),

@@ -90,14 +90,14 @@ pub fn acquire_lease(
         epoch,
         start_ms,
         jobs,
-        news: news(leader),
+        conditions: conditions(leader),
     })
 }
 
-pub fn renew_lease(leader: &mut Leader, user: &User, epoch: u64) -> Result<wire::News> {
+pub fn renew_lease(leader: &mut Leader, user: &User, epoch: u64) -> Result<wire::Conditions> {
     check_epoch(leader, user, epoch)?;
     leader.note_jobtracker_call();
-    Ok(news(leader))
+    Ok(conditions(leader))
 }
 
 fn check_epoch(leader: &Leader, user: &User, epoch: u64) -> Result<()> {
@@ -127,10 +127,10 @@ pub fn storage(leader: &Leader) -> Storage {
     }
 }
 
-fn news(leader: &Leader) -> wire::News {
+fn conditions(leader: &Leader) -> wire::Conditions {
     let jobs = &leader.state().live_jobs().jobs;
     let revoked = jobs.iter().filter(|(_, record)| record.is_revoked);
-    wire::News {
+    wire::Conditions {
         storage: storage(leader).into(),
         revoked: revoked.map(|(&job, _)| job).collect(),
     }

@@ -12,7 +12,7 @@ use sengi_net::security::{self, Scope};
 use sengi_proto::Call;
 use sengi_proto::datanode::{Heartbeat, Orders};
 use sengi_proto::fs::{self, Done};
-use sengi_proto::live_jobs::{EndJobRequest, News, RenewLeaseRequest};
+use sengi_proto::live_jobs::{Conditions, EndJobRequest, RenewLeaseRequest};
 use sengi_server::Routes;
 use sengi_server::{audit, daemon};
 use tokio::sync::Notify;
@@ -199,7 +199,7 @@ async fn renew_jobtracker_lease(
     namenode: Arc<NameNode>,
     caller: Caller,
     request: RenewLeaseRequest,
-) -> Result<News> {
+) -> Result<Conditions> {
     struct Hold<'a> {
         namenode: &'a NameNode,
         epoch: u64,
@@ -217,9 +217,9 @@ async fn renew_jobtracker_lease(
     let renew =
         |leader: &mut Leader, user: &User| live_jobs::renew_lease(leader, user, request.epoch);
     let mut storage = namenode.watch_storage();
-    let news = namenode.serve(caller.clone(), renew).await?;
-    if request.known.as_ref() != Some(&news) {
-        return Ok(news);
+    let conditions = namenode.serve(caller.clone(), renew).await?;
+    if request.known.as_ref() != Some(&conditions) {
+        return Ok(conditions);
     }
     let mut hold = Hold {
         namenode: &namenode,
@@ -227,9 +227,9 @@ async fn renew_jobtracker_lease(
         is_finished: false,
     };
     let _ = tokio::time::timeout(namenode.heartbeat_interval(), storage.changed()).await;
-    let news = namenode.serve(caller, renew).await;
+    let conditions = namenode.serve(caller, renew).await;
     hold.is_finished = true;
-    news
+    conditions
 }
 
 async fn end_job(namenode: Arc<NameNode>, caller: Caller, request: EndJobRequest) -> Result<Done> {

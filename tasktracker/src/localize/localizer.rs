@@ -301,7 +301,7 @@ fn connect(session: &Session) -> Result<FileSystem> {
     let namenode = Connection::new("NameNode", &session.namenode, &session.user)?
         .with_token(token)
         .known_to_exist()
-        .with_patience(settings.get(&settings::CLIENT_WAIT));
+        .with_wait_limit(settings.get(&settings::CLIENT_WAIT));
     let cluster = Cluster::over(namenode, &settings)?;
     Ok(cluster.into())
 }

@@ -66,7 +66,7 @@ impl Holder {
         );
         Arc::new(Self {
             name,
-            namenode: namenode.with_patience(Duration::ZERO),
+            namenode: namenode.with_wait_limit(Duration::ZERO),
             usage: Mutex::default(),
         })
     }

@@ -70,7 +70,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn connect(address: &str, user: &str, settings: &Settings) -> Result<Self> {
         let namenode = Connection::new("NameNode", &host_and_port(address), user)?;
-        let namenode = namenode.with_patience(settings.get(&settings::CLIENT_WAIT));
+        let namenode = namenode.with_wait_limit(settings.get(&settings::CLIENT_WAIT));
         Self::over(namenode, settings).map_err(explain_failure_to_connect)
     }
 
@@ -78,7 +78,7 @@ impl Cluster {
         let description = namenode.call(fs::DescribeRequest {})?;
         let settings = settings.over(&Settings::from_checked(description.settings));
         let leases = Leases::new(namenode.clone());
-        let namenode = namenode.with_patience(settings.get(&settings::CLIENT_WAIT));
+        let namenode = namenode.with_wait_limit(settings.get(&settings::CLIENT_WAIT));
         Ok(Self {
             namenode,
             id: description.id.into(),
@@ -106,7 +106,7 @@ impl Cluster {
         let namenode = self
             .namenode
             .clone()
-            .with_patience(settings.get(&settings::CLIENT_WAIT));
+            .with_wait_limit(settings.get(&settings::CLIENT_WAIT));
         Self {
             namenode,
             settings: Arc::new(settings),

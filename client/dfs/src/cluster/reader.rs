@@ -297,7 +297,11 @@ impl ClusterReader {
             block: transfer.block.id,
             node: transfer.node.id,
         };
-        let namenode = self.cluster.namenode.clone().with_patience(Duration::ZERO);
+        let namenode = self
+            .cluster
+            .namenode
+            .clone()
+            .with_wait_limit(Duration::ZERO);
         let _ = namenode.call(report);
     }
 

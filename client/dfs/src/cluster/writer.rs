@@ -183,7 +183,11 @@ impl Drop for ClusterWriter {
             holder: Some(lease.holder.clone()),
         };
         // One try here, and any further ones in the background.
-        let without_retries = self.cluster.namenode.clone().with_patience(Duration::ZERO);
+        let without_retries = self
+            .cluster
+            .namenode
+            .clone()
+            .with_wait_limit(Duration::ZERO);
         if without_retries.call(request.clone()).is_err() {
             self.lease_guard.note_stray_file();
             let namenode = self.cluster.namenode.clone();

@@ -141,7 +141,7 @@ impl Connection {
     }
 
     /// How long calls wait for a daemon to answer, to come back or to leave safe mode.
-    pub fn with_patience(self, wait_limit: Duration) -> Self {
+    pub fn with_wait_limit(self, wait_limit: Duration) -> Self {
         Self { wait_limit, ..self }
     }
 

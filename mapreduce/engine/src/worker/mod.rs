@@ -251,7 +251,7 @@ impl Worker<'_> {
                     .with_token(token)
                     .known_to_exist();
                 Cluster::over(
-                    namenode.with_patience(settings.get(&settings::CLIENT_WAIT)),
+                    namenode.with_wait_limit(settings.get(&settings::CLIENT_WAIT)),
                     &Settings::default(),
                 )?
             }
@@ -304,7 +304,7 @@ impl Worker<'_> {
                     .namenode()
                     .beside("JobTracker", &assignment.jobtracker)?
                     .known_to_exist();
-                let jobtracker = jobtracker.with_patience(task.setting(&settings::CLIENT_WAIT));
+                let jobtracker = jobtracker.with_wait_limit(task.setting(&settings::CLIENT_WAIT));
                 let mut shuffle = Fetcher {
                     jobtracker,
                     reduce: launch.attempt,
