@@ -142,14 +142,18 @@ impl Layout {
         let mut layout: Self = serde_json::from_slice(&bytes)
             .map_err(Error::other)
             .context(path.display())?;
-        if layout.format != FORMAT
-            || layout.version != VERSION
-            || layout.members.is_empty()
-            || layout.racks == 0
-        {
+        if layout.format != FORMAT || layout.version != VERSION || layout.racks == 0 {
             fail!(
                 Unsupported,
                 "{} is not a cluster description of version {VERSION}; use the sengi that wrote it",
+                path.display()
+            );
+        }
+        let roles: Vec<Role> = layout.members.iter().map(|member| member.role).collect();
+        if !roles.starts_with(&[Role::NameNode, Role::JobTracker]) {
+            fail!(
+                InvalidInput,
+                "the members in {} must start with a NameNode and a JobTracker",
                 path.display()
             );
         }

@@ -94,3 +94,18 @@ fn check_fixture(name: &str) {
         assert_eq!(cluster.parts(output), [data::word_counts(TEXT)]);
     }
 }
+
+#[test]
+fn a_cluster_description_without_its_jobtracker_is_refused() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.manage("stop").ok();
+    let path = cluster.folder.join("cluster.json");
+    let whole = std::fs::read(&path).unwrap();
+    let mut description: serde_json::Value = serde_json::from_slice(&whole).unwrap();
+    description["members"].as_array_mut().unwrap().truncate(1);
+    std::fs::write(&path, description.to_string()).unwrap();
+
+    let outcome = cluster.manage("start").outcome();
+    std::fs::write(&path, whole).unwrap();
+    outcome.failed_with(&["cluster.json", "a NameNode and a JobTracker"]);
+}
