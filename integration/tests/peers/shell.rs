@@ -155,12 +155,13 @@ fn hadoops_shell_learns_of_the_trash_from_the_server_and_shares_it() {
     assert_eq!(hadoop("-rm -r /data"), "");
     assert_eq!(cluster.fs.read(".Trash/Current/data/first").unwrap(), b"1");
 
-    // Each takes the other's checkpoint for a fresh one.
-    hadoop("-expunge");
+    // Each takes the other's checkpoint for a fresh one. Hadoop's `-expunge`, unlike its `-rm`,
+    // does not ask the server for the interval.
+    hadoop("-D fs.trash.interval=1440 -expunge");
     cluster.fs.write("/data/second", b"2").unwrap();
     cluster.sengi("fs -rm -r /data").ok();
     cluster.sengi("fs -expunge").ok();
-    hadoop("-expunge");
+    hadoop("-D fs.trash.interval=1440 -expunge");
     assert_eq!(cluster.fs.glob(".Trash/[0-9]*/data/*").unwrap().len(), 2);
     hadoop("-expunge -immediate");
     assert_eq!(cluster.fs.list(".Trash").unwrap(), []);
