@@ -19,12 +19,8 @@ impl Input for Tiles {
                 Either::Second(split) => right.push(split),
             });
         }
-        let tile =
-            |a: &FileSplit, b: &FileSplit| Split::new((a.clone(), b.clone()), a.length + b.length);
-        Ok(left
-            .iter()
-            .flat_map(|a| right.iter().map(move |b| tile(a, b)))
-            .collect())
+        let tile = |a: &FileSplit, b: &FileSplit| Split::new((a.clone(), b.clone()), a.length + b.length);
+        Ok(left.iter().flat_map(|a| right.iter().map(move |b| tile(a, b))).collect())
     }
 
     fn read(
@@ -33,12 +29,8 @@ impl Input for Tiles {
         mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
     ) -> Result<()> {
         let mut held = Vec::new();
-        TextInput::read(left, task, |line| {
-            line.text().map(|text| held.push(text.to_owned()))
-        })?;
-        TextInput::read(right, task, |line| {
-            held.iter().try_for_each(|left| each((left, line.text()?)))
-        })
+        TextInput::read(left, task, |line| line.text().map(|text| held.push(text.to_owned())))?;
+        TextInput::read(right, task, |line| held.iter().try_for_each(|left| each((left, line.text()?))))
     }
 }
 
@@ -53,22 +45,13 @@ impl Job for SharedWords {
     type Output = TextOutput;
 
     fn map(&mut self, (left, right): (&str, &str), out: &mut impl Emit<str, usize>) -> Result<()> {
-        match left
-            .split_whitespace()
-            .filter(|word| right.split_whitespace().any(|other| other == *word))
-            .count()
-        {
+        match left.split_whitespace().filter(|word| right.split_whitespace().any(|other| other == *word)).count() {
             0 => Ok(()),
             shared => out.emit(&format!("{left}\t{right}"), &shared),
         }
     }
 
-    fn reduce(
-        &mut self,
-        pair: &str,
-        shared: &mut Values<usize>,
-        out: &mut TextOutput,
-    ) -> Result<()> {
+    fn reduce(&mut self, pair: &str, shared: &mut Values<usize>, out: &mut TextOutput) -> Result<()> {
         out.write(pair, &shared.sum::<usize>())
     }
 }
@@ -78,10 +61,8 @@ fn main() -> std::process::ExitCode {
         let [left, right, output] = &driver.arguments()[..] else {
             return Err("usage: all_pairs LEFT RIGHT OUT".into());
         };
-        let request = Request::new(SharedWords, [driver.input(left)?], driver.output(output)?)
-            .and_inputs([driver.input(right)?]);
-        driver
-            .run(request.set("mapreduce.job.reduces", 0)?)
-            .map(drop)
+        let request =
+            Request::new(SharedWords, [driver.input(left)?], driver.output(output)?).and_inputs([driver.input(right)?]);
+        driver.run(request.set("mapreduce.job.reduces", 0)?).map(drop)
     })
 }

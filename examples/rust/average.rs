@@ -21,11 +21,7 @@ impl Job for Average {
     type Value = Partial;
     type Output = TextOutput;
 
-    fn map(
-        &mut self,
-        (key, number): (&[u8], &[u8]),
-        out: &mut impl Emit<[u8], Partial>,
-    ) -> Result<()> {
+    fn map(&mut self, (key, number): (&[u8], &[u8]), out: &mut impl Emit<[u8], Partial>) -> Result<()> {
         out.emit(key, &(str::from_utf8(number)?.parse()?, 1))
     }
 
@@ -33,12 +29,7 @@ impl Job for Average {
         Fold(merge)
     }
 
-    fn reduce(
-        &mut self,
-        key: &[u8],
-        partials: &mut Values<Partial>,
-        out: &mut TextOutput,
-    ) -> Result<()> {
+    fn reduce(&mut self, key: &[u8], partials: &mut Values<Partial>, out: &mut TextOutput) -> Result<()> {
         let (sum, count) = partials.fold((0.0, 0), merge);
         out.write(key, &(sum / count as f64))
     }

@@ -24,15 +24,8 @@ impl Input for NumberedLines {
         Ok(planner.files()?.iter().map(split).collect())
     }
 
-    fn read(
-        split: FileSplit,
-        task: &Task,
-        mut each: impl FnMut(Self::Record<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut place = (
-            split.path.rsplit('/').next().unwrap_or_default().to_owned(),
-            0,
-        );
+    fn read(split: FileSplit, task: &Task, mut each: impl FnMut(Self::Record<'_>) -> Result<()>) -> Result<()> {
+        let mut place = (split.path.rsplit('/').next().unwrap_or_default().to_owned(), 0);
         split.open_unpacked(task)?.lines().try_for_each(|line| {
             place.1 += 1;
             each((&place, &line?))
@@ -50,25 +43,12 @@ impl Job for Index {
     type Value = Place;
     type Output = TextOutput;
 
-    fn map(
-        &mut self,
-        (place, line): (&Place, &str),
-        out: &mut impl Emit<str, Place>,
-    ) -> Result<()> {
-        line.split_whitespace()
-            .try_for_each(|word| out.emit(word, place))
+    fn map(&mut self, (place, line): (&Place, &str), out: &mut impl Emit<str, Place>) -> Result<()> {
+        line.split_whitespace().try_for_each(|word| out.emit(word, place))
     }
 
-    fn reduce(
-        &mut self,
-        word: &str,
-        places: &mut Values<Place>,
-        out: &mut TextOutput,
-    ) -> Result<()> {
-        let places = places
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(|(file, line)| format!("{file}:{line}"));
+    fn reduce(&mut self, word: &str, places: &mut Values<Place>, out: &mut TextOutput) -> Result<()> {
+        let places = places.collect::<BTreeSet<_>>().into_iter().map(|(file, line)| format!("{file}:{line}"));
         out.write(word, &places.collect::<Vec<_>>().join(" "))
     }
 }

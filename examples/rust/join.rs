@@ -18,33 +18,15 @@ impl Job for Join {
     type Value = str;
     type Output = TextOutput;
 
-    fn map(
-        &mut self,
-        record: Either<(&[u8], &[u8]), Line>,
-        out: &mut impl Emit<Self::Key, str>,
-    ) -> Result<()> {
+    fn map(&mut self, record: Either<(&[u8], &[u8]), Line>, out: &mut impl Emit<Self::Key, str>) -> Result<()> {
         let (order, (id, value)) = match record {
             Either::First((id, name)) => (PRODUCT, (str::from_utf8(id)?, str::from_utf8(name)?)),
-            Either::Second(sale) => (
-                SALE,
-                sale.text()?.split_once(',').ok_or("expected id,amount")?,
-            ),
+            Either::Second(sale) => (SALE, sale.text()?.split_once(',').ok_or("expected id,amount")?),
         };
-        out.emit(
-            &Grouped {
-                group: id.parse()?,
-                order,
-            },
-            value,
-        )
+        out.emit(&Grouped { group: id.parse()?, order }, value)
     }
 
-    fn reduce(
-        &mut self,
-        first: &Self::Key,
-        values: &mut Values<str>,
-        out: &mut TextOutput,
-    ) -> Result<()> {
+    fn reduce(&mut self, first: &Self::Key, values: &mut Values<str>, out: &mut TextOutput) -> Result<()> {
         let name = match first.order {
             PRODUCT => values.next_ref().unwrap_or_default().to_owned(),
             _ => format!("unknown product {}", first.group),
@@ -61,8 +43,8 @@ fn main() -> std::process::ExitCode {
         let [products, sales, output] = &driver.arguments()[..] else {
             return Err("usage: join PRODUCTS SALES OUT".into());
         };
-        let request = Request::new(Join, [driver.input(products)?], driver.output(output)?)
-            .and_inputs([driver.input(sales)?]);
+        let request =
+            Request::new(Join, [driver.input(products)?], driver.output(output)?).and_inputs([driver.input(sales)?]);
         driver.run(request).map(drop)
     })
 }

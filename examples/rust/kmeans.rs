@@ -46,43 +46,21 @@ impl Job for Round {
     type Output = TextOutput;
 
     fn map(&mut self, point: &Point, _: &mut impl Emit<usize, Sum>) -> Result<()> {
-        let distances = self.centres.iter().map(|centre| {
-            (0..3)
-                .map(|axis| (centre[axis] - point[axis]).powi(2))
-                .sum::<f64>()
-        });
-        let (nearest, _) = distances
-            .enumerate()
-            .min_by_key(|it| it.1.to_bits())
-            .ok_or("there is no centre")?;
+        let distances =
+            self.centres.iter().map(|centre| (0..3).map(|axis| (centre[axis] - point[axis]).powi(2)).sum::<f64>());
+        let (nearest, _) = distances.enumerate().min_by_key(|it| it.1.to_bits()).ok_or("there is no centre")?;
         self.sums[nearest] = add(self.sums[nearest], (*point, 1));
         Ok(())
     }
 
     fn finish_map(&mut self, out: &mut impl Emit<usize, Sum>) -> Result<()> {
-        self.sums
-            .iter()
-            .enumerate()
-            .try_for_each(|(centre, sum)| out.emit(&centre, sum))
+        self.sums.iter().enumerate().try_for_each(|(centre, sum)| out.emit(&centre, sum))
     }
 
-    fn reduce(
-        &mut self,
-        &centre: &usize,
-        sums: &mut Values<Sum>,
-        out: &mut TextOutput,
-    ) -> Result<()> {
+    fn reduce(&mut self, &centre: &usize, sums: &mut Values<Sum>, out: &mut TextOutput) -> Result<()> {
         let (old, (sum, count)) = (self.centres[centre], sums.fold(Sum::default(), add));
-        let new @ [x, y, z] = if count == 0 {
-            old
-        } else {
-            sum.map(|total| total / count as f64)
-        };
-        sums.task().counter("kmeans", "moved").add(
-            (0..3)
-                .any(|axis| (new[axis] - old[axis]).abs() > 1e-9)
-                .into(),
-        );
+        let new @ [x, y, z] = if count == 0 { old } else { sum.map(|total| total / count as f64) };
+        sums.task().counter("kmeans", "moved").add((0..3).any(|axis| (new[axis] - old[axis]).abs() > 1e-9).into());
         out.write_line(&format!("{x},{y},{z}"))
     }
 }
@@ -94,22 +72,11 @@ fn drive(driver: &mut Driver) -> Result<()> {
     let (points, most_rounds) = (driver.input(points)?, most_rounds.parse::<u32>()?);
     let round = |driver: &mut Driver, (number, centres): (u32, String)| {
         let centres: Vec<Point> = centres.lines().map(parse_point).collect::<Result<_>>()?;
-        let (job, output) = (
-            Round {
-                sums: vec![Sum::default(); centres.len()],
-                centres,
-            },
-            driver.temporary("centres"),
-        );
-        let status =
-            driver.run(Request::new(job, [&points], &output).set("mapreduce.job.reduces", 1)?)?;
+        let (job, output) = (Round { sums: vec![Sum::default(); centres.len()], centres }, driver.temporary("centres"));
+        let status = driver.run(Request::new(job, [&points], &output).set("mapreduce.job.reduces", 1)?)?;
         let centres = String::from_utf8(driver.read(&output)?)?;
         let is_last = status.counter("kmeans", "moved") == 0 || number >= most_rounds;
-        Ok(if is_last {
-            ControlFlow::Break(centres)
-        } else {
-            ControlFlow::Continue((number + 1, centres))
-        })
+        Ok(if is_last { ControlFlow::Break(centres) } else { ControlFlow::Continue((number + 1, centres)) })
     };
     let mut state = (1, centres.join("\n"));
     let centres = match driver.settings().text("kmeans.separately") {

@@ -18,10 +18,7 @@ impl Parse for Links {
     type Item = Vec<u64>;
 
     fn parse(line: Line) -> Result<Vec<u64>> {
-        line.text()?
-            .split_whitespace()
-            .map(|page| Ok(page.parse()?))
-            .collect()
+        line.text()?.split_whitespace().map(|page| Ok(page.parse()?)).collect()
     }
 
     fn heap_size(pages: &Vec<u64>) -> usize {
@@ -50,9 +47,7 @@ impl Job for Round {
     fn start(&mut self, task: &Task) -> Result<()> {
         // The first round has no ranks yet.
         for part in task.side_file("ranks").read_dir().into_iter().flatten() {
-            for (page, rank) in std::fs::read_to_string(part?.path())?
-                .lines()
-                .filter_map(|line| line.split_once('\t'))
+            for (page, rank) in std::fs::read_to_string(part?.path())?.lines().filter_map(|line| line.split_once('\t'))
             {
                 self.ranks.insert(page.parse()?, rank.parse()?);
             }
@@ -61,14 +56,10 @@ impl Job for Round {
     }
 
     fn map(&mut self, line: &Vec<u64>, out: &mut impl Emit<u64, f64>) -> Result<()> {
-        let Some((page, targets)) = line.split_first() else {
-            return Ok(());
-        };
+        let Some((page, targets)) = line.split_first() else { return Ok(()) };
         out.emit(page, &0.0)?;
         let share = self.rank(*page) / targets.len() as f64;
-        targets
-            .iter()
-            .try_for_each(|target| out.emit(target, &share))
+        targets.iter().try_for_each(|target| out.emit(target, &share))
     }
 
     fn combiner(&self) -> impl Combiner<u64, f64> {
@@ -86,22 +77,14 @@ impl Job for Round {
 
 fn main() -> std::process::ExitCode {
     sengi_mapreduce::main(Registry::new().with::<Round>(), |driver| {
-        let [links] = &driver.arguments()[..] else {
-            return Err("usage: pagerank LINKS".into());
-        };
+        let [links] = &driver.arguments()[..] else { return Err("usage: pagerank LINKS".into()) };
         let links = driver.input(links)?;
         let ranks = driver.repeat(None, |driver, before: Option<String>| {
             let after = driver.temporary("ranks");
             let request = Request::new(Round::default(), [&links], &after);
-            let request = before.iter().fold(request, |request, ranks| {
-                request.file(&format!("{ranks}#ranks"))
-            });
+            let request = before.iter().fold(request, |request, ranks| request.file(&format!("{ranks}#ranks")));
             let has_moved = driver.run(request)?.counter("pagerank", "moved") > 0;
-            Ok(if has_moved {
-                ControlFlow::Continue(Some(after))
-            } else {
-                ControlFlow::Break(after)
-            })
+            Ok(if has_moved { ControlFlow::Continue(Some(after)) } else { ControlFlow::Break(after) })
         })?;
         print!("{}", String::from_utf8(driver.read(&ranks)?)?);
         Ok(())

@@ -28,27 +28,15 @@ impl Job for Totals {
     }
 
     fn partition(&self, (province, _): &Self::Key, _: u32) -> u32 {
-        self.provinces
-            .iter()
-            .position(|known| known == province)
-            .unwrap_or(0) as u32
+        self.provinces.iter().position(|known| known == province).unwrap_or(0) as u32
     }
 
-    fn reduce(
-        &mut self,
-        (province, city): &Self::Key,
-        amounts: &mut Values<i64>,
-        out: &mut TextOutput,
-    ) -> Result<()> {
+    fn reduce(&mut self, (province, city): &Self::Key, amounts: &mut Values<i64>, out: &mut TextOutput) -> Result<()> {
         if self.provinces.contains(province) {
             return out.write(city, &amounts.sum::<i64>());
         }
-        amounts
-            .task()
-            .counter("provinces", "cities elsewhere")
-            .add(1);
-        out.named("elsewhere")
-            .write(&format!("{province},{city}"), &amounts.sum::<i64>())
+        amounts.task().counter("provinces", "cities elsewhere").add(1);
+        out.named("elsewhere").write(&format!("{province},{city}"), &amounts.sum::<i64>())
     }
 }
 
@@ -57,15 +45,8 @@ fn main() -> std::process::ExitCode {
         let [sales, output, provinces @ ..] = &driver.arguments()[..] else {
             return Err("usage: provinces SALES OUT PROVINCE...".into());
         };
-        let request = Request::new(
-            Totals {
-                provinces: provinces.to_vec(),
-            },
-            [driver.input(sales)?],
-            driver.output(output)?,
-        );
-        driver
-            .run(request.set("mapreduce.job.reduces", provinces.len().max(1))?)
-            .map(drop)
+        let request =
+            Request::new(Totals { provinces: provinces.to_vec() }, [driver.input(sales)?], driver.output(output)?);
+        driver.run(request.set("mapreduce.job.reduces", provinces.len().max(1))?).map(drop)
     })
 }

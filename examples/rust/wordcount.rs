@@ -11,9 +11,7 @@ impl Job for WordCount {
     type Output = TextOutput;
 
     fn map(&mut self, line: Line, out: &mut impl Emit<str, u64>) -> Result<()> {
-        line.text()?
-            .split_ascii_whitespace()
-            .try_for_each(|word| out.emit(word, &1))
+        line.text()?.split_ascii_whitespace().try_for_each(|word| out.emit(word, &1))
     }
 
     fn reduce(&mut self, word: &str, counts: &mut Values<u64>, out: &mut TextOutput) -> Result<()> {
