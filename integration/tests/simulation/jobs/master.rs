@@ -156,6 +156,11 @@ impl Jobs {
             let effects = std::mem::take(&mut self.master.borrow_mut().effects);
             let mut calls = Vec::new();
             for effect in effects {
+                if let Effect::SaveAttempt(stored) = &effect {
+                    self.job(stored.attempt.id.job, |job| {
+                        job.check_blame(&stored.attempt)
+                    });
+                }
                 calls.extend(store::apply(&self.store, effect).unwrap());
             }
             self.world.delay().await;

@@ -12,7 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use sengi_jobtracker::{Core, Submission, recovery};
-use sengi_proto::jobs::{JobSpec, JobState, JobStatus, Launch, Priority, SplitMeta, TaskKind};
+use sengi_proto::jobs::{
+    Attempt, AttemptState, JobSpec, JobState, JobStatus, Launch, Priority, SplitMeta, TaskKind,
+};
 use sengi_proto::live_jobs::{LiveJob, Storage};
 use sengi_proto::{AttemptId, JobId};
 
@@ -61,6 +63,8 @@ struct Job {
     has_lost_counters: bool,
     launched: BTreeSet<AttemptId>,
     finished: BTreeSet<AttemptId>,
+    /// The attempts that failed only because the file system was out.
+    failed_in_outage: BTreeSet<AttemptId>,
     published: BTreeMap<(TaskKind, u32), AttemptId>,
     is_removed: bool,
     may_be_killed: bool,
@@ -128,6 +132,16 @@ impl Job {
 
     fn succeeding_maps(&self) -> u32 {
         self.spec.maps - u32::from(self.flaw == Some(Flaw::FirstMapFailsTolerably))
+    }
+
+    /// Checker: an outage never counts against a task's attempts.
+    fn check_blame(&self, attempt: &Attempt) {
+        let is_blamed = attempt.state() == AttemptState::Failed;
+        assert!(
+            !is_blamed || !self.failed_in_outage.contains(&attempt.id),
+            "{} is blamed for an outage",
+            attempt.id
+        );
     }
 
     /// Checker: a job ends as it deserves, and what a client is told is what the file system holds.

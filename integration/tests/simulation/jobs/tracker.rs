@@ -160,6 +160,9 @@ impl Jobs {
         });
         let fatal = always_fails && is_tolerated;
         let fails = is_out || always_fails || (is_task && world.mishap(12));
+        if is_out && !always_fails {
+            self.job(attempt.job, |job| job.failed_in_outage.insert(attempt));
+        }
         // Even a cleanup that has been given up goes on to its end.
         if attempt.kind() == TaskKind::Cleanup && !fails {
             self.clean_up(&launch);

@@ -4,6 +4,7 @@ use sengi_base::Result;
 use sengi_namenode::fs::{changes, opening, removal, writes};
 use sengi_namenode::{Leader, User, admin, to_the_end};
 use sengi_proto::BlockId;
+use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{Heartbeat, Order, Registration};
 use sengi_proto::fs::{self, Block};
 
@@ -100,9 +101,18 @@ impl Storage {
         heartbeat: Heartbeat,
     ) -> Option<(Vec<Order>, u64)> {
         let Session { host, life, id } = session;
+        let mut named = Vec::new();
+        for change in &heartbeat.changes {
+            if let Some(Change::Stored(replica)) = &change.change {
+                named.push(replica.block.id);
+            }
+        }
         let answer = self.exchange(host, life, |leader| -> Result<_> {
             for change in &heartbeat.changes {
                 self.world.note(|| format!("host {host} says {change:?}"));
+            }
+            for block in &named {
+                self.unreported.borrow_mut().remove(block);
             }
             leader.heartbeat(id, heartbeat)?;
             Ok((leader.take_orders(id, usize::MAX)?, leader.last_edit()))

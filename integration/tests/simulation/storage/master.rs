@@ -1,6 +1,8 @@
 //! The NameNode: its leader, and its journal in the real format on a disk that tears what is not
 //! synced.
 
+use std::collections::BTreeSet;
+
 use sengi_base::CallId;
 use sengi_base::settings::Configure;
 use sengi_base::{ErrorKind, Result, Settings, error, stored};
@@ -8,6 +10,7 @@ use sengi_namenode::stored::{
     Batch, Ownership, State, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
 };
 use sengi_namenode::{Leader, User};
+use sengi_proto::BlockId;
 
 use super::Storage;
 use crate::world::MASTER;
@@ -16,6 +19,8 @@ const SALT: u32 = 7;
 /// The journal takes a turn every 10 ms.
 const TURNS_PER_TICK: u64 = 15;
 const RETRY_LIMIT_MS: u64 = 8000;
+/// One is shorter than safe mode's wait for more block reports, and one is longer.
+const NODE_TIMEOUTS_MS: [u64; 2] = [4000, 8000];
 
 pub fn superuser(call: Option<CallId>) -> User {
     User {
@@ -27,6 +32,7 @@ pub fn superuser(call: Option<CallId>) -> User {
 
 pub struct Master {
     pub leader: Leader,
+    node_timeout_ms: u64,
     started_ms: u64,
     checkpoint: Vec<u8>,
     journal: Vec<u8>,
@@ -35,10 +41,10 @@ pub struct Master {
     durable_edit: u64,
 }
 
-fn new_leader(state: State, seed: u64) -> Leader {
+fn new_leader(state: State, node_timeout_ms: u64, seed: u64) -> Leader {
     let mut settings = Settings::default();
     let assignments = [
-        "sengi.node.timeout=4s",
+        &format!("sengi.node.timeout={node_timeout_ms}ms"),
         "sengi.lease.soft-limit=5s",
         "dfs.namenode.lease-hard-limit-sec=10s",
     ];
@@ -62,13 +68,26 @@ impl Master {
         let mut checkpoint = Vec::new();
         write_checkpoint(&mut checkpoint, &state).unwrap();
         Self {
-            leader: new_leader(state, 0),
+            leader: new_leader(state, NODE_TIMEOUTS_MS[0], 0),
+            node_timeout_ms: NODE_TIMEOUTS_MS[0],
             started_ms: 0,
             checkpoint,
             journal: journal_header(SALT),
             unsynced: Vec::new(),
             unwritten: Vec::new(),
             durable_edit: 0,
+        }
+    }
+
+    /// Checker: safe mode waits for the blocks, or for the node timeout.
+    fn check_safe_mode(&self, now_ms: u64, unreported: &BTreeSet<BlockId>) {
+        let is_timed_out = now_ms >= self.started_ms + self.node_timeout_ms;
+        if is_timed_out || self.leader.safe_mode().is_on() {
+            return;
+        }
+        for block in unreported {
+            let exists = self.leader.state().blocks().contains_key(block);
+            assert!(!exists, "safe mode has not waited for {block}");
         }
     }
 }
@@ -103,7 +122,15 @@ impl Storage {
         master.durable_edit = state.header().edit;
         master.started_ms = world.now();
         master.unwritten.clear();
-        master.leader = new_leader(state, world.below(u64::MAX));
+        let mut unreported = self.unreported.borrow_mut();
+        unreported.clear();
+        for (&id, block) in state.blocks().iter() {
+            if block.length > 0 {
+                unreported.insert(id);
+            }
+        }
+        master.node_timeout_ms = NODE_TIMEOUTS_MS[world.below(2) as usize];
+        master.leader = new_leader(state, master.node_timeout_ms, world.below(u64::MAX));
         world.spawn(Some(MASTER), self.clone().keep_journal());
     }
 
@@ -117,6 +144,9 @@ impl Storage {
                 }
                 leader.last_edit()
             });
+            self.master
+                .borrow()
+                .check_safe_mode(self.world.now(), &self.unreported.borrow());
             let body = std::mem::take(&mut self.master.borrow_mut().unwritten);
             if !body.is_empty() {
                 let first_edit = self.master.borrow().durable_edit + 1;

@@ -24,6 +24,8 @@ use crate::world::{CLIENTS, MASTER, WORKERS, World};
 struct State {
     world: World,
     master: RefCell<Master>,
+    /// The blocks that the NameNode started with, and that no DataNode has named since.
+    unreported: RefCell<BTreeSet<BlockId>>,
     nodes: [RefCell<DataNode>; WORKERS.end],
     promises: RefCell<BTreeMap<String, Promise>>,
 }
@@ -184,6 +186,7 @@ pub fn simulate(world: &World) {
     let storage = Storage(Rc::new(State {
         world: world.clone(),
         master: Master::new().into(),
+        unreported: Default::default(),
         nodes: Default::default(),
         promises: Default::default(),
     }));
