@@ -230,8 +230,11 @@ impl<D: Disk> Writer<D> {
     fn commit(&mut self, header: Header, durability: Durability) -> Result<()> {
         if durability == Durability::Synced {
             self.writeback.sync()?;
-            // Checksums in the header's own sector reach the disk together with it.
-            if checksum_position(header.synced.length) > SECTOR_SIZE {
+            // Checksums in the header's own sector reach the disk together with it, but the file's
+            // new length may not.
+            let needed_length = checksum_position(header.synced.length);
+            let synced_length = checksum_position(self.replica().state().synced.length);
+            if needed_length > SECTOR_SIZE || needed_length > synced_length {
                 let outcome = self.files.meta.sync_data();
                 outcome.inspect_err(|_| self.writeback.lose_unsynced())?;
             }

@@ -14,7 +14,7 @@ fn check(simulate: fn(&World)) {
             .ok()
             .map(|text| text.parse::<u64>().unwrap())
     };
-    let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(500), |seed| seed..seed + 1);
+    let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(1000), |seed| seed..seed + 1);
     let run = |seed| {
         let world = World::new(seed, number("SEED").is_some());
         simulate(&world);
