@@ -164,3 +164,24 @@ fn a_proxy_in_python_acts_for_its_user_and_for_no_other() {
     write_as("other").failed_with(&["not allowed to impersonate"]);
     assert_eq!(cluster.fs.status("/tmp/analyst").unwrap().owner, "analyst");
 }
+
+/// The `webhdfs` gem sends its requests by `Net::HTTP`, and takes only a redirect for these.
+#[test]
+fn rubys_http_client_is_redirected_to_a_files_bytes_and_checksum() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/f", b"content").unwrap();
+    let fetch = |operation: &str| {
+        let program = "first = Net::HTTP.get_response(URI(ARGV[0]))
+            print first.code, ' ', Net::HTTP.get(URI(first['location']))";
+        Command::new(installed("ruby/bin/ruby"))
+            .args(["-rnet/http", "-e", program])
+            .arg(format!(
+                "http://{}/webhdfs/v1/f?op={operation}",
+                cluster.address
+            ))
+            .env_clear()
+            .ok()
+    };
+    assert_eq!(fetch("OPEN"), "307 content");
+    assert!(fetch("GETFILECHECKSUM").starts_with("307 {\"FileChecksum\""));
+}

@@ -7,6 +7,11 @@ mod java;
 mod mapreduce;
 mod reports;
 mod shell;
+// The client of these two is the `hadoop` command itself, so the README's tests have them too.
+#[path = "../cluster/shim.rs"]
+mod shim;
 mod site_files;
+#[path = "../cluster/site_settings.rs"]
+mod site_settings;
 mod streaming;
 mod tutorial;

@@ -1,7 +1,9 @@
-//! What Apache's tools are told about the cluster.
+//! What Apache's tools and monitors are told about the cluster.
 
-use sengi_integration::peers::peer;
-use sengi_integration::{Cluster, Run, data};
+use std::process::Command;
+
+use sengi_integration::peers::{installed, peer};
+use sengi_integration::{Cluster, Run, data, wait_until};
 
 #[test]
 fn dfsadmin_reports_the_nodes() {
@@ -35,4 +37,45 @@ fn javas_client_lists_what_is_corrupt_or_open_and_renames_over_webhdfs() {
         "live 1\ndead 0\nmissing 1\ncorrupt /damaged\nopen /unfinished\npolicy HOT\nzones false\n"
     );
     assert_eq!(cluster.fs.read("/to").unwrap(), b"/from");
+}
+
+#[test]
+fn collectd_reads_the_beans() {
+    let cluster = Cluster::start("--nodes 2");
+    let root = installed("collectd");
+    let configuration = format!(
+        r#"Hostname "host"
+        Interval 0.2
+        BaseDir "."
+        PluginDir "{root}/usr/lib/collectd"
+        TypesDB "{root}/usr/share/collectd/types.db"
+        LoadPlugin csv
+        LoadPlugin curl_json
+        <Plugin csv>
+            DataDir stderr
+        </Plugin>
+        <Plugin curl_json>
+            <URL "http://{address}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState">
+                <Key "beans/0/NumLiveDataNodes">
+                    Type gauge
+                    Instance "live"
+                </Key>
+            </URL>
+        </Plugin>
+        "#,
+        root = root.display(),
+        address = cluster.address
+    );
+    std::fs::write(cluster.local("collectd.conf"), configuration).unwrap();
+    let libraries = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let collectd = Command::new(root.join("usr/sbin/collectd"))
+        .args(["-f", "-C", "collectd.conf"])
+        .env_clear()
+        .env("LD_LIBRARY_PATH", root.join(libraries))
+        .current_dir(&cluster.home)
+        .start();
+    wait_until("collectd has the number of live DataNodes", || {
+        let is_reading = |line: &str| line.contains("gauge-live") && line.ends_with(":2.000000");
+        collectd.stderr_so_far().lines().any(is_reading)
+    });
 }

@@ -1,6 +1,6 @@
-//! Apache's own lists of defaults, as site files.
+//! Site files: Apache's own lists of defaults, and one that Apache's shell reads beside ours.
 
-use sengi_integration::peers::installed;
+use sengi_integration::peers::{installed, peer};
 use sengi_integration::{Cluster, Run};
 
 /// Copies the lists out of the client's jar, and runs a job with each as a `-conf`.
@@ -22,4 +22,35 @@ fn every_stock_setting_is_taken_without_a_warning() {
         .succeeded();
     assert!(!outcome.stderr.contains("no effect"), "{}", outcome.stderr);
     assert_eq!(cluster.parts("/out"), [b"a\tb\n"]);
+}
+
+#[test]
+fn both_shells_read_a_site_file_alike() {
+    let cluster = Cluster::start("--nodes 1");
+    let included =
+        "<configuration><property><name>copies</name><value>2</value></property></configuration>";
+    let site = b"<?xml version='1.0' encoding='ISO-8859-1'?>
+        <configuration xmlns:xi='http://www.w3.org/2001/XInclude'>
+        <xi:include href='included.xml'/>
+        <property><name>city</name><value>Z\xfcrich</value></property>
+        <property><name>dfs.replication</name><value>${copies}</value></property>
+        <property><name>fs.permissions.umask-mode</name><value>u=rwx,g=rx,o=</value></property>
+        <property><name>fs.trash.interval</name><value>0</value></property>
+        <property><name>mapreduce.job.reduces</name><value>many</value></property>
+        </configuration>";
+    std::fs::write(cluster.local("included.xml"), included).unwrap();
+    std::fs::write(cluster.local("site.xml"), site).unwrap();
+    peer("hadoop-fs")
+        .args([
+            "-fs",
+            &cluster.url(),
+            "-conf",
+            "site.xml",
+            "-touchz",
+            "/theirs",
+        ])
+        .current_dir(&cluster.home)
+        .ok();
+    let script = "hadoop fs -conf site.xml -touchz /ours; hadoop fs -stat %r,%a /theirs /ours";
+    assert_eq!(cluster.script(script).ok(), "2,640\n2,640\n");
 }
