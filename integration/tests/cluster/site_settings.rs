@@ -88,3 +88,13 @@ fn the_local_framework_follows_the_default_file_system_and_a_cluster_takes_local
         b"local\t\n"
     );
 }
+
+#[test]
+fn a_job_that_the_local_framework_does_not_cover_says_so() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/in", b"word\n").unwrap();
+    let script =
+        "hadoop jar hadoop-examples.jar wordcount -D mapreduce.framework.name=local /in /out";
+    let stderr = cluster.script(script).outcome().succeeded().stderr;
+    assert!(stderr.contains("this job runs on the cluster"), "{stderr}");
+}

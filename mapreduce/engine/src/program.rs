@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use sengi_base::settings::{Reader, warn_of_unheeded};
+use sengi_base::settings::{Configure, FRAMEWORK, Reader, warn_of_unheeded};
 use sengi_base::{linux, process};
 use sengi_dfs::{
     Cluster, FileSystem, choose_cluster, interrupt_copies, mapped_local, named_cluster,
@@ -98,6 +98,12 @@ pub fn drive(
         options.runs_on_threads && named_cluster(cluster.clone(), &settings).is_none();
     let address = choose_cluster(cluster, &settings);
     let is_local = options.local || lacks_cluster || address.starts_with("file:");
+    if settings.verbatim(&FRAMEWORK).trim() == "local" && !is_local && !options.runs_on_threads {
+        let name = FRAMEWORK.name;
+        tracing::warn!(
+            "{name}=local has no effect but on Streaming, so this job runs on the cluster; see --local"
+        );
+    }
     if is_local || options.runs_on_threads {
         // Children from before, such as the `tee` of a shell's redirection, are no task's.
         let inherited = linux::children(std::process::id());
