@@ -1,5 +1,5 @@
 //! The serving side, which only daemons build: the listener, routes, authentication, Hadoop RPC,
-//! logs, metrics, the masters' step loop and the workers' reconnect loop.
+//! logs, metrics, disks, the masters' step loop and the workers' reconnect loop.
 //!
 //! Nothing here is a stable interface.
 
@@ -7,6 +7,7 @@ pub mod audit;
 pub mod authentication;
 pub mod connections;
 pub mod daemon;
+pub mod disk;
 mod grpc;
 pub mod hadoop;
 mod hosts;

@@ -13,8 +13,8 @@ use sengi_base::{Result, error, fail};
 use sengi_proto::packet::PACKET_SIZE;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, checksums_length};
 
-use super::disk::{Access, Disk, DiskFile};
 use super::header::{Extent, HEADER_SIZE, Header, checksum_position, chunk_start};
+use sengi_server::disk::{Access, Disk, DiskFile};
 
 pub fn meta_path(data: &Path) -> PathBuf {
     data.with_added_extension("meta")

@@ -10,11 +10,11 @@ use sengi_base::{ErrorKind, Result, fail};
 use sengi_proto::NodeId;
 
 use super::identity::{IDENTITY_FILE, Identity};
-use super::local_disk::LocalDisk;
 use super::location::Location;
 use super::roster::Roster;
 use super::volume::{SUBFOLDER_PREFIX, Service, Volume};
 use super::volumes::Volumes;
+use sengi_server::disk::LocalDisk;
 
 /// The file by which the operator says that an empty folder is a new disk.
 const NEW_DISK_MARK: &str = "new-disk";

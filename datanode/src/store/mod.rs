@@ -9,12 +9,10 @@
 //! | Where replicas lie                           | `volume.rs`, `volumes.rs`             |
 //! | How the real folders are found at a start    | `folders.rs`, `roster.rs`             |
 
-mod disk;
 mod files;
 mod folders;
 mod header;
 mod identity;
-mod local_disk;
 mod location;
 mod receiver;
 mod replica;
@@ -29,15 +27,14 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
-pub use disk::{Access, Disk, DiskFile, SECTOR_SIZE, Space};
 pub use files::{Files, pieces};
 pub use folders::{DataFolders, OpenedFolders};
 pub use header::{Extent, chunk_start};
 pub use identity::Identity;
-pub use local_disk::LocalDisk;
 pub use receiver::BlockReceiver;
 pub use replica::{Claim, Replica};
 pub use replicas::Store;
+pub use sengi_server::disk::{Disk, DiskFile, LocalDisk};
 pub use state::{Integrity, Phase, State};
 pub use volume::{Service, Volume};
 pub use volumes::Volumes;

@@ -9,10 +9,10 @@ use sengi_proto::packet::Packet;
 use sengi_proto::transfer::{OpWriteBlock, Stage};
 use sengi_proto::{PacketChecksums, Stamp};
 
-use super::disk::Disk;
 use super::replica::{Claim, Replica};
 use super::replicas::{Store, TemporaryFiles};
 use super::writer::{Durability, Writer};
+use sengi_server::disk::Disk;
 
 pub struct BlockReceiver<D: Disk> {
     writer: Writer<D>,

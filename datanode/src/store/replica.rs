@@ -10,10 +10,10 @@ use sengi_net::Stream;
 use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, datanode};
 
-use super::disk::{Access, Disk};
 use super::files::Files;
 use super::state::State;
 use super::volume::Volume;
+use sengi_server::disk::{Access, Disk};
 
 /// How long an evicted writer may take to let go, as it may be waiting for the disk.
 const EVICTION_LIMIT: Duration = Duration::from_secs(20);

@@ -25,13 +25,13 @@ use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, ChecksumKind, Stamp};
 use tokio::sync::Notify;
 
-use super::disk::{Access, Disk, DiskFile};
 use super::files::{Files, meta_path, pieces, remove_files};
 use super::replica::{Claim, Replica};
 use super::state::{Integrity, Phase, State};
 use super::volume::Volume;
 use super::volumes::Volumes;
 use super::writer::Writer;
+use sengi_server::disk::{Access, Disk, DiskFile};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flux {

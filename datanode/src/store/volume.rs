@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sengi_base::{Context, ErrorKind, Result};
 use sengi_proto::BlockId;
 
-use super::disk::{Disk, Space};
+use sengi_server::disk::{Disk, Space};
 
 pub const SUBFOLDER_PREFIX: &str = "blocks-";
 const SUBFOLDERS: usize = 256;

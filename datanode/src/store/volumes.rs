@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use sengi_base::{Result, fail};
 use sengi_proto::fs;
 
-use super::disk::{Disk, Space};
 use super::volume::Volume;
+use sengi_server::disk::{Disk, Space};
 
 pub struct Volumes<D> {
     in_service: Mutex<Vec<Arc<Volume<D>>>>,

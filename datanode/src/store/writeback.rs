@@ -5,8 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::disk::{Disk, DiskFile};
 use super::replica::Replica;
+use sengi_server::disk::{Disk, DiskFile};
 
 /// How much is written before the disk is asked to start on it.
 const WRITE_STEP: u64 = 4 << 20;

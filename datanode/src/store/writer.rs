@@ -28,11 +28,11 @@ use sengi_base::{Result, fail};
 use sengi_proto::packet::Packet;
 use sengi_proto::{CHECKSUM_SIZE, CHUNK_SIZE, PacketChecksums, Stamp, checksums_length};
 
-use super::disk::{Access, Disk, DiskFile, SECTOR_SIZE};
 use super::files::Files;
 use super::header::{Extent, HEADER_SIZE, Header, checksum_position, chunk_start};
 use super::replica::{Claim, Replica};
 use super::writeback::Writeback;
+use sengi_server::disk::{Access, Disk, DiskFile, SECTOR_SIZE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 use sengi_base::Result;
-use sengi_datanode::store::{Access, Disk, DiskFile, SECTOR_SIZE, Space};
+use sengi_server::disk::{Access, Disk, DiskFile, SECTOR_SIZE, Space};
 
 pub const ROOT: &str = "/data";
 const SPACE: Space = Space {

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use sengi_base::lock::{FolderLock, LOCK_FILE};
 use sengi_base::{Context, Result, durable, linux};
 
-use super::disk::{Access, Disk, DiskFile, Space};
+use super::{Access, Disk, DiskFile, Space};
 
 pub struct LocalDisk {
     root: PathBuf,
     device: u64,
-    _lock: FolderLock,
+    _lock: Option<FolderLock>,
 }
 
 impl LocalDisk {
@@ -24,7 +24,16 @@ impl LocalDisk {
         Ok(Self {
             root: root.to_owned(),
             device: fs::metadata(root)?.dev(),
-            _lock: lock,
+            _lock: Some(lock),
+        })
+    }
+
+    /// For the child of a process that has acquired the folder.
+    pub fn held_by_parent(root: &Path) -> Result<Self> {
+        Ok(Self {
+            root: root.to_owned(),
+            device: fs::metadata(root)?.dev(),
+            _lock: None,
         })
     }
 }

@@ -1,16 +1,21 @@
-//! All that the store asks of a disk, so that a simulation can supply one that loses power.
+//! All that the replica store and the NameNode's log ask of a disk, so that a simulation can supply
+//! one that loses power.
 //!
-//! The store counts on these rules and no others:
+//! They count on these rules and no others:
 //!
 //! - A file's bytes and length last through a power cut once [`DiskFile::sync_data`] has returned.
 //! - A new, moved or removed name lasts once [`Disk::sync_folder`] has returned for its folder.
 //! - Until then, any of those changes may last, in any order, but a sector changes all at once.
+
+mod local;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 use sengi_base::Result;
+
+pub use self::local::LocalDisk;
 
 pub const SECTOR_SIZE: u64 = 512;
 
