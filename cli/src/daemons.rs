@@ -10,7 +10,7 @@ use std::{io, process};
 use clap::{Args, Subcommand};
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, Result, fail, linux, text};
-use sengi_dfs::{DEFAULT_PORT, choose_cluster, host_and_port};
+use sengi_dfs::{DEFAULT_PORT, choose_cluster, namenodes};
 use sengi_net::security::Security;
 use sengi_server::Trusted;
 use sengi_server::daemon::{Daemon, Worker};
@@ -39,7 +39,7 @@ pub enum Command {
     #[command(hide = true)]
     Checkpoint {
         folder: PathBuf,
-        edit: u64,
+        segment: u64,
         parent: u32,
     },
 }
@@ -92,7 +92,7 @@ fn listener_from_stdin() -> Result<TcpListener> {
 }
 
 impl Common {
-    /// Also gives the NameNode's address, and what keeps the audit log open.
+    /// Also gives the NameNodes' addresses, and what keeps the audit log open.
     fn prepare(
         mut self,
         cluster: Option<String>,
@@ -126,7 +126,7 @@ impl Common {
             silence_limit,
         };
         let folder = std::path::absolute(&self.dir).context(self.dir.display())?;
-        let namenode = host_and_port(&choose_cluster(cluster, &settings));
+        let namenode = namenodes(&choose_cluster(cluster, &settings), &settings).join(",");
         let logs = logging::for_daemon(&folder, &settings)?;
         settings::warn_of_unheeded(&settings, FOR_CLUSTERS);
         let daemon = Daemon {
@@ -171,7 +171,7 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
             let folder = daemon.folder.clone();
             let web = sengi_web::routes(&daemon)?;
             trash::start_emptier(&daemon)?;
-            let checkpointer = Box::new(move |edit| checkpoint_command(&folder, edit));
+            let checkpointer = Box::new(move |segment| checkpoint_command(&folder, segment));
             sengi_namenode::run(daemon, web, checkpointer)
         }
         Command::Jobtracker(options) => {
@@ -182,23 +182,23 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
         Command::Tasktracker(options) => options.run(cluster, sengi_tasktracker::run),
         Command::Checkpoint {
             folder,
-            edit,
+            segment,
             parent,
         } => {
             follow_parent(parent)?;
-            sengi_namenode::build_checkpoint(&folder, edit)
+            sengi_namenode::build_checkpoint(&folder, segment)
         }
     }
 }
 
 /// The command line that comes back as [`Command::Checkpoint`].
-fn checkpoint_command(folder: &Path, edit: u64) -> process::Command {
+fn checkpoint_command(folder: &Path, segment: u64) -> process::Command {
     let mut command = process::Command::new(linux::own_executable());
     command
         .arg0("sengi")
         .arg("checkpoint")
         .arg(folder)
-        .arg(edit.to_string())
+        .arg(segment.to_string())
         .arg(process::id().to_string());
     command
 }

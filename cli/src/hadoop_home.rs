@@ -6,23 +6,66 @@ use std::path::Path;
 use std::{env, fs, io, process};
 
 use sengi_base::{Context, Result};
+use sengi_dfs::NAME_SERVICE;
 
 pub const COMMANDS: [&str; 4] = ["hadoop", "hdfs", "mapred", "yarn"];
 /// The version whose options and property names clients should use.
 pub const HADOOP_VERSION: &str = "3.3.6";
 
 /// Makes the folder, or brings it up to date.
-pub fn install(home: &Path, namenode: &str) -> Result<()> {
+pub fn install(home: &Path, namenodes: &[String]) -> Result<()> {
     let program = env::current_exe()?;
-    write_files(home, namenode).context(home.display())?;
+    write_files(home, namenodes).context(home.display())?;
     link_commands(&home.join("bin"), &program).context(home.display())
 }
 
-fn write_files(home: &Path, namenode: &str) -> io::Result<()> {
-    let address = namenode.replace('&', "&amp;").replace('<', "&lt;");
-    let property =
-        format!("<property><name>fs.defaultFS</name><value>hdfs://{address}</value></property>");
-    let core_site = format!("<configuration>\n  {property}\n</configuration>\n");
+pub fn default_fs(namenodes: &[String]) -> String {
+    match namenodes {
+        [only] => format!("hdfs://{only}"),
+        _ => format!("hdfs://{NAME_SERVICE}"),
+    }
+}
+
+/// What the site files call the NameNode with this index.
+pub fn namenode_id(index: usize) -> String {
+    format!("nn{}", index + 1)
+}
+
+/// What Hadoop's clients need in order to fail over.
+fn name_service(namenodes: &[String]) -> Vec<(String, String)> {
+    let ids: Vec<String> = (0..namenodes.len()).map(namenode_id).collect();
+    let provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
+    let mut properties = vec![
+        ("dfs.nameservices".to_owned(), NAME_SERVICE.to_owned()),
+        (format!("dfs.ha.namenodes.{NAME_SERVICE}"), ids.join(",")),
+        (
+            format!("dfs.client.failover.proxy.provider.{NAME_SERVICE}"),
+            provider.to_owned(),
+        ),
+    ];
+    for (id, address) in ids.iter().zip(namenodes) {
+        for kind in ["rpc", "http", "https"] {
+            properties.push((
+                format!("dfs.namenode.{kind}-address.{NAME_SERVICE}.{id}"),
+                address.clone(),
+            ));
+        }
+    }
+    properties
+}
+
+fn write_files(home: &Path, namenodes: &[String]) -> io::Result<()> {
+    let mut properties = vec![("fs.defaultFS".to_owned(), default_fs(namenodes))];
+    // They stand here and not in hdfs-site.xml, which is left to the user.
+    if namenodes.len() > 1 {
+        properties.extend(name_service(namenodes));
+    }
+    let mut core_site = "<configuration>\n".to_owned();
+    for (name, value) in properties {
+        let value = value.replace('&', "&amp;").replace('<', "&lt;");
+        core_site += &format!("  <property><name>{name}</name><value>{value}</value></property>\n");
+    }
+    core_site += "</configuration>\n";
     write_if_changed(home, "etc/hadoop/core-site.xml", &core_site)?;
 
     let jars = [

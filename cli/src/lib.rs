@@ -41,7 +41,7 @@ use crate::generic::Generic;
 #[derive(Parser)]
 #[command(name = "sengi", version)]
 struct Cli {
-    /// The cluster's NameNode [default: $SENGI_CLUSTER, or 127.0.0.1:8020]
+    /// The cluster's NameNode, or several with commas [default: $SENGI_CLUSTER, or 127.0.0.1:8020]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     cluster: Option<String>,
     #[command(subcommand)]

@@ -16,6 +16,7 @@ use sengi_client::FileSystem;
 use sengi_dfs::{Cluster, Internals, join, parent};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::{DescribeRequest, MoveToTrashRequest, RenameRequest};
+use sengi_proto::masters::GetRoleRequest;
 use sengi_server::daemon::Daemon;
 
 const CURRENT: &str = "Current";
@@ -225,7 +226,11 @@ pub fn start_emptier(daemon: &Daemon) -> Result<()> {
             std::thread::sleep(Duration::from_millis(
                 period_ms - clock::wall_ms() % period_ms,
             ));
-            if let Err(error) = expunge_all(&namenode, interval) {
+            // Each NameNode has such a thread.
+            let is_active = namenode
+                .call(GetRoleRequest {})
+                .is_ok_and(|role| role.is_active);
+            if is_active && let Err(error) = expunge_all(&namenode, interval) {
                 tracing::warn!("cannot empty the trash: {error}");
             }
         }

@@ -1,10 +1,11 @@
-//! The stream to the NameNode: block reports go up at once, and orders come down.
+//! The stream to one NameNode: block reports go up at once, and orders come down.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use sengi_base::Result;
-use sengi_net::rpc::Sender;
+use parking_lot::Mutex;
+use sengi_base::{Result, fail};
+use sengi_net::rpc::{Connection, Sender};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{self, Heartbeat, Orders, Registration};
 use sengi_proto::{PROTOCOL_VERSION, fs};
@@ -13,16 +14,39 @@ use sengi_server::worker::{Registered, Reporter};
 
 use crate::node::DataNode;
 use crate::orders::obey;
+use crate::store::IncrementalReport;
 
 const CHANGES_PER_MESSAGE: usize = 10_000;
 
 pub struct BlockReporter {
-    pub node: Arc<DataNode>,
+    node: Arc<DataNode>,
     /// How the DataNode describes itself to the NameNode.
-    pub info: fs::Node,
+    info: fs::Node,
+    address: String,
+    /// Present from a stream's full report on.
+    changes: Mutex<Option<Arc<IncrementalReport>>>,
+    /// The stream is to the active NameNode, and counts among the node's registrations.
+    is_to_active: AtomicBool,
 }
 
 impl BlockReporter {
+    pub fn new(node: Arc<DataNode>, info: fs::Node, address: &str) -> Self {
+        Self {
+            node,
+            info,
+            address: address.to_owned(),
+            changes: Mutex::default(),
+            is_to_active: AtomicBool::new(false),
+        }
+    }
+
+    fn changes(&self) -> Arc<IncrementalReport> {
+        self.changes
+            .lock()
+            .clone()
+            .expect("a stream begins with a full report")
+    }
+
     /// A node without replicas has nothing to lose, and so may join any cluster at any edit.
     fn registration(&self) -> Registration {
         let identity = self.node.identity.lock().clone();
@@ -73,11 +97,24 @@ impl Reporter for BlockReporter {
             registration: Some(self.registration()),
             ..self.message(&[])
         };
-        let mut link = self.node.namenode.open(opening).await?;
+        self.node.fence.lock().open(&self.address);
+        let namenode = Connection::new(
+            "NameNode",
+            &self.address,
+            self.node.security.daemon_credentials(),
+        )?;
+        let mut link = namenode.open(opening).await?;
         let answer = link.receive().await?;
-        self.node.distrust(answer.members);
-        let node = self.node.clone();
-        daemon::unblock(move || node.join_cluster(answer.cluster_id, answer.durable_edit)).await?;
+        self.node.namenodes.learn(&self.address, &answer);
+        if let Some(term) = answer.term {
+            self.node.fence.lock().raise(term);
+            self.node.distrust(answer.members);
+            let node = self.node.clone();
+            daemon::unblock(move || node.join_cluster(answer.cluster_id, answer.durable_edit))
+                .await?;
+            self.is_to_active.store(true, Ordering::Relaxed);
+            self.node.registrations.fetch_add(1, Ordering::Relaxed);
+        }
         Ok(Registered {
             link,
             heartbeat_ms: answer.heartbeat_ms,
@@ -85,27 +122,30 @@ impl Reporter for BlockReporter {
     }
 
     async fn send_full_report(&self, sender: &Sender<Heartbeat>) -> Result<()> {
-        self.send(sender, &self.node.store.start_reporting())
-            .await?;
+        let (full_report, changes) = self.node.store.start_reporting();
+        *self.changes.lock() = Some(changes);
+        self.send(sender, &full_report).await?;
         let end = Heartbeat {
             ends_full_report: true,
             ..self.message(&[])
         };
         sender.send(end).await?;
-        tracing::info!(
-            "registered with the NameNode at {}",
-            self.node.namenode.address()
-        );
-        self.node.is_registered.store(true, Ordering::Relaxed);
+        tracing::info!("registered with the NameNode at {}", self.address);
         Ok(())
     }
 
     async fn wait_for_changes(&self) {
-        self.node.store.wait_for_changes().await;
+        self.changes().wait().await;
     }
 
     async fn send_changes(&self, sender: &Sender<Heartbeat>) -> Result<()> {
-        let changes = self.node.store.take_incremental_report();
+        let Some(changes) = self.changes().take() else {
+            fail!(
+                Unavailable,
+                "the NameNode at {} has fallen behind",
+                self.address
+            );
+        };
         if changes.is_empty() {
             return sender.send(self.message(&[])).await;
         }
@@ -113,6 +153,14 @@ impl Reporter for BlockReporter {
     }
 
     fn carry_out(&self, orders: Orders) {
+        let fence = self.node.fence.lock();
+        if orders.term.is_none() {
+            self.node.namenodes.learn(&self.address, &orders);
+        }
+        if !fence.admits(&self.address, orders.term) {
+            return;
+        }
+        self.node.namenodes.learn(&self.address, &orders);
         self.node.distrust(orders.members);
         self.node.note_edit(orders.durable_edit);
         obey(
@@ -122,7 +170,15 @@ impl Reporter for BlockReporter {
     }
 
     fn note_disconnected(&self) {
-        self.node.store.stop_reporting();
-        self.node.is_registered.store(false, Ordering::Relaxed);
+        *self.changes.lock() = None;
+        if self.is_to_active.swap(false, Ordering::Relaxed) {
+            self.node.registrations.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for BlockReporter {
+    fn drop(&mut self) {
+        self.note_disconnected();
     }
 }

@@ -2,12 +2,14 @@
 //!
 //! A DataNode knows blocks and no files. [`store`] keeps its replicas and decides what lasts
 //! through a crash. Around that, `transfer` moves bytes to and from clients and other DataNodes,
-//! `heartbeat` sends block reports to the NameNode, and `orders` carries out what comes back.
+//! `heartbeat` sends block reports to each NameNode, and `orders` carries out what comes back.
 
 mod config;
+mod fence;
 mod hadoop;
 mod heartbeat;
 mod monitoring;
+mod namenodes;
 mod node;
 mod order_queues;
 mod orders;
@@ -17,7 +19,7 @@ pub mod store;
 mod transfer;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -31,10 +33,10 @@ use sengi_proto::fs;
 use sengi_server::Routes;
 use sengi_server::daemon::{self, Daemon, Worker};
 use sengi_server::listener::Server;
-use sengi_server::worker::keep_registered;
 
 use crate::config::Config;
-use crate::heartbeat::BlockReporter;
+pub use crate::fence::Fence;
+use crate::namenodes::NameNodes;
 use crate::node::DataNode;
 use crate::order_queues::OrderQueues;
 use crate::store::{DataFolders, OpenedFolders, Store};
@@ -79,6 +81,7 @@ pub fn run(
         rack: worker.rack,
         address,
     };
+    let namenode = Connection::new("NameNode", &worker.namenode, security.daemon_credentials())?;
     let node = Arc::new(DataNode {
         config,
         space: Mutex::new(volumes.space()),
@@ -86,9 +89,11 @@ pub fn run(
         folders,
         queues: OrderQueues::new(),
         identity: Mutex::new(identity),
-        namenode: Connection::new("NameNode", &worker.namenode, security.daemon_credentials())?,
+        namenodes: NameNodes::new(namenode.addresses()),
+        namenode,
         security,
-        is_registered: AtomicBool::new(false),
+        fence: Mutex::default(),
+        registrations: AtomicUsize::new(0),
         trusted: listener.trusted.clone(),
     });
     tracing::info!(
@@ -104,8 +109,10 @@ pub fn run(
         let server = Server::new(Routes::new(node.clone()).monitored().call(visible_length))
             .hadoop(node.clone())
             .blocking(BLOCK_TRANSFER, transfer::server(node.clone()));
-        let reporter = BlockReporter { node, info };
-        tokio::try_join!(server.serve(listener), keep_registered(&reporter))?;
+        tokio::try_join!(
+            server.serve(listener),
+            namenodes::report_for_ever(node, info)
+        )?;
         Ok(())
     })
 }

@@ -13,7 +13,7 @@ use crate::node::DataNode;
 
 impl Monitored for DataNode {
     fn readiness(&self) -> Result<()> {
-        if !self.is_registered.load(Ordering::Relaxed) {
+        if self.registrations.load(Ordering::Relaxed) == 0 {
             fail!(Unavailable, "not registered with the NameNode");
         }
         Ok(())

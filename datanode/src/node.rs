@@ -1,7 +1,7 @@
 //! What the threads of a running DataNode share: its store, and who it is.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +13,8 @@ use sengi_proto::transfer::ExtendedBlock;
 use sengi_server::Trusted;
 
 use crate::config::Config;
+use crate::fence::Fence;
+use crate::namenodes::NameNodes;
 use crate::order_queues::OrderQueues;
 use crate::store::{DataFolders, Identity, LocalDisk, Store};
 
@@ -28,7 +30,11 @@ pub struct DataNode {
     pub space: Mutex<fs::Space>,
     pub namenode: Connection,
     pub security: Security,
-    pub is_registered: AtomicBool,
+    pub namenodes: NameNodes,
+    /// It is held while orders are taken in, so none slips in behind a report to a later leader.
+    pub fence: Mutex<Fence>,
+    /// With how many NameNodes that take themselves for active.
+    pub registrations: AtomicUsize,
     pub trusted: Arc<Trusted>,
 }
 

@@ -3,11 +3,15 @@
 
 use std::io::Write;
 
+use prost::Message;
 use sengi_base::stored;
 use sengi_engine::{KeyFields, Merge, locate_partition};
 use sengi_namenode::stored::{
-    Batch, Ownership, State, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
+    Committed, Ownership, Record, Replay, State, journal_header, read_checkpoint, write_checkpoint,
 };
+use sengi_proto::MasterId;
+use sengi_proto::log::entry::Payload;
+use sengi_proto::log::{Batch, Entry, JournalRecord, LogId};
 use sengi_server::hadoop::Frame;
 
 pub type Parser = fn(&[u8]);
@@ -41,46 +45,68 @@ fn packets(mut bytes: &[u8]) {
     }
 }
 
-fn empty_namespace() -> State {
-    State::new(
-        String::new(),
-        &Ownership {
-            owner: "a".into(),
-            group: "b".into(),
-        },
-        0,
+fn empty_namespace() -> Committed {
+    let root = Ownership {
+        owner: "a".into(),
+        group: "b".into(),
+    };
+    Committed::found(
+        State::new(String::new(), &root, 0).unwrap(),
+        MasterId(1),
+        "",
     )
-    .unwrap()
 }
 
-/// The bytes are tried as they are and under a right checksum, which a fuzzer would not guess.
+fn as_checkpoint(committed: &Committed) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write_checkpoint(&mut bytes, &committed.state, &committed.position).unwrap();
+    bytes
+}
+
+/// The bytes are tried as they are, and under right checksums, which a fuzzer would not guess: as a
+/// record, and as the edits in one.
 fn journal(bytes: &[u8]) {
+    let batch = Batch {
+        first_edit: 1,
+        count: 1,
+        edits: bytes.to_vec(),
+    };
+    let with_edits = JournalRecord {
+        vote: None,
+        committed_end: 3,
+        entries: vec![Entry {
+            id: LogId { term: 1, index: 2 },
+            payload: Some(Payload::Batch(batch)),
+        }],
+    };
+    let sealed = |body: &[u8]| Record { first: 2, body }.encode(0);
     for rest in [
         bytes.to_vec(),
-        Batch {
-            first_edit: 1,
-            body: bytes,
-        }
-        .encode(0),
+        sealed(bytes),
+        sealed(&with_edits.encode_to_vec()),
     ] {
-        let mut namespace = empty_namespace();
-        if replay_bytes(&[journal_header(0), rest].concat(), &mut namespace).is_ok() {
-            write_checkpoint(&mut Vec::new(), &namespace).unwrap();
+        let mut replay = Replay::from(Some(empty_namespace()));
+        if replay
+            .read_segment(1, &[journal_header(0), rest].concat())
+            .is_ok()
+        {
+            as_checkpoint(&replay.committed.unwrap());
         }
     }
 }
 
 fn checkpoint(bytes: &[u8]) {
-    let mut sealed = Vec::new();
-    write_checkpoint(&mut sealed, &empty_namespace()).unwrap();
-    sealed.truncate(stored::Format::HEADER_SIZE);
-    let raw = [&sealed, bytes].concat();
+    let empty = empty_namespace();
+    let mut sealed = as_checkpoint(&empty);
+    let raw = [&sealed[..stored::Format::HEADER_SIZE], bytes].concat();
+    sealed.truncate(
+        stored::Format::HEADER_SIZE + stored::FRAME_HEADER_SIZE + empty.position.encoded_len(),
+    );
     stored::write_frame(&mut sealed, bytes).unwrap();
-    for namespace in [raw, sealed]
-        .iter()
-        .filter_map(|file| read_checkpoint(&file[..], file.len() as u64).ok())
-    {
-        write_checkpoint(&mut Vec::new(), &namespace).unwrap();
+    for file in [raw, sealed] {
+        if let Ok(committed) = read_checkpoint(&file[..], file.len() as u64) {
+            as_checkpoint(&committed);
+        }
     }
 }
 

@@ -13,8 +13,8 @@ use sengi_base::{Error, Result, error, fail};
 use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::jobs::{
     self, AttemptList, AttemptReport, AttemptState, FetchFailureRequest, JobSpec, JobStatus,
-    ListAttemptsRequest, MapOutputList, Priority, StoredAttempt, StoredJob, TrackerOrder,
-    TrackerRegistration, Verdict,
+    ListAttemptsRequest, MapOutputList, MapOutputsRequest, Priority, StoredAttempt, StoredJob,
+    TrackerOrder, TrackerRegistration, Verdict,
 };
 use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
@@ -22,7 +22,7 @@ use sengi_proto::{AttemptId, JobId, PROTOCOL_VERSION};
 use crate::config::Config;
 use crate::effect::Effect;
 use crate::history::History;
-use crate::job::{Context, Event, Job, Phase, Submission};
+use crate::job::{Attempt, Context, Event, Job, Phase, Submission};
 use crate::paging::page_of;
 use crate::place::{Place, Places};
 use crate::scheduler::{Cluster, Scheduler};
@@ -34,11 +34,15 @@ pub struct Core {
     storage: Storage,
     /// When `storage` last changed.
     storage_changed: Duration,
+    /// The NameNodes, the active one first, if there are several.
+    masters: Vec<String>,
     places: Places,
     trackers: Trackers,
     /// The live jobs. One that is ending is in the history too, but lookups try here first, so its
     /// end stays hidden until it is durable.
     jobs: BTreeMap<JobId, Job>,
+    /// The latest reports about held jobs, with their nodes. They are heard when the job goes on.
+    early_reports: BTreeMap<JobId, BTreeMap<AttemptId, (Place, AttemptReport)>>,
     scheduler: Scheduler,
     history: History,
     /// Empty between steps, and kept only for its memory.
@@ -54,9 +58,11 @@ impl Core {
             now: Now::default(),
             storage: Storage::Available,
             storage_changed: Duration::ZERO,
+            masters: Vec::new(),
             places: Places::default(),
             trackers: Trackers::new(&config),
             jobs: BTreeMap::new(),
+            early_reports: BTreeMap::new(),
             scheduler: Scheduler::new(&config),
             history: History::new(config.history_jobs),
             events: Vec::new(),
@@ -71,6 +77,7 @@ impl Core {
         Self {
             now: self.now,
             storage: self.storage,
+            masters: self.masters.clone(),
             trackers: self.trackers.emptied(),
             ..Self::new(self.config.clone())
         }
@@ -82,6 +89,7 @@ impl Core {
         *self = Self {
             now: self.now,
             storage: self.storage,
+            masters: std::mem::take(&mut self.masters),
             ..filled
         };
     }
@@ -104,6 +112,20 @@ impl Core {
             self.scheduler.note_new_work();
             self.dispatch();
         }
+    }
+
+    /// A program that cannot fail over knows only the NameNode that was active at its start.
+    pub fn set_masters(&mut self, masters: &[String]) {
+        let earlier = std::mem::replace(&mut self.masters, masters.to_vec());
+        if earlier.is_empty() || earlier.first() == masters.first() {
+            return;
+        }
+        let stranded = self.jobs.values().filter(|job| !job.spec().can_fail_over());
+        let attempts = stranded
+            .flat_map(Job::running_attempts)
+            .map(|attempt| attempt.id);
+        self.abandon_attempts(attempts.collect(), "its NameNode was replaced");
+        self.dispatch();
     }
 
     /// Does what is due by now. Call it a few times a second.
@@ -183,6 +205,14 @@ impl Core {
                     self.trackers.order(node, Order::Kill(attempt));
                     self.scheduler.note_new_work();
                 }
+                Event::AttemptAdopted {
+                    attempt,
+                    node,
+                    role,
+                } => {
+                    self.scheduler.attempt_started(job.pool(), attempt, role);
+                    self.trackers.occupy(node, attempt);
+                }
                 Event::AttemptEnded {
                     attempt,
                     node,
@@ -215,6 +245,8 @@ impl Core {
             jobs: &mut self.jobs,
             trackers: &mut self.trackers,
             storage: self.storage,
+            masters: &self.masters,
+            effects: &mut self.effects,
             now: self.now,
         };
         step(&mut self.scheduler, &mut cluster);
@@ -281,8 +313,17 @@ impl Core {
             self.trackers.order(node, Order::Purge(job));
         }
         let mut unreported = self.trackers.get(node).attempts().clone();
-        for attempt in &attempts {
-            unreported.remove(attempt);
+        for attempt in attempts {
+            unreported.remove(&attempt);
+            if self.is_held(attempt.job) {
+                // Its real report follows.
+                let running = AttemptReport {
+                    attempt,
+                    ..AttemptReport::default()
+                };
+                let reports = self.early_reports.entry(attempt.job).or_default();
+                reports.entry(attempt).or_insert((node, running));
+            }
         }
         self.abandon_attempts(unreported, "its launch never reached the node");
         self.heartbeat(session, Vec::new())?;
@@ -293,25 +334,48 @@ impl Core {
         let node = self.trackers.heartbeat(session, self.now.uptime)?;
         let mut has_ended_attempt = false;
         for report in reports {
-            let attempt = report.attempt;
-            let is_running = report.state() == AttemptState::Running;
-            has_ended_attempt |= !is_running;
-            let is_expected = self
-                .change_job(attempt.job, |job, context| {
-                    job.report(node, report, context)
-                })
-                .unwrap_or(false);
-            // It was given up while its tracker was out of reach, or an earlier JobTracker
-            // started it.
-            if is_running && !is_expected {
-                self.trackers.order(node, Order::Kill(attempt));
-            }
+            has_ended_attempt |= report.state() != AttemptState::Running;
+            self.take_report(node, report);
         }
         self.dispatch();
         if has_ended_attempt || self.trackers.get(node).attempts().is_empty() {
             self.schedule(|scheduler, cluster| scheduler.fill(node, cluster));
         }
         Ok(())
+    }
+
+    fn take_report(&mut self, node: Place, report: AttemptReport) {
+        let attempt = report.attempt;
+        if self.is_held(attempt.job) {
+            self.early_reports
+                .entry(attempt.job)
+                .or_default()
+                .insert(attempt, (node, report));
+            return;
+        }
+        let is_running = report.state() == AttemptState::Running;
+        let is_expected = self
+            .change_job(attempt.job, |job, context| {
+                job.report(node, report, context)
+            })
+            .unwrap_or(false);
+        // It was given up while its tracker was out of reach, or an earlier JobTracker started it and
+        // left no record.
+        if is_running && !is_expected {
+            self.trackers.order(node, Order::Kill(attempt));
+        }
+    }
+
+    /// For a job that is no longer held.
+    fn take_early_reports(&mut self, id: JobId) {
+        for (node, report) in self
+            .early_reports
+            .remove(&id)
+            .unwrap_or_default()
+            .into_values()
+        {
+            self.take_report(node, report);
+        }
     }
 
     pub fn disconnect(&mut self, session: Session) {
@@ -368,6 +432,7 @@ impl Core {
         let job = self.new_job(submission);
         self.jobs.insert(id, job);
         self.change_job(id, Job::start);
+        self.take_early_reports(id);
         self.dispatch();
     }
 
@@ -434,6 +499,7 @@ impl Core {
     }
 
     pub fn verdict_is_durable(&mut self, id: JobId) {
+        self.take_early_reports(id);
         if self.change_job(id, Job::verdict_is_durable) == Some(true) {
             self.dispatch();
         }
@@ -447,6 +513,7 @@ impl Core {
 
     pub fn end_is_durable(&mut self, id: JobId) {
         self.jobs.remove(&id);
+        self.early_reports.remove(&id);
         self.has_progressed = true;
         self.trim_history();
     }
@@ -493,6 +560,9 @@ impl Core {
             }
         }
         self.jobs.insert(id, job);
+        if recorded.is_some() || stored.verdict.is_some() {
+            self.change_job(id, |job, context| job.settle_running(|_| false, context));
+        }
         if let Some(verdict) = recorded {
             self.change_job(id, |job, context| job.adopt_verdict(verdict, context));
         } else if stored.verdict.is_some() {
@@ -501,7 +571,22 @@ impl Core {
                 job.decide(stored.verdict(), failure, context)
             });
         } else {
-            self.change_job(id, Job::resume);
+            let reported: BTreeSet<AttemptId> = self
+                .early_reports
+                .get(&id)
+                .into_iter()
+                .flat_map(BTreeMap::keys)
+                .copied()
+                .collect();
+            self.change_job(id, |job, context| {
+                // A tracker that has registered has named all its attempts.
+                let trackers = context.trackers;
+                let may_be_there = |attempt: &Attempt| {
+                    reported.contains(&attempt.id) || !trackers.get(attempt.node).has_registered()
+                };
+                job.resume(may_be_there, context);
+            });
+            self.take_early_reports(id);
             self.dispatch();
         }
     }
@@ -600,18 +685,19 @@ impl Core {
     }
 
     /// Whether [`Self::map_outputs`] has anything to say, if only that the job has ended.
-    pub fn has_map_outputs(&self, id: JobId, skip: u32) -> bool {
+    pub fn has_map_outputs(&self, request: &MapOutputsRequest) -> bool {
         self.jobs
-            .get(&id)
-            .is_none_or(|job| job.has_map_completions_after(skip))
+            .get(&request.job)
+            .is_none_or(|job| job.has_map_completions_after(request))
     }
 
-    pub fn map_outputs(&self, user: &str, id: JobId, skip: u32) -> Result<MapOutputList> {
+    pub fn map_outputs(&self, user: &str, request: &MapOutputsRequest) -> Result<MapOutputList> {
+        let id = request.job;
         self.check_owner(user, id)?;
         let Some(job) = self.jobs.get(&id) else {
             fail!(NotFound, "{id} has ended");
         };
-        Ok(job.map_outputs(skip, &self.trackers))
+        Ok(job.map_outputs(request, &self.trackers))
     }
 }
 

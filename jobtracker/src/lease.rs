@@ -9,11 +9,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sengi_base::CallId;
 use sengi_base::clock::Backoff;
 use sengi_base::{Error, ErrorKind, Result};
 use sengi_proto::live_jobs::{
-    AcquireLeaseRequest, Conditions, EndJobRequest, Lease, RenewLeaseRequest, Storage,
+    AcquireLeaseRequest, EndJobRequest, FindJobTrackerRequest, Lease, RenewLeaseRequest, Storage,
 };
 use sengi_server::daemon;
 
@@ -36,7 +37,10 @@ pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Resu
         jobtracker.apply_conditions(&lease.conditions);
         let loss = tokio::select! {
             loss = keep_renewing(&jobtracker, epoch) => loss,
-            Err(error) = serve(&jobtracker, lease) => return Err(error),
+            Err(error) = serve(&jobtracker, lease) => match error.kind() {
+                ErrorKind::LeaseLost => error,
+                _ => return Err(error),
+            },
         };
         tracing::warn!("{loss}; giving up all jobs");
         jobtracker.stand_by(loss.to_string());
@@ -74,13 +78,24 @@ async fn acquire(jobtracker: &Arc<JobTracker>, address: &str) -> Result<Lease> {
                 if jobtracker.stand_by(error.to_string()) {
                     tracing::info!("waiting: {error}");
                 }
-                let pause = if error.kind() == ErrorKind::Busy {
-                    jobtracker.heartbeat_interval() / 4
+                if error.kind() == ErrorKind::Busy {
+                    wait_for_silence(jobtracker).await;
                 } else {
-                    backoff.next_pause().min(RETRY_PAUSE)
-                };
-                tokio::time::sleep(pause).await;
+                    tokio::time::sleep(backoff.next_pause().min(RETRY_PAUSE)).await;
+                }
             }
+        }
+    }
+}
+
+/// Returns once the holder of the lease may be gone. Asking for the lease meanwhile would fill the
+/// audit log.
+async fn wait_for_silence(jobtracker: &JobTracker) {
+    loop {
+        tokio::time::sleep(jobtracker.heartbeat_interval() / 4).await;
+        let holder = jobtracker.namenode().send(FindJobTrackerRequest {}).await;
+        if !holder.is_ok_and(|holder| holder.is_answering) {
+            return;
         }
     }
 }
@@ -106,10 +121,7 @@ async fn keep_renewing(jobtracker: &JobTracker, epoch: u64) -> Error {
             }
             Err(error) if error.kind() == ErrorKind::LeaseLost => return error,
             Err(_) => {
-                jobtracker.apply_conditions(&Conditions {
-                    storage: Storage::Unavailable.into(),
-                    revoked: Vec::new(),
-                });
+                jobtracker.step(|core| core.set_storage(Storage::Unavailable));
                 tokio::time::sleep(backoff.next_pause().min(RETRY_PAUSE)).await;
             }
         }
@@ -127,7 +139,13 @@ async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible>
     let mut core = jobtracker.read(|core| core.emptied());
     let reader = jobtracker.clone();
     let (core, Recovered { mut held, ended }) = daemon::unblock(move || {
-        let recovered = recovery::recover(&mut core, reader.store(), jobs)?;
+        // This thread of an earlier lease may still be writing.
+        static RECOVERING: Mutex<()> = Mutex::new(());
+        let _turn = RECOVERING.lock();
+        let store = reader.replicated_store(epoch);
+        store.catch_up()?;
+        let recovered = recovery::recover(&mut core, &store, jobs)?;
+        store.sync()?;
         Ok((core, recovered))
     })
     .await?;

@@ -14,8 +14,8 @@
 //! the NameNode, `lease` makes sure that only one JobTracker acts, and [`recovery`] takes up the live
 //! jobs when this one starts to.
 //!
-//! The NameNode's records say which jobs there are and how they end. The store only saves work and
-//! keeps the history, so a JobTracker on another machine can take over without it.
+//! The NameNode's records say which jobs there are and how they end. The store saves work and keeps
+//! the history. The NameNode has a copy of it, from which a JobTracker on another machine takes over.
 
 mod commit;
 mod config;
@@ -38,6 +38,7 @@ pub mod store;
 mod store_writer;
 mod trackers;
 
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use sengi_base::lock::FolderLock;
@@ -53,6 +54,12 @@ pub use crate::job::Submission;
 use crate::server::JobTracker;
 use crate::store::disk::DiskStore;
 pub use crate::trackers::Session;
+
+/// Leaves a stopped JobTracker's folder as sengi 0.1.0 reads it. Returns whether it is a JobTracker's.
+pub fn roll_back(folder: &Path) -> Result<bool> {
+    let _lock = FolderLock::acquire(folder)?;
+    DiskStore::roll_back(folder)
+}
 
 /// Serves until the process is told to stop. The NameNode may start later, and may restart.
 pub fn run(

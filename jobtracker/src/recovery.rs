@@ -1,7 +1,7 @@
 //! Taking up the jobs that were live when the lease was granted.
 //!
 //! The NameNode's records say which jobs there are, and how those that are decided end. The store
-//! only saves work: finished tasks are kept, and running ones start again. A job that the store
+//! only saves work: finished tasks are kept, and running attempts go on. A job that the store
 //! knows nothing of runs again from its staged files, under new attempt numbers, so no file has to
 //! be deleted for that.
 //!

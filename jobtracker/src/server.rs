@@ -19,6 +19,7 @@ use crate::core::Core;
 use crate::effect::Effect;
 use crate::staged::StagingArea;
 use crate::store::disk::DiskStore;
+use crate::store::replicated::ReplicatedStore;
 use crate::trackers::Session;
 
 /// How long one try of a call to the NameNode may take.
@@ -120,6 +121,11 @@ impl JobTracker {
 
     pub fn store(&self) -> &DiskStore {
         &self.store
+    }
+
+    /// For writing, under the lease with this epoch.
+    pub fn replicated_store(&self, epoch: u64) -> ReplicatedStore<'_> {
+        ReplicatedStore::new(&self.store, &self.namenode, epoch)
     }
 
     pub fn staging(&self) -> &StagingArea {
@@ -232,6 +238,7 @@ impl JobTracker {
     /// Takes in what the NameNode says when it grants or renews the lease.
     pub fn apply_conditions(&self, conditions: &Conditions) {
         self.step(|core| {
+            core.set_masters(&conditions.masters);
             core.set_storage(conditions.storage());
             for &job in &conditions.revoked {
                 core.revoke(job);

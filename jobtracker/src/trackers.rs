@@ -74,6 +74,11 @@ impl Tracker {
         &self.info
     }
 
+    /// In this run of the JobTracker.
+    pub fn has_registered(&self) -> bool {
+        self.has_registered
+    }
+
     pub fn node(&self) -> Place {
         self.node
     }

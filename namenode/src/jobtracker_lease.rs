@@ -28,8 +28,12 @@ impl JobTrackerPresence {
         self.is_connected = false;
     }
 
-    /// The holder's own successor need not wait. Any other JobTracker lacks the job store, so it
-    /// gives the holder as long to come back as a worker would get.
+    pub fn is_answering(&self, config: &Config, now: Duration) -> bool {
+        self.is_connected && now < self.last_heard + config.stale_interval
+    }
+
+    /// The holder's own successor need not wait. Any other JobTracker gives the holder a few
+    /// heartbeats, in which it may only be finding a new leader.
     pub fn check_holder_is_gone(
         &self,
         lease: &JobTrackerLease,
@@ -38,10 +42,8 @@ impl JobTrackerPresence {
         now: Duration,
     ) -> Result<()> {
         let has_its_port = claim.address == lease.address;
-        let silence = now.saturating_sub(self.last_heard);
-        let is_answering = self.is_connected && silence < config.stale_interval;
-        let has_its_store = claim.store == lease.store && !is_answering;
-        let has_expired = silence >= config.node_timeout;
+        let has_its_store = claim.store == lease.store && !self.is_answering(config, now);
+        let has_expired = now >= self.last_heard + config.stale_interval;
         if !(has_its_port || has_its_store || has_expired) {
             fail!(Busy, "the JobTracker at {} holds the lease", lease.address);
         }

@@ -2,7 +2,7 @@
 //! passes events between them.
 //!
 //! It has no socket, disk or clock. It is handed requests and the time, and leaves edits and orders
-//! for its caller, who must make the edits durable before anything else goes out.
+//! for its caller, who must have the edits committed before anything else goes out.
 //!
 //! Four things move it: a client's request, through a [`Transaction`]; a DataNode's heartbeat; a
 //! tick; and a turn at the backlog. Every edit passes through `apply`, which tells the block
@@ -10,6 +10,7 @@
 
 use std::cell::RefCell;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sengi_base::clock::Now;
@@ -30,10 +31,11 @@ use crate::recent_changes::RecentChanges;
 use crate::recovery::{Absent, Answer, Decision, Next, Recoveries, decide_length};
 use crate::safe_mode::SafeMode;
 use crate::slices::SLICE;
+use crate::standby::Knowledge;
 use crate::state::{BlockChange, Edit, GENERATIONS, ROOT, State, serial_at};
 
 pub struct Leader {
-    config: Config,
+    config: Arc<Config>,
     now: Now,
     /// In a cell, so that a read can shuffle replica locations. Nothing else that a read touches
     /// changes.
@@ -42,7 +44,7 @@ pub struct Leader {
     state: State,
     /// Applied, and not yet handed to the log.
     edits: Vec<Edit>,
-    /// The last edit from before this run.
+    /// The last edit from before it led.
     loaded_edit: u64,
     has_fresh_serials: bool,
     /// When the retry cache's newest generation began.
@@ -57,7 +59,23 @@ pub struct Leader {
 }
 
 impl Leader {
+    /// A leader that knows of no DataNode yet.
     pub fn new(state: State, config: Config, seed: u64) -> Self {
+        Self::take_over(state.into(), config.into(), seed)
+    }
+
+    pub(crate) fn take_over(known: Knowledge, config: Arc<Config>, seed: u64) -> Self {
+        let Knowledge {
+            state,
+            mut blocks,
+            has_heard_reports,
+        } = known;
+        blocks.start_over();
+        let safe_mode = if has_heard_reports {
+            SafeMode::after_failover()
+        } else {
+            SafeMode::new(&state, |block| blocks.is_located(block))
+        };
         let mut leader = Self {
             now: Now::default(),
             random: RefCell::new(fastrand::Rng::with_seed(seed)),
@@ -66,8 +84,8 @@ impl Leader {
             has_fresh_serials: false,
             retry_cache_aged: Duration::ZERO,
             recent_changes: RecentChanges::default(),
-            safe_mode: SafeMode::new(&state),
-            blocks: BlockManager::default(),
+            safe_mode,
+            blocks,
             leases: Leases::new(&config),
             recoveries: Recoveries::default(),
             jobtracker: JobTrackerPresence::default(),
@@ -78,6 +96,19 @@ impl Leader {
             leader.apply(Edit::MakeHomesPrivate);
         }
         leader
+    }
+
+    /// Gives the writers of open files longer to come back than after a restart.
+    pub(crate) fn allow_for_failover(&mut self) {
+        self.leases.allow_for_failover();
+    }
+
+    pub(crate) fn into_knowledge(self) -> Knowledge {
+        Knowledge {
+            has_heard_reports: self.safe_mode.unreported_count() == 0,
+            state: self.state,
+            blocks: self.blocks,
+        }
     }
 
     // What can be read.

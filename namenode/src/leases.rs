@@ -26,6 +26,8 @@ use crate::state::{Map, State};
 
 /// How long a writer whose connection was cut has to come back.
 const RECONNECT_LIMIT: Duration = Duration::from_secs(3);
+/// How much longer it has after an election, in which to find the new leader.
+const FAILOVER_GRACE: Duration = Duration::from_secs(7);
 
 struct Lease {
     renewed: Duration,
@@ -56,6 +58,8 @@ pub enum HoldEnd {
 pub struct Leases {
     soft_limit: Duration,
     hard_limit: Duration,
+    /// For the writers of files that were open before this leader.
+    grace: Duration,
     by_holder: Map<CompactString, Lease>,
     /// How many holds each writer has open.
     holds: Map<CompactString, u32>,
@@ -66,9 +70,14 @@ impl Leases {
         Self {
             soft_limit: config.lease_soft_limit,
             hard_limit: config.lease_hard_limit,
+            grace: Duration::ZERO,
             by_holder: Map::default(),
             holds: Map::default(),
         }
+    }
+
+    pub fn allow_for_failover(&mut self) {
+        self.grace = FAILOVER_GRACE;
     }
 
     pub fn grant(&mut self, holder: &str, now: Duration) {
@@ -128,10 +137,14 @@ impl Leases {
                 continue;
             }
             let lease = known.remove(holder).unwrap_or_else(|| {
-                // It comes from before a restart, which cut its holder's call.
+                // It comes from before a restart or failover, which cut its holder's call.
                 let is_absent =
                     holder.starts_with(HOLDER_PREFIX) && !self.holds.contains_key(holder);
-                let cut = if is_absent { Some(now) } else { None };
+                let cut = if is_absent {
+                    Some(now + self.grace)
+                } else {
+                    None
+                };
                 Lease { renewed: now, cut }
             });
             self.by_holder.insert(holder.clone(), lease);

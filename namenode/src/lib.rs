@@ -5,10 +5,11 @@
 //! The **state** (`state/`) is all that outlives the process: the tree, each block's generation
 //! stamp and length, the open files and their writers, the retry cache, revocations and live jobs.
 //! It changes only by applying an edit, and the result depends on nothing else. So whoever has the
-//! same edits has the same state, and the **log** (`log/`) need only keep those.
+//! same edits has the same state, and the masters need only agree on those
+//! (`consensus/`) and keep them in their **logs** (`log/`).
 //!
-//! The **leader** (`leader.rs`) is a NameNode that serves. Beside the state it owns what it learns
-//! anew in each run, and it passes events between those parts. None of them makes an edit.
+//! The **leader** (`leader.rs`) is the active NameNode. Beside the state it owns what it learns
+//! anew in each term, and it passes events between those parts. None of them makes an edit.
 //!
 //! | Part                  | Knows                                                    |
 //! |-----------------------|----------------------------------------------------------|
@@ -18,9 +19,10 @@
 //! | `safe_mode.rs`        | Whether the namespace may change                         |
 //! | `jobtracker_lease.rs` | Whether the JobTracker is still there                    |
 //!
-//! **Requests** (`fs/`, `admin.rs`, `tokens.rs`, `live_jobs.rs`) are functions over the leader. Up
-//! to here there is no socket, disk or clock. The **server** (`server.rs`) adds the lock, the clock
-//! and the log, and the **fronts** (`front/`) speak gRPC and Hadoop RPC to it.
+//! **Requests** (`fs/`, `admin.rs`, `tokens.rs`, `live_jobs.rs`, `job_records.rs`) are functions over
+//! the leader. The **core** (`core.rs`) is a leader or a **standby** (`standby.rs`), and changes between the two. Up
+//! to here there is no socket, disk or clock. `shared_core.rs` adds the lock and the clock, the
+//! **server** (`server.rs`) the other masters, and the **fronts** (`front/`) speak gRPC and Hadoop RPC.
 //!
 //! # The life of a block
 //!
@@ -40,9 +42,12 @@
 pub mod admin;
 mod blocks;
 mod config;
+mod consensus;
+mod core;
 mod front;
 pub mod fs;
 mod groups;
+pub mod job_records;
 mod jobtracker_lease;
 mod leader;
 mod leases;
@@ -51,47 +56,58 @@ mod log;
 mod permissions;
 mod recent_changes;
 mod recovery;
+mod rounds;
 mod safe_mode;
 #[cfg(test)]
 mod scenarios;
 mod server;
+mod shared_core;
 mod slices;
+mod standby;
 mod state;
 #[cfg(test)]
 mod tests;
 pub mod tokens;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use sengi_base::Result;
 use sengi_base::linux::account_name;
-use sengi_base::lock::FolderLock;
 use sengi_base::settings::{self, Configure};
+use sengi_base::{Result, clock};
 use sengi_server::daemon::{self, Daemon};
+use sengi_server::disk::LocalDisk;
 use sengi_server::listener::Server;
 
 pub use crate::blocks::Session;
 pub use crate::config::Config;
+pub use crate::consensus::CheckpointCommand;
+use crate::consensus::{Consensus, joining};
+pub use crate::core::{Applied, Core, Stream};
 use crate::front::grpc;
 pub use crate::leader::Leader;
 pub use crate::leases::HoldEnd;
-pub use crate::log::CheckpointCommand;
-use crate::log::{DiskLog, Folder, Opened};
+pub use crate::log::home::Home;
 pub use crate::permissions::User;
+pub use crate::rounds::Round;
 use crate::server::NameNode;
+use crate::shared_core::SharedCore;
 pub use crate::slices::to_the_end;
-use crate::state::Ownership;
+use crate::state::{Ownership, State};
 
-/// The state and its stored forms, for running a leader without a daemon.
+/// The state and its stored forms, for running a core without a daemon.
 pub mod stored {
     pub use crate::log::checkpoint::{read_from as read_checkpoint, write_to as write_checkpoint};
-    pub use crate::log::segment::{Batch, header as journal_header, replay_bytes};
+    pub use crate::log::entry::Committed;
+    pub use crate::log::folder::{Folder, JournalWriter};
+    pub use crate::log::journal::Journal;
+    pub use crate::log::replay::Replay;
+    pub use crate::log::segment::{Record, header as journal_header};
     pub use crate::state::{Ownership, State};
 }
 
-/// Serves until the process is told to stop. An empty folder starts a new file system. `web` shares
-/// the port.
+/// Serves until the process is told to stop. With an empty folder it founds a cluster or joins one.
+/// `web` shares the port.
 pub fn run(daemon: Daemon, web: axum::Router, checkpoint: CheckpointCommand) -> Result<()> {
     let Daemon {
         listener,
@@ -99,63 +115,72 @@ pub fn run(daemon: Daemon, web: axum::Router, checkpoint: CheckpointCommand) -> 
         folder,
         settings,
     } = daemon;
-    let _lock = FolderLock::acquire(&folder)?;
+    let home = lock_home(&folder)?;
     listener.security.keep_private(&folder)?;
-    let folder = Folder(folder);
-    let superuser = account_name();
-    let root = Ownership {
-        owner: superuser.as_str().into(),
-        group: settings.get(&settings::SUPERGROUP).into(),
-    };
-    let Opened {
-        state,
-        writer,
-        checkpointed,
-    } = folder.open(&root)?;
-    listener
-        .trusted
-        .exclude(state.guard().members.iter().copied());
-    let last_edit = state.header().edit;
-    tracing::info!(
-        address,
-        inodes = state.tree().len(),
-        last_edit,
-        "the NameNode is up"
-    );
-
     let config = Config {
-        folder: folder.0.display().to_string(),
-        ..Config::new(&settings, superuser, listener.security.clone())
+        folder: folder.display().to_string(),
+        ..Config::new(&settings, account_name(), listener.security.clone())
     };
-    let leader = Leader::new(state, config, fastrand::u64(..));
-    let segment_edits = leader.config().checkpoint_edits;
-    let log = Arc::new(DiskLog::start(
-        folder,
-        writer,
-        last_edit,
-        checkpointed,
-        segment_edits,
+    let masters = settings.get(&settings::MASTERS);
+    if !home.prepare(&address)? {
+        if joining::should_found(&address, &masters, &config.security)? {
+            home.found(new_state(&config)?, &address)?;
+        } else {
+            home.start_empty()?;
+        }
+    }
+    let opened = home.current().open()?;
+    let state = opened.committed.as_ref().map(|committed| &committed.state);
+    let inodes = state.map(|state| state.tree().len());
+    let last_edit = state.map(|state| state.header().edit);
+    tracing::info!(address, inodes, last_edit, "the NameNode is up");
+
+    let trusted = listener.trusted.clone();
+    let core = Arc::new(SharedCore::new(
+        Core::new(config, fastrand::u64(..)),
+        trusted.clone(),
     ));
-    let namenode = Arc::new(NameNode::new(leader, log.clone(), listener.trusted.clone()));
     daemon::run(async {
-        tokio::spawn(namenode.clone().work_off_backlog_for_ever());
-        let checkpoints = log.checkpoint_for_ever(checkpoint);
+        let consensus =
+            Consensus::start(address, home.current(), opened, core.clone(), checkpoint).await?;
+        let namenode = Arc::new(NameNode::new(core.clone(), consensus.clone(), trusted));
+        tokio::spawn(core.clone().work_off_backlog_for_ever());
+        // On a worker thread, a round's tasks wake each other without a switch of threads.
+        let leading = tokio::spawn(consensus.clone().lead_when_elected());
         let server = Server::new(web.merge(grpc::routes(namenode.clone())))
-            .hadoop(namenode.clone())
+            .hadoop(namenode)
             .serve(listener);
-        tokio::try_join!(checkpoints, server, namenode.tick_for_ever()).map(drop)
+        tokio::try_join!(
+            server,
+            async { leading.await.map_err(sengi_base::Error::other)? },
+            consensus.join(&masters),
+            consensus.checkpoint_for_ever(),
+            core.tick_for_ever()
+        )?;
+        Ok(())
     })
 }
 
-/// Builds a checkpoint in the folder of a running NameNode, which has sealed its journal after
-/// `edit`.
-pub fn build_checkpoint(folder: &Path, edit: u64) -> Result<()> {
-    Folder(folder.to_owned()).build_checkpoint(edit)
+fn new_state(config: &Config) -> Result<State> {
+    let cluster_id = format!("sengi-{:016x}", fastrand::u64(..));
+    let root = Ownership {
+        owner: config.superuser.as_str().into(),
+        group: config.supergroup.as_str().into(),
+    };
+    State::new(cluster_id, &root, clock::wall_ms())
 }
 
-/// Puts a backup into the folder of a stopped NameNode. Returns where the folder's old files went,
-/// if it had any.
-pub fn restore(folder: &Path, backup: &Path) -> Result<Option<PathBuf>> {
-    let _lock = FolderLock::acquire(folder)?;
-    Folder(folder.to_owned()).restore(backup)
+/// The folder of a NameNode, which no other process can use until the result is dropped.
+pub fn lock_home(folder: &Path) -> Result<Home<LocalDisk>> {
+    Ok(Home::new(LocalDisk::acquire(folder)?, folder))
+}
+
+/// The folder of a NameNode that may be running.
+pub fn inspect_home(folder: &Path) -> Result<Home<LocalDisk>> {
+    Ok(Home::new(LocalDisk::without_lock(folder)?, folder))
+}
+
+/// Builds a checkpoint in the folder of a running NameNode, which has sealed this segment.
+pub fn build_checkpoint(folder: &Path, segment: u64) -> Result<()> {
+    inspect_home(folder)?.current().build_checkpoint(segment)
 }

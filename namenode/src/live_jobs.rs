@@ -100,7 +100,21 @@ pub fn renew_lease(leader: &mut Leader, user: &User, epoch: u64) -> Result<wire:
     Ok(conditions(leader))
 }
 
-fn check_epoch(leader: &Leader, user: &User, epoch: u64) -> Result<()> {
+pub fn find_jobtracker(
+    leader: &Leader,
+    _: &User,
+    _: wire::FindJobTrackerRequest,
+) -> Result<wire::LeaseHolder> {
+    let lease = leader.state().live_jobs().lease.as_ref();
+    Ok(wire::LeaseHolder {
+        address: lease.map(|lease| lease.address.clone()),
+        is_answering: leader
+            .jobtracker()
+            .is_answering(leader.config(), leader.now().uptime),
+    })
+}
+
+pub(crate) fn check_epoch(leader: &Leader, user: &User, epoch: u64) -> Result<()> {
     leader.access(user).check_superuser()?;
     match &leader.state().live_jobs().lease {
         Some(lease) if lease.epoch == epoch => Ok(()),
@@ -133,6 +147,7 @@ fn conditions(leader: &Leader) -> wire::Conditions {
     wire::Conditions {
         storage: storage(leader).into(),
         revoked: revoked.map(|(&job, _)| job).collect(),
+        masters: Vec::new(),
     }
 }
 

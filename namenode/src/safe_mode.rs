@@ -12,6 +12,9 @@
 //! The second stage keeps it from copying blocks whose other replicas are about to be reported. A
 //! block that nobody reports holds up the first stage for the node timeout, and is then missing.
 //!
+//! A standby has had block reports all along. Once promoted it starts at the second stage, so a
+//! failover does not wait for them.
+//!
 //! There are two more reasons for safe mode, and neither passes by itself. An operator can turn it
 //! on. And a DataNode may have seen a later edit than this NameNode has, which shows that the
 //! NameNode runs on an old copy of its folder. It then stays read-only until it is restarted.
@@ -23,8 +26,9 @@ use std::time::Duration;
 
 use sengi_base::{Result, fail, text};
 use sengi_proto::BlockId;
+use sengi_proto::fs::Block;
 
-use crate::state::State;
+use crate::state::{BlockInfo, State};
 
 /// How long after the last block report a starting NameNode still waits for more DataNodes.
 const STARTUP_GRACE: Duration = Duration::from_secs(5);
@@ -39,17 +43,24 @@ pub struct SafeMode {
 struct Startup {
     unreported: foldhash::HashSet<BlockId>,
     last_report: Duration,
+    /// Otherwise some blocks may be unreported that are not in the set.
+    has_counted: bool,
 }
 
 impl SafeMode {
-    pub fn new(state: &State) -> Self {
+    /// `is_located` says of a block that a replica is known already.
+    pub fn new(state: &State, is_located: impl Fn(Block) -> bool) -> Self {
         let mut startup = None;
         if state.header().edit > 0 {
             // An empty block may never have reached a DataNode.
-            let expected = state.blocks().iter().filter(|(_, info)| info.length > 0);
+            let expected = state.blocks().iter().filter(|&(&id, info)| {
+                let BlockInfo { stamp, length, .. } = *info;
+                length > 0 && !is_located(Block { id, stamp, length })
+            });
             startup = Some(Startup {
                 unreported: expected.map(|(&id, _)| id).collect(),
                 last_report: Duration::ZERO,
+                has_counted: true,
             });
         }
         Self {
@@ -57,6 +68,27 @@ impl SafeMode {
             is_manual: false,
             lost_edits: None,
         }
+    }
+
+    /// Starts at the second stage.
+    pub fn after_failover() -> Self {
+        let startup = Startup {
+            unreported: Default::default(),
+            last_report: Duration::ZERO,
+            has_counted: false,
+        };
+        Self {
+            startup: Some(startup),
+            is_manual: false,
+            lost_edits: None,
+        }
+    }
+
+    /// Whether a block that has no replica on record may only be waiting for its report.
+    pub fn may_lack_reports(&self) -> bool {
+        self.startup
+            .as_ref()
+            .is_some_and(|startup| !startup.has_counted)
     }
 
     pub fn is_on(&self) -> bool {
@@ -83,7 +115,7 @@ impl SafeMode {
             .is_some_and(|startup| startup.unreported.contains(&block))
     }
 
-    fn unreported_count(&self) -> usize {
+    pub fn unreported_count(&self) -> usize {
         self.startup
             .as_ref()
             .map_or(0, |startup| startup.unreported.len())

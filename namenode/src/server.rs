@@ -1,103 +1,90 @@
-//! The leader with its clock and its log: what every front calls.
+//! The core with the other masters around it: what every front calls.
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use sengi_base::Result;
-use sengi_base::clock::Now;
 use sengi_net::rpc::Caller;
 use sengi_net::security::{Scope, Security};
-use sengi_proto::NodeId;
-use sengi_proto::live_jobs::Storage;
-use sengi_server::master::{self, Stepper};
 use sengi_server::{Authenticator, BoxFuture, Trusted};
-use tokio::sync::{Notify, watch};
 
+use crate::config::Config;
+use crate::consensus::{Active, Consensus};
+use crate::core::{Core, not_active};
 use crate::groups::Groups;
 use crate::leader::Leader;
-use crate::log::{DiskLog, Log};
 use crate::permissions::User;
-use crate::{live_jobs, tokens};
-
-impl master::Core for Leader {
-    type Stream = NodeId;
-
-    fn set_time(&mut self, now: Now) {
-        Leader::set_time(self, now);
-    }
-
-    fn take_ordered(&mut self) -> Vec<NodeId> {
-        self.take_ordered_nodes()
-    }
-}
+use crate::shared_core::SharedCore;
+use crate::tokens;
 
 /// One step of a request. It says whether it was the last.
 type Slice<'a> = dyn FnMut(&mut Leader, &User) -> Result<bool> + Send + 'a;
 
-pub struct NameNode<L = DiskLog> {
-    leader: Mutex<Stepper<Leader>>,
-    log: Arc<L>,
+pub struct NameNode {
+    config: Arc<Config>,
+    core: Arc<SharedCore>,
+    consensus: Arc<Consensus>,
     groups: Groups,
-    heartbeat_interval: Duration,
-    security: Security,
     trusted: Arc<Trusted>,
-    has_backlog: Notify,
-    /// What the JobTracker is to hear of at once.
-    storage: watch::Sender<Storage>,
 }
 
-impl<L: Log> NameNode<L> {
-    pub fn new(leader: Leader, log: Arc<L>, trusted: Arc<Trusted>) -> Self {
+impl NameNode {
+    pub fn new(core: Arc<SharedCore>, consensus: Arc<Consensus>, trusted: Arc<Trusted>) -> Self {
         Self {
-            heartbeat_interval: leader.config().heartbeat_interval,
-            security: leader.config().security.clone(),
-            leader: Mutex::new(Stepper::new(leader)),
-            log,
+            config: core.step(|core| core.config().clone()),
+            core,
+            consensus,
             groups: Groups::default(),
             trusted,
-            has_backlog: Notify::new(),
-            storage: watch::Sender::default(),
         }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn core(&self) -> &SharedCore {
+        &self.core
+    }
+
+    pub fn consensus(&self) -> &Arc<Consensus> {
+        &self.consensus
+    }
+
+    /// The masters' addresses, the active one first. A master that is alone gives none, since it may
+    /// be known by another.
+    pub fn masters(&self) -> Vec<String> {
+        if self.core.standing().masters.len() < 2 {
+            return Vec::new();
+        }
+        let mut masters = self.core.standing().masters.clone();
+        let active = self.consensus.active();
+        let active = match &active {
+            Some(Active::Here) => Some(self.consensus.address()),
+            Some(Active::At(address)) => Some(address.as_str()),
+            None => None,
+        };
+        masters.sort_by_key(|address| Some(address.as_str()) != active);
+        masters
     }
 
     pub fn groups(&self) -> &Groups {
         &self.groups
     }
 
-    pub fn heartbeat_interval(&self) -> Duration {
-        self.heartbeat_interval
+    /// Runs a step of the leader whose outcome no caller may rely on.
+    pub fn step<T>(&self, step: impl FnOnce(&mut Leader) -> T) -> Result<T> {
+        self.core.step(|core| core.leader().map(step))
     }
 
-    /// Runs a step of the leader. Returns its result, and the edit that must be durable before that
-    /// is shown.
-    pub fn step<T>(&self, step: impl FnOnce(&mut Leader) -> T) -> (T, u64) {
-        let mut stepper = self.leader.lock();
-        let result = stepper.step(step);
-        let edit = self.pass_on(stepper.core_mut());
-        (result, edit)
-    }
-
-    /// Hands a step's edits to the log, and wakes whoever waits for something that it has done.
-    /// Returns the last edit.
-    fn pass_on(&self, leader: &mut Leader) -> u64 {
-        self.log.append(leader.drain_edits());
-        let storage = live_jobs::storage(leader);
-        if *self.storage.borrow() != storage {
-            self.storage.send_replace(storage);
+    /// Runs a step in either role. A leader then waits until all that it made or saw is committed.
+    pub async fn durably<T>(&self, step: impl FnOnce(&mut Core) -> Result<T>) -> Result<T> {
+        let ((outcome, round), tenure) = self
+            .core
+            .step_in_tenure(|core| (step(core), core.round_to_await()));
+        if round.is_some() {
+            tenure.wait_for(round).await?;
         }
-        if leader.has_backlog() {
-            self.has_backlog.notify_one();
-        }
-        leader.last_edit()
-    }
-
-    /// Runs a step and waits until all that it made or saw is durable.
-    pub async fn durably<T>(&self, step: impl FnOnce(&mut Leader) -> Result<T>) -> Result<T> {
-        let (result, edit) = self.step(step);
-        self.log.wait_until_durable(edit).await?;
-        result
+        outcome
     }
 
     /// Serves a request in one step.
@@ -134,26 +121,40 @@ impl<L: Log> NameNode<L> {
     fn run_slices<'a>(&'a self, caller: Caller, slice: &'a mut Slice) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let user = self.identify(caller).await?;
+            let mut first_generation = None;
             loop {
-                let (is_last, edit) = self.step(|leader| slice(leader, &user));
-                if let Ok(false) = is_last {
-                    tokio::task::yield_now().await;
-                    continue;
+                let (last, tenure) = self.core.step_in_tenure(|core| {
+                    // What the earlier slices have seen may never have been committed.
+                    if *first_generation.get_or_insert(core.generation()) != core.generation() {
+                        return Err(not_active());
+                    }
+                    match slice(core.leader()?, &user) {
+                        Ok(false) => Ok(None),
+                        outcome => Ok(Some((outcome, core.round_to_await()))),
+                    }
+                });
+                if let Some((outcome, round)) = last? {
+                    tenure.wait_for(round).await?;
+                    return outcome.map(drop);
                 }
-                self.log.wait_until_durable(edit).await?;
-                return is_last.map(drop);
+                tokio::task::yield_now().await;
             }
         })
     }
 
-    async fn identify(&self, caller: Caller) -> Result<User> {
-        let is_unproven = self.security.is_secure() && caller.token.is_none();
+    pub async fn identify(&self, caller: Caller) -> Result<User> {
+        let is_unproven = self.config.security.is_secure() && caller.token.is_none();
         let user = self.groups.identify(caller).await?;
         if is_unproven {
-            let (outcome, _) = self.step(|leader| tokens::check_unproven(leader, &user));
-            outcome?;
+            self.step(|leader| tokens::check_unproven(leader, &user))??;
         }
         Ok(user)
+    }
+
+    /// Fails unless the caller is the superuser, and this NameNode is the active one.
+    pub async fn check_superuser(&self, caller: Caller) -> Result<()> {
+        self.serve(caller, |leader, user| leader.access(user).check_superuser())
+            .await
     }
 
     /// Notes where a caller with the cluster key is.
@@ -164,55 +165,27 @@ impl<L: Log> NameNode<L> {
                 .is_some_and(|claims| claims.scope == Scope::Daemon)
         {
             self.trusted.exclude([peer]);
-            self.step(|leader| tokens::add_member(leader, peer));
+            // A daemon that calls a standby calls the active NameNode too.
+            let _ = self.step(|leader| tokens::add_member(leader, peer));
         }
-    }
-
-    pub fn watch_orders(&self, node: NodeId) -> Arc<Notify> {
-        self.leader.lock().watch_orders(node)
-    }
-
-    pub fn watch_storage(&self) -> watch::Receiver<Storage> {
-        self.storage.subscribe()
-    }
-
-    pub async fn work_off_backlog_for_ever(self: Arc<Self>) {
-        loop {
-            self.has_backlog.notified().await;
-            self.step(Leader::work_off_backlog);
-            tokio::task::yield_now().await;
-        }
-    }
-
-    pub async fn tick_for_ever(&self) -> Result<()> {
-        master::tick_for_ever(|| {
-            self.step(Leader::tick);
-        })
-        .await
-    }
-
-    pub async fn checkpoint_now(&self) -> Result<u64> {
-        self.log.checkpoint_now().await
-    }
-
-    pub fn checkpoint_path(&self, edit: u64) -> PathBuf {
-        self.log.checkpoint_path(edit)
     }
 }
 
-impl<L: Log> Authenticator for NameNode<L> {
+impl Authenticator for NameNode {
     fn security(&self) -> &Security {
-        &self.security
+        &self.config.security
     }
 
+    /// A deposed leader may miss a revocation here. It then fails the request itself, for want of a round.
     fn vet<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             self.note_member(caller);
-            let Some(claims) = caller.claims() else {
-                return Ok(());
-            };
-            let (outcome, _) = self.step(|leader| tokens::check_token(leader.state(), claims));
-            outcome
+            match caller.claims() {
+                Some(claims) if claims.scope != Scope::Daemon => self
+                    .core
+                    .step(|core| tokens::check_token(core.state()?, claims)),
+                _ => Ok(()),
+            }
         })
     }
 }

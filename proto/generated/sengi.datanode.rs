@@ -133,6 +133,12 @@ pub struct Orders {
     /// In secure mode, the addresses of the cluster's own hosts, whenever there are new ones.
     #[prost(string, repeated, tag = "5")]
     pub members: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Only the active NameNode has one, and only it gives orders.
+    #[prost(uint64, optional, tag = "6")]
+    pub term: ::core::option::Option<u64>,
+    /// The NameNodes' addresses, in a stream's first message and whenever they have changed.
+    #[prost(string, repeated, tag = "7")]
+    pub masters: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 impl crate::Duplex for Heartbeat { type Reply = Orders; const PATH: &'static str = "/sengi.datanode.NameNode/Heartbeat"; }
 impl crate::Call for VisibleLengthRequest { type Reply = super::fs::Count; const PATH: &'static str = "/sengi.datanode.DataNode/VisibleLength"; const READS_ONLY: bool = true; }

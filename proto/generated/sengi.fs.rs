@@ -462,7 +462,7 @@ pub struct BalanceReply {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DeleteOrphansRequest {
 }
-/// The reply is the number of the last edit in the checkpoint.
+/// The reply is a number that names the checkpoint, for `ReadCheckpointRequest.edit`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct CheckpointRequest {
 }

@@ -81,6 +81,9 @@ pub struct JobSpec {
     /// The same for the jobs of one loop, whose task processes outlive each job.
     #[prost(fixed64, optional, tag = "10")]
     pub loop_id: ::core::option::Option<u64>,
+    /// The submitter's tasks find their way to new masters. Those of sengi 0.1.0 do not.
+    #[prost(bool, optional, tag = "11")]
+    pub program_fails_over: ::core::option::Option<bool>,
 }
 /// All that the JobTracker knows of a split.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -274,6 +277,9 @@ pub struct MapOutputsRequest {
     /// Where the last answer ended.
     #[prost(uint32, required, tag = "2")]
     pub skip: u32,
+    /// That of the last answer. Under another, the maps are listed in another order, and from the start.
+    #[prost(uint32, optional, tag = "3")]
+    pub run: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct MapOutput {
@@ -290,6 +296,9 @@ pub struct MapOutputList {
     pub next: u32,
     #[prost(message, repeated, tag = "2")]
     pub outputs: ::prost::alloc::vec::Vec<MapOutput>,
+    /// Tells the JobTracker's runs of this job apart.
+    #[prost(uint32, optional, tag = "3")]
+    pub run: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct FetchFailureRequest {
@@ -377,6 +386,9 @@ pub struct Launch {
     /// Left out when the TaskTracker has been sent it before.
     #[prost(message, optional, tag = "7")]
     pub spec: ::core::option::Option<JobSpec>,
+    /// The NameNodes, the active one first, if there are several.
+    #[prost(string, repeated, tag = "8")]
+    pub masters: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TrackerOrder {
@@ -490,8 +502,7 @@ pub mod verdict {
         pub output_files: u32,
     }
 }
-/// The JobTracker's store holds one of these for each job, and one StoredAttempt for each attempt
-/// that has ended.
+/// The JobTracker's store holds one of these for each job, and one StoredAttempt for each attempt.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct StoredJob {
     #[prost(message, required, tag = "1")]

@@ -46,6 +46,9 @@ pub struct Conditions {
     /// The live jobs whose users' tokens have been revoked.
     #[prost(message, repeated, tag = "2")]
     pub revoked: ::prost::alloc::vec::Vec<crate::JobId>,
+    /// The NameNodes, the active one first, if there are several.
+    #[prost(string, repeated, tag = "3")]
+    pub masters: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct RenewLeaseRequest {
@@ -112,6 +115,90 @@ pub struct EndJobRequest {
     #[prost(bool, required, tag = "3")]
     pub was_accepted: bool,
 }
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct JobRecord {
+    #[prost(message, required, tag = "1")]
+    pub job: crate::JobId,
+    /// A sengi.jobs.StoredJob.
+    #[prost(bytes = "vec", required, tag = "2")]
+    pub record: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bool, required, tag = "3")]
+    pub has_ended: bool,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct AttemptRecord {
+    #[prost(message, required, tag = "1")]
+    pub job: crate::JobId,
+    #[prost(uint32, required, tag = "2")]
+    pub sequence: u32,
+    /// A sengi.jobs.StoredAttempt.
+    #[prost(bytes = "vec", required, tag = "3")]
+    pub record: ::prost::alloc::vec::Vec<u8>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RecordChange {
+    #[prost(oneof = "record_change::Change", tags = "1, 2, 3")]
+    pub change: ::core::option::Option<record_change::Change>,
+}
+/// Nested message and enum types in `RecordChange`.
+pub mod record_change {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Change {
+        #[prost(message, tag = "1")]
+        Job(super::JobRecord),
+        #[prost(message, tag = "2")]
+        Attempt(super::AttemptRecord),
+        #[prost(message, tag = "3")]
+        Forget(crate::JobId),
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SaveJobRecordsRequest {
+    #[prost(uint64, required, tag = "1")]
+    pub epoch: u64,
+    /// Rises with each request, so that a late repeat undoes nothing.
+    #[prost(uint64, required, tag = "2")]
+    pub serial: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub changes: ::prost::alloc::vec::Vec<RecordChange>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListJobRecordsRequest {
+    #[prost(uint64, required, tag = "1")]
+    pub epoch: u64,
+    #[prost(message, optional, tag = "2")]
+    pub after: ::core::option::Option<crate::JobId>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct JobRecordPage {
+    #[prost(message, repeated, tag = "1")]
+    pub jobs: ::prost::alloc::vec::Vec<JobRecord>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListAttemptRecordsRequest {
+    #[prost(uint64, required, tag = "1")]
+    pub epoch: u64,
+    #[prost(message, required, tag = "2")]
+    pub job: crate::JobId,
+    #[prost(uint32, optional, tag = "3")]
+    pub after: ::core::option::Option<u32>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct AttemptRecordPage {
+    #[prost(message, repeated, tag = "1")]
+    pub attempts: ::prost::alloc::vec::Vec<AttemptRecord>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FindJobTrackerRequest {
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LeaseHolder {
+    #[prost(string, optional, tag = "1")]
+    pub address: ::core::option::Option<::prost::alloc::string::String>,
+    /// It is renewing its lease.
+    #[prost(bool, required, tag = "2")]
+    pub is_answering: bool,
+}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum Storage {
@@ -149,3 +236,7 @@ impl crate::Call for MakeStagingFolderRequest { type Reply = super::fs::Done; co
 impl crate::Call for AcceptJobRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.live_jobs.NameNode/AcceptJob"; }
 impl crate::Call for RecordVerdictRequest { type Reply = RecordedVerdict; const PATH: &'static str = "/sengi.live_jobs.NameNode/RecordVerdict"; const SIZE_LIMIT: usize = 16 << 20; }
 impl crate::Call for EndJobRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.live_jobs.NameNode/EndJob"; }
+impl crate::Call for SaveJobRecordsRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.live_jobs.NameNode/SaveJobRecords"; const READS_ONLY: bool = true; const SIZE_LIMIT: usize = 32 << 20; }
+impl crate::Call for ListJobRecordsRequest { type Reply = JobRecordPage; const PATH: &'static str = "/sengi.live_jobs.NameNode/ListJobRecords"; const READS_ONLY: bool = true; }
+impl crate::Call for ListAttemptRecordsRequest { type Reply = AttemptRecordPage; const PATH: &'static str = "/sengi.live_jobs.NameNode/ListAttemptRecords"; const READS_ONLY: bool = true; }
+impl crate::Call for FindJobTrackerRequest { type Reply = LeaseHolder; const PATH: &'static str = "/sengi.live_jobs.NameNode/FindJobTracker"; const READS_ONLY: bool = true; }

@@ -37,6 +37,11 @@ numeric_id!(
     NodeId,
     "{:016x}"
 );
+numeric_id!(
+    /// Names a NameNode's folder. One that has lost its folder is another master.
+    MasterId,
+    "{:016x}"
+);
 
 #[derive(
     Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message,

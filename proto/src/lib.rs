@@ -8,7 +8,7 @@ pub mod transfer;
 
 pub use checksum::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, PacketChecksums, checksums_length};
 pub use framing::{read_message, write_message};
-pub use ids::{AttemptId, BlockId, InodeId, JobId, NodeId, Stamp};
+pub use ids::{AttemptId, BlockId, InodeId, JobId, MasterId, NodeId, Stamp};
 
 /// Daemons and job programs of different protocol versions refuse each other.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -79,10 +79,27 @@ pub mod datanode {
 
 pub mod jobs {
     include!("../generated/sengi.jobs.rs");
+
+    impl JobSpec {
+        /// Whether its running attempts can go on under other masters. A job without a program of
+        /// its own runs the TaskTracker's.
+        pub fn can_fail_over(&self) -> bool {
+            let is_program = |file: &ShippedFile| file.role() == shipped_file::Role::Program;
+            self.program_fails_over() || !self.files.iter().any(is_program)
+        }
+    }
 }
 
 pub mod live_jobs {
     include!("../generated/sengi.live_jobs.rs");
+}
+
+pub mod log {
+    include!("../generated/sengi.log.rs");
+}
+
+pub mod masters {
+    include!("../generated/sengi.masters.rs");
 }
 
 pub mod hadoop_rpc {

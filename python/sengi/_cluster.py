@@ -73,7 +73,7 @@ def _program() -> str:
 def _execute(arguments: list[str], address: str | None = None) -> subprocess.CompletedProcess[str]:
     environment = dict(os.environ)
     # These would belong to another cluster.
-    for name in ["SENGI_CLUSTER", "SENGI_CA", "SENGI_TOKEN"]:
+    for name in ["SENGI_CLUSTER", "SENGI_MASTERS", "SENGI_CA", "SENGI_TOKEN"]:
         environment.pop(name, None)
     if address is not None:
         environment["SENGI_CLUSTER"] = address

@@ -193,13 +193,15 @@ impl Runner {
         let folders = &self.node.folders;
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         let token = self.node.security.job_token(&self.launch.user, attempt.job);
+        let masters = self.node.masters(&self.launch);
         Assignment {
             protocol: PROTOCOL_VERSION,
             launch: Launch {
                 spec: Some(self.job.spec().clone()),
+                masters: masters.clone(),
                 ..self.launch.clone()
             },
-            namenode: self.node.namenode.address().to_owned(),
+            namenode: masters[0].clone(),
             jobtracker,
             node: self.node.info.node.clone(),
             work_folder: text(folders.work(attempt)),
@@ -221,6 +223,12 @@ impl Runner {
         let role = Role {
             owner,
             fingerprint: localized.fingerprint.clone(),
+            namenode: self
+                .launch
+                .masters
+                .first()
+                .filter(|_| !self.job.spec().can_fail_over())
+                .cloned(),
         };
         if let Some(child) = self.node.idle.take(&role, self.split_identity()) {
             return Ok(child);

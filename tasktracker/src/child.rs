@@ -34,6 +34,8 @@ pub struct Role {
     pub owner: Owner,
     /// The hash of its program, or empty for the TaskTracker's own.
     pub fingerprint: String,
+    /// The one NameNode that it calls, if its program cannot fail over.
+    pub namenode: Option<String>,
 }
 
 /// Dropping it kills the process and all that it has started.

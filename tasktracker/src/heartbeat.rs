@@ -5,10 +5,11 @@
 //! matter what was lost with the last stream. Attempts run on while there is none.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use prost::Message;
-use sengi_base::{Result, clock, error, fail};
+use sengi_base::{Error, Result, clock, error, fail};
 use sengi_net::rpc::{Connection, Sender};
 use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::fs::DescribeRequest;
@@ -23,6 +24,9 @@ use crate::node::Node;
 /// Reports are sent in batches of about this many bytes. All those that follow a registration could
 /// be over the limit of one message.
 const BATCH_SIZE: usize = 1 << 20;
+
+/// Well within the time for which a new JobTracker expects its TaskTrackers back.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Heartbeat {
     node: Arc<Node>,
@@ -102,8 +106,14 @@ impl Reporter for Heartbeat {
             registration: Some(registration),
             reports: Vec::new(),
         };
-        let mut link = jobtracker.open(opening).await?;
-        let first_orders = link.receive().await?;
+        let opening = async {
+            let mut link = jobtracker.open(opening).await?;
+            Ok::<_, Error>((link.receive().await?, link))
+        };
+        let (first_orders, link) = tokio::select! {
+            opened = opening => opened?,
+            replaced = self.wait_until_replaced() => return Err(replaced),
+        };
         tracing::info!("registered with the JobTracker at {address}");
         *self.jobtracker.lock() = Some(jobtracker);
         let heartbeat_ms = first_orders.heartbeat_ms;
@@ -146,6 +156,15 @@ impl Reporter for Heartbeat {
 
     fn note_disconnected(&self) {
         *self.jobtracker.lock() = None;
+    }
+
+    /// This also keeps the list of NameNodes up to date.
+    async fn wait_until_replaced(&self) -> Error {
+        let address = self.address.lock().clone().unwrap_or_default();
+        self.node
+            .namenode
+            .wait_for_other_jobtracker(&address, WATCH_INTERVAL)
+            .await
     }
 }
 

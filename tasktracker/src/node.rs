@@ -5,7 +5,7 @@ use std::path::Path;
 use sengi_base::Result;
 use sengi_net::rpc::Connection;
 use sengi_net::security::Security;
-use sengi_proto::jobs::Tracker;
+use sengi_proto::jobs::{Launch, Tracker};
 
 use crate::account::Account;
 use crate::config::Config;
@@ -54,5 +54,13 @@ impl Node {
             idle,
             outbox: Outbox::default(),
         })
+    }
+
+    /// The NameNodes for an attempt, with the one first that is most likely to be active.
+    pub fn masters(&self, launch: &Launch) -> Vec<String> {
+        if launch.masters.is_empty() {
+            return self.namenode.addresses();
+        }
+        launch.masters.clone()
     }
 }

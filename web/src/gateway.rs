@@ -8,6 +8,7 @@ use sengi_base::{Result, Settings};
 use sengi_dfs::Cluster;
 use sengi_net::rpc::{Caller, Connection};
 use sengi_net::security::Security;
+use sengi_proto::masters::{GetRoleRequest, Role};
 use sengi_server::audit;
 use sengi_server::authentication::{bearer, caller_of_page, peer_of};
 use sengi_server::daemon::Daemon;
@@ -16,10 +17,15 @@ use tokio::sync::OnceCell;
 use crate::proxy_users;
 use crate::threads::unblock;
 
+/// Well under the time after which HTTP clients give up.
+const ELECTION_WAIT: Duration = Duration::from_secs(10);
+
 pub struct Gateway {
     security: Security,
     /// It has no token of its own, so it can do nothing but on a caller's behalf.
     namenode: Connection,
+    /// To this process alone.
+    own: Connection,
     /// Made on first use, since the NameNode does not answer before the routes exist.
     cluster: OnceCell<Cluster>,
     silence_limit: Duration,
@@ -33,7 +39,10 @@ impl Gateway {
                 "NameNode",
                 &daemon.address,
                 security.anonymous_credentials(),
-            )?,
+            )?
+            .known_to_exist()
+            .with_wait_limit(ELECTION_WAIT),
+            own: Connection::new("NameNode", &daemon.address, security.daemon_credentials())?,
             security,
             cluster: OnceCell::new(),
             silence_limit: daemon.listener.silence_limit,
@@ -43,6 +52,10 @@ impl Gateway {
     /// How long a client may keep a transfer waiting.
     pub fn silence_limit(&self) -> Duration {
         self.silence_limit
+    }
+
+    pub async fn own_role(&self) -> Result<Role> {
+        self.own.send(GetRoleRequest {}).await
     }
 
     /// The cluster as a caller sees it. A bearer token in the headers counts before `token`.
@@ -80,11 +93,10 @@ impl Gateway {
     }
 
     async fn connect(&self, first_caller: &Caller) -> Result<Cluster> {
-        let namenode = self.namenode.as_caller(first_caller).known_to_exist();
+        let namenode = self.namenode.as_caller(first_caller);
         unblock(move || {
             let mut settings = Settings::default();
-            // Well under the time after which HTTP clients give up.
-            settings.set(CLIENT_WAIT.name, "10s")?;
+            settings.set(CLIENT_WAIT.name, format!("{}s", ELECTION_WAIT.as_secs()))?;
             let cluster = Cluster::over(namenode, &settings)?;
             Ok(cluster.as_caller(|namenode| namenode.clone().with_token(None)))
         })

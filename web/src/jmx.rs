@@ -1,6 +1,7 @@
 //! `/jmx`: the NameNode's beans, which Hadoop's monitoring scripts and load balancers read.
 //!
 //! There is no JVM, so there are only four beans, with only the attributes that are true of sengi.
+//! A standby gives its own role, and the active NameNode's figures.
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use axum::response::Response;
 use sengi_base::{Result, linux};
 use sengi_dfs::{Cluster, matches};
 use sengi_proto::fs::{ClusterReport, NodeReport, NodeState, ReportRequest};
+use sengi_proto::masters::Role;
 use serde_json::{Map, Value, json};
 
 use crate::gateway::Gateway;
@@ -20,7 +22,7 @@ use crate::webhdfs::refusal;
 const DOMAIN: &str = "Hadoop:service=NameNode,name=";
 const PATTERN_LIMIT: usize = 256;
 
-type Describe = fn(&Cluster, &ClusterReport) -> Value;
+type Describe = fn(&Cluster, &Role, &ClusterReport) -> Value;
 
 const BEANS: [(&str, Describe); 4] = [
     ("NameNodeStatus", status),
@@ -51,12 +53,13 @@ async fn answer(gateway: &Gateway, head: &Parts) -> Result<Response> {
         return Err(parameters::invalid("qry", pattern));
     }
     let report = cluster.namenode().send(ReportRequest {}).await?;
+    let role = gateway.own_role().await?;
     let mut beans = Vec::new();
     for (name, describe) in BEANS {
         if !is_selected(pattern, name) {
             continue;
         }
-        let mut bean = describe(&cluster, &report);
+        let mut bean = describe(&cluster, &role, &report);
         if let Some(attribute) = attribute {
             bean = json!({attribute: bean[attribute]});
         }
@@ -92,22 +95,26 @@ fn non_dfs_used(report: &ClusterReport) -> u64 {
     live.map(NodeReport::used_by_others).sum()
 }
 
-fn status(cluster: &Cluster, _: &ClusterReport) -> Value {
+fn ha_state(role: &Role) -> &'static str {
+    if role.is_active { "active" } else { "standby" }
+}
+
+fn status(cluster: &Cluster, role: &Role, _: &ClusterReport) -> Value {
     json!({
         "NNRole": "NameNode",
-        "State": "active",
-        "HostAndPort": cluster.namenode().address(),
+        "State": ha_state(role),
+        "HostAndPort": role.address,
         "SecurityEnabled": cluster.namenode().token().is_some(),
         "LastHATransitionTime": 0,
     })
 }
 
-fn namesystem(_: &Cluster, report: &ClusterReport) -> Value {
+fn namesystem(_: &Cluster, role: &Role, report: &ClusterReport) -> Value {
     let (capacity, used, remaining) = report.totals();
     let gibibytes = |bytes: u64| (bytes as f64 / f64::from(1 << 30)).round();
     json!({
         "tag.Context": "dfs",
-        "tag.HAState": "active",
+        "tag.HAState": ha_state(role),
         "CapacityTotal": capacity,
         "CapacityTotalGB": gibibytes(capacity),
         "CapacityUsed": used,
@@ -128,7 +135,7 @@ fn namesystem(_: &Cluster, report: &ClusterReport) -> Value {
     })
 }
 
-fn namesystem_state(_: &Cluster, report: &ClusterReport) -> Value {
+fn namesystem_state(_: &Cluster, _: &Role, report: &ClusterReport) -> Value {
     let (capacity, used, remaining) = report.totals();
     let dead = count(report, &[NodeState::Dead]);
     let failed_folders: usize = report
@@ -180,7 +187,7 @@ fn node_list(report: &ClusterReport, is_listed: impl Fn(NodeState) -> bool) -> S
     Value::Object(nodes).to_string()
 }
 
-fn info(cluster: &Cluster, report: &ClusterReport) -> Value {
+fn info(cluster: &Cluster, _: &Role, report: &ClusterReport) -> Value {
     let (capacity, used, remaining) = report.totals();
     let percent = |bytes: u64| 100.0 * bytes as f64 / capacity.max(1) as f64;
     let safe_mode = match &report.safe_mode {

@@ -1,8 +1,10 @@
 //! `sengi admin`: looking after a cluster.
 
 mod decommission;
+mod masters;
 mod report;
 mod tokens;
+mod upgrade;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,13 +12,14 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::text::{binary_size, count};
-use sengi_base::{Result, durable};
-use sengi_dfs::{Cluster, choose_cluster, host_and_port};
+use sengi_base::{ErrorKind, Result, durable, tolerating};
+use sengi_dfs::{Cluster, choose_cluster, namenodes};
 use sengi_net::rpc::Connection;
 use sengi_net::security::{Credentials, Security};
 use sengi_proto::fs;
+use sengi_proto::masters::ListMastersRequest;
 
-use crate::cluster::Place;
+use crate::cluster::{Place, offline};
 use crate::setting_options::SettingOptions;
 use crate::terminal::say;
 use crate::{hadoop_home, keys};
@@ -64,12 +67,18 @@ enum Command {
     },
     /// Save the namespace to a local file, while the cluster runs
     Backup { file: PathBuf },
-    /// Replace the namespace of a stopped NameNode with a backup. --dir is a cluster's folder or a NameNode's
+    /// Replace the namespace of the stopped NameNodes with a backup. --dir is a cluster's folder or a NameNode's
     Restore {
         file: PathBuf,
         #[command(flatten)]
         place: Place,
     },
+    /// List, add and remove masters, or make another active
+    #[command(subcommand)]
+    Masters(masters::Command),
+    /// Finish an upgrade, or take it back
+    #[command(subcommand)]
+    Upgrade(upgrade::Command),
     /// Delete the blocks that no file has owned since a restore
     DeleteOrphans,
     /// Make the cluster key and certificates for secure mode, or a new certificate for more hosts
@@ -110,11 +119,14 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
     };
     match arguments.command {
         Command::Report { json } => {
-            let report = namenode()?.call(fs::ReportRequest {})?;
+            let namenode = namenode()?;
+            let report = namenode.call(fs::ReportRequest {})?;
+            // A NameNode of sengi 0.1.0 has no such list.
+            let masters = tolerating(ErrorKind::Unsupported, namenode.call(ListMastersRequest {}))?;
             if json {
-                report::print_json(&report)
+                report::print_json(&report, &masters)
             } else {
-                report::print(&report)
+                report::print(&report, &masters)
             }
         }
         Command::Safemode { action } => match safe_mode(&namenode()?, action)? {
@@ -124,16 +136,18 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
         Command::Decommission { node, cancel } => decommission::run(&namenode()?, &node, cancel),
         Command::Balance { threshold } => print_moved(&balance(&namenode()?, threshold.into())?),
         Command::Backup { file } => backup(&namenode()?, &file),
-        Command::Restore { file, place } => restore(&place.namenode_folder()?, &file),
+        Command::Restore { file, place } => offline::restore(&place.folder()?, &file),
         Command::Keys { folder, hosts } => {
             keys::make(&folder, &hosts)?;
             say!("the keys are in {}", folder.display())
         }
+        Command::Masters(command) => masters::run(namenode, command),
+        Command::Upgrade(command) => upgrade::run(namenode, command),
         Command::Token(command) => tokens::run(&namenode()?, command),
         Command::HadoopHome { folder } => {
             let settings = arguments.settings.parse()?;
-            let address = host_and_port(&choose_cluster(cluster, &settings));
-            hadoop_home::install(&folder, &address)?;
+            let addresses = namenodes(&choose_cluster(cluster, &settings), &settings);
+            hadoop_home::install(&folder, &addresses)?;
             say!(
                 "set HADOOP_HOME to {}, and put its bin on PATH",
                 folder.display()
@@ -216,13 +230,4 @@ fn backup(namenode: &Connection, file: &Path) -> Result<()> {
         file.display(),
         count(offset, "byte")
     )
-}
-
-fn restore(folder: &Path, file: &Path) -> Result<()> {
-    let replaced = sengi_namenode::restore(folder, file)?;
-    say!("restored {} into {}", file.display(), folder.display())?;
-    if let Some(aside) = replaced {
-        say!("the files that it replaced are in {}", aside.display())?;
-    }
-    say!("blocks written since the backup stay until `sengi admin delete-orphans`")
 }

@@ -3,8 +3,10 @@
 use sengi_base::Result;
 use sengi_base::text::{binary_size, count, one_line};
 use sengi_proto::fs::{ClusterReport, NodeReport};
+use sengi_proto::masters::MasterList;
 use serde_json::{Value, json};
 
+use super::masters;
 use crate::terminal::{self, say};
 
 fn state(node: &NodeReport) -> String {
@@ -26,7 +28,7 @@ fn node_json(datanode: &NodeReport) -> Value {
     })
 }
 
-pub fn print_json(report: &ClusterReport) -> Result<()> {
+pub fn print_json(report: &ClusterReport, list: &MasterList) -> Result<()> {
     let nodes: Vec<Value> = report.nodes.iter().map(node_json).collect();
     terminal::print_json(&json!({
         "safe_mode": report.safe_mode,
@@ -38,6 +40,7 @@ pub fn print_json(report: &ClusterReport) -> Result<()> {
         "orphans": report.orphans,
         "refusals": report.refusals,
         "nodes": nodes,
+        "masters": masters::to_json(list),
     }))
 }
 
@@ -54,7 +57,7 @@ fn node_row(datanode: &NodeReport) -> [String; 8] {
     ]
 }
 
-pub fn print(report: &ClusterReport) -> Result<()> {
+pub fn print(report: &ClusterReport, list: &MasterList) -> Result<()> {
     if let Some(reason) = &report.safe_mode {
         say!("Safe mode is ON: {reason}")?;
     }
@@ -93,6 +96,9 @@ pub fn print(report: &ClusterReport) -> Result<()> {
     }
     for refusal in &report.refusals {
         say!("Refused {refusal}")?;
+    }
+    if list.masters.len() > 1 {
+        masters::print(list)?;
     }
     Ok(())
 }

@@ -1,11 +1,13 @@
 //! `sengi cluster env`.
 
 use sengi_base::{Result, clock, linux};
+use sengi_dfs::MASTERS_VARIABLE;
 use sengi_net::security::{
     AUTHORITY_FILE, AUTHORITY_VARIABLE, Claims, Keys, Scope, TOKEN_VARIABLE,
 };
 
 use super::layout::Layout;
+use super::roles::Active;
 use crate::hadoop_home;
 use crate::terminal::say;
 
@@ -18,8 +20,17 @@ fn quoted(text: &str) -> String {
 
 pub fn print(layout: &Layout) -> Result<()> {
     let home = layout.hadoop_home();
-    hadoop_home::install(&home, &layout.namenode())?;
-    say!("export SENGI_CLUSTER={}", quoted(&layout.namenode()))?;
+    hadoop_home::install(&home, &layout.namenodes())?;
+    let namenode = Active::find(layout).namenode_or_any(layout);
+    say!("export SENGI_CLUSTER={}", quoted(&namenode))?;
+    if layout.masters() > 1 {
+        say!(
+            "export {MASTERS_VARIABLE}={}",
+            quoted(&layout.namenodes().join(","))
+        )?;
+    } else {
+        say!("unset {MASTERS_VARIABLE}")?;
+    }
     match layout.keys() {
         None => say!("unset {AUTHORITY_VARIABLE} {TOKEN_VARIABLE}")?,
         Some(folder) => {

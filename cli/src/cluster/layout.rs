@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use sengi_base::lock::FolderLock;
 use sengi_base::settings::{Configure, KEYS, Settings};
 use sengi_base::{Context, Error, Result, durable, fail};
+use sengi_net::rpc::Connection;
 use sengi_net::security::{CLUSTER_KEY_FILE, Security};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,15 @@ pub const DEFAULT_RACKS: u32 = 2;
 const FILE: &str = "cluster.json";
 const OWN_KEYS: &str = "keys";
 const FORMAT: &str = "sengi-cluster";
-const VERSION: u32 = 1;
+/// A cluster with one master is still described in version 1, which sengi 0.1.0 reads.
+const VERSION: u32 = 2;
+
+#[derive(Clone, Copy)]
+pub enum History {
+    New,
+    /// Its daemons have folders, and may have had their ports a moment ago.
+    HasRun,
+}
 
 /// Where `--secure` makes the keys of the cluster in this folder.
 pub fn own_keys_in(folder: &Path) -> PathBuf {
@@ -58,6 +67,18 @@ pub struct Member {
     pub rack: Option<String>,
     /// 0 until a free one has been picked.
     pub port: u16,
+    /// The name of its folder and its log, if it has been renamed since it was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_name: Option<String>,
+    /// A NameNode that has not been seen to vote, and so has no folder to lose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_joining: bool,
+}
+
+impl Member {
+    fn stored_name(&self) -> &str {
+        self.first_name.as_ref().unwrap_or(&self.name)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,7 +96,7 @@ pub struct Layout {
     /// with it. sengi 0.1.0 did not record that.
     #[serde(default)]
     has_own_keys: Option<bool>,
-    /// The NameNode is the first, and the JobTracker the second.
+    /// A NameNode is the first, and a JobTracker the second.
     pub members: Vec<Member>,
 }
 
@@ -83,7 +104,7 @@ impl Layout {
     pub fn new(folder: PathBuf, network: Network, racks: u32, first_port: u16) -> Result<Self> {
         let mut layout = Self {
             format: FORMAT.to_owned(),
-            version: VERSION,
+            version: 1,
             folder,
             network,
             racks,
@@ -97,32 +118,69 @@ impl Layout {
         Ok(layout)
     }
 
-    fn add(&mut self, role: Role, node: Option<u32>) -> Result<()> {
+    /// `number` is that of its node or its master.
+    fn add(&mut self, role: Role, number: Option<u32>) -> Result<()> {
         let Ok(port) = u16::try_from(usize::from(self.first_port) + self.members.len()) else {
             fail!(
                 InvalidInput,
                 "the cluster's ports would run past 65535; choose a lower --port"
             );
         };
-        let name = match node {
-            Some(node) => format!("{}-{node}", role.command()),
+        let name = match number {
+            Some(number) => format!("{}-{number}", role.command()),
             None => role.command().to_owned(),
         };
         self.members.push(Member {
             name,
             role,
-            node: node.map(|node| format!("node-{node}")),
-            rack: node.map(|node| format!("/rack-{}", (node - 1) % self.racks + 1)),
+            node: number.map(|number| {
+                format!(
+                    "{}-{number}",
+                    if role.is_master() { "master" } else { "node" }
+                )
+            }),
+            rack: number
+                .filter(|_| !role.is_master())
+                .map(|node| format!("/rack-{}", (node - 1) % self.racks + 1)),
+            first_name: None,
+            is_joining: role == Role::NameNode && number.is_some(),
             port: if self.first_port == 0 { 0 } else { port },
         });
         Ok(())
     }
 
     pub fn nodes(&self) -> u32 {
+        self.with_role(Role::DataNode).count() as u32
+    }
+
+    pub fn masters(&self) -> u32 {
+        self.with_role(Role::NameNode).count() as u32
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Member> {
         self.members
             .iter()
-            .filter(|member| member.role == Role::DataNode)
-            .count() as u32
+            .filter(move |member| member.role == role)
+    }
+
+    pub fn grow_masters_to(&mut self, masters: u32, history: History) -> Result<()> {
+        if self.masters() == 1 && masters > 1 {
+            self.version = VERSION;
+            for first in &mut self.members[..2] {
+                let name =
+                    std::mem::replace(&mut first.name, format!("{}-1", first.role.command()));
+                first.node = Some("master-1".to_owned());
+                match history {
+                    History::New => first.is_joining = first.role == Role::NameNode,
+                    History::HasRun => first.first_name = Some(name),
+                }
+            }
+        }
+        for master in self.masters() + 1..=masters {
+            self.add(Role::NameNode, Some(master))?;
+            self.add(Role::JobTracker, Some(master))?;
+        }
+        Ok(())
     }
 
     pub fn grow_to(&mut self, nodes: u32) -> Result<()> {
@@ -142,10 +200,11 @@ impl Layout {
         let mut layout: Self = serde_json::from_slice(&bytes)
             .map_err(Error::other)
             .context(path.display())?;
-        if layout.format != FORMAT || layout.version != VERSION || layout.racks == 0 {
+        if layout.format != FORMAT || !(1..=VERSION).contains(&layout.version) || layout.racks == 0
+        {
             fail!(
                 Unsupported,
-                "{} is not a cluster description of version {VERSION}; use the sengi that wrote it",
+                "{} is not a cluster description of version {VERSION} or below; use the sengi that wrote it",
                 path.display()
             );
         }
@@ -216,17 +275,25 @@ impl Layout {
         &self.members[0]
     }
 
-    pub fn jobtracker_member(&self) -> &Member {
-        &self.members[1]
+    pub fn namenodes(&self) -> Vec<String> {
+        self.with_role(Role::NameNode)
+            .map(|member| self.address(member))
+            .collect()
     }
 
-    /// The NameNode's address.
+    /// With the cluster key, to whichever NameNode is active.
+    pub fn connect(&self) -> Result<Connection> {
+        let credentials = self.security()?.daemon_credentials();
+        Connection::new("NameNode", &self.namenodes().join(","), credentials)
+    }
+
+    /// The first NameNode's address.
     pub fn namenode(&self) -> String {
         self.address(self.namenode_member())
     }
 
     pub fn folder_of(&self, member: &Member) -> PathBuf {
-        self.folder.join(&member.name)
+        self.folder.join(member.stored_name())
     }
 
     pub fn settings(&self) -> Settings {
@@ -255,7 +322,7 @@ impl Layout {
     }
 
     pub fn log_of(&self, member: &Member) -> PathBuf {
-        self.logs().join(format!("{}.log", member.name))
+        self.logs().join(format!("{}.log", member.stored_name()))
     }
 
     /// A process that has died holds no lock, even before it is reaped.

@@ -5,8 +5,8 @@ use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, Result, Settings};
 use sengi_dfs::interrupt_local_copies;
 
-use super::layout::{DEFAULT_NODES, DEFAULT_RACKS, Layout};
-use super::processes::{self, History, Lifetime, Started};
+use super::layout::{DEFAULT_NODES, DEFAULT_RACKS, History, Layout};
+use super::processes::{self, Lifetime, Started};
 use crate::hadoop_home;
 use crate::network::Network;
 
@@ -34,7 +34,7 @@ pub fn with_mini_cluster<T>(
     defaults.set(settings::REPLICATION.name, 2)?;
     layout.settings = settings.over(&defaults).values().clone();
     let listeners = processes::bind(&mut layout, History::New)?;
-    hadoop_home::install(&layout.hadoop_home(), &layout.namenode())?;
+    hadoop_home::install(&layout.hadoop_home(), &layout.namenodes())?;
 
     let interrupted = layout.clone();
     on_interrupt(move || {

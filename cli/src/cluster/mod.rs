@@ -8,9 +8,11 @@
 mod exports;
 mod layout;
 mod mini;
+pub mod offline;
 mod place;
 mod privacy;
 mod processes;
+mod roles;
 mod start;
 mod status;
 
@@ -30,7 +32,7 @@ pub enum Command {
     Start(Start),
     /// Stop all daemons, or some. Their data stays
     Stop {
-        /// Nodes, such as node-2, or daemons, such as datanode-2
+        /// Nodes, such as node-2 or master-2, or daemons, such as datanode-2
         #[arg(value_name = "NODE | DAEMON")]
         names: Vec<String>,
         #[command(flatten)]

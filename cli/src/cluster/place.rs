@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use clap::Args;
 use sengi_base::{Context, Result, fail};
 
-use super::layout::Layout;
-
 #[derive(Args)]
 pub struct Place {
     /// The cluster's folder [default: ~/.sengi]
@@ -27,14 +25,5 @@ impl Place {
             );
         };
         std::path::absolute(&folder).context(folder.display())
-    }
-
-    /// The folder of the NameNode: the cluster's, or this folder itself if it holds no cluster.
-    pub fn namenode_folder(&self) -> Result<PathBuf> {
-        let folder = self.folder()?;
-        match Layout::find(&folder)? {
-            Some(layout) => Ok(layout.folder_of(layout.namenode_member())),
-            None => Ok(folder),
-        }
     }
 }

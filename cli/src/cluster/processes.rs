@@ -11,12 +11,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
+use sengi_base::settings::MASTERS;
 use sengi_base::{Context, ErrorKind, Result, durable, fail};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::{DescribeRequest, ReportRequest};
 use sengi_proto::jobs::ListTrackersRequest;
+use sengi_proto::masters::AddMasterRequest;
 
-use super::layout::{Layout, Member};
+use super::layout::{History, Layout, Member, Role};
 use crate::terminal;
 
 const POLL: Duration = Duration::from_millis(3);
@@ -32,13 +34,6 @@ const STOP_LIMIT: Duration = Duration::from_secs(5);
 /// How long a port may stay taken after its daemon has been killed, while the kernel closes its
 /// files.
 const PORT_LINGER: Duration = Duration::from_secs(1);
-
-/// Whether a cluster's own daemons may have had its ports a moment ago.
-#[derive(Clone, Copy)]
-pub enum History {
-    New,
-    HasRun,
-}
 
 /// Takes the ports of the daemons that are down, so that a clash shows before anything is changed
 /// or started. Each socket comes with its member's index.
@@ -104,13 +99,19 @@ pub enum Lifetime {
 }
 
 fn daemon_command(program: &Path, layout: &Layout, member: &Member, lifetime: Lifetime) -> Command {
+    let masters = layout.namenodes().join(",");
     let mut command = Command::new(program);
     command.arg(member.role.command());
     command.arg("--dir").arg(layout.folder_of(member));
     command.arg("--listen-on-stdin");
-    command.arg("--cluster").arg(layout.namenode());
+    command.arg("--cluster").arg(&masters);
     command.args(layout.network.as_arguments());
-    if let Some(node) = &member.node {
+    if member.role == Role::NameNode && layout.masters() > 1 {
+        command.arg(format!("-D{}={masters}", MASTERS.name));
+    }
+    if let Some(node) = &member.node
+        && !member.role.is_master()
+    {
         command.arg("--node").arg(node);
     }
     if let Some(rack) = &member.rack {
@@ -158,7 +159,11 @@ impl Started {
         self.daemons.len()
     }
 
-    fn spawn_more(&mut self, layout: &Layout, listeners: Vec<(usize, TcpListener)>) -> Result<()> {
+    pub fn spawn_more(
+        &mut self,
+        layout: &Layout,
+        listeners: Vec<(usize, TcpListener)>,
+    ) -> Result<()> {
         let program = env::current_exe()?;
         durable::create_folder(&layout.logs()).context(layout.folder.display())?;
         for (index, listener) in listeners {
@@ -186,7 +191,7 @@ impl Started {
             let is_ours = self
                 .daemons
                 .iter()
-                .any(|(started, _)| started.name == member.name);
+                .any(|(started, _)| layout.folder_of(started) == layout.folder_of(member));
             if !is_ours && let Some(listener) = bind_if_down(layout, member, PORT_LINGER)? {
                 self.spawn_more(layout, vec![(index, listener)])?;
             }
@@ -214,19 +219,15 @@ impl Started {
         Ok(())
     }
 
-    /// Waits until the cluster takes writes and jobs, on all its nodes.
+    /// Waits until the cluster takes writes and jobs, on all its nodes, and every master votes.
     pub fn wait_until_ready(&mut self, layout: &Layout) -> Result<()> {
-        let credentials = layout.security()?.daemon_credentials();
-        let connect =
-            |role, member| Connection::new(role, &layout.address(member), credentials.clone());
-        let namenode = connect("NameNode", layout.namenode_member())?;
-        let jobtracker = connect("JobTracker", layout.jobtracker_member())?;
+        let namenode = layout.connect()?;
         let started = Instant::now();
         let mut has_explained = false;
         loop {
             self.check(layout)?;
             self.replace_the_ended(layout)?;
-            match readiness(layout, &namenode, &jobtracker) {
+            match readiness(layout, &namenode) {
                 Ok(()) => return Ok(()),
                 Err(error) if error.kind() != ErrorKind::Unavailable => {
                     return Err(error);
@@ -260,14 +261,26 @@ impl Started {
 /// The first of the layout's nodes that is not among those given.
 fn missing_node<'a>(layout: &'a Layout, present: &[String]) -> Option<&'a String> {
     let mut nodes = layout
-        .members
-        .iter()
+        .with_role(Role::DataNode)
         .filter_map(|member| member.node.as_ref());
     nodes.find(|node| !present.contains(node))
 }
 
 /// Says what the cluster still lacks. Only an `Unavailable` error is worth waiting out.
-fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) -> Result<()> {
+fn readiness(layout: &Layout, namenode: &Connection) -> Result<()> {
+    if layout.masters() > 1 {
+        // Each asks to join by itself. This also brings back one that was removed, and shows a refusal.
+        for address in layout.namenodes() {
+            if !namenode
+                .call(AddMasterRequest {
+                    address: address.clone(),
+                })?
+                .votes
+            {
+                fail!(Unavailable, "the master at {address} is catching up");
+            }
+        }
+    }
     let cluster = namenode.call(DescribeRequest {})?;
     if let Some(node) = missing_node(layout, &cluster.connected_nodes) {
         let report = namenode.call(ReportRequest {})?;
@@ -279,11 +292,12 @@ fn readiness(layout: &Layout, namenode: &Connection, jobtracker: &Connection) ->
     match cluster.safe_mode {
         Some(reason) if cluster.safe_mode_is_passing => fail!(Unavailable, "{reason}"),
         Some(reason) => fail!(SafeMode, "the NameNode is read-only: {reason}"),
-        None if cluster.jobtracker.is_none() => {
-            fail!(Unavailable, "the JobTracker has not announced itself")
-        }
         None => {}
     }
+    let Some(address) = cluster.jobtracker else {
+        fail!(Unavailable, "the JobTracker has not announced itself");
+    };
+    let jobtracker = namenode.beside("JobTracker", &address)?;
     let trackers = jobtracker.call(ListTrackersRequest {})?.trackers;
     let nodes: Vec<String> = trackers.into_iter().map(|tracker| tracker.node).collect();
     if let Some(node) = missing_node(layout, &nodes) {

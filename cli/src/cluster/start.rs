@@ -10,14 +10,15 @@ use std::path::PathBuf;
 use clap::Args;
 use sengi_base::lock::FolderLock;
 use sengi_base::process::on_interrupt;
-use sengi_base::settings::{BIND, Configure, KEYS, warn_of_unheeded};
+use sengi_base::settings::{BIND, Configure, KEYS, MASTERS, warn_of_unheeded};
 use sengi_base::{Context, ErrorKind, Result, Settings, fail, text};
 use sengi_dfs::DEFAULT_PORT;
+use sengi_proto::masters::ListMastersRequest;
 
-use super::layout::{DEFAULT_NODES, DEFAULT_RACKS, Layout, own_keys_in};
+use super::layout::{DEFAULT_NODES, DEFAULT_RACKS, History, Layout, own_keys_in};
 use super::place::Place;
-use super::privacy;
-use super::processes::{self, History, Lifetime, Started};
+use super::processes::{self, Lifetime, Started};
+use super::{offline, privacy};
 use crate::generic::FOR_CLUSTERS;
 use crate::network::Network;
 use crate::setting_options::SettingOptions;
@@ -31,6 +32,9 @@ pub struct Start {
     /// How many nodes, each a DataNode and a TaskTracker. An existing cluster can grow [default: 3]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=500))]
     nodes: Option<u32>,
+    /// How many masters, each a NameNode and a JobTracker. Three outlast the loss of any one. An existing cluster can grow [default: 1]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=7))]
+    masters: Option<u32>,
     /// How many racks the nodes are dealt into [default: 2]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=500))]
     racks: Option<u32>,
@@ -58,6 +62,7 @@ pub fn run(options: &Start) -> Result<()> {
         History::New
     };
     let mut layout = plan(options, existing)?;
+    offline::check_majority(&layout)?;
     let listeners = processes::bind(&mut layout, history)?;
 
     let starting = FolderLock::acquire(&folder)?;
@@ -65,7 +70,9 @@ pub fn run(options: &Start) -> Result<()> {
     if options.foreground {
         let layout = layout.clone();
         on_interrupt(move || {
-            let stopped = processes::stop_all(&layout);
+            // It may have grown.
+            let latest = Layout::load(&layout.folder).unwrap_or(layout.clone());
+            let stopped = processes::stop_all(&latest);
             std::process::exit(if stopped.is_ok() { 0 } else { 1 });
         })?;
     }
@@ -75,7 +82,7 @@ pub fn run(options: &Start) -> Result<()> {
         Lifetime::Detached
     };
     let mut started = Started::spawn(&layout, listeners, lifetime)?;
-    if let Err(error) = started.wait_until_ready(&layout) {
+    if let Err(error) = bring_up(&mut layout, &mut started, options.masters.unwrap_or(1)) {
         // In safe mode the daemons stay, since the operator needs the NameNode to get out of it.
         if error.kind() != ErrorKind::SafeMode {
             started.kill();
@@ -91,18 +98,46 @@ pub fn run(options: &Start) -> Result<()> {
     let daemons = text::count(started.count(), "daemon");
     let nodes = text::count(layout.nodes(), "node");
     let namenode = layout.namenode();
+    let default_fs = hadoop_home::default_fs(&layout.namenodes());
     let scheme = if layout.keys().is_some() {
         "https"
     } else {
         "http"
     };
     say!(
-        "started {daemons}: hdfs://{namenode} has {nodes}, in {}",
+        "started {daemons}: {default_fs} has {nodes}, in {}",
         folder.display()
     )?;
     say!("its console is at {scheme}://{namenode}/")?;
     if options.foreground {
         started.reap();
+    }
+    Ok(())
+}
+
+/// Waits for the cluster, and then adds the masters that it lacks. Only a running NameNode can tell
+/// whether it may have more.
+fn bring_up(layout: &mut Layout, started: &mut Started, masters: u32) -> Result<()> {
+    started.wait_until_ready(layout)?;
+    if layout.masters() < masters {
+        let list = layout.connect()?.call(ListMastersRequest {})?;
+        if list.level == 0 {
+            fail!(
+                InvalidInput,
+                "sengi 0.1.0 has only one master; start with one, and run `sengi admin upgrade finalize`"
+            );
+        }
+        layout.grow_masters_to(masters, History::HasRun)?;
+        let listeners = processes::bind(layout, History::New)?;
+        prepare_folder(layout)?;
+        started.spawn_more(layout, listeners)?;
+        started.wait_until_ready(layout)?;
+    }
+    if layout.members.iter().any(|member| member.is_joining) {
+        for member in &mut layout.members {
+            member.is_joining = false;
+        }
+        layout.save()?;
     }
     Ok(())
 }
@@ -119,7 +154,7 @@ fn prepare_folder(layout: &mut Layout) -> Result<()> {
         privacy::close_to_tasks(layout)?;
     }
     layout.save()?;
-    hadoop_home::install(&layout.hadoop_home(), &layout.namenode())
+    hadoop_home::install(&layout.hadoop_home(), &layout.namenodes())
 }
 
 /// The layout that the options ask for, given what the folder holds.
@@ -137,6 +172,13 @@ fn plan(options: &Start, existing: Option<Layout>) -> Result<Layout> {
     }
     let mut settings = options.settings.parse()?;
     warn_of_unheeded(&settings, FOR_CLUSTERS);
+    if !settings.get(&MASTERS).is_empty() {
+        fail!(
+            InvalidInput,
+            "{} is for daemons that are started one by one; use --masters",
+            MASTERS.name
+        );
+    }
     let folder = options.place.folder()?;
     let has_keys = existing
         .as_ref()
@@ -169,6 +211,7 @@ fn plan_new(
     let port = options.port.unwrap_or(DEFAULT_PORT);
     let mut layout = Layout::new(folder, network, racks, port)?;
     layout.settings = settings.values().clone();
+    layout.grow_masters_to(options.masters.unwrap_or(1), History::New)?;
     layout.grow_to(options.nodes.unwrap_or(DEFAULT_NODES))?;
     Ok(layout)
 }
@@ -181,13 +224,17 @@ fn plan_changes(
     network: Network,
 ) -> Result<Layout> {
     let nodes = layout.nodes();
-    let would_shrink = options.nodes.is_some_and(|wanted| wanted < nodes);
+    let would_shrink = options.nodes.is_some_and(|wanted| wanted < nodes)
+        || options
+            .masters
+            .is_some_and(|wanted| wanted < layout.masters());
     let changes_racks = options.racks.is_some_and(|racks| racks != layout.racks);
     if would_shrink || changes_racks {
         fail!(
             InvalidInput,
-            "the cluster in {} has {nodes} nodes in {} racks, and can only grow; use another --dir",
+            "the cluster in {} has {} and {nodes} nodes in {} racks, and can only grow; use another --dir",
             layout.folder.display(),
+            text::count(layout.masters(), "master"),
             layout.racks
         );
     }
@@ -212,6 +259,13 @@ fn plan_changes(
         );
     }
 
+    if layout.masters() > 1 && (new_port.is_some() || changes_network) {
+        fail!(
+            InvalidInput,
+            "the masters in {} know each other by their addresses, so those cannot change",
+            layout.folder.display()
+        );
+    }
     if changes_network {
         layout.network = network;
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::layout::{Layout, Member};
+use super::roles::Active;
 use crate::terminal;
 
 #[derive(Serialize)]
@@ -14,19 +15,26 @@ struct Daemon<'a> {
     rack: Option<&'a str>,
     pid: Option<u32>,
     alive: bool,
+    /// Only for a live master, of several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<&'static str>,
     address: String,
     dir: String,
     log: String,
 }
 
-fn describe<'a>(layout: &Layout, member: &'a Member) -> Daemon<'a> {
+fn describe<'a>(layout: &Layout, active: &Active, member: &'a Member) -> Daemon<'a> {
     let pid = layout.pid_of(member);
+    let address = Some(layout.address(member));
+    let has_role = member.role.is_master() && layout.masters() > 1 && pid.is_some();
+    let is_active = address == active.namenode || address == active.jobtracker;
     Daemon {
         name: &member.name,
         node: member.node.as_deref(),
         rack: member.rack.as_deref(),
         pid,
         alive: pid.is_some(),
+        role: has_role.then_some(if is_active { "active" } else { "standby" }),
         address: layout.address(member),
         dir: layout.folder_of(member).display().to_string(),
         log: layout.log_of(member).display().to_string(),
@@ -34,20 +42,25 @@ fn describe<'a>(layout: &Layout, member: &'a Member) -> Daemon<'a> {
 }
 
 pub fn print_json(layout: &Layout) -> Result<()> {
+    let active = Active::find(layout);
     let daemons: Vec<Daemon> = layout
         .members
         .iter()
-        .map(|member| describe(layout, member))
+        .map(|member| describe(layout, &active, member))
         .collect();
-    terminal::print_json(&json!({"namenode": layout.namenode(), "daemons": daemons}))
+    let namenode = active.namenode_or_any(layout);
+    terminal::print_json(
+        &json!({"namenode": namenode, "masters": layout.namenodes(), "daemons": daemons}),
+    )
 }
 
 pub fn print_table(layout: &Layout) -> Result<()> {
+    let active = Active::find(layout);
     let mut rows = Vec::new();
     for member in &layout.members {
-        let daemon = describe(layout, member);
+        let daemon = describe(layout, &active, member);
         let state = match daemon.pid {
-            Some(pid) => format!("up, pid {pid}"),
+            Some(pid) => format!("{}, pid {pid}", daemon.role.unwrap_or("up")),
             None => "down".to_owned(),
         };
         rows.push([

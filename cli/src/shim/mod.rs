@@ -6,6 +6,7 @@
 
 mod dfsadmin;
 mod fsck;
+mod haadmin;
 mod java;
 mod job;
 mod site;
@@ -109,6 +110,7 @@ fn run_on_files(command: &str, mut generic: Generic, words: Vec<String>) -> Resu
         "logs" => finished(yarn::logs(&generic, &words)),
         "node" => finished(yarn::node(&generic, &words)),
         "groups" => finished(tools::groups(&generic, &words)),
+        "haadmin" => finished(haadmin::run(&generic, &words)),
         "balancer" => finished(tools::balancer(&generic, &words)),
         "fsck" if has_own_options => Ok(translate("fsck", &generic, &words)),
         "fsck" => Ok(Outcome::Finished(fsck::run(&generic, &words)?)),
@@ -121,7 +123,7 @@ fn run_on_files(command: &str, mut generic: Generic, words: Vec<String>) -> Resu
             None => fail!(
                 InvalidInput,
                 "{command:?} is not one of the commands: version, classpath, fs, dfs, distcp, jar, streaming, job, \
-                 application, logs, node, fsck, dfsadmin, balancer, getconf, groups"
+                 application, logs, node, fsck, dfsadmin, haadmin, balancer, getconf, groups"
             ),
         },
     }
@@ -138,8 +140,8 @@ fn substitute(command: &str) -> Option<&'static str> {
         "historyserver" | "timelineserver" => {
             "the JobTracker keeps the history; see `sengi job list`"
         }
-        "journalnode" | "zkfc" | "haadmin" => {
-            "there is one NameNode; keep backups with `sengi admin backup`"
+        "journalnode" | "zkfc" => {
+            "the NameNodes keep the log and elect one by themselves; see `sengi cluster start --masters 3`"
         }
         "oiv" | "oev" => "list the namespace with `hadoop fs -ls -R /`",
         "queue" | "top" | "rmadmin" | "scheduler" => {

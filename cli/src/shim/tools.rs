@@ -7,13 +7,13 @@ use std::time::Instant;
 use sengi_base::settings::{BLOCK_SIZE, parse};
 use sengi_base::text::host_of;
 use sengi_base::{Result, clock, fail};
-use sengi_dfs::{Internals, host_and_port};
+use sengi_dfs::{Internals, namenodes};
 use sengi_proto::fs::GetGroupsRequest;
 
 use super::{java, site};
-use crate::admin;
 use crate::generic::Generic;
 use crate::terminal::{self, say};
+use crate::{admin, hadoop_home};
 
 /// Prints the site files' folder and `HADOOP_CLASSPATH`. sengi has no jars, and that is enough for a
 /// client that brings its own to find the cluster.
@@ -57,21 +57,22 @@ pub fn getconf(mut generic: Generic, words: Vec<String>) -> Result<ExitCode> {
     let words = generic.take(words, &[])?;
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let default_fs = generic.default_fs();
-    let namenode = host_and_port(&default_fs);
+    let namenodes = namenodes(&default_fs, &generic.settings);
+    let hosts: Vec<&str> = namenodes.iter().map(|address| host_of(address)).collect();
     let value = |key: &str| {
         let answer = match key {
             "fs.defaultFS" | "fs.default.name" if default_fs.starts_with("file:") => {
                 Some(default_fs.clone())
             }
-            "fs.defaultFS" | "fs.default.name" => Some(format!("hdfs://{namenode}")),
+            "fs.defaultFS" | "fs.default.name" => Some(hadoop_home::default_fs(&namenodes)),
             _ => configured(&generic, key),
         };
         answer.ok_or_else(|| format!("Configuration {key} is missing."))
     };
     let answer = match words[..] {
         ["-confKey", key] => value(key),
-        ["-namenodes"] => Ok(host_of(&namenode).to_owned()),
-        ["-nnRpcAddresses"] => Ok(namenode.clone()),
+        ["-namenodes"] => Ok(hosts.join(" ")),
+        ["-nnRpcAddresses"] => Ok(namenodes.join("\n")),
         ["-includeFile"] => value("dfs.hosts"),
         ["-excludeFile"] => value("dfs.hosts.exclude"),
         ["-secondaryNameNodes" | "-backupNodes" | "-journalNodes"] => {

@@ -10,7 +10,8 @@ use sengi_proto::ChecksumKind;
 
 use crate::backend::{Attributes, Backend, CreateOptions, Deletion, IfExists, Listing, Parents};
 use crate::checksum::FileChecksum;
-use crate::cluster::{Cluster, host_and_port};
+use crate::cluster::Cluster;
+use crate::cluster::address::host_and_port;
 use crate::files::{Reader, Writer};
 use crate::glob;
 use crate::hadoop::{self, Hdfs};
@@ -40,7 +41,8 @@ pub struct FileSystem {
 
 impl FileSystem {
     /// Connects to the NameNode at `HOST:PORT`, as `HADOOP_USER_NAME` or else as the current
-    /// account. The cluster's own settings fill in for those not given.
+    /// account. The cluster's own settings fill in for those not given. Of several NameNodes any live
+    /// one is enough, and `address` may list them with commas.
     ///
     /// A secure cluster needs `SENGI_CA` and `SENGI_TOKEN`, and the token names the user.
     pub fn connect(address: &str, settings: &Settings) -> Result<Self> {

@@ -17,6 +17,9 @@ const ANNOUNCEMENT_WAIT: Duration = Duration::from_millis(1500);
 /// How long one try may take. Calls that wait for a job's end answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
 
+/// How often a call that is waiting looks whether another JobTracker has taken over.
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+
 pub struct JobTracker {
     namenode: Connection,
     current: Mutex<Connection>,
@@ -26,18 +29,12 @@ pub struct JobTracker {
 
 impl JobTracker {
     pub fn of(fs: &FileSystem) -> Result<Self> {
-        let cluster = fs.cluster()?;
-        let namenode = cluster.namenode().clone();
+        let namenode = fs.cluster()?.namenode();
         let started = Instant::now();
         let mut backoff = Backoff::default();
         loop {
             if let Some(address) = namenode.call(DescribeRequest {})?.jobtracker {
-                let current = Mutex::new(namenode.beside("JobTracker", &address)?);
-                return Ok(Self {
-                    namenode,
-                    current,
-                    retry_limit: cluster.settings().get(&settings::CLIENT_WAIT),
-                });
+                return Self::at(fs, &address);
             }
             if started.elapsed() > ANNOUNCEMENT_WAIT {
                 fail!(
@@ -50,19 +47,34 @@ impl JobTracker {
         }
     }
 
+    /// For a caller that has been told where it is.
+    pub fn at(fs: &FileSystem, address: &str) -> Result<Self> {
+        let cluster = fs.cluster()?;
+        Ok(Self {
+            namenode: cluster.namenode().clone(),
+            current: Mutex::new(cluster.namenode().beside("JobTracker", address)?),
+            retry_limit: cluster.settings().get(&settings::CLIENT_WAIT),
+        })
+    }
+
     /// Its last known address. Calls on this connection do not wait for a restart.
     pub fn connection(&self) -> Connection {
         self.current.lock().clone()
     }
 
-    /// Waits out a restart, which may bring the JobTracker up at another address.
+    /// Waits out a restart or a takeover, which may bring the JobTracker up at another address.
     pub fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
         let call = CallId::next();
         let mut waiting = Waiting::for_at_most(self.retry_limit);
         rpc::block_on(async {
             loop {
                 let connection = self.connection();
-                match connection.try_once(request.clone(), call, DEADLINE).await {
+                let outcome = tokio::select! {
+                    biased;
+                    outcome = connection.try_once(request.clone(), call, DEADLINE) => outcome,
+                    replaced = self.namenode.wait_for_other_jobtracker(connection.address(), WATCH_INTERVAL) => Err(replaced),
+                };
+                match outcome {
                     Ok(reply) => return Ok(reply),
                     Err(error) => waiting.after(error).await?,
                 }

@@ -20,10 +20,12 @@ mod unfinished;
 
 pub use backend::{Attributes, CreateOptions, Listing};
 pub use checksum::{FileChecksum, FileDigest};
-pub use cluster::pipeline;
-pub use cluster::{
-    Cluster, DEFAULT_PORT, choose_cluster, default_user, host_and_port, named_cluster,
+pub use cluster::address::{
+    DEFAULT_PORT, MASTERS_VARIABLE, NAME_SERVICE, choose_cluster, host_and_port, named_cluster,
+    namenodes,
 };
+pub use cluster::pipeline;
+pub use cluster::{Cluster, default_user};
 pub use copy::{Copier, pour};
 pub use files::{Reader, Writer, check_room, file_id};
 pub use filesystem::{FileSystem, Internals, check_plain_is_allowed, connect_to_any, mapped_local};

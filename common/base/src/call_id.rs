@@ -27,6 +27,13 @@ impl CallId {
         Self::new(*CLIENT ^ u128::from(count), count as u32)
     }
 
+    pub fn join(client: [u8; 12], number: u32) -> Self {
+        let mut bytes = [0; 16];
+        bytes[..4].copy_from_slice(&number.to_le_bytes());
+        bytes[4..].copy_from_slice(&client);
+        Self(bytes)
+    }
+
     /// The client and the number.
     pub fn split(self) -> ([u8; 12], u32) {
         let [a, b, c, d, client @ ..] = self.0;

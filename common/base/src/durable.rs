@@ -45,7 +45,7 @@ pub const UNFINISHED_SUFFIX: &str = "unfinished";
 
 /// A journal on the same disk waits behind each sync, so a large file is synced in steps of this
 /// size.
-const SYNC_STEP: usize = 8 << 20;
+pub const SYNC_STEP: usize = 8 << 20;
 
 /// The new content of a file, as it is being written. A flush syncs it.
 pub struct Replacement {

@@ -74,7 +74,7 @@ pub fn peer_of(head: &Parts) -> Option<IpAddr> {
 }
 
 /// It needs only the headers, so a caller is refused before its message is read.
-pub(crate) fn caller_of_call(security: &Security, head: &Parts) -> Result<Caller> {
+pub fn caller_of_call(security: &Security, head: &Parts) -> Result<Caller> {
     let stated = Stated::read(&MetadataMap::from_headers(head.headers.clone()))?;
     let peer = peer_of(head);
     authenticate_call(security, stated, peer)

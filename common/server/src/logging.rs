@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use tracing::Level;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::filter::{Filtered, Targets};
+use tracing_subscriber::filter::{Filtered, LevelFilter, Targets};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
@@ -87,6 +87,8 @@ fn daemon_log(folder: &Path, settings: &Settings) -> Result<Log> {
     // The libraries' own debug records show headers, and so tokens.
     let targets = Targets::new()
         .with_default(Level::WARN)
+        // It reports every message to a master that is down. The NameNode says that once.
+        .with_target("openraft", LevelFilter::OFF)
         .with_target("sengi", sengi_base::logging::level(Level::INFO));
     Ok(log_to(writer, targets, settings))
 }

@@ -17,6 +17,11 @@ pub trait Monitored: Send + Sync + 'static {
     /// Says why the daemon cannot do its work.
     fn readiness(&self) -> Result<()>;
 
+    /// What a daemon that is one of several adds to "ok".
+    fn role(&self) -> Option<String> {
+        None
+    }
+
     /// It may block.
     fn measure(&self, gauges: &mut Gauges);
 }
@@ -27,7 +32,10 @@ pub(crate) async fn health() -> &'static str {
 
 pub(crate) async fn readiness<S: Monitored>(State(daemon): State<Arc<S>>) -> Response {
     match daemon.readiness() {
-        Ok(()) => "ok\n".into_response(),
+        Ok(()) => match daemon.role() {
+            Some(role) => format!("ok: {role}\n").into_response(),
+            None => "ok\n".into_response(),
+        },
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")).into_response(),
     }
 }

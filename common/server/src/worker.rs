@@ -16,7 +16,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use sengi_base::clock::Backoff;
-use sengi_base::{ErrorKind, Result};
+use sengi_base::{Error, ErrorKind, Result};
 use sengi_net::rpc::{Link, Sender};
 use sengi_proto::Duplex;
 use tokio::time::MissedTickBehavior;
@@ -55,6 +55,11 @@ pub trait Reporter {
     fn carry_out(&self, orders: Orders<Self>);
 
     fn note_disconnected(&self);
+
+    /// Returns if the master has been replaced, though its stream may still be open.
+    async fn wait_until_replaced(&self) -> Error {
+        std::future::pending().await
+    }
 }
 
 /// Never returns. It has a result so that it can be joined with a daemon's other loops.
@@ -112,6 +117,7 @@ async fn run_stream<R: Reporter>(reporter: &R, on_reported: impl FnOnce()) -> Re
         biased;
         failure = reporting => failure,
         failure = taking_orders => failure,
+        replaced = reporter.wait_until_replaced() => Err(replaced),
     }
 }
 

@@ -3,7 +3,7 @@
 //! | To learn                                     | Read                                  |
 //! |----------------------------------------------|---------------------------------------|
 //! | The states of a replica                      | `state.rs`                            |
-//! | What is synced when, and why                 | `writer.rs`, `header.rs`, `disk.rs`   |
+//! | What is synced when, and why                 | `writer.rs`, `header.rs`              |
 //! | Creation, copies, recovery, block reports    | `replicas.rs`                         |
 //! | What a write request does to a replica       | `receiver.rs`                         |
 //! | Where replicas lie                           | `volume.rs`, `volumes.rs`             |
@@ -17,6 +17,7 @@ mod location;
 mod receiver;
 mod replica;
 mod replicas;
+mod reports;
 mod roster;
 mod state;
 mod volume;
@@ -34,6 +35,7 @@ pub use identity::Identity;
 pub use receiver::BlockReceiver;
 pub use replica::{Claim, Replica};
 pub use replicas::Store;
+pub use reports::IncrementalReport;
 pub use sengi_server::disk::{Disk, DiskFile, LocalDisk};
 pub use state::{Integrity, Phase, State};
 pub use volume::{Service, Volume};

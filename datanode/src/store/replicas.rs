@@ -1,6 +1,6 @@
 //! The store: which replicas a DataNode has, and every change to that set.
 //!
-//! The NameNode gets a full block report when a stream to it opens, and from then on incremental
+//! Each NameNode gets a full block report when a stream to it opens, and from then on incremental
 //! ones. A change is queued under the same lock that makes it, so reports never overtake each
 //! other. That lock is never held while a disk works. Instead, a block whose files are being moved
 //! or deleted is marked as in flux.
@@ -11,11 +11,11 @@
 //! DataNode leads the others.
 
 use std::collections::HashMap;
+use std::io;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
-use std::{io, mem};
 
 use parking_lot::Mutex;
 use sengi_base::{Context, Error, ErrorKind, Result, error, fail};
@@ -23,10 +23,10 @@ use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{InitRecovery, RecoveryInfo};
 use sengi_proto::fs::Block;
 use sengi_proto::{BlockId, ChecksumKind, Stamp};
-use tokio::sync::Notify;
 
 use super::files::{Files, meta_path, pieces, remove_files};
 use super::replica::{Claim, Replica};
+use super::reports::{IncrementalReport, Reports};
 use super::state::{Integrity, Phase, State};
 use super::volume::Volume;
 use super::volumes::Volumes;
@@ -45,17 +45,10 @@ struct Index<D> {
     replicas: HashMap<BlockId, Arc<Replica<D>>>,
     /// Blocks whose files are being removed or replaced, which nothing else may touch.
     in_flux: HashMap<BlockId, Flux>,
-    /// The next incremental block report. Absent while there is no NameNode to tell.
-    unreported: Option<Vec<Change>>,
+    reports: Reports,
 }
 
 impl<D> Index<D> {
-    fn queue_change(&mut self, change: Change) {
-        if let Some(unreported) = &mut self.unreported {
-            unreported.push(change);
-        }
-    }
-
     /// Whether this replica has been neither deleted nor replaced.
     fn holds(&self, replica: &Arc<Replica<D>>) -> bool {
         let current = self.replicas.get(&replica.id);
@@ -66,7 +59,6 @@ impl<D> Index<D> {
 pub struct Store<D> {
     volumes: Volumes<D>,
     index: Mutex<Index<D>>,
-    has_changes: Notify,
 }
 
 impl<D: Disk> Store<D> {
@@ -94,9 +86,8 @@ impl<D: Disk> Store<D> {
             index: Mutex::new(Index {
                 replicas,
                 in_flux: HashMap::new(),
-                unreported: None,
+                reports: Reports::default(),
             }),
-            has_changes: Notify::new(),
         })
     }
 
@@ -144,42 +135,24 @@ impl<D: Disk> Store<D> {
     // Block reports.
 
     /// Returns a full block report, and gathers changes from this moment on.
-    pub fn start_reporting(&self) -> Vec<Change> {
+    pub fn start_reporting(&self) -> (Vec<Change>, Arc<IncrementalReport>) {
         let mut index = self.index.lock();
-        index.unreported = Some(Vec::new());
         let replicas = index.replicas.values();
-        replicas
+        let full = replicas
             .map(|replica| Change::Stored(replica.describe()))
-            .collect()
-    }
-
-    pub fn stop_reporting(&self) {
-        self.index.lock().unreported = None;
-    }
-
-    /// Returns when there may be something for [`Self::take_incremental_report`].
-    pub async fn wait_for_changes(&self) {
-        self.has_changes.notified().await;
-    }
-
-    pub fn take_incremental_report(&self) -> Vec<Change> {
-        match &mut self.index.lock().unreported {
-            Some(unreported) => mem::take(unreported),
-            None => Vec::new(),
-        }
+            .collect();
+        (full, index.reports.start())
     }
 
     pub fn queue_change(&self, change: Change) {
-        self.index.lock().queue_change(change);
-        self.has_changes.notify_one();
+        self.index.lock().reports.add(change);
     }
 
     /// Tells the NameNode a replica's state, unless it has been deleted or replaced.
     pub(super) fn report(&self, replica: &Arc<Replica<D>>) {
-        let mut index = self.index.lock();
+        let index = self.index.lock();
         if index.holds(replica) {
-            index.queue_change(Change::Stored(replica.describe()));
-            self.has_changes.notify_one();
+            index.reports.add(Change::Stored(replica.describe()));
         }
     }
 
@@ -337,8 +310,7 @@ impl<D: Disk> Store<D> {
         if replica.is_some() {
             index.in_flux.insert(id, Flux::Deleting);
         } else {
-            index.queue_change(Change::Removed(id));
-            self.has_changes.notify_one();
+            index.reports.add(Change::Removed(id));
         }
         replica
     }
@@ -354,8 +326,7 @@ impl<D: Disk> Store<D> {
     fn note_deleted(&self, id: BlockId) {
         let mut index = self.index.lock();
         index.in_flux.remove(&id);
-        index.queue_change(Change::Removed(id));
-        self.has_changes.notify_one();
+        index.reports.add(Change::Removed(id));
     }
 
     // Block recovery.
@@ -451,9 +422,8 @@ impl<D: Disk> Store<D> {
             .extract_if(|_, replica| Arc::ptr_eq(&replica.volume, volume))
             .collect();
         for (id, _) in lost {
-            index.queue_change(Change::Removed(id));
+            index.reports.add(Change::Removed(id));
         }
-        self.has_changes.notify_one();
     }
 }
 

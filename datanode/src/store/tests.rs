@@ -177,7 +177,7 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
     let meta = meta_path(&open(&folder).get(ID).unwrap().path());
     let is_unsure = || {
         let store = open(&folder);
-        store.start_reporting();
+        let (_, report) = store.start_reporting();
         store
             .init_recovery(InitRecovery {
                 block: ID,
@@ -185,7 +185,7 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
             })
             .unwrap();
         matches!(
-            store.take_incremental_report()[..],
+            report.take().unwrap()[..],
             [Change::RecoveryInfo(RecoveryInfo { unsure: true, .. })]
         )
     };
@@ -208,7 +208,7 @@ fn a_delete_that_comes_while_a_copy_is_installed_is_carried_out() {
         let (mut writer, temporary) = store.create_temporary(block(2, 900), KIND).unwrap();
         write(&mut writer, 0..900, KIND).unwrap();
         writer.finalize(Durability::Synced).unwrap();
-        store.start_reporting();
+        let (_, report) = store.start_reporting();
 
         let copy = writer.replica();
         let old = store.begin_install(copy).unwrap();
@@ -216,7 +216,7 @@ fn a_delete_that_comes_while_a_copy_is_installed_is_carried_out() {
         assert!(store.finish_install(copy, old, &temporary).is_err());
 
         store.report(copy);
-        assert_eq!(store.take_incremental_report(), [Change::Removed(ID)]);
+        assert_eq!(report.take().unwrap(), [Change::Removed(ID)]);
         assert!(store.is_empty() && open(&folder).is_empty());
     }
 }

@@ -167,9 +167,18 @@ fn make_namespace(folder: &Path) -> Vec<fs::Block> {
             &mut blocks,
         );
     }
-    let file = std::fs::File::create(folder.join(format!("checkpoint-{:020}", leader.last_edit())))
+    let backup = folder.join("backup");
+    let file = std::fs::File::create(&backup).unwrap();
+    write_checkpoint(
+        &mut std::io::BufWriter::new(file),
+        leader.state(),
+        &Default::default(),
+    )
+    .unwrap();
+    sengi_namenode::lock_home(folder)
+        .unwrap()
+        .restore(&backup)
         .unwrap();
-    write_checkpoint(&mut std::io::BufWriter::new(file), leader.state()).unwrap();
     blocks
 }
 

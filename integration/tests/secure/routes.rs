@@ -12,8 +12,8 @@ use sengi_net::rpc::{Connection, block_on};
 use sengi_net::security::{Claims, Credentials, Scope, Security, Token};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
 use sengi_proto::{
-    AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, read_message,
-    write_message,
+    AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, log, masters,
+    read_message, write_message,
 };
 
 const FILE: &str = "/user/owner/private";
@@ -183,6 +183,18 @@ let holder = || "writer".to_owned();
         call(Owner, fs::DeleteOrphansRequest {}),
         call(Owner, fs::CheckpointRequest {}),
         call(Owner, fs::ReadCheckpointRequest::default()),
+        call(AnyUser, live_jobs::FindJobTrackerRequest {}),
+        call(Owner, live_jobs::SaveJobRecordsRequest::default()),
+        call(Owner, live_jobs::ListJobRecordsRequest::default()),
+        call(Owner, live_jobs::ListAttemptRecordsRequest::default()),
+        call(AnyUser, masters::GetRoleRequest {}),
+        call(AnyUser, masters::AwaitActiveRequest { wait_ms: 0 }),
+        call(AnyUser, masters::ListMastersRequest {}),
+        call(Owner, masters::AddMasterRequest::default()),
+        call(Owner, masters::RemoveMasterRequest::default()),
+        call(Owner, masters::TransferRequest::default()),
+        call(Owner, masters::FinalizeUpgradeRequest {}),
+        duplex::<log::Request>(),
         duplex::<datanode::Heartbeat>(),
         call(Owner, datanode::VisibleLengthRequest { block }),
         block_operation("read-block", move |token| transfer::OpReadBlock { header: header(token), ..Default::default() }),
@@ -198,7 +210,7 @@ let holder = || "writer".to_owned();
         call(Owner, jobs::KillJobRequest { job }),
         call(Owner, jobs::KillAttemptRequest { attempt, counts_as_failure: false }),
         call(Owner, jobs::SetPriorityRequest { job, priority: 0 }),
-        call(Owner, jobs::MapOutputsRequest { job, skip: 0 }),
+        call(Owner, jobs::MapOutputsRequest { job, skip: 0, run: None }),
         call(Owner, jobs::FetchFailureRequest { reduce: attempt, ..Default::default() }),
         duplex::<jobs::TrackerHeartbeat>(),
         call(Owner, jobs::ReadLogRequest { attempt, offset: 0 }),

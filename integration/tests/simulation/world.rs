@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use sengi_base::clock::Now;
 
+/// Where there is only one, as in the simulation of jobs.
 pub const MASTER: usize = 0;
+pub const MASTERS: [usize; 3] = [MASTER, CLIENTS.end, CLIENTS.end + 1];
 pub const WORKERS: std::ops::Range<usize> = 1..6;
 pub const CLIENTS: std::ops::Range<usize> = 6..9;
 pub const FAULTS_END_MS: u64 = 40_000;
@@ -34,7 +36,7 @@ struct Actor {
 struct State {
     now: Cell<u64>,
     random: RefCell<fastrand::Rng>,
-    hosts: RefCell<[Host; CLIENTS.end]>,
+    hosts: RefCell<[Host; CLIENTS.end + 2]>,
     /// By the time at which each goes on, and then in turn.
     actors: RefCell<BTreeMap<(u64, u64), Actor>>,
     turns: Cell<u64>,
@@ -143,6 +145,10 @@ impl World {
         self.0.hosts.borrow()[host].life
     }
 
+    pub fn is_up(&self, host: usize) -> bool {
+        !self.0.hosts.borrow()[host].is_down
+    }
+
     pub fn can_reach(&self, from: usize, to: usize) -> bool {
         let hosts = self.0.hosts.borrow();
         [from, to]
@@ -185,14 +191,16 @@ impl World {
     }
 
     /// Boots every host, and then pauses, cuts off and crashes them until faults end.
-    pub fn disturb(&self, boot: impl Fn(usize) + Clone + 'static) {
+    pub fn disturb(&self, masters: &[usize], boot: impl Fn(usize) + Clone + 'static) {
         let world = self.clone();
-        (0..CLIENTS.end).for_each(&boot);
+        let servers: Vec<usize> = masters.iter().copied().chain(WORKERS).collect();
+        let hosts: Vec<usize> = servers.iter().copied().chain(CLIENTS).collect();
+        hosts.iter().copied().for_each(&boot);
         self.spawn(None, async move {
             let calm = 300 + world.below(4000);
             while world.now() < FAULTS_END_MS {
                 let longest = [300, 3000, 12_000][world.below(3) as usize];
-                let host = world.below(CLIENTS.end as u64 + 2) as usize % CLIENTS.end;
+                let host = hosts[world.below(hosts.len() as u64 + 2) as usize % hosts.len()];
                 let span = 1 + world.below(longest);
                 let crash = |host| {
                     let boot = boot.clone();
@@ -203,7 +211,7 @@ impl World {
                     0..2 => world.0.hosts.borrow_mut()[host].paused_until = world.now() + span,
                     2..5 => world.0.hosts.borrow_mut()[host].cut_until = world.now() + span,
                     5..9 => crash(host),
-                    _ => (MASTER..WORKERS.end).for_each(crash),
+                    _ => servers.iter().copied().for_each(crash),
                 }
                 world.sleep(world.below(calm)).await;
             }

@@ -236,7 +236,7 @@ async fn list_jobs(
     });
     Ok(jobs::JobList {
         jobs: visible,
-        damage: server.store().damage().map(str::to_owned),
+        damage: server.store().damage(),
     })
 }
 
@@ -281,11 +281,10 @@ async fn map_outputs(
     caller: Caller,
     request: jobs::MapOutputsRequest,
 ) -> Result<jobs::MapOutputList> {
-    let jobs::MapOutputsRequest { job, skip } = request;
     server
-        .wait_for(OUTPUT_WAIT, |core| core.has_map_outputs(job, skip))
+        .wait_for(OUTPUT_WAIT, |core| core.has_map_outputs(&request))
         .await;
-    server.read(|core| core.map_outputs(&caller.user, job, skip))
+    server.read(|core| core.map_outputs(&caller.user, &request))
 }
 
 async fn heartbeats(

@@ -10,7 +10,7 @@
 //!
 //! A failure counts against the task and the node. A kill is nobody's fault: the node was lost,
 //! another attempt finished first, the job ended, or the file system was out. An attempt is saved
-//! when it ends, so a restarted JobTracker knows nothing of those that were running.
+//! when it ends. A map or a reducer that can outlive its JobTracker is saved when it starts too.
 
 use std::time::Duration;
 
@@ -111,6 +111,13 @@ impl Attempt {
         }
     }
 
+    /// For one that was restored as running.
+    pub fn adopt(&mut self, now: Now) {
+        let age = Duration::from_millis(now.wall_ms.saturating_sub(self.start_ms));
+        self.started = now.uptime.saturating_sub(age);
+        self.last_progress = now.uptime;
+    }
+
     pub fn state(&self) -> AttemptState {
         self.state
     }
@@ -170,6 +177,16 @@ impl Attempt {
         );
         self.state = state;
         self.message = format!("its output was lost: {reason}");
+    }
+
+    pub fn to_stored(&self, counters: Vec<jobs::Counter>, trackers: &Trackers) -> StoredAttempt {
+        StoredAttempt {
+            attempt: self.describe(trackers),
+            sequence: self.sequence,
+            incarnation: self.incarnation,
+            counters,
+            output_files: self.output_files,
+        }
     }
 
     /// As clients and the store have it.

@@ -37,6 +37,12 @@ pub enum Event {
         attempt: AttemptId,
         node: Place,
     },
+    /// It was started by an earlier run of the JobTracker, and goes on.
+    AttemptAdopted {
+        attempt: AttemptId,
+        node: Place,
+        role: Role,
+    },
     AttemptEnded {
         attempt: AttemptId,
         node: Place,

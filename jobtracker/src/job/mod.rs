@@ -32,8 +32,8 @@ use sengi_base::{Settings, text};
 use sengi_proto::jobs::verdict::Writer;
 use sengi_proto::jobs::{
     AttemptReport, AttemptState, Counter, JobSpec, JobState, JobStatus, Launch, Locality,
-    MapOutput, MapOutputList, Priority, SplitMeta, StoredAttempt, StoredJob, TaskKind, Verdict,
-    Winner,
+    MapOutput, MapOutputList, MapOutputsRequest, Priority, SplitMeta, StoredAttempt, StoredJob,
+    TaskKind, Verdict, Winner,
 };
 use sengi_proto::{AttemptId, JobId};
 use sengi_spec::Staging;
@@ -192,7 +192,9 @@ impl Job {
         let took = Duration::from_millis(attempt.duration_ms());
         let index = self.attempts.len();
         self.next_sequence = attempt.sequence + 1;
-        self.counters.count_ended(&attempt);
+        if state != AttemptState::Running {
+            self.counters.count_ended(&attempt);
+        }
         self.attempts.push(attempt);
         if !counters.is_empty() {
             self.replace_counters(id, counters, None);
@@ -207,8 +209,37 @@ impl Job {
         }
     }
 
-    /// Goes on from the restored attempts. Finished tasks are kept, and the others start again.
-    pub fn resume(&mut self, context: &mut Context) {
+    /// Ends the attempts that were restored as running, but for those that `may_go_on` and are still needed.
+    pub fn settle_running(&mut self, may_go_on: impl Fn(&Attempt) -> bool, context: &mut Context) {
+        let is_set_up = self.phase == Phase::Setup && self.tasks(TaskKind::Setup).are_finished();
+        for index in 0..self.attempts.len() {
+            let attempt = &self.attempts[index];
+            if attempt.state() != AttemptState::Running {
+                continue;
+            }
+            let Attempt { id, node, role, .. } = *attempt;
+            let task = self.task(id);
+            if is_set_up && !task.is_finished() && task.running.len() < 2 && may_go_on(attempt) {
+                self.attempts[index].adopt(context.now);
+                self.tasks_mut(id.kind()).note_running(id.index, index);
+                context.emit(Event::AttemptAdopted {
+                    attempt: id,
+                    node,
+                    role,
+                });
+            } else {
+                let attempt = &mut self.attempts[index];
+                attempt.set_message("its JobTracker was replaced");
+                attempt.end(AttemptState::Killed, context.now);
+                self.counters.count_ended(attempt);
+                self.save_attempt(index, Vec::new(), context);
+            }
+        }
+    }
+
+    /// Goes on from the restored attempts. Finished tasks are kept, and so are the running attempts that
+    /// may still be there.
+    pub fn resume(&mut self, may_be_there: impl Fn(&Attempt) -> bool, context: &mut Context) {
         let mut last_failures = BTreeMap::new();
         for (index, attempt) in self.attempts.iter().enumerate() {
             if attempt.state() == AttemptState::Failed {
@@ -230,14 +261,18 @@ impl Job {
                 }
             }
         }
+        let trackers = context.trackers;
+        let is_lost = |attempt: &Attempt| !trackers.still_has(attempt.node, attempt.incarnation);
+        self.settle_running(
+            |attempt| !is_lost(attempt) && may_be_there(attempt),
+            context,
+        );
         if self.phase == Phase::Setup && !self.tasks(TaskKind::Setup).are_finished() {
             self.enqueue(TaskKind::Setup, 0, context);
         }
         self.advance(context);
 
         // A tracker that registered while the job was held may have come back without its outputs.
-        let trackers = context.trackers;
-        let is_lost = |map: &Attempt| !trackers.still_has(map.node, map.incarnation);
         self.rerun_needed_maps(is_lost, "its TaskTracker restarted", context);
     }
 }
@@ -374,12 +409,25 @@ impl Job {
         }
     }
 
-    pub fn has_map_completions_after(&self, skip: u32) -> bool {
-        self.map_completions.len() > skip as usize
+    fn run(&self) -> u32 {
+        self.first_attempt_number / ATTEMPTS_PER_RUN
+    }
+
+    /// How many of this run's map completions a reducer has seen. Their order is not stored.
+    fn seen(&self, request: &MapOutputsRequest) -> u32 {
+        match request.run {
+            Some(run) if run != self.run() => 0,
+            _ => request.skip,
+        }
+    }
+
+    pub fn has_map_completions_after(&self, request: &MapOutputsRequest) -> bool {
+        self.map_completions.len() > self.seen(request) as usize
     }
 
     /// The current results of the maps that have finished since a reducer last asked.
-    pub fn map_outputs(&self, skip: u32, trackers: &Trackers) -> MapOutputList {
+    pub fn map_outputs(&self, request: &MapOutputsRequest, trackers: &Trackers) -> MapOutputList {
+        let skip = self.seen(request);
         let unseen = self
             .map_completions
             .get(skip as usize..)
@@ -407,6 +455,7 @@ impl Job {
         MapOutputList {
             next: skip + page.len() as u32,
             outputs,
+            run: Some(self.run()),
         }
     }
 }
@@ -481,7 +530,15 @@ impl Job {
             commit: self.phase == Phase::Cleanup(JobState::Succeeded),
             winners: winners.collect(),
             spec: None,
+            masters: Vec::new(),
         }
+    }
+
+    /// The record of the attempt that has just been launched, if the next JobTracker could go on with it.
+    pub fn record_of_launch(&self, trackers: &Trackers) -> Option<StoredAttempt> {
+        let attempt = self.attempts.last()?;
+        let can_go_on = Slot::of(attempt.id.kind()).is_some() && self.spec.can_fail_over();
+        can_go_on.then(|| attempt.to_stored(Vec::new(), trackers))
     }
 
     fn enqueue(&mut self, kind: TaskKind, index: u32, context: &mut Context) {
@@ -575,7 +632,9 @@ impl Job {
                 self.succeed(index, context);
             }
             reported @ (AttemptState::Failed | AttemptState::Killed) => {
-                let has_met_outage = context.outage_end > attempt.started;
+                // Nobody knows what an attempt has met while there was no JobTracker.
+                let is_adopted = attempt.id.number < self.first_attempt_number;
+                let has_met_outage = is_adopted || context.outage_end > attempt.started;
                 let is_excused = has_met_outage && !report.fatal;
                 let state = if is_excused {
                     AttemptState::Killed
@@ -849,14 +908,7 @@ impl Job {
     }
 
     fn save_attempt(&self, index: AttemptIndex, counters: Vec<Counter>, context: &mut Context) {
-        let attempt = &self.attempts[index];
-        let stored = StoredAttempt {
-            attempt: attempt.describe(context.trackers),
-            sequence: attempt.sequence,
-            incarnation: attempt.incarnation,
-            counters,
-            output_files: attempt.output_files(),
-        };
+        let stored = self.attempts[index].to_stored(counters, context.trackers);
         context.emit(Event::SaveAttempt(Box::new(stored)));
     }
 }
@@ -895,6 +947,11 @@ impl Job {
         }
         if self.tasks(TaskKind::Map).are_finished() {
             return true;
+        }
+        // A reducer of an earlier run may have read a map whose success was never stored.
+        let maps = self.tasks(TaskKind::Map).all();
+        if !maps.iter().all(|map| map.has_finished_once) {
+            return false;
         }
         let owes_files =
             |attempt: &Attempt| attempt.output_files() > 0 && !self.task(attempt.id).is_finished();

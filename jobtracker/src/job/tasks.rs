@@ -48,6 +48,8 @@ pub struct Task {
     pub failed_on: Vec<Place>,
     /// Those of the last attempt that succeeded, even if its output has been lost since.
     pub counters: TaskCounters,
+    /// It stays set when a map's output is lost.
+    pub has_finished_once: bool,
     /// In this run of the JobTracker.
     launched: u32,
     /// Since when a retry or a speculative attempt has been looking for a slot.
@@ -222,13 +224,18 @@ impl Tasks {
 
     /// Returns how many attempts the task has had before, in this run of the JobTracker.
     pub fn start_attempt(&mut self, index: u32, attempt: AttemptIndex) -> u32 {
+        self.note_running(index, attempt);
+        let task = &mut self.all[index as usize];
+        task.launched += 1;
+        task.launched - 1
+    }
+
+    pub fn note_running(&mut self, index: u32, attempt: AttemptIndex) {
         self.running.insert(attempt);
         let task = &mut self.all[index as usize];
         task.state = TaskState::Running;
         task.wanted_since = None;
         task.running.push(attempt);
-        task.launched += 1;
-        task.launched - 1
     }
 
     pub fn end_attempt(&mut self, index: u32, attempt: AttemptIndex) {
@@ -254,7 +261,9 @@ impl Tasks {
     }
 
     pub fn finish(&mut self, index: u32, state: TaskState) {
-        self.all[index as usize].state = state;
+        let task = &mut self.all[index as usize];
+        task.state = state;
+        task.has_finished_once = true;
         self.finished += 1;
         if state == TaskState::GivenUp {
             self.given_up += 1;

@@ -35,6 +35,7 @@ use sengi_proto::{AttemptId, JobId};
 
 use self::queues::Queues;
 use crate::config::Config;
+use crate::effect::Effect;
 use crate::job::{Demand, Job, Offer, Phase, Role, SLOW, Straggler};
 use crate::place::Place;
 use crate::slot::{PoolId, Slot};
@@ -48,6 +49,8 @@ pub struct Cluster<'a> {
     pub jobs: &'a mut BTreeMap<JobId, Job>,
     pub trackers: &'a mut Trackers,
     pub storage: Storage,
+    pub masters: &'a [String],
+    pub effects: &'a mut Vec<Effect>,
     pub now: Now,
 }
 
@@ -124,6 +127,15 @@ impl Scheduler {
     pub fn withdraw(&mut self, job: &Job) {
         self.dequeue(job);
         self.setups_and_cleanups.remove(&job.id());
+    }
+
+    pub fn attempt_started(&mut self, pool: PoolId, attempt: AttemptId, role: Role) {
+        if role == Role::Speculative {
+            self.speculative_attempts += 1;
+        }
+        if let Some(slot) = Slot::of(attempt.kind()) {
+            self.queues.count_started(pool, slot);
+        }
     }
 
     pub fn attempt_ended(&mut self, pool: PoolId, attempt: AttemptId, role: Role) {
@@ -248,12 +260,11 @@ impl Scheduler {
         if cluster.trackers.add_job(node, id) {
             launch.spec = Some(job.spec().clone());
         }
-        if role == Role::Speculative {
-            self.speculative_attempts += 1;
+        launch.masters = cluster.masters.to_vec();
+        if let Some(stored) = job.record_of_launch(cluster.trackers) {
+            cluster.effects.push(Effect::SaveAttempt(Box::new(stored)));
         }
-        if let Some(slot) = Slot::of(kind) {
-            self.queues.count_started(job.pool(), slot);
-        }
+        self.attempt_started(job.pool(), launch.attempt, role);
         self.requeue(job);
         cluster.trackers.occupy(node, launch.attempt);
         cluster

@@ -1,4 +1,4 @@
-//! The job store, in sled. This is the only module that knows sled's ways:
+//! The local job store, in sled. This is the only module that knows sled's ways:
 //!
 //! - its `flush` does not sync, so the data file is synced after it;
 //! - large values go to files that it never syncs, so a record is cut into small parts, under one
@@ -15,6 +15,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use prost::Message;
 use sengi_base::stored::{self, Format};
 use sengi_base::{Context, Error, ErrorKind, Result, clock, durable, fail};
@@ -27,6 +28,10 @@ const FORMAT: Format = Format {
     name: "job store",
     magic: *b"SENGIJST",
     version: 2,
+};
+const VERSION_1: Format = Format {
+    version: 1,
+    ..FORMAT
 };
 const SYNC_COUNT: Format = Format {
     name: "count of syncs",
@@ -59,17 +64,13 @@ pub struct DiskStore {
     count_file: File,
     syncs: AtomicU64,
     id: u64,
-    damage: Option<String>,
+    damage: Mutex<Option<String>>,
 }
 
 /// The id in the file that gives the store's format. Version 1 has only a header there, and is
 /// given an id.
 fn identify(marker: &Path) -> Result<u64> {
-    let version_1 = Format {
-        version: 1,
-        ..FORMAT
-    }
-    .header();
+    let version_1 = VERSION_1.header();
     let bytes = match fs::read(marker) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => version_1.clone(),
         read => read?,
@@ -112,15 +113,30 @@ impl DiskStore {
         )))
     }
 
+    /// Keeps the history, and marks the store as of version 1. Returns whether there is a store.
+    pub fn roll_back(folder: &Path) -> Result<bool> {
+        let path = folder.join("store");
+        if !path.exists() {
+            return Ok(false);
+        }
+        let store = Self::open(folder)?;
+        for job in store.jobs()? {
+            if job.spec.is_some() {
+                store.forget(job.status.job)?;
+            }
+        }
+        store.sync()?;
+        durable::replace(&path.join("format"), &VERSION_1.header())?;
+        Ok(true)
+    }
+
     fn damaged(self, cause: &str) -> Self {
         let damage = format!(
-            "the job store was damaged ({cause}), so finished jobs may be missing from the history, and unfinished ones have started again"
+            "the job store was damaged ({cause}), so jobs that the NameNode has no record of are missing from the history, or have started again"
         );
         tracing::error!("{damage}");
-        Self {
-            damage: Some(damage),
-            ..self
-        }
+        *self.damage.lock() = Some(damage);
+        self
     }
 
     /// Reads all that a start needs. If records are lost, what is left of unfinished jobs cannot be
@@ -183,7 +199,7 @@ impl DiskStore {
             count_file,
             syncs: syncs.into(),
             id,
-            damage: None,
+            damage: Mutex::default(),
         })
     }
 
@@ -192,9 +208,14 @@ impl DiskStore {
         self.id
     }
 
-    /// What was found wrong when it was opened.
-    pub fn damage(&self) -> Option<&str> {
-        self.damage.as_deref()
+    /// What was found wrong when it was opened, unless that has been made good.
+    pub fn damage(&self) -> Option<String> {
+        self.damage.lock().clone()
+    }
+
+    /// It is being filled again from the NameNode's records.
+    pub fn note_repaired(&self) {
+        *self.damage.lock() = None;
     }
 
     /// Parts left over from a longer record stay until the job is forgotten. The frame's length

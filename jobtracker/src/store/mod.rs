@@ -1,6 +1,7 @@
 //! The job store: what a restart needs so as not to run finished tasks again, and the history.
 
 pub(crate) mod disk;
+pub(crate) mod replicated;
 
 use sengi_base::Result;
 use sengi_proto::JobId;

@@ -84,6 +84,7 @@ impl Plan {
             maps: splits.len() as u32,
             reduces: settings.get(&settings::REDUCES),
             output,
+            program_fails_over: Some(true),
             ..JobSpec::default()
         };
         if spec.encoded_len() > SPEC_LIMIT {

@@ -30,11 +30,20 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    /// Whether the node is connected, has reported its replicas, and has missed few heartbeats.
-    pub fn is_responsive(&self, node: &DataNode) -> bool {
+    /// Whether the node is connected, and has missed few heartbeats.
+    pub fn is_answering(&self, node: &DataNode) -> bool {
         node.session.is_some()
-            && node.report == BlockReport::Complete
             && self.context.now < node.last_heard + self.context.config.stale_interval
+    }
+
+    /// Whether it answers, and has reported its replicas.
+    pub fn is_responsive(&self, node: &DataNode) -> bool {
+        self.is_answering(node) && node.report == BlockReport::Complete
+    }
+
+    /// Whether it answers, and is still reporting them.
+    pub fn is_reporting(&self, node: &DataNode) -> bool {
+        self.is_answering(node) && node.report != BlockReport::Complete
     }
 
     /// A node that has not registered since the start gets the same time as one that falls silent.
@@ -132,7 +141,7 @@ impl<'a> Cluster<'a> {
         holders.sort_by_key(|(node, _)| {
             let is_remote = Some(node.info.name.as_str()) != reader;
             let is_off_rack = Some(&node.info.rack) != reader_rack;
-            (!self.is_responsive(node), is_remote, is_off_rack)
+            (!self.is_answering(node), is_remote, is_off_rack)
         });
         for (node, replica) in holders {
             if replica.is_corrupt {

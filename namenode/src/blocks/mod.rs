@@ -14,11 +14,12 @@
 //!                            +---- postponed <---+  nothing can be done for now
 //! ```
 //!
-//! Three rules keep data safe:
+//! Four rules keep data safe:
 //!
 //! - A replica of a block that a file has, even a stale or corrupt one, is invalidated only while
 //!   the full number of good ones are on nodes that answer.
 //! - Nothing is reviewed while DataNodes report in after a start, and no pass runs in safe mode.
+//! - A node counts for that only once it has reported in this term, and so obeys no earlier leader.
 //! - A replica of an unknown block is deleted only if this namespace issued its id. Any other is an
 //!   orphan, and stays until an operator says otherwise.
 //!
@@ -162,6 +163,40 @@ impl BlockManager {
                     0,
                     "replicas on {id}, which is dead"
                 );
+            }
+        }
+    }
+
+    // Changes of role, and what a standby needs.
+
+    /// Keeps where replicas are, and nothing that was under way.
+    pub fn start_over(&mut self) {
+        self.nodes.start_over();
+        self.queue = ReplicationQueue::default();
+        self.copies = PendingCopies::default();
+        let mut unconfirmed = std::mem::take(&mut self.backlog).unconfirmed;
+        // The others' replicas are gone through after their next report, or their death.
+        unconfirmed.retain(|&node, _| self.nodes.get(node).is_none());
+        self.backlog.unconfirmed = unconfirmed;
+    }
+
+    pub fn located_count(&self) -> usize {
+        self.replicas.block_count()
+    }
+
+    /// Whether a replica is on record that is not stale.
+    pub fn is_located(&self, block: Block) -> bool {
+        self.replicas
+            .of(block.id)
+            .iter()
+            .any(|replica| replica.stamp >= block.stamp)
+    }
+
+    /// For deleted blocks whose replicas another NameNode sees to.
+    pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
+        for &block in blocks {
+            for replica in self.replicas.of(block).to_vec() {
+                self.replicas.remove(block, replica.node);
             }
         }
     }

@@ -115,6 +115,20 @@ impl Nodes {
         session
     }
 
+    /// Ends every session, and gives each node, even a dead one, the whole timeout to register again.
+    pub fn start_over(&mut self) {
+        for node in self.by_id.values_mut() {
+            *node = DataNode {
+                info: std::mem::take(&mut node.info),
+                space: std::mem::take(&mut node.space),
+                registration: node.registration,
+                ..DataNode::default()
+            };
+        }
+        self.ordered.clear();
+        self.count_racks();
+    }
+
     pub fn note_refusal(&mut self, name: String, reason: String) {
         self.refused.insert(name, reason);
     }

@@ -15,7 +15,7 @@ const NAMED_NODES: usize = 20;
 pub fn obstacle(cluster: &Cluster, node: &DataNode, size: u64) -> Option<String> {
     if node.dead {
         Some("it is dead".to_owned())
-    } else if !cluster.is_responsive(node) {
+    } else if !cluster.is_answering(node) {
         Some("it is not answering".to_owned())
     } else if cluster.is_decommissioning(node) {
         Some("it is decommissioned".to_owned())

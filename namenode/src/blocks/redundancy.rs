@@ -123,6 +123,7 @@ pub fn plan_copy(cluster: &Cluster, block: Block, pending: &[PendingCopy]) -> Co
         !holders.contains(&node.info.id)
             && Some(&node.info.rack) != banned_rack
             && node.space.free >= block.length
+            && cluster.is_responsive(node)
             && obstacle(cluster, node, block.length).is_none()
             && cluster
                 .replicas

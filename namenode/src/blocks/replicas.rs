@@ -154,6 +154,11 @@ impl Replicas {
             .flat_map(move |holdings| holdings.blocks.range(first..).copied())
     }
 
+    /// How many blocks have a replica on record.
+    pub fn block_count(&self) -> usize {
+        self.by_block.len()
+    }
+
     pub fn count_on(&self, node: NodeId) -> usize {
         self.by_node
             .get(&node)

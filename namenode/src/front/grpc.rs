@@ -3,31 +3,30 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use axum::{Router, middleware};
 use sengi_base::text::check_name;
 use sengi_base::{Context, Result, fail};
-use sengi_net::rpc::{Caller, Link};
+use sengi_net::rpc::Caller;
 use sengi_net::security::{Scope, Security};
 use sengi_proto::Call;
-use sengi_proto::datanode::{Heartbeat, Orders};
 use sengi_proto::fs::{self, Done};
-use sengi_proto::live_jobs::{Conditions, EndJobRequest, RenewLeaseRequest};
+use sengi_proto::live_jobs::{
+    AcquireLeaseRequest, Conditions, EndJobRequest, Lease, RenewLeaseRequest,
+};
 use sengi_server::{Authenticator, Routes, audit, daemon};
-use tokio::sync::Notify;
 
-use crate::blocks::Session;
+use super::{heartbeats, masters, routing};
 use crate::fs::{changes, opening, reads, removal, writes};
 use crate::leader::Leader;
 use crate::leases::HoldEnd;
 use crate::permissions::User;
 use crate::server::NameNode;
-use crate::slices::SLICE;
-use crate::{admin, live_jobs, tokens};
+use crate::{admin, job_records, live_jobs, tokens};
 
 /// How long a call that only shows presence stays open.
 const HOLD: Duration = Duration::from_secs(10);
-const ORDERS_PER_MESSAGE: usize = 10_000;
 const CHECKPOINT_CHUNK: u64 = 4 << 20;
 
 trait LeaderRoutes {
@@ -180,9 +179,21 @@ async fn get_groups(
     })
 }
 
-pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
-    Routes::new(namenode)
+pub fn routes(namenode: Arc<NameNode>) -> Router {
+    let for_any_role = Routes::new(namenode.clone())
         .monitored()
+        .call(masters::get_role)
+        .call(masters::await_active)
+        .duplex(masters::answer_peer)
+        .duplex(heartbeats::serve);
+    let routing = middleware::from_fn_with_state(namenode.clone(), routing::route_to_active);
+    Router::from(routes_of_active(namenode))
+        .route_layer(routing)
+        .merge(for_any_role)
+}
+
+fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
+    Routes::new(namenode)
         .read(admin::describe)
         .read(reads::stat)
         .read(reads::check_access)
@@ -216,16 +227,39 @@ pub fn routes(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .read(|_, _, _: fs::CheckTokenRequest| Ok(Done {}))
         .call(issue_token)
         .call(get_groups)
-        .for_daemons(live_jobs::acquire_lease)
+        .read(live_jobs::find_jobtracker)
+        .call(acquire_jobtracker_lease)
         .call(renew_jobtracker_lease)
         .for_daemons(live_jobs::make_staging_folder)
         .for_daemons(live_jobs::accept_job)
         .for_daemons(live_jobs::record_verdict)
+        .for_daemons(job_records::save)
+        .for_daemons(job_records::list_jobs)
+        .for_daemons(job_records::list_attempts)
         .call(end_job)
         .call(hold_lease)
         .call(checkpoint)
         .call(read_checkpoint)
-        .duplex(heartbeats)
+        .call(masters::list)
+        .call(masters::add)
+        .call(masters::remove)
+        .call(masters::transfer)
+        .call(masters::finalize_upgrade)
+}
+
+async fn acquire_jobtracker_lease(
+    namenode: Arc<NameNode>,
+    caller: Caller,
+    request: AcquireLeaseRequest,
+) -> Result<Lease> {
+    caller.require(Scope::Daemon)?;
+    let mut lease = namenode
+        .serve(caller, |leader, user| {
+            live_jobs::acquire_lease(leader, user, request)
+        })
+        .await?;
+    lease.conditions.masters = namenode.masters();
+    Ok(lease)
 }
 
 async fn renew_jobtracker_lease(
@@ -241,15 +275,22 @@ async fn renew_jobtracker_lease(
     impl Drop for Hold<'_> {
         fn drop(&mut self) {
             if !self.is_finished {
-                self.namenode
+                let _ = self
+                    .namenode
                     .step(|leader| leader.note_jobtracker_cut(self.epoch));
             }
         }
     }
     caller.require(Scope::Daemon)?;
-    let renew =
-        |leader: &mut Leader, user: &User| live_jobs::renew_lease(leader, user, request.epoch);
-    let mut storage = namenode.watch_storage();
+    let masters = namenode.masters();
+    let renew = |leader: &mut Leader, user: &User| {
+        let conditions = live_jobs::renew_lease(leader, user, request.epoch)?;
+        Ok(Conditions {
+            masters: masters.clone(),
+            ..conditions
+        })
+    };
+    let mut storage = namenode.core().watch_storage();
     let conditions = namenode.serve(caller.clone(), renew).await?;
     if request.known.as_ref() != Some(&conditions) {
         return Ok(conditions);
@@ -259,7 +300,7 @@ async fn renew_jobtracker_lease(
         epoch: request.epoch,
         is_finished: false,
     };
-    let _ = tokio::time::timeout(namenode.heartbeat_interval(), storage.changed()).await;
+    let _ = tokio::time::timeout(namenode.config().heartbeat_interval, storage.changed()).await;
     let conditions = namenode.serve(caller, renew).await;
     hold.is_finished = true;
     conditions
@@ -281,24 +322,38 @@ async fn hold_lease(
 ) -> Result<Done> {
     struct Hold<'a> {
         namenode: &'a NameNode,
+        generation: u64,
         holder: &'a str,
         end: HoldEnd,
     }
     impl Drop for Hold<'_> {
         fn drop(&mut self) {
-            self.namenode
-                .step(|leader| leader.end_hold(self.holder, self.end));
+            self.namenode.core().step(|core| {
+                if core.generation() == self.generation
+                    && let Ok(leader) = core.leader()
+                {
+                    leader.end_hold(self.holder, self.end);
+                }
+            });
         }
     }
     check_name("client", &request.holder)?;
-    let (interval, _) = namenode.step(|leader| leader.begin_hold(&request.holder));
+    let (interval, generation) = namenode.core().step(|core| -> Result<_> {
+        Ok((
+            core.leader()?.begin_hold(&request.holder),
+            core.generation(),
+        ))
+    })?;
     let hold = &mut Hold {
         namenode: &namenode,
+        generation,
         holder: &request.holder,
         end: HoldEnd::Cut,
     };
     if !request.gives_up() {
-        tokio::time::sleep(HOLD.min(interval)).await;
+        // Its writer has to go to the next leader at once.
+        let deposed = namenode.core().wait_until(|standing| !standing.is_active);
+        let _ = tokio::time::timeout(HOLD.min(interval), deposed).await;
         hold.end = HoldEnd::Finished;
     }
     Ok(Done {})
@@ -309,11 +364,17 @@ async fn checkpoint(
     caller: Caller,
     _: fs::CheckpointRequest,
 ) -> Result<fs::Count> {
-    namenode
-        .serve(caller, |leader, user| leader.access(user).check_superuser())
-        .await?;
-    let value = namenode.checkpoint_now().await?;
-    Ok(fs::Count { value })
+    namenode.check_superuser(caller).await?;
+    let index = namenode.consensus().checkpoint_now().await?;
+    Ok(fs::Count {
+        value: toggle_name(&namenode, index),
+    })
+}
+
+/// Turns a checkpoint's index into the name that a client reads it by, and back. Another master's file
+/// has other bytes, so a backup must fail at a failover rather than go on with that.
+fn toggle_name(namenode: &NameNode, number: u64) -> u64 {
+    number ^ namenode.consensus().id().0
 }
 
 async fn read_checkpoint(
@@ -321,109 +382,17 @@ async fn read_checkpoint(
     caller: Caller,
     request: fs::ReadCheckpointRequest,
 ) -> Result<fs::Chunk> {
-    namenode
-        .serve(caller, |leader, user| leader.access(user).check_superuser())
-        .await?;
-    let path = namenode.checkpoint_path(request.edit);
+    namenode.check_superuser(caller).await?;
+    let path = namenode
+        .consensus()
+        .checkpoint_path(toggle_name(&namenode, request.edit));
     daemon::unblock(move || {
-        let mut file = File::open(&path).context(path.display())?;
+        let mut file = File::open(&path)
+            .context("the checkpoint has been replaced, or another NameNode is active now")?;
         let mut data = Vec::new();
         file.seek(SeekFrom::Start(request.offset))?;
         file.take(CHECKPOINT_CHUNK).read_to_end(&mut data)?;
         Ok(fs::Chunk { data })
     })
     .await
-}
-
-async fn heartbeats(
-    namenode: Arc<NameNode>,
-    caller: Caller,
-    mut link: Link<Heartbeat, Orders>,
-) -> Result<()> {
-    namenode.note_member(&caller);
-    let mut first = link.receive().await?;
-    let Some(registration) = first.registration.take() else {
-        fail!(InvalidInput, "a DataNode must register first")
-    };
-    let session = namenode
-        .serve(caller, |leader, user| leader.register(user, registration))
-        .await?;
-    let has_orders = namenode.watch_orders(session.node);
-    let outcome = converse(&namenode, session, &has_orders, first, link).await;
-    namenode.step(|leader| leader.disconnect(session));
-    outcome
-}
-
-/// A message may hold a great many changes, so the leader is given them a slice at a time.
-async fn take_in(namenode: &NameNode, session: Session, mut heartbeat: Heartbeat) -> Result<()> {
-    let mut changes = std::mem::take(&mut heartbeat.changes).into_iter();
-    while changes.len() > SLICE {
-        let slice = Heartbeat {
-            changes: changes.by_ref().take(SLICE).collect(),
-            ends_full_report: false,
-            ..heartbeat.clone()
-        };
-        let (outcome, _) = namenode.step(|leader| leader.heartbeat(session, slice));
-        outcome?;
-        tokio::task::yield_now().await;
-    }
-    heartbeat.changes = changes.collect();
-    let (outcome, _) = namenode.step(|leader| leader.heartbeat(session, heartbeat));
-    outcome
-}
-
-async fn converse(
-    namenode: &NameNode,
-    session: Session,
-    has_orders: &Notify,
-    first: Heartbeat,
-    mut link: Link<Heartbeat, Orders>,
-) -> Result<()> {
-    let mut heard = Some(first);
-    // The first answer only accepts the registration. Orders wait until the node has joined.
-    let mut order_limit = 0;
-    let mut members_sent = 0;
-    let mut last_answer = Instant::now();
-    loop {
-        // Routine reports of finished blocks need no answer, and there is one for every replica
-        // written. A node that sends nothing else is still answered once in each interval.
-        let wants_answer = heard
-            .as_ref()
-            .is_none_or(|heartbeat| heartbeat.changes.is_empty() || heartbeat.ends_full_report)
-            || last_answer.elapsed() >= namenode.heartbeat_interval();
-        if let Some(heartbeat) = heard {
-            take_in(namenode, session, heartbeat).await?;
-        }
-        if wants_answer {
-            let heartbeat_ms = namenode.heartbeat_interval().as_millis() as u64;
-            let orders = namenode.durably(|leader| {
-                let orders = leader.take_orders(session, order_limit)?;
-                // The list only grows, so its length tells whether the node has it.
-                let known = &leader.state().guard().members;
-                let mut members = Vec::new();
-                if known.len() != members_sent {
-                    members_sent = known.len();
-                    members = known.iter().map(ToString::to_string).collect();
-                }
-                Ok(Orders {
-                    members,
-                    cluster_id: leader.cluster_id().to_owned(),
-                    durable_edit: leader.last_edit(),
-                    heartbeat_ms,
-                    orders,
-                })
-            });
-            let orders = orders.await?;
-            if orders.orders.len() == order_limit {
-                has_orders.notify_one();
-            }
-            order_limit = ORDERS_PER_MESSAGE;
-            link.send(orders).await?;
-            last_answer = Instant::now();
-        }
-        heard = tokio::select! {
-            heartbeat = link.receive() => Some(heartbeat?),
-            () = has_orders.notified() => None,
-        };
-    }
 }

@@ -2,4 +2,7 @@
 
 pub mod grpc;
 mod hadoop;
+mod heartbeats;
+mod masters;
 mod monitoring;
+mod routing;

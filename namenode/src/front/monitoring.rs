@@ -2,6 +2,7 @@
 
 use sengi_base::{Result, fail};
 use sengi_proto::fs::NodeState::{Dead, Decommissioned, Decommissioning, Live, Unreachable};
+use sengi_proto::masters::MasterState;
 use sengi_server::metrics::Gauges;
 use sengi_server::monitoring::Monitored;
 
@@ -10,18 +11,35 @@ use crate::slices::to_the_end;
 
 impl Monitored for NameNode {
     fn readiness(&self) -> Result<()> {
-        let (reason, _) = self.step(|leader| leader.safe_mode().reason());
-        match reason {
-            Some(reason) => fail!(SafeMode, "in safe mode: {reason}"),
-            None => Ok(()),
+        match self.step(|leader| leader.safe_mode().reason()) {
+            Ok(Some(reason)) => fail!(SafeMode, "in safe mode: {reason}"),
+            Ok(None) => Ok(()),
+            // A standby can pass requests on.
+            Err(_) if self.consensus().active().is_some() => Ok(()),
+            Err(_) => Err(self.consensus().why_none_is_active()),
         }
     }
 
+    fn role(&self) -> Option<String> {
+        if self.masters().is_empty() {
+            return None;
+        }
+        if self.core().standing().is_active {
+            return Some("active".to_owned());
+        }
+        Some(format!(
+            "standby, lag {}",
+            self.consensus().unapplied_entries()
+        ))
+    }
+
     fn measure(&self, gauges: &mut Gauges) {
-        let (report, edit) = to_the_end(|survey| {
-            let (report, edit) = self.step(|leader| leader.survey(survey));
-            Some((report?, edit))
-        });
+        self.measure_role(gauges);
+        let surveyed = to_the_end(|survey| self.step(|leader| leader.survey(survey)).transpose());
+        // Only the active NameNode knows the rest.
+        let Ok(report) = surveyed else {
+            return;
+        };
         let (capacity, used, free) = report.totals();
         let values = [
             (
@@ -50,7 +68,6 @@ impl Monitored for NameNode {
                 "1 in safe mode",
                 report.safe_mode.is_some().into(),
             ),
-            ("sengi_last_edit", "The number of the latest edit", edit),
         ];
         for (name, help, value) in values {
             gauges.set(name, help, value);
@@ -61,5 +78,52 @@ impl Monitored for NameNode {
             counts.push((state.as_str_name().to_owned(), nodes.count()));
         }
         gauges.set_by_state("sengi_datanodes", "DataNodes, by state", &counts);
+    }
+}
+
+impl NameNode {
+    fn measure_role(&self, gauges: &mut Gauges) {
+        let consensus = self.consensus();
+        let (is_active, edit) = self
+            .core()
+            .step(|core| (core.is_active(), core.position().last_edit));
+        gauges.set("sengi_active", "1 on the active NameNode", is_active.into());
+        gauges.set(
+            "sengi_term",
+            "It rises with each election",
+            consensus.term(),
+        );
+        gauges.set("sengi_last_edit", "The number of the latest edit", edit);
+        if !is_active {
+            let lag = consensus.unapplied_entries();
+            gauges.set(
+                "sengi_master_lag",
+                "Committed entries that this standby has not applied",
+                lag,
+            );
+            return;
+        }
+
+        let masters = consensus.list_masters();
+        let lag = masters.iter().map(|master| master.lag).max().unwrap_or(0);
+        gauges.set(
+            "sengi_master_lag",
+            "Entries that the slowest standby lacks",
+            lag,
+        );
+        let mut counts = Vec::new();
+        for state in [
+            MasterState::Active,
+            MasterState::Standby,
+            MasterState::Joining,
+            MasterState::Unreachable,
+        ] {
+            let count = masters
+                .iter()
+                .filter(|master| master.state() == state)
+                .count();
+            counts.push((state.as_str_name().to_owned(), count));
+        }
+        gauges.set_by_state("sengi_masters", "NameNodes, by state", &counts);
     }
 }

@@ -37,7 +37,13 @@ pub fn make_directory(
             }
         }
     })?;
-    describe(leader.state(), folder)
+    // The folder was made, even if it has been deleted before a repeated call asks for it.
+    let gone = fs::Entry {
+        id: folder,
+        is_directory: true,
+        ..fs::Entry::default()
+    };
+    Ok(describe(leader.state(), folder).unwrap_or(gone))
 }
 
 pub fn rename(leader: &mut Leader, user: &User, request: fs::RenameRequest) -> Result<Done> {

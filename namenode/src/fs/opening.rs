@@ -227,7 +227,12 @@ fn holders_for_change(leader: &Leader, block: Block, path: &str) -> Result<Vec<N
         .responsive_holders(block)
         .map(|node| node.info.id)
         .collect();
-    if holders.len() < leader.state().replication(block.id) && are_nodes_reconnecting(leader) {
+    let is_too_early = are_nodes_reconnecting(leader)
+        || cluster
+            .holders(block)
+            .any(|node| cluster.is_reporting(node))
+        || (holders.is_empty() && leader.safe_mode().may_lack_reports());
+    if holders.len() < leader.state().replication(block.id) && is_too_early {
         fail!(Unavailable, "DataNodes are still reconnecting");
     }
     if holders.is_empty() {

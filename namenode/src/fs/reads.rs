@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sengi_base::{Error, ErrorKind, Result};
+use sengi_base::{Error, ErrorKind, Result, fail};
 use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Done, Entry, LocatedBlock};
 
@@ -187,6 +187,13 @@ fn add_blocks(
             leader.safe_mode().check_writable()?;
         }
         cluster.add_locations(located, reader);
+        let is_nowhere = located.nodes.is_empty() && located.damaged.is_empty();
+        if is_nowhere && located.block.length > 0 && leader.safe_mode().may_lack_reports() {
+            fail!(
+                Unavailable,
+                "DataNodes are still reporting to a NameNode that has just taken over"
+            );
+        }
     }
     Ok(())
 }

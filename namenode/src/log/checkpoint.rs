@@ -1,29 +1,32 @@
-//! Checkpoints: the whole namespace, as records in checksummed frames.
+//! Checkpoints: the whole state, as records in checksummed frames. The first frame says which entry
+//! of the log it follows. Before format version 3 that frame held records too.
 
-use std::fs::File;
-use std::io::{BufReader, Read, Write};
-use std::path::Path;
+use std::io::{Read, Write};
 
+use prost::Message;
 use sengi_base::stored::{self, FRAME_HEADER_SIZE, Format};
-use sengi_base::{Context, Result, durable, fail};
+use sengi_base::{Context, Result, fail};
+use sengi_proto::log::Position;
 
+use super::entry::Committed;
 use crate::state::{Record, State};
 
-const FORMAT: Format = Format {
+pub const FORMAT: Format = Format {
     name: "checkpoint",
     magic: *b"SENGICKP",
-    version: 2,
+    version: 3,
 };
+const FIRST_WITH_POSITION: u32 = 3;
 const FRAME_TARGET: usize = 256 << 10;
 
-pub fn write(path: &Path, state: &State) -> Result<()> {
-    durable::replace_with(path, |file| write_to(file, state))
+pub fn write_to(file: &mut impl Write, state: &State, position: &Position) -> Result<()> {
+    file.write_all(&FORMAT.wrap(&position.encode_to_vec()))?;
+    write_records(file, state.records())
 }
 
-pub fn write_to(file: &mut impl Write, state: &State) -> Result<()> {
-    file.write_all(&FORMAT.wrap(&[]))?;
+pub fn write_records(file: &mut impl Write, records: impl Iterator<Item = Record>) -> Result<()> {
     let mut frame = Vec::new();
-    for record in state.records() {
+    for record in records {
         if frame.len() >= FRAME_TARGET {
             stored::write_frame(file, &frame)?;
             frame.clear();
@@ -33,26 +36,36 @@ pub fn write_to(file: &mut impl Write, state: &State) -> Result<()> {
     stored::write_frame(file, &frame)
 }
 
-pub fn read(path: &Path) -> Result<State> {
-    let read = || {
-        let file = File::open(path)?;
-        read_from(BufReader::new(&file), file.metadata()?.len())
-    };
-    read().context(path.display())
+/// Reads only the first frame.
+pub fn read_position(mut file: impl Read) -> Result<Position> {
+    let mut frame = Vec::new();
+    FORMAT.read_start(&mut file, &mut frame)?;
+    Position::decode(&frame[..]).map_err(stored::undecodable)
 }
 
-pub fn read_from(mut file: impl Read, size: u64) -> Result<State> {
+/// One from before the replicated log has an empty position.
+pub fn read_from(mut file: impl Read, size: u64) -> Result<Committed> {
     let mut frame = Vec::new();
-    FORMAT
-        .read_start(&mut file, &mut frame)
-        .with_context(|| format!("offset {}", Format::HEADER_SIZE))?;
-    let mut state = State::default();
     let mut offset = Format::HEADER_SIZE;
-    while !load_frame(&mut state, &frame, size).with_context(|| format!("offset {offset}"))? {
-        offset += FRAME_HEADER_SIZE + frame.len();
-        stored::read_frame(&mut file, &mut frame).with_context(|| format!("offset {offset}"))?;
+    let version = FORMAT
+        .read_start(&mut file, &mut frame)
+        .with_context(|| format!("offset {offset}"))?;
+    let mut state = State::default();
+    let mut position = Position::default();
+    let mut is_last = false;
+    if version >= FIRST_WITH_POSITION {
+        position = Position::decode(&frame[..]).map_err(stored::undecodable)?;
+    } else {
+        is_last =
+            load_frame(&mut state, &frame, size).with_context(|| format!("offset {offset}"))?;
     }
-    Ok(state)
+    while !is_last {
+        offset += FRAME_HEADER_SIZE + frame.len();
+        is_last = stored::read_frame(&mut file, &mut frame)
+            .and_then(|()| load_frame(&mut state, &frame, size))
+            .with_context(|| format!("offset {offset}"))?;
+    }
+    Ok(Committed { state, position })
 }
 
 /// Returns whether the frame was the last.

@@ -1,28 +1,27 @@
-//! One file of the journal: a header, then batches of edits, then zeros.
+//! One file of the journal: a header, then records, then zeros.
 //!
-//! The zeros are written ahead, so that syncing a batch rarely has to change the file's size too.
+//! The zeros are written ahead, so that syncing a record rarely has to change the file's size too.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::PathBuf;
 
-use sengi_base::stored::{self, FRAME_HEADER_SIZE, Format};
-use sengi_base::{Context, Result, durable, fail};
-
-use crate::state::State;
+use sengi_base::stored::{FRAME_HEADER_SIZE, Format};
+use sengi_base::{Context, Result, fail};
+use sengi_server::disk::DiskFile;
 
 const FORMAT: Format = Format {
     name: "journal",
     magic: *b"SENGIJNL",
-    version: 2,
+    version: 3,
 };
-/// The header's frame holds a random salt for the batches' checksums. Without it, a file name that
-/// spells out a batch could pass for one.
+/// The header's frame holds a random salt for the records' checksums. Without it, a file name that
+/// spells out a record could pass for one.
 const SALT_SIZE: usize = 4;
-const HEADER_SIZE: usize = Format::HEADER_SIZE + FRAME_HEADER_SIZE + SALT_SIZE;
-/// A checksum of the rest of this header, the body's length, its checksum, and the number of its
-/// first edit.
-const BATCH_HEADER_SIZE: usize = 20;
+pub const HEADER_SIZE: usize = Format::HEADER_SIZE + FRAME_HEADER_SIZE + SALT_SIZE;
+/// A checksum of the rest of this header, the body's length, its checksum, and the record's `first`.
+const RECORD_HEADER_SIZE: usize = 20;
+/// How much of a segment [`first_of`] needs.
+pub const START_SIZE: usize = HEADER_SIZE + RECORD_HEADER_SIZE;
 const GROWTH: u64 = 1 << 20;
 
 fn checksum(salt: u32, bytes: &[u8]) -> u32 {
@@ -35,19 +34,59 @@ pub fn header(salt: u32) -> Vec<u8> {
     FORMAT.wrap(&salt.to_le_bytes())
 }
 
-pub struct Batch<'a> {
-    pub first_edit: u64,
+pub fn read_salt(mut segment: &[u8]) -> Result<u32> {
+    let mut salt = Vec::new();
+    FORMAT
+        .read_start(&mut segment, &mut salt)
+        .context("offset 0")?;
+    Ok(u32::from_le_bytes(salt.try_into().unwrap_or_default()))
+}
+
+/// The `first` of a segment's first record, unless that is damaged.
+pub fn first_of(segment: &[u8]) -> Option<u64> {
+    let salt = read_salt(segment).ok()?;
+    let header = RecordHeader::decode(salt, segment.get(HEADER_SIZE..)?)?;
+    Some(header.first)
+}
+
+struct RecordHeader {
+    length: usize,
+    body_checksum: u32,
+    first: u64,
+}
+
+impl RecordHeader {
+    fn decode(salt: u32, bytes: &[u8]) -> Option<Self> {
+        let (own_checksum, fields) = bytes.get(..RECORD_HEADER_SIZE)?.split_first_chunk()?;
+        let (length, rest) = fields.split_first_chunk()?;
+        let (body_checksum, first) = rest.split_first_chunk()?;
+        let length = u32::from_le_bytes(*length) as usize;
+        if length == 0 || u32::from_le_bytes(*own_checksum) != checksum(salt, fields) {
+            return None;
+        }
+        Some(Self {
+            length,
+            body_checksum: u32::from_le_bytes(*body_checksum),
+            first: u64::from_le_bytes(first.try_into().ok()?),
+        })
+    }
+}
+
+/// What one sync has written.
+pub struct Record<'a> {
+    /// The index of its first entry. Before format version 3, the number of its first edit.
+    pub first: u64,
     pub body: &'a [u8],
 }
 
-impl<'a> Batch<'a> {
+impl<'a> Record<'a> {
     pub fn encode(&self, salt: u32) -> Vec<u8> {
         let length = self.body.len() as u32;
         let body_checksum = checksum(salt, self.body);
         let fields = [
             &length.to_le_bytes()[..],
             &body_checksum.to_le_bytes(),
-            &self.first_edit.to_le_bytes(),
+            &self.first.to_le_bytes(),
         ]
         .concat();
         [
@@ -58,149 +97,103 @@ impl<'a> Batch<'a> {
         .concat()
     }
 
-    fn decode(salt: u32, bytes: &'a [u8]) -> Option<Self> {
-        let (header_checksum, rest) = bytes.split_first_chunk()?;
-        let (length, fields) = rest.split_first_chunk()?;
-        let (body_checksum, fields) = fields.split_first_chunk()?;
-        let (first_edit, after) = fields.split_first_chunk()?;
-        let length = u32::from_le_bytes(*length) as usize;
-        if length == 0
-            || u32::from_le_bytes(*header_checksum) != checksum(salt, &bytes[4..BATCH_HEADER_SIZE])
-        {
-            return None;
-        }
-        let body = after.get(..length)?;
-        if u32::from_le_bytes(*body_checksum) != checksum(salt, body) {
+    pub fn decode(salt: u32, bytes: &'a [u8]) -> Option<Self> {
+        let header = RecordHeader::decode(salt, bytes)?;
+        let body = bytes[RECORD_HEADER_SIZE..].get(..header.length)?;
+        if header.body_checksum != checksum(salt, body) {
             return None;
         }
         Some(Self {
-            first_edit: u64::from_le_bytes(*first_edit),
+            first: header.first,
             body,
         })
     }
+
+    pub fn size(&self) -> usize {
+        RECORD_HEADER_SIZE + self.body.len()
+    }
 }
 
-/// Where a segment's valid batches end.
+/// Where a segment's sound records end.
 pub struct Tail {
-    pub path: PathBuf,
     pub offset: u64,
-    /// A torn batch follows.
+    /// A torn record follows.
     pub is_torn: bool,
-    /// The segment is of an earlier version, and so must not be given today's edits.
-    pub is_outdated: bool,
     salt: u32,
 }
 
-/// Applies a segment's edits.
-pub fn replay(path: &Path, state: &mut State) -> Result<Tail> {
-    let bytes = std::fs::read(path).context(path.display())?;
-    Ok(Tail {
-        path: path.to_owned(),
-        ..replay_bytes(&bytes, state).context(path.display())?
-    })
-}
-
-pub fn replay_bytes(bytes: &[u8], state: &mut State) -> Result<Tail> {
-    let mut salt = Vec::new();
-    let version = FORMAT
-        .read_start(&mut &bytes[..], &mut salt)
-        .context("offset 0")?;
-    let salt = u32::from_le_bytes(salt.try_into().unwrap_or_default());
-    let mut offset = HEADER_SIZE.min(bytes.len());
-    while let Some(batch) = Batch::decode(salt, &bytes[offset..]) {
-        apply(&batch, state).with_context(|| format!("offset {offset}"))?;
-        offset += BATCH_HEADER_SIZE + batch.body.len();
+/// Visits each record of a segment, with the bytes that it takes up.
+pub fn read(
+    segment: &[u8],
+    mut visit: impl FnMut(Record, Range<u64>) -> Result<()>,
+) -> Result<Tail> {
+    let salt = read_salt(segment)?;
+    let mut offset = HEADER_SIZE.min(segment.len());
+    while let Some(record) = Record::decode(salt, &segment[offset..]) {
+        let end = offset + record.size();
+        visit(record, offset as u64..end as u64).with_context(|| format!("offset {offset}"))?;
+        offset = end;
     }
-    let written_end = bytes
+    let written_end = segment
         .iter()
         .rposition(|&byte| byte != 0)
         .map_or(0, |last| last + 1);
-    if (offset..written_end).any(|later| Batch::decode(salt, &bytes[later..]).is_some()) {
+    if (offset..written_end).any(|later| Record::decode(salt, &segment[later..]).is_some()) {
         fail!(
             Damaged,
-            "offset {offset}: a batch of edits is damaged and later ones are not"
+            "offset {offset}: a record is damaged and later ones are not"
         );
     }
     Ok(Tail {
-        path: PathBuf::new(),
         offset: offset as u64,
         is_torn: written_end > offset,
-        is_outdated: version < FORMAT.version,
         salt,
     })
 }
 
-fn apply(batch: &Batch, state: &mut State) -> Result<()> {
-    let expected = state.header().edit + 1;
-    if batch.first_edit != expected {
-        fail!(
-            Damaged,
-            "edit {} stands where edit {expected} should",
-            batch.first_edit
-        );
-    }
-    let mut body = batch.body;
-    while !body.is_empty() {
-        state.apply(&stored::decode_next(&mut body)?)?;
-    }
-    Ok(())
-}
-
-pub struct SegmentWriter {
-    file: File,
+pub struct SegmentWriter<F> {
+    number: u64,
+    path: PathBuf,
+    file: F,
     tail: Tail,
     allocated: u64,
 }
 
-impl SegmentWriter {
-    pub fn create(path: PathBuf) -> Result<Self> {
-        let salt = fastrand::u32(..);
-        durable::replace(&path, &header(salt))?;
-        Self::resume(Tail {
-            path,
-            offset: HEADER_SIZE as u64,
-            is_torn: false,
-            is_outdated: false,
-            salt,
-        })
-    }
-
-    /// Drops a torn batch, and syncs the rest: after a kill, what was replayed may be only in the
+impl<F: DiskFile> SegmentWriter<F> {
+    /// Drops a torn record, and syncs the rest: after a kill, what was replayed may be only in the
     /// kernel's cache.
-    pub fn resume(tail: Tail) -> Result<Self> {
-        let open = || -> std::io::Result<(File, u64)> {
-            let file = File::options().write(true).open(&tail.path)?;
-            if tail.is_torn {
-                file.set_len(tail.offset)?;
-            }
-            file.sync_all()?;
-            let allocated = file.metadata()?.len();
-            Ok((file, allocated))
-        };
-        let (file, allocated) = open().context(tail.path.display())?;
+    pub fn resume(number: u64, path: PathBuf, file: F, tail: Tail) -> Result<Self> {
+        if tail.is_torn {
+            file.set_length(tail.offset).context(path.display())?;
+        }
+        file.sync_data().context(path.display())?;
         Ok(Self {
+            number,
+            allocated: file.length().context(path.display())?,
+            path,
             file,
             tail,
-            allocated,
         })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.tail.offset == HEADER_SIZE as u64
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
-    pub fn append(&mut self, first_edit: u64, body: &[u8]) -> Result<()> {
-        let mut bytes = Batch { first_edit, body }.encode(self.tail.salt);
-        let end = self.tail.offset + bytes.len() as u64;
+    /// Returns the bytes that the record takes up, once it is durable.
+    pub fn append(&mut self, record: &Record) -> Result<Range<u64>> {
+        let mut bytes = record.encode(self.tail.salt);
+        let start = self.tail.offset;
+        let end = start + bytes.len() as u64;
         if end > self.allocated {
             self.allocated = end.next_multiple_of(GROWTH.min(end.next_power_of_two() * 16));
-            bytes.resize((self.allocated - self.tail.offset) as usize, 0);
+            bytes.resize((self.allocated - start) as usize, 0);
         }
-        let written = self
-            .file
-            .write_all_at(&bytes, self.tail.offset)
-            .and_then(|()| self.file.sync_data());
+        self.file
+            .write_all_at(&bytes, start)
+            .and_then(|()| self.file.sync_data())
+            .context(self.path.display())?;
         self.tail.offset = end;
-        written.context(self.tail.path.display())
+        Ok(start..end)
     }
 }

@@ -6,6 +6,7 @@ use sengi_base::CallId;
 use sengi_proto::{BlockId, InodeId, JobId, NodeId, Stamp};
 use serde::{Deserialize, Serialize};
 
+use super::job_records::JobChange;
 use super::live_jobs::{JobTrackerLease, LiveJob};
 use super::tree::Ownership;
 
@@ -155,4 +156,15 @@ pub enum Edit {
     },
     /// The first edit of a cluster that is secure from its start.
     MakeHomesPrivate,
+    /// Allows what releases below this feature level cannot read. This edit and those after it are
+    /// of format version 3.
+    RaiseLevel {
+        level: u32,
+    },
+    ChangeJobRecords(JobChange),
+    /// Records the last request that has changed them.
+    NoteJobRequest {
+        epoch: u64,
+        serial: u64,
+    },
 }

@@ -5,6 +5,7 @@ mod block_map;
 mod children;
 mod edit;
 mod guard;
+mod job_records;
 mod live_jobs;
 mod reach;
 mod records;
@@ -23,6 +24,7 @@ use self::retry_cache::{ANY_USER, RetryCache};
 
 pub use block_map::{BlockMap, SHARDS};
 pub use edit::{Attributes, Edit, NewInode};
+pub use job_records::{JobChange, JobRecords};
 pub use live_jobs::{JobTrackerLease, LiveJob, LiveJobs};
 pub use reach::Reach;
 pub use records::{Header, OpenFile, Record};
@@ -31,6 +33,10 @@ pub use tree::{File, Inode, Kind, Ownership, ROOT, Tree};
 pub use walk::Walk;
 
 pub use foldhash::HashMap as Map;
+
+/// The highest feature level that this release knows. A state of level 0 can still be written as sengi
+/// 0.1.0 reads it. A new kind of edit needs a new level, and is made only once the state has that.
+pub const LEVEL: u32 = 1;
 
 #[derive(Clone, Copy)]
 pub struct BlockInfo {
@@ -70,6 +76,8 @@ pub struct State {
     /// The latest date that a user's token has been given.
     last_token_ms: u64,
     has_private_homes: bool,
+    level: u32,
+    job_records: JobRecords,
 }
 
 impl State {
@@ -79,6 +87,7 @@ impl State {
                 cluster_id,
                 ..Header::default()
             },
+            level: LEVEL,
             ..Self::default()
         };
         let root = NewInode {
@@ -119,6 +128,14 @@ impl State {
 
     pub fn live_jobs(&self) -> &LiveJobs {
         &self.live_jobs
+    }
+
+    pub fn job_records(&self) -> &JobRecords {
+        &self.job_records
+    }
+
+    pub fn level(&self) -> u32 {
+        self.level
     }
 
     pub fn has_private_homes(&self) -> bool {
@@ -392,6 +409,11 @@ impl State {
                 self.guard.members.insert(*address);
             }
             Edit::MakeHomesPrivate => self.has_private_homes = true,
+            Edit::RaiseLevel { level } => self.set_level(*level)?,
+            Edit::ChangeJobRecords(change) => self.job_records.apply(change),
+            Edit::NoteJobRequest { epoch, serial } => {
+                self.job_records.last_request = (*epoch, *serial)
+            }
             Edit::IssueStamp => {
                 self.take_serial();
             }
@@ -481,27 +503,54 @@ impl State {
                     .collect(),
             }),
         });
-        std::iter::once(Record::Header(self.header.clone()))
-            .chain(inodes)
-            .chain(self.tree.retired_ids().map(Record::Retired))
-            .chain(
-                self.open
-                    .iter()
-                    .map(|(&id, open)| Record::Open(id, open.clone())),
-            )
-            .chain(
-                self.open
-                    .iter()
-                    .filter(|(_, open)| open.was_complete)
-                    .map(|(&id, _)| Record::WasComplete(id)),
-            )
-            .chain(self.retry_cache.records().map(Record::Calls))
-            .chain([
-                Record::LiveJobs(self.live_jobs.clone()),
-                Record::LastToken(self.last_token_ms),
-            ])
-            .chain([Record::PrivateHomes(self.has_private_homes)])
-            .chain([Record::Guard(self.guard.clone()), Record::End])
+        let (epoch, serial) = self.job_records.last_request;
+        // The level comes first, so that an earlier release meets it before any record that it cannot read.
+        [
+            Record::Level(self.level),
+            Record::Header(self.header.clone()),
+        ]
+        .into_iter()
+        .chain(inodes)
+        .chain(self.tree.retired_ids().map(Record::Retired))
+        .chain(
+            self.open
+                .iter()
+                .map(|(&id, open)| Record::Open(id, open.clone())),
+        )
+        .chain(
+            self.open
+                .iter()
+                .filter(|(_, open)| open.was_complete)
+                .map(|(&id, _)| Record::WasComplete(id)),
+        )
+        .chain(self.retry_cache.records().map(Record::Calls))
+        .chain([
+            Record::LiveJobs(self.live_jobs.clone()),
+            Record::LastToken(self.last_token_ms),
+        ])
+        .chain([Record::PrivateHomes(self.has_private_homes)])
+        .chain(self.job_records.as_changes().map(Record::JobChange))
+        .chain([Record::LastJobRequest(epoch, serial)])
+        .chain([Record::Guard(self.guard.clone()), Record::End])
+    }
+
+    /// As a checkpoint of format version 1 holds it, which has no place for detached subtrees.
+    pub fn version_1_records(&self, time_ms: u64) -> impl Iterator<Item = Record> {
+        self.records().flat_map(move |record| match record {
+            Record::Calls(calls) => {
+                let calls = calls.calls();
+                calls
+                    .map(|(call, inode)| Record::Call(call, inode, time_ms))
+                    .collect()
+            }
+            Record::LiveJobs(_)
+            | Record::LastToken(_)
+            | Record::PrivateHomes(_)
+            | Record::Level(_)
+            | Record::JobChange(_)
+            | Record::LastJobRequest(..) => Vec::new(),
+            record => vec![record],
+        })
     }
 
     /// Takes in the next record, starting from an empty value.
@@ -512,6 +561,11 @@ impl State {
             Record::LiveJobs(live_jobs) => self.live_jobs = live_jobs,
             Record::LastToken(time_ms) => self.last_token_ms = time_ms,
             Record::PrivateHomes(are_private) => self.has_private_homes = are_private,
+            Record::Level(level) => self.set_level(level)?,
+            Record::JobChange(change) => self.job_records.apply(&change),
+            Record::LastJobRequest(epoch, serial) => {
+                self.job_records.last_request = (epoch, serial)
+            }
             Record::Header(header) => self.header = header,
             Record::Inode {
                 id,
@@ -549,6 +603,17 @@ impl State {
             Record::Call(call, inode, _) => self.retry_cache.remember(ANY_USER, call, inode),
             Record::Calls(calls) => self.retry_cache.load(calls),
         }
+        Ok(())
+    }
+
+    fn set_level(&mut self, level: u32) -> Result<()> {
+        if level > LEVEL {
+            return Err(error!(
+                Unsupported,
+                "the cluster has been finalized at feature level {level}; use a newer sengi"
+            ));
+        }
+        self.level = level;
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
 use serde::{Deserialize, Serialize};
 
 use super::guard::Guard;
+use super::job_records::JobChange;
 use super::live_jobs::LiveJobs;
 use super::retry_cache::CallsRecord;
 use super::tree::Ownership;
@@ -75,4 +76,7 @@ pub enum Record {
     LiveJobs(LiveJobs),
     LastToken(u64),
     PrivateHomes(bool),
+    Level(u32),
+    JobChange(JobChange),
+    LastJobRequest(u64, u64),
 }

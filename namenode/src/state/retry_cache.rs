@@ -61,6 +61,13 @@ pub struct RetryCache {
     generations: VecDeque<Generation>,
 }
 
+impl CallsRecord {
+    pub fn calls(self) -> impl Iterator<Item = (CallId, InodeId)> {
+        let calls = self.calls.into_iter();
+        calls.map(move |(number, inode)| (CallId::join(self.client.id, number), inode))
+    }
+}
+
 impl RetryCache {
     pub fn is_empty(&self) -> bool {
         self.generations

@@ -12,11 +12,12 @@ use std::path::{Path, PathBuf};
 use prost_build::{Config, Method, Service, ServiceGenerator};
 
 /// The messages whose types are written out in `src/ids.rs`, and not generated.
-const IDS: [&str; 6] = [
+const IDS: [&str; 7] = [
     "BlockId",
     "Stamp",
     "InodeId",
     "NodeId",
+    "MasterId",
     "JobId",
     "AttemptId",
 ];
@@ -56,6 +57,10 @@ fn impl_for(service: &Service, method: &Method) -> String {
     if LONG_CALLS.contains(&method.proto_name.as_str()) {
         items += " const SIZE_LIMIT: usize = 16 << 20;";
     }
+    // A job's record holds its spec, which may itself be of that size.
+    if method.proto_name == "SaveJobRecords" {
+        items += " const SIZE_LIMIT: usize = 32 << 20;";
+    }
 
     let trait_name = if is_stream { "Duplex" } else { "Call" };
     let request = &method.input_type;
@@ -76,6 +81,8 @@ fn generate(folder: &Path) -> Result<(), Box<dyn Error>> {
         "datanode",
         "jobs",
         "live_jobs",
+        "log",
+        "masters",
         "hadoop_transfer",
         "hadoop_rpc",
         "hadoop_client",

@@ -201,7 +201,7 @@ impl<'a> Localizer<'a> {
             .security
             .job_token(&launch.user, launch.attempt.job);
         let session = Session {
-            namenode: self.node.namenode.address().to_owned(),
+            namenode: self.node.masters(launch).join(","),
             node: self.node.info.node.clone(),
             user: launch.user.clone(),
             token: token.map(|token| token.reveal().to_owned()),

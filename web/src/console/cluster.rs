@@ -7,6 +7,7 @@ use sengi_base::{Result, text};
 use sengi_dfs::JobTracker;
 use sengi_proto::fs::{NodeReport, ReportRequest};
 use sengi_proto::jobs::{ListTrackersRequest, Tracker};
+use sengi_proto::masters::{ListMastersRequest, Master};
 
 use super::layout::{self, Page, Section, size};
 use super::visit::Visit;
@@ -73,8 +74,22 @@ fn card(name: &str, node: &Node) -> Markup {
     }
 }
 
+fn master_card(master: &Master) -> Markup {
+    html! {
+        article {
+            h3 { (master.address) " " (layout::state(master.state().as_str_name())) }
+            p.quiet { "Log entries behind: " (master.lag) }
+        }
+    }
+}
+
 pub fn page(visit: &Visit) -> Result<Page> {
     let report = visit.cluster.namenode().call(ReportRequest {})?;
+    let masters = visit
+        .cluster
+        .namenode()
+        .call(ListMastersRequest {})?
+        .masters;
     // Without the JobTracker, the page still shows the DataNodes.
     let listed = JobTracker::of(&visit.fs)
         .and_then(|jobtracker| jobtracker.connection().call(ListTrackersRequest {}));
@@ -103,6 +118,10 @@ pub fn page(visit: &Visit) -> Result<Page> {
             ("Under-replicated", report.under_replicated.to_string()),
             ("Being copied", report.copies.to_string()),
         ]))
+        @if masters.len() > 1 {
+            h2 { "Masters" }
+            div.cards { @for master in &masters { (master_card(master)) } }
+        }
         @for (rack, nodes) in &racks {
             h2 { (rack) }
             div.cards { @for ((_, name), node) in nodes { (card(name, node)) } }

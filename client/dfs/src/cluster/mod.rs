@@ -1,5 +1,6 @@
 //! A cluster's file system: names at the NameNode, bytes at the DataNodes.
 
+pub mod address;
 mod lease;
 mod operations;
 pub mod pipeline;
@@ -21,6 +22,7 @@ use sengi_net::security::{Credentials, Scope};
 use sengi_proto::fs::{self, Entry};
 use sengi_proto::transfer::BaseHeader;
 
+use self::address::{NAME_SERVICE, authority, host_and_port, namenodes};
 use self::lease::Leases;
 use self::sockets::IdleSockets;
 use crate::backend::Listing;
@@ -29,32 +31,6 @@ use crate::path;
 
 pub use self::reader::ClusterReader;
 pub use self::writer::ClusterWriter;
-
-pub const DEFAULT_PORT: u16 = 8020;
-
-/// The cluster that a command names: itself, in `fs.defaultFS`, or in `SENGI_CLUSTER`.
-pub fn named_cluster(given: Option<String>, settings: &Settings) -> Option<String> {
-    if let Some(address) = given.or_else(|| settings.get(&settings::DEFAULT_FS)) {
-        return Some(address);
-    }
-    let variable = std::env::var("SENGI_CLUSTER").ok();
-    variable.filter(|address| !address.is_empty())
-}
-
-/// The cluster that a command means: the one that it names, or else this machine's.
-pub fn choose_cluster(given: Option<String>, settings: &Settings) -> String {
-    named_cluster(given, settings).unwrap_or_else(|| format!("127.0.0.1:{DEFAULT_PORT}"))
-}
-
-/// `HOST:PORT`, from that, a bare host, or an `hdfs://` URI of either.
-pub fn host_and_port(address: &str) -> String {
-    let address = address.trim_start_matches("hdfs://").trim_end_matches('/');
-    if text::has_port(address) {
-        address.to_owned()
-    } else {
-        format!("{address}:{DEFAULT_PORT}")
-    }
-}
 
 /// The token's user, or else `HADOOP_USER_NAME`, or else the current account.
 pub fn default_user(credentials: &Credentials) -> String {
@@ -97,8 +73,12 @@ impl Cluster {
         settings: &Settings,
     ) -> Result<Self> {
         text::check_name("user", user)?;
-        let namenode =
-            Connection::new("NameNode", &host_and_port(address), credentials)?.as_user(user);
+        let namenode = Connection::new(
+            "NameNode",
+            &namenodes(address, settings).join(","),
+            credentials,
+        )?
+        .as_user(user);
         let namenode = namenode.with_wait_limit(settings.get(&settings::CLIENT_WAIT));
         let cluster = Self::over(namenode, settings).map_err(explain_failure_to_connect)?;
         Ok(Self {
@@ -166,6 +146,12 @@ impl Cluster {
     /// Whether the address in a URI leads to this cluster, under whatever host name.
     pub fn is_at(&self, address: &str) -> Result<bool> {
         if address.is_empty() || host_and_port(address) == self.namenode.address() {
+            return Ok(true);
+        }
+        let masters = self.namenode.addresses();
+        if masters.contains(&host_and_port(address))
+            || (masters.len() > 1 && authority(address) == NAME_SERVICE)
+        {
             return Ok(true);
         }
         // Daemons and tasks take paths from users' jobs, and must not show their tokens to a host

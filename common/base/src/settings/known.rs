@@ -111,6 +111,9 @@ settings! {
         /// The cluster, as `hdfs://HOST:PORT`, when `--cluster` is not given. It comes before `SENGI_CLUSTER`.
         DEFAULT_FS: Option<String> = "fs.defaultFS" | "fs.default.name", "",
             |text| optional(text, |uri| Ok(uri.to_owned()));
+        /// The NameNodes of a cluster that has several, each as the `HOST:PORT` that it advertises.
+        MASTERS: Vec<String> = "sengi.masters", "",
+            |text| list_of(text, "HOST:PORT", |item| crate::text::has_port(item).then(|| item.to_owned()));
         /// The block size of new files.
         BLOCK_SIZE: u64 = "dfs.blocksize" | "dfs.block.size", "128m", |text| size(text).and_then(check_block_size);
         /// How many replicas each block of a new file gets.

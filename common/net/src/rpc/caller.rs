@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use sengi_proto::PROTOCOL_VERSION;
 use tonic::metadata::{MetadataMap, MetadataValue};
 
+use super::failover::FAILS_OVER_KEY;
 use crate::security::{Claims, Scope, Token};
 use sengi_base::{CallId, Result, fail, text};
 
@@ -55,6 +56,7 @@ pub(super) fn identify(
         metadata.insert_bin(TOKEN_KEY, MetadataValue::from_bytes(secret));
     }
     metadata.insert(PROTOCOL_KEY, PROTOCOL_VERSION.into());
+    metadata.insert(FAILS_OVER_KEY, 1.into());
 }
 
 /// What a call's headers say of its caller. None of it has been checked.

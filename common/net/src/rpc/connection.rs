@@ -2,7 +2,7 @@
 //!
 //! A daemon that refuses the very first connection is taken not to exist, and the call fails at
 //! once. One that is only silent, has answered before, or has been named by another daemon is
-//! waited for.
+//! waited for. Each try goes round the NameNodes, if there are several ([`super::failover`]).
 
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,27 +10,38 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::uri::PathAndQuery;
 use prost::Message;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::client::Grpc;
-use tonic::transport::{Channel, Endpoint};
+use tonic::body::Body;
+use tonic::client::{Grpc, GrpcService};
+use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
 use super::caller::{self, Caller};
 use super::codec::{self, BytesCodec};
+use super::failover::{CONNECT_LIMIT, STANDBY_KEY, Target, Targets};
 use super::link::{Link, STREAM_QUEUE};
 use super::status::{from_status, is_from_daemon};
 use super::waiting::Waiting;
 use crate::security::{Credentials, Scope, Token};
-use sengi_base::{CallId, Error, Result, error, fail, text};
+use sengi_base::{CallId, Error, Result, error};
 use sengi_proto::fs::CheckTokenRequest;
+use sengi_proto::live_jobs::FindJobTrackerRequest;
+use sengi_proto::masters::{AwaitActiveReply, AwaitActiveRequest};
 use sengi_proto::{Call, Duplex};
 
-/// How long a connection, and the first try of the first call, may take.
-const FIRST_CONTACT: Duration = Duration::from_millis(1500);
+/// How long the first try of the first call may take.
+const FIRST_CONTACT: Duration = CONNECT_LIMIT;
+/// How long a NameNode may be silent before the others are asked whether one has taken its place.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// How long they hold such a question, and the pause after one that has failed.
+const PROBE_HOLD: Duration = Duration::from_secs(5);
+const PROBE_PAUSE: Duration = Duration::from_millis(250);
 /// How long one try of a later call may take. Long polls answer well within it.
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -93,12 +104,13 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     pollster::block_on(tokio::task::unconstrained(future))
 }
 
-/// A connection to one daemon as one user. It connects on first use, and again when it must.
+/// A connection to one daemon, or to the active NameNode, as one user. It connects on first use, and again when it must.
 #[derive(Clone)]
 pub struct Connection {
     role: &'static str,
+    /// The first that it was given.
     address: String,
-    channel: Channel,
+    targets: Arc<Targets>,
     user: String,
     credentials: Credentials,
     /// How long a call goes on trying.
@@ -109,7 +121,7 @@ pub struct Connection {
 
 impl Connection {
     /// A connection for blocking callers, as the credentials' user. `role` names the daemon in
-    /// messages.
+    /// messages. `address` may be a list of NameNodes, with commas.
     pub fn new(role: &'static str, address: &str, credentials: Credentials) -> Result<Self> {
         Self::on(runtime().handle(), role, address, credentials)
     }
@@ -121,26 +133,12 @@ impl Connection {
         address: &str,
         credentials: Credentials,
     ) -> Result<Self> {
-        let scheme = if credentials.trust().is_some() {
-            "https"
-        } else {
-            "http"
-        };
-        let mut endpoint = parse_endpoint(scheme, address)?;
-        if let Some(trust) = credentials.trust() {
-            let tls = trust.for_calls.clone().domain_name(text::host_of(address));
-            endpoint = endpoint.tls_config(tls).map_err(Error::other)?;
-        }
-        let _context = runtime.enter();
-        let channel = endpoint
-            .connect_timeout(FIRST_CONTACT)
-            .http2_keep_alive_interval(Duration::from_secs(10))
-            .keep_alive_timeout(DEADLINE)
-            .connect_lazy();
+        let tls = credentials.trust().map(|trust| trust.for_calls.clone());
+        let targets = Targets::new(runtime, address, tls)?;
         Ok(Self {
             role,
-            address: address.to_owned(),
-            channel,
+            address: targets.current().address,
+            targets: Arc::new(targets),
             user: credentials.user(),
             credentials,
             wait_limit: Duration::ZERO,
@@ -195,6 +193,25 @@ impl Connection {
         Ok(())
     }
 
+    /// Returns once the NameNode names another JobTracker than this. One that is paused or cut off
+    /// would otherwise keep its callers waiting.
+    pub async fn wait_for_other_jobtracker(&self, address: &str, interval: Duration) -> Error {
+        loop {
+            tokio::time::sleep(interval).await;
+            let found = self
+                .try_once(FindJobTrackerRequest {}, CallId::next(), DEADLINE)
+                .await;
+            if let Ok(holder) = found
+                && let Some(other) = holder.address.filter(|other| other != address)
+            {
+                return error!(
+                    Unavailable,
+                    "the JobTracker at {other} has taken over from the one at {address}"
+                );
+            }
+        }
+    }
+
     pub fn credentials(&self) -> &Credentials {
         &self.credentials
     }
@@ -205,6 +222,14 @@ impl Connection {
 
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// All that it knows of, with the one that has answered last first.
+    pub fn addresses(&self) -> Vec<String> {
+        let mut addresses = vec![self.targets.current().address];
+        let others = self.targets.all_but(&addresses);
+        addresses.extend(others.into_iter().map(|target| target.address));
+        addresses
     }
 
     pub fn user(&self) -> &str {
@@ -251,6 +276,17 @@ impl Connection {
         Ok(Link::new(incoming, outgoing))
     }
 
+    /// Passes on another's call, with the headers that name its caller.
+    pub async fn forward(&self, request: http::Request<Body>) -> Result<http::Response<Body>> {
+        let mut channel = self.targets.current().channel;
+        let forwarding = async {
+            std::future::poll_fn(|context| channel.poll_ready(context)).await?;
+            channel.call(request).await
+        };
+        let outcome = forwarding.await;
+        outcome.map_err(|error| self.unreachable(from_status(Status::from_error(error.into()))))
+    }
+
     fn send_encoded<'a>(&'a self, call: EncodedCall<'a>) -> BoxFuture<'a, Result<()>> {
         Box::pin(self.exchange_with_retries(call))
     }
@@ -271,7 +307,7 @@ impl Connection {
         let opening = async move {
             let request = self.request(ReceiverStream::new(messages), None);
             let path = PathAndQuery::from_static(path);
-            let mut grpc = self.ready().await?;
+            let mut grpc = ready(&self.targets.current()).await?;
             let response = grpc.streaming(request, path, BytesCodec).await?;
             Ok(response.into_inner())
         };
@@ -305,26 +341,104 @@ impl Connection {
         }
     }
 
+    /// One try, in which each NameNode is called at most once.
     async fn exchange(&self, call: &mut EncodedCall<'_>) -> Result<(), Status> {
-        let request = self.request(call.request.clone(), Some(call.id));
-        let path = PathAndQuery::from_static(call.path);
-        let mut grpc = self.ready().await?;
-        let response = grpc.unary(request, path, BytesCodec).await?;
-        call.reply.fill(response.into_inner())
+        let mut target = self.targets.current();
+        let mut tried = Vec::new();
+        let mut refusal = None;
+        loop {
+            let outcome = tokio::select! {
+                biased;
+                outcome = self.ask(&target, call.path, call.request.clone(), Some(call.id)) => outcome,
+                successor = self.find_successor(&target) => {
+                    target = successor;
+                    continue;
+                }
+            };
+            let failure = match outcome {
+                Ok(response) => {
+                    self.targets.note_answer(&target, response.metadata());
+                    return call.reply.fill(response.into_inner());
+                }
+                Err(status) if status.metadata().contains_key(STANDBY_KEY) => {
+                    self.note_refusal(&status);
+                    refusal = Some(status.clone());
+                    status
+                }
+                Err(status) if is_from_daemon(&status) => {
+                    self.targets.note_answer(&target, status.metadata());
+                    return Err(status);
+                }
+                Err(status) => status,
+            };
+            tried.push(target.address);
+            match self.targets.all_but(&tried).into_iter().next() {
+                Some(next) => target = next,
+                // A standby knows more of what is wrong than a broken connection does.
+                None => return Err(refusal.unwrap_or(failure)),
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        target: &Target,
+        path: &'static str,
+        request: Bytes,
+        call: Option<CallId>,
+    ) -> Result<tonic::Response<Bytes>, Status> {
+        let request = self.request(request, call);
+        let path = PathAndQuery::from_static(path);
+        ready(target).await?.unary(request, path, BytesCodec).await
+    }
+
+    fn note_refusal(&self, status: &Status) {
+        let error = from_status(status.clone());
+        self.targets.note_refusal(error, status.metadata());
+    }
+
+    /// Returns only if another NameNode says that it is active.
+    async fn find_successor(&self, silent: &Target) -> Target {
+        let others = self.targets.all_but(std::slice::from_ref(&silent.address));
+        if !others.is_empty() {
+            tokio::time::sleep(PATIENCE).await;
+        }
+        let mut probes = FuturesUnordered::new();
+        for other in others {
+            probes.push(self.wait_until_active(other));
+        }
+        match probes.next().await {
+            Some(successor) => successor,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn wait_until_active(&self, target: Target) -> Target {
+        let wait_ms = PROBE_HOLD.as_millis() as u64;
+        let request = codec::encode(&AwaitActiveRequest { wait_ms });
+        loop {
+            let path = AwaitActiveRequest::PATH;
+            match self.ask(&target, path, request.clone(), None).await {
+                Ok(response) => {
+                    let reply = codec::decode::<AwaitActiveReply>(response.into_inner());
+                    if reply.is_ok_and(|reply| reply.is_active) {
+                        return target;
+                    }
+                }
+                Err(status) => {
+                    if is_from_daemon(&status) {
+                        self.note_refusal(&status);
+                    }
+                    tokio::time::sleep(PROBE_PAUSE).await;
+                }
+            }
+        }
     }
 
     fn request<T>(&self, message: T, call: Option<CallId>) -> tonic::Request<T> {
         let mut request = tonic::Request::new(message);
         caller::identify(request.metadata_mut(), &self.user, self.token(), call);
         request
-    }
-
-    async fn ready(&self) -> Result<Grpc<Channel>, Status> {
-        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(REPLY_LIMIT);
-        grpc.ready()
-            .await
-            .map_err(|error| Status::from_error(error.into()))?;
-        Ok(grpc)
     }
 
     /// Runs one exchange under a deadline. An error that the daemon raised is passed on as it is,
@@ -338,6 +452,7 @@ impl Connection {
             Ok(Err(status)) if !is_from_daemon(&status) => from_status(status),
             Ok(answer) => {
                 self.is_known.store(true, Ordering::Relaxed);
+                self.targets.take_trouble();
                 return answer.map_err(from_status);
             }
             Err(_) => {
@@ -345,21 +460,22 @@ impl Connection {
                 error!(Unavailable, "no answer in {deadline}")
             }
         };
-        let Self { role, address, .. } = self;
-        let message = format!("cannot reach the {role} at {address}: {cause}");
-        Err(Error::new(cause.kind(), message))
+        match self.targets.take_trouble() {
+            Some(trouble) => Err(trouble),
+            None => Err(self.unreachable(cause)),
+        }
+    }
+
+    fn unreachable(&self, cause: Error) -> Error {
+        let addresses = self.addresses().join(" or ");
+        cause.reworded(|cause| format!("cannot reach the {} at {addresses}: {cause}", self.role))
     }
 }
 
-fn parse_endpoint(scheme: &str, address: &str) -> Result<Endpoint> {
-    if let Ok(endpoint) = Endpoint::from_shared(format!("{scheme}://{address}"))
-        && endpoint.uri().port().is_some()
-        && endpoint.uri().path() == "/"
-    {
-        return Ok(endpoint);
-    }
-    fail!(
-        InvalidInput,
-        "{address:?} is not an address of the form HOST:PORT"
-    )
+async fn ready(target: &Target) -> Result<Grpc<Channel>, Status> {
+    let mut grpc = Grpc::new(target.channel.clone()).max_decoding_message_size(REPLY_LIMIT);
+    grpc.ready()
+        .await
+        .map_err(|error| Status::from_error(error.into()))?;
+    Ok(grpc)
 }

@@ -7,6 +7,7 @@
 mod caller;
 pub mod codec;
 mod connection;
+pub mod failover;
 mod link;
 mod status;
 mod waiting;

@@ -28,8 +28,8 @@ impl LocalDisk {
         })
     }
 
-    /// For the child of a process that has acquired the folder.
-    pub fn held_by_parent(root: &Path) -> Result<Self> {
+    /// For a folder that another process may have acquired.
+    pub fn without_lock(root: &Path) -> Result<Self> {
         Ok(Self {
             root: root.to_owned(),
             device: fs::metadata(root)?.dev(),

@@ -12,6 +12,14 @@ pub struct Exception {
 impl Exception {
     pub(super) const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
 
+    /// The refusal on which Hadoop's clients go to their next NameNode.
+    pub fn standby(cause: &Error) -> Self {
+        Self {
+            class: "org.apache.hadoop.ipc.StandbyException",
+            message: cause.to_string(),
+        }
+    }
+
     pub fn no_such_method(method: &str) -> Self {
         let message = format!(
             "Unknown method {}: sengi does not provide it",

@@ -41,6 +41,7 @@ fn orders(orders: impl IntoIterator<Item = Order>) -> Orders {
     Orders {
         cluster_id: "stand-in".to_owned(),
         heartbeat_ms: 100,
+        term: Some(1),
         orders,
         ..Orders::default()
     }
@@ -112,8 +113,9 @@ fn a_flood_of_orders_to_verify_delays_no_recovery() {
 
 #[test]
 fn a_datanode_reads_orders_while_its_own_news_is_not_being_read() {
-    // Each order is answered. Both directions are many times what their queues and windows hold.
-    const MESSAGES: u64 = 600;
+    // Each order is answered. Both directions are many times what their queues and windows hold,
+    // and the answers are just too few for the DataNode to give the NameNode up.
+    const MESSAGES: u64 = 450;
     const ORDERS_EACH: u64 = 2000;
     let folder = tempfile::tempdir().unwrap();
     let (_datanode, mut stream) = start_datanode(folder.path());

@@ -368,7 +368,7 @@ pub fn simulate(world: &World) {
     }));
     world.spawn(None, jobs.clone().keep_having_outages());
     let booted = jobs.clone();
-    world.disturb(move |host| match host {
+    world.disturb(&[MASTER], move |host| match host {
         MASTER => booted.boot_master(),
         _ if CLIENTS.contains(&host) => booted
             .world

@@ -200,20 +200,25 @@ impl Jobs {
     async fn fetch(&self, host: usize, reduce: AttemptId) {
         let user = self.job(reduce.job, |job| job.user);
         let mut missing: BTreeSet<u32> = self.job(reduce.job, |job| 0..job.spec.maps).collect();
-        let mut skip = 0;
+        let mut request = jobs::MapOutputsRequest {
+            job: reduce.job,
+            skip: 0,
+            run: None,
+        };
         while !missing.is_empty()
             && self.trackers[host].borrow().state(reduce) == Some(AttemptState::Running)
         {
             self.world.sleep(100).await;
             let completions = self
                 .exchange(host, self.world.life(MASTER), |core| {
-                    core.map_outputs(user, reduce.job, skip)
+                    core.map_outputs(user, &request)
                 })
                 .await;
             let Some(Ok(completions)) = completions else {
                 continue;
             };
-            skip = completions.next;
+            request.skip = completions.next;
+            request.run = completions.run;
             for map in completions
                 .outputs
                 .into_iter()

@@ -2,15 +2,14 @@
 
 use sengi_base::Result;
 use sengi_namenode::fs::{changes, opening, removal, writes};
-use sengi_namenode::{Leader, User, admin, to_the_end};
+use sengi_namenode::{Leader, Stream, User, admin, to_the_end};
 use sengi_proto::BlockId;
 use sengi_proto::datanode::change::Change;
-use sengi_proto::datanode::{Heartbeat, Order, Registration};
+use sengi_proto::datanode::{Heartbeat, Orders, Registration};
 use sengi_proto::fs::{self, Block};
 
 use super::Storage;
 use super::master::superuser;
-use crate::world::MASTER;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Account {
@@ -66,12 +65,13 @@ fn handle<R: Request>(
     R::HANDLER(leader, &user, request)
 }
 
-/// A DataNode's stream to one life of the NameNode.
+/// A DataNode's stream to one life of a NameNode.
 #[derive(Clone, Copy)]
 pub struct Session {
     host: usize,
+    pub master: usize,
     life: u64,
-    id: sengi_namenode::Session,
+    stream: Stream,
 }
 
 impl Storage {
@@ -85,48 +85,67 @@ impl Storage {
         self.call(host, handle::<R>, (account, request)).await
     }
 
-    pub async fn register(&self, host: usize, registration: Registration) -> Option<Session> {
-        let life = self.world.life(MASTER);
-        let answer = self.exchange(host, life, |leader| {
-            leader.register(&superuser(None), registration)
+    /// Also returns the NameNode's first answer.
+    pub async fn register(
+        &self,
+        host: usize,
+        master: usize,
+        registration: Registration,
+    ) -> Option<(Session, Orders)> {
+        let life = self.world.life(master);
+        let answer = self.exchange(host, master, life, |core| -> Result<_> {
+            let stream = core.register(&superuser(None), registration)?;
+            Ok((stream, core.answer(stream, 0)?))
         });
-        let id = answer.await?.unwrap();
-        Some(Session { host, life, id })
+        let (stream, orders) = answer.await?.ok()?;
+        Some((
+            Session {
+                host,
+                master,
+                life,
+                stream,
+            },
+            orders,
+        ))
     }
 
-    /// Returns the node's orders and the NameNode's last edit, unless the stream has broken.
-    pub async fn heartbeat(
-        &self,
-        session: Session,
-        heartbeat: Heartbeat,
-    ) -> Option<(Vec<Order>, u64)> {
-        let Session { host, life, id } = session;
-        let mut named = Vec::new();
+    /// Returns the node's orders, unless the stream has broken.
+    pub async fn heartbeat(&self, session: Session, heartbeat: Heartbeat) -> Option<Orders> {
+        let Session {
+            host,
+            master,
+            life,
+            stream,
+        } = session;
         for change in &heartbeat.changes {
+            self.world
+                .note(|| format!("host {host} tells host {master} {change:?}"));
             if let Some(Change::Stored(replica)) = &change.change {
-                named.push(replica.block.id);
+                self.master(master).unreported.remove(&replica.block.id);
             }
         }
-        let answer = self.exchange(host, life, |leader| -> Result<_> {
-            for change in &heartbeat.changes {
-                self.world.note(|| format!("host {host} says {change:?}"));
-            }
-            for block in &named {
-                self.unreported.borrow_mut().remove(block);
-            }
-            leader.heartbeat(id, heartbeat)?;
-            Ok((leader.take_orders(id, usize::MAX)?, leader.last_edit()))
+        let answer = self.exchange(host, master, life, |core| {
+            core.heartbeat(stream, heartbeat)?;
+            core.answer(stream, usize::MAX)
         });
         answer.await?.ok()
     }
 
-    pub async fn disconnect(&self, Session { host, life, id }: Session) -> Option<()> {
-        self.exchange(host, life, |leader| leader.disconnect(id))
+    pub async fn disconnect(
+        &self,
+        Session {
+            host,
+            master,
+            life,
+            stream,
+        }: Session,
+    ) -> Option<()> {
+        self.exchange(host, master, life, |core| core.disconnect(stream))
             .await
     }
 
     /// A look behind the scenes: the block, unless it is under construction or of no file.
     pub fn complete_block(&self, id: BlockId) -> Option<Block> {
-        self.master.borrow().leader.state().complete_block(id)
+        self.agreed.borrow().committed.state.complete_block(id)
     }
 }

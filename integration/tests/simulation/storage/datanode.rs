@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sengi_base::{Result, error, fail};
+use sengi_datanode::Fence;
 use sengi_datanode::store::{self, BlockReceiver, Durability, Service, Store, Volume, Volumes};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
@@ -20,6 +21,7 @@ use sengi_proto::{BlockId, NodeId, PROTOCOL_VERSION, Stamp};
 use super::Storage;
 use super::calls::Session;
 use super::disk::{FakeDisk, ROOT};
+use crate::world::MASTERS;
 
 /// How long a node waits for a silent writer.
 const SILENCE_LIMIT_MS: u64 = 5000;
@@ -65,6 +67,7 @@ pub struct DataNode {
     writes: BTreeMap<BlockId, OpenWrite>,
     connections_accepted: u64,
     highest_edit: u64,
+    fence: Fence,
 }
 
 impl Default for DataNode {
@@ -76,6 +79,7 @@ impl Default for DataNode {
             writes: BTreeMap::new(),
             connections_accepted: 0,
             highest_edit: 0,
+            fence: Fence::default(),
         }
     }
 }
@@ -171,6 +175,7 @@ impl Storage {
         }
         node.disk.power_on();
         node.writes.clear();
+        node.fence = Fence::default();
         node.store = load_store(&node.disk);
         node.store.check_volumes();
         node.store.check_invariants();
@@ -180,9 +185,11 @@ impl Storage {
                 node.store.verify(&replica.stored, drop);
             }
         }
-        let this = self.clone();
-        self.world
-            .keep_connecting(host, async move || this.converse(host).await);
+        for master in MASTERS {
+            let this = self.clone();
+            self.world
+                .keep_connecting(host, async move || this.converse(host, master).await);
+        }
     }
 
     /// Lets a node work on its disk, during which its power may fail.
@@ -249,10 +256,10 @@ impl Storage {
         })
     }
 
-    // The stream to the NameNode.
+    // The streams to the NameNodes.
 
     /// One stream. What is under way when it breaks is lost.
-    async fn converse(&self, host: usize) -> Option<()> {
+    async fn converse(&self, host: usize, master: usize) -> Option<()> {
         let node = &self.nodes[host];
         let name = format!("node-{host}");
         let registration = Registration {
@@ -267,8 +274,12 @@ impl Storage {
             highest_edit: node.borrow().highest_edit,
             folders: None,
         };
-        let session = self.register(host, registration).await?;
-        let mut full_report = node.borrow().store.start_reporting();
+        node.borrow_mut().fence.open(&master.to_string());
+        let (session, answer) = self.register(host, master, registration).await?;
+        if let Some(term) = answer.term {
+            node.borrow_mut().fence.raise(term);
+        }
+        let (mut full_report, changes) = node.borrow().store.start_reporting();
         // The store's order differs from run to run.
         full_report.sort_by_key(|change| match change {
             Change::Stored(replica) => replica.block.id,
@@ -279,13 +290,15 @@ impl Storage {
             ..self.message(host, full_report)
         };
         while self.beat(host, session, heartbeat).await.is_some() {
-            self.world.sleep(60).await;
-            self.rot(host);
-            node.borrow_mut().close_silent_writes(self.world.now());
-            let changes = node.borrow().store.take_incremental_report();
-            heartbeat = self.message(host, changes);
+            if answer.term.is_some() {
+                self.world.sleep(60).await;
+                self.rot(host);
+                node.borrow_mut().close_silent_writes(self.world.now());
+            } else {
+                self.world.sleep(400).await;
+            }
+            heartbeat = self.message(host, changes.take().unwrap());
         }
-        node.borrow().store.stop_reporting();
         self.disconnect(session).await
     }
 
@@ -302,9 +315,23 @@ impl Storage {
     }
 
     async fn beat(&self, host: usize, session: Session, heartbeat: Heartbeat) -> Option<()> {
-        let (orders, edit) = self.heartbeat(session, heartbeat).await?;
-        self.nodes[host].borrow_mut().highest_edit = edit;
-        for order in orders.into_iter().filter_map(|order| order.order) {
+        let answer = self.heartbeat(session, heartbeat).await?;
+        let is_trimming = |order: &datanode::Order| matches!(order.order, Some(Order::Delete(id)) if self.complete_block(id).is_some());
+        // The worst time for an election.
+        if answer.orders.iter().any(is_trimming) && self.world.mishap(4) {
+            self.unseat(session.master);
+            self.world.sleep(self.world.below(12_000)).await;
+        }
+        if !self.nodes[host]
+            .borrow()
+            .fence
+            .admits(&session.master.to_string(), answer.term)
+        {
+            return Some(());
+        }
+        let highest_edit = self.nodes[host].borrow().highest_edit;
+        self.nodes[host].borrow_mut().highest_edit = highest_edit.max(answer.durable_edit);
+        for order in answer.orders.into_iter().filter_map(|order| order.order) {
             self.world.note(|| format!("host {host} is told {order:?}"));
             // As on the real node, only an invalidation takes effect before the next order.
             if let Order::Delete(id) = order {

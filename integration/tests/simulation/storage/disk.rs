@@ -8,7 +8,7 @@
 //! - each name that was made, moved or removed is as it was or as it became, on its own.
 //!
 //! It also lets a stored byte rot. It leaves out torn sectors, a full disk, a disk that vanishes,
-//! and writes or syncs that fail while the power is on.
+//! writes or syncs that fail while the power is on, and a folder's move that does not last.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -91,6 +91,13 @@ impl State {
             return Ok(());
         }
         Err(ErrorKind::NotFound.into())
+    }
+}
+
+fn move_folder(names: &mut BTreeMap<PathBuf, Entry>, from: &Path, to: &Path) {
+    for (path, entry) in std::mem::take(names) {
+        let moved = path.strip_prefix(from).map(|below| to.join(below));
+        names.insert(moved.unwrap_or(path), entry);
     }
 }
 
@@ -193,6 +200,11 @@ impl Disk for FakeDisk {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut state = self.change()?;
         state.check_parent(to)?;
+        if state.names.get(from) == Some(&Entry::Folder) {
+            move_folder(&mut state.names, from, to);
+            move_folder(&mut state.durable_names, from, to);
+            return Ok(());
+        }
         let entry = state.names.remove(from).ok_or(ErrorKind::NotFound)?;
         state.names.insert(to.to_owned(), entry);
         Ok(())

@@ -15,7 +15,7 @@ use sengi_proto::live_jobs::{
 };
 
 use super::Storage;
-use crate::world::{CLIENTS, FAULTS_END_MS, MASTER, World};
+use crate::world::{CLIENTS, FAULTS_END_MS, MASTERS, World};
 
 /// Only the first of them has tokens revoked.
 const USERS: [&str; 2] = ["leaver", "stayer"];
@@ -205,9 +205,9 @@ impl Rivals {
     async fn keep_checking_tokens(self) {
         loop {
             self.storage.world.sleep(1000).await;
-            let master = self.storage.master.borrow();
+            let agreed = self.storage.agreed.borrow();
             let holds =
-                |claims: &Claims| tokens::check_token(master.leader.state(), claims).is_ok();
+                |claims: &Claims| tokens::check_token(&agreed.committed.state, claims).is_ok();
             for claims in self.revoked.borrow().iter() {
                 assert!(!holds(claims), "{claims:?} holds again");
             }
@@ -231,9 +231,9 @@ pub fn simulate(world: &World) {
         revoked: Rc::default(),
     };
     let booted = rivals.clone();
-    world.disturb(move |host| {
-        if host == MASTER {
-            booted.storage.boot_master();
+    world.disturb(&MASTERS, move |host| {
+        if MASTERS.contains(&host) {
+            booted.storage.boot_master(host);
         } else if CLIENTS.contains(&host) {
             booted
                 .storage

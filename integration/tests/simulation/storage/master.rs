@@ -1,24 +1,23 @@
-//! The NameNode: its leader, and its journal in the real format on a disk that tears what is not
-//! synced.
+//! A NameNode: its production core on its copy of the log, and calls to it.
 
-use std::collections::BTreeSet;
+use std::cell::RefMut;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sengi_base::CallId;
 use sengi_base::settings::Configure;
-use sengi_base::{Result, Settings, error, is_passing, stored};
-use sengi_namenode::stored::{
-    Batch, Ownership, State, journal_header, read_checkpoint, replay_bytes, write_checkpoint,
-};
-use sengi_namenode::{Config, Leader, User};
+use sengi_base::{Result, Settings, error, is_passing};
+use sengi_namenode::stored::{Committed, Ownership, State};
+use sengi_namenode::{Applied, Config, Core, Leader, Round, User};
 use sengi_net::security::Security;
-use sengi_proto::BlockId;
+use sengi_proto::log::{Entry, Member};
+use sengi_proto::{BlockId, MasterId};
 
 use super::Storage;
-use crate::world::MASTER;
+use super::disk::FakeDisk;
+use super::log::Log;
+use crate::world::MASTERS;
 
-const SALT: u32 = 7;
-/// The journal takes a turn every 10 ms.
-const TURNS_PER_TICK: u64 = 15;
+const TICK_MS: u64 = 150;
 const RETRY_LIMIT_MS: u64 = 8000;
 /// One is shorter than safe mode's wait for more block reports, and one is longer.
 const NODE_TIMEOUTS_MS: [u64; 2] = [4000, 8000];
@@ -31,176 +30,273 @@ pub fn superuser(call: Option<CallId>) -> User {
     }
 }
 
-pub struct Master {
-    pub leader: Leader,
-    node_timeout_ms: u64,
-    started_ms: u64,
-    checkpoint: Vec<u8>,
-    journal: Vec<u8>,
-    unsynced: Vec<u8>,
-    unwritten: Vec<u8>,
-    durable_edit: u64,
+fn first_state() -> Committed {
+    let root = Ownership {
+        owner: "operator".into(),
+        group: "all".into(),
+    };
+    let state = State::new("simulated".to_owned(), &root, 0).unwrap();
+    let mut first = Committed::found(state, MasterId(0), "");
+    let members = MASTERS.map(|host| Member {
+        id: MasterId(host as u64),
+        address: host.to_string(),
+    });
+    first.position.membership.members = members.into();
+    first
 }
 
-fn new_leader(state: State, node_timeout_ms: u64, seed: u64) -> Leader {
-    let mut settings = Settings::default();
-    let assignments = [
-        &format!("sengi.node.timeout={node_timeout_ms}ms"),
-        "sengi.lease.soft-limit=5s",
-        "dfs.namenode.lease-hard-limit-sec=10s",
-    ];
-    for assignment in assignments {
-        settings.assign(assignment).unwrap();
+/// All that any master has taken for committed. Only the checkers see it.
+pub struct Agreed {
+    pub committed: Committed,
+    /// From the one after the first checkpoint on.
+    entries: Vec<Entry>,
+    /// The lowest replication that each block has ever had.
+    pub least_replication: BTreeMap<BlockId, usize>,
+}
+
+impl Agreed {
+    pub fn new() -> Self {
+        Self {
+            committed: first_state(),
+            entries: Vec::new(),
+            least_replication: BTreeMap::new(),
+        }
     }
-    Leader::new(
-        state,
-        Config::new(&settings, superuser(None).name, Security::Open),
-        seed,
-    )
+
+    /// Checker: all masters apply the same entries.
+    fn note(&mut self, entry: &Entry) {
+        if let Some(known) = self.entries.get(entry.id.index as usize - 2) {
+            assert!(known == entry, "two masters disagree on {:?}", entry.id);
+            return;
+        }
+        self.committed.apply(entry).unwrap();
+        self.entries.push(entry.clone());
+        let state = &self.committed.state;
+        for (&block, _) in state.blocks().iter() {
+            let least = self.least_replication.entry(block).or_insert(usize::MAX);
+            *least = state.replication(block).min(*least);
+        }
+    }
+}
+
+pub struct Master {
+    pub core: Core,
+    pub log: Log,
+    /// When it last heard from a leader.
+    pub heard_ms: u64,
+    /// The last round that has finished, and in which generation of the core.
+    pub finished: (u64, Round),
+    /// The blocks that it started with, and that no DataNode has named to it since.
+    pub unreported: BTreeSet<BlockId>,
+    disk: FakeDisk,
+    node_timeout_ms: u64,
+    started_ms: u64,
 }
 
 impl Master {
-    pub fn new() -> Self {
-        let state = State::new(
-            "simulated".to_owned(),
-            &Ownership {
-                owner: "operator".into(),
-                group: "all".into(),
-            },
-            0,
-        )
-        .unwrap();
-        let mut checkpoint = Vec::new();
-        write_checkpoint(&mut checkpoint, &state).unwrap();
+    pub fn new(host: usize) -> Self {
+        let disk = FakeDisk::default();
+        Log::format(&disk, host, &first_state());
+        Self::start(disk, NODE_TIMEOUTS_MS[0], 0, 0)
+    }
+
+    fn start(disk: FakeDisk, node_timeout_ms: u64, now_ms: u64, seed: u64) -> Self {
+        let mut settings = Settings::default();
+        let assignments = [
+            &format!("sengi.node.timeout={node_timeout_ms}ms"),
+            "sengi.lease.soft-limit=5s",
+            "dfs.namenode.lease-hard-limit-sec=10s",
+        ];
+        for assignment in assignments {
+            settings.assign(assignment).unwrap();
+        }
+        let (log, committed) = Log::open(&disk);
+        let written = committed
+            .state
+            .blocks()
+            .iter()
+            .filter(|(_, block)| block.length > 0);
+        let unreported = written.map(|(&id, _)| id).collect();
+        let mut core = Core::new(
+            Config::new(&settings, superuser(None).name, Security::Open),
+            seed,
+        );
+        core.load(committed);
         Self {
-            leader: new_leader(state, NODE_TIMEOUTS_MS[0], 0),
-            node_timeout_ms: NODE_TIMEOUTS_MS[0],
-            started_ms: 0,
-            checkpoint,
-            journal: journal_header(SALT),
-            unsynced: Vec::new(),
-            unwritten: Vec::new(),
-            durable_edit: 0,
+            core,
+            log,
+            heard_ms: now_ms,
+            finished: Default::default(),
+            unreported,
+            disk,
+            node_timeout_ms,
+            started_ms: now_ms,
         }
     }
 
+    pub fn applied(&self) -> u64 {
+        self.core.position().last_entry.index
+    }
+
     /// Checker: safe mode waits for the blocks, or for the node timeout.
-    fn check_safe_mode(&self, now_ms: u64, unreported: &BTreeSet<BlockId>) {
+    fn check_safe_mode(&mut self, now_ms: u64) {
         let is_timed_out = now_ms >= self.started_ms + self.node_timeout_ms;
-        if is_timed_out || self.leader.safe_mode().is_on() {
+        let Ok(leader) = self.core.leader() else {
+            return;
+        };
+        if is_timed_out || leader.safe_mode().is_on() {
             return;
         }
-        for block in unreported {
-            let exists = self.leader.state().blocks().contains_key(block);
+        for block in &self.unreported {
+            let exists = leader.state().blocks().contains_key(block);
             assert!(!exists, "safe mode has not waited for {block}");
         }
     }
 }
 
 impl Storage {
-    pub fn boot_master(&self) {
-        let master = &mut *self.master.borrow_mut();
+    pub fn master(&self, host: usize) -> RefMut<'_, Master> {
+        self.masters[&host].borrow_mut()
+    }
+
+    /// A look behind the scenes: the leader of the latest term, if it is up.
+    pub fn with_leader<T>(&self, look: impl FnOnce(&Leader) -> T) -> Option<T> {
+        let term = self.agreed.borrow().committed.position.last_entry.term;
+        for host in MASTERS {
+            let core = &mut self.master(host).core;
+            if core.position().last_entry.term == term
+                && self.world.is_up(host)
+                && let Ok(leader) = core.leader()
+            {
+                return Some(look(leader));
+            }
+        }
+        None
+    }
+
+    pub fn boot_master(&self, host: usize) {
         let world = &self.world;
-        let mut torn = std::mem::take(&mut master.unsynced);
-        for sector in torn.chunks_mut(32) {
-            if world.below(8) == 0 {
-                sector.fill(0);
-            }
+        // The log draws its salts from this thread's generator.
+        fastrand::seed(world.below(u64::MAX));
+        let master = &mut *self.master(host);
+        let disk = master.disk.clone();
+        if disk.is_off() || world.below(4) > 0 {
+            disk.lose_unsynced(&mut world.random());
         }
-        master.journal.extend(torn);
-        let mut state =
-            read_checkpoint(&master.checkpoint[..], master.checkpoint.len() as u64).unwrap();
-        master
-            .journal
-            .truncate(replay_bytes(&master.journal, &mut state).unwrap().offset as usize);
-        assert!(
-            state.header().edit >= master.durable_edit,
-            "a synced edit is lost"
-        );
-        if world.below(2) == 0 {
-            master.checkpoint.clear();
-            master.journal = journal_header(SALT);
-            write_checkpoint(&mut master.checkpoint, &state).unwrap();
-            state =
-                read_checkpoint(&master.checkpoint[..], master.checkpoint.len() as u64).unwrap();
-        }
-        master.durable_edit = state.header().edit;
-        master.started_ms = world.now();
-        master.unwritten.clear();
-        let mut unreported = self.unreported.borrow_mut();
-        unreported.clear();
-        for (&id, block) in state.blocks().iter() {
-            if block.length > 0 {
-                unreported.insert(id);
-            }
-        }
-        master.node_timeout_ms = NODE_TIMEOUTS_MS[world.below(2) as usize];
-        master.leader = new_leader(state, master.node_timeout_ms, world.below(u64::MAX));
-        world.spawn(Some(MASTER), self.clone().keep_journal());
+        disk.power_on();
+        let node_timeout_ms = NODE_TIMEOUTS_MS[world.below(2) as usize];
+        *master = Master::start(disk, node_timeout_ms, world.now(), world.below(u64::MAX));
+        world.spawn(Some(host), self.clone().keep_ticking(host));
+        world.spawn(Some(host), self.clone().follow_or_lead(host));
     }
 
-    async fn keep_journal(self) {
+    async fn keep_ticking(self, host: usize) {
         for turn in 0u64.. {
-            self.world.sleep(10).await;
-            let edit = self.step(|leader| {
-                if turn.is_multiple_of(TURNS_PER_TICK) {
-                    leader.tick();
-                    leader.check_invariants();
+            self.world.sleep(TICK_MS).await;
+            self.step(host, |core| {
+                core.tick();
+                core.work_off_backlog();
+                if core.is_active() || turn.is_multiple_of(8) {
+                    core.check_invariants();
                 }
-                leader.last_edit()
             });
-            self.master
-                .borrow()
-                .check_safe_mode(self.world.now(), &self.unreported.borrow());
-            let body = std::mem::take(&mut self.master.borrow_mut().unwritten);
-            if !body.is_empty() {
-                let first_edit = self.master.borrow().durable_edit + 1;
-                self.master.borrow_mut().unsynced = Batch {
-                    first_edit,
-                    body: &body,
-                }
-                .encode(SALT);
-                self.world.delay().await;
-                let master = &mut *self.master.borrow_mut();
-                master.journal.append(&mut master.unsynced);
-                master.durable_edit = edit;
+            self.master(host).check_safe_mode(self.world.now());
+            if self.world.mishap(40) {
+                self.on_disk(host, |master| master.log.write_checkpoint());
             }
         }
     }
 
-    pub fn step<T>(&self, step: impl FnOnce(&mut Leader) -> T) -> T {
-        let Master {
-            leader,
-            started_ms,
-            unwritten,
-            ..
-        } = &mut *self.master.borrow_mut();
-        leader.set_time(self.world.clock_since(*started_ms));
-        let result = step(leader);
-        for edit in leader.drain_edits() {
-            self.world.note(|| format!("{edit:?}"));
-            stored::encode_into(unwritten, &edit);
+    /// Lets a master work on its disk, during which its power may fail.
+    pub fn on_disk<T>(
+        &self,
+        host: usize,
+        work: impl FnOnce(&mut Master) -> Result<T>,
+    ) -> Option<T> {
+        self.step(host, |_| ());
+        let master = &mut *self.master(host);
+        if master.disk.is_off() {
+            return None;
         }
-        leader.take_ordered_nodes();
+        if self.world.mishap(300) {
+            master.disk.cut_power_after(self.world.below(8));
+        }
+        let outcome = work(master);
+        if master.disk.is_off() {
+            let this = self.clone();
+            self.world.crash(host, 1 + self.world.below(3000), move || {
+                this.boot_master(host)
+            });
+            return None;
+        }
+        master.disk.power_on();
+        Some(outcome.unwrap())
+    }
+
+    pub fn apply_up_to(&self, host: usize, index: u64) {
+        self.step(host, |_| ());
+        let master = &mut *self.master(host);
+        for entry in master.log.entries(master.applied() + 1, index + 1) {
+            self.agreed.borrow_mut().note(&entry);
+            while master.core.apply(&entry).unwrap() == Applied::NeedsState {
+                self.world
+                    .note(|| format!("host {host} loads its state again"));
+                master.core.load(master.log.load(master.applied()));
+            }
+            master.log.note_committed(entry.id.index);
+        }
+    }
+
+    pub fn step<T>(&self, host: usize, step: impl FnOnce(&mut Core) -> T) -> T {
+        let master = &mut *self.master(host);
+        master
+            .core
+            .set_time(self.world.clock_since(master.started_ms));
+        let result = step(&mut master.core);
+        master.core.take_ordered_nodes();
+        master.core.is_round_waiting();
         result
     }
 
-    /// One message to the NameNode in the given life, and its answer, unless either is lost.
+    /// One message to a NameNode in the given life, and its answer, unless either is lost.
     pub async fn exchange<T>(
         &self,
         from: usize,
+        host: usize,
         life: u64,
-        step: impl FnOnce(&mut Leader) -> T,
+        step: impl FnOnce(&mut Core) -> T,
     ) -> Option<T> {
-        let is_same = || self.world.life(MASTER) == life;
-        if !self.world.travel(from, MASTER).await || !is_same() {
+        if !self.world.travel(from, host).await || self.world.life(host) != life {
             return None;
         }
-        let (result, edit) = self.step(|leader| (step(leader), leader.last_edit()));
-        while is_same() && self.master.borrow().durable_edit < edit {
-            self.world.sleep(5).await;
+        let agreed_edit = self.agreed.borrow().committed.position.last_edit;
+        let (result, round) = self.step(host, |core| (step(core), core.round_to_await()));
+        if let Some(round) = round {
+            let generation = self.master(host).core.generation();
+            let seen_edit = self.master(host).core.state().unwrap().header().edit;
+            while self.master(host).finished < (generation, round) {
+                self.world.sleep(5).await;
+                if self.world.life(host) != life
+                    || self.master(host).core.generation() != generation
+                {
+                    return None;
+                }
+            }
+            // Checker: an answer is neither stale nor ahead of the log.
+            assert!(
+                seen_edit >= agreed_edit,
+                "host {host} answers from the past"
+            );
+            assert!(seen_edit <= self.agreed.borrow().committed.position.last_edit);
         }
-        (is_same() && self.world.travel(MASTER, from).await).then_some(result)
+        self.world.travel(host, from).await.then_some(result)
+    }
+
+    /// One that takes itself for active, rightly or not.
+    fn some_leader(&self) -> Option<usize> {
+        let mut leaders = MASTERS.to_vec();
+        leaders.retain(|&host| self.world.is_up(host) && self.master(host).core.is_active());
+        self.world.random().choice(leaders)
     }
 
     /// A client's call, with its retries. A try may also arrive again, late.
@@ -211,30 +307,27 @@ impl Storage {
         request: R,
     ) -> Result<T> {
         let call = CallId(self.world.random().u128(..).to_le_bytes());
-        let user = superuser(Some(call));
+        let step = move |core: &mut Core| handler(core.leader()?, &superuser(Some(call)), request);
         let started = self.world.now();
         while self.world.now() < started + RETRY_LIMIT_MS {
-            let life = self.world.life(MASTER);
-            if self.world.mishap(25) {
-                let this = self.clone();
-                let user = user.clone();
-                let request = request.clone();
-                self.world.spawn(None, async move {
-                    this.world.delay().await;
-                    this.exchange(from, life, |leader| handler(leader, &user, request))
-                        .await;
-                });
-            }
-            match self
-                .exchange(from, life, |leader| handler(leader, &user, request.clone()))
-                .await
-            {
-                Some(Err(error)) if is_passing(&error) => {}
-                Some(answer) => return answer,
-                None => {}
+            if let Some(host) = self.some_leader() {
+                let life = self.world.life(host);
+                if self.world.mishap(25) {
+                    let this = self.clone();
+                    let step = step.clone();
+                    self.world.spawn(None, async move {
+                        this.world.delay().await;
+                        this.exchange(from, host, life, step).await;
+                    });
+                }
+                match self.exchange(from, host, life, step.clone()).await {
+                    Some(Err(error)) if is_passing(&error) => {}
+                    Some(answer) => return answer,
+                    None => {}
+                }
             }
             self.world.sleep(100).await;
         }
-        Err(error!(Unavailable, "the NameNode does not answer"))
+        Err(error!(Unavailable, "no NameNode answers"))
     }
 }

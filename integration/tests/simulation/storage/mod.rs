@@ -1,10 +1,13 @@
-//! The NameNode's leader, the DataNodes' replica stores and the clients' pipeline rules together.
+//! Three NameNodes' cores and logs, the DataNodes' replica stores and the clients' pipeline rules together.
 
 mod calls;
 mod datanode;
 mod disk;
+mod elections;
 pub mod live_jobs;
+mod log;
 mod master;
+mod migration;
 mod workload;
 mod writer;
 
@@ -14,19 +17,18 @@ use std::rc::Rc;
 
 use sengi_namenode::fs::reads;
 use sengi_namenode::to_the_end;
-use sengi_proto::BlockId;
 use sengi_proto::fs::{self, Block};
+use sengi_proto::{BlockId, Stamp};
 
 use self::datanode::{DataNode, Replica};
-use self::master::{Master, superuser};
+use self::master::{Agreed, Master, superuser};
 use self::workload::Promise;
-use crate::world::{CLIENTS, MASTER, WORKERS, World};
+use crate::world::{CLIENTS, MASTERS, WORKERS, World};
 
 struct State {
     world: World,
-    master: RefCell<Master>,
-    /// The blocks that the NameNode started with, and that no DataNode has named since.
-    unreported: RefCell<BTreeSet<BlockId>>,
+    masters: BTreeMap<usize, RefCell<Master>>,
+    agreed: RefCell<Agreed>,
     nodes: [RefCell<DataNode>; WORKERS.end],
     promises: RefCell<BTreeMap<String, Promise>>,
 }
@@ -46,8 +48,8 @@ impl Storage {
     fn new(world: &World) -> Self {
         Self(Rc::new(State {
             world: world.clone(),
-            master: Master::new().into(),
-            unreported: Default::default(),
+            masters: MASTERS.map(|host| (host, Master::new(host).into())).into(),
+            agreed: Agreed::new().into(),
             nodes: Default::default(),
             promises: Default::default(),
         }))
@@ -59,9 +61,9 @@ impl Storage {
             .collect()
     }
 
-    /// Checker: the last replica is never deleted.
+    /// Checker: the last replica is never deleted, and no good one that the block needs.
     fn check_deletion(&self, host: usize, id: BlockId) {
-        let Some(block) = self.master.borrow().leader.state().complete_block(id) else {
+        let Some(block) = self.complete_block(id) else {
             return;
         };
         let holders: Vec<usize> = self
@@ -74,24 +76,33 @@ impl Storage {
             holders != [host],
             "the last replica of {block:?} is deleted"
         );
+        let good = sengi_proto::datanode::Replica {
+            block,
+            finalized: true,
+            damaged: false,
+        };
+        let own = self.nodes[host].borrow().replica(id);
+        let needed = self.agreed.borrow().least_replication[&id];
+        if own.is_some_and(|replica| replica.describe() == good) {
+            assert!(
+                holders.len() > needed,
+                "{block:?} needs {needed} of {holders:?}, and loses {host}"
+            );
+        }
     }
 
     /// Checker: no stale replica is served.
     fn check_locations(&self, entry: &fs::Entry) {
-        let master = self.master.borrow();
         for located in &entry.blocks {
-            if master
-                .leader
-                .state()
-                .complete_block(located.block.id)
-                .is_none()
-            {
+            if located.being_written {
                 continue;
             }
             for (host, replica) in self.replicas(located.block.id) {
                 let is_offered = located.nodes.iter().any(|node| node.id.0 == host as u64);
+                // A new leader may not have heard of a deletion, whose remains serve no read.
+                let is_remains = replica.stamp == Stamp(0);
                 assert!(
-                    !is_offered || replica.stamp >= located.block.stamp,
+                    !is_offered || is_remains || replica.stamp >= located.block.stamp,
                     "host {host} is offered with a stale {located:?}"
                 );
             }
@@ -105,7 +116,9 @@ impl Storage {
             length: u64::MAX,
             reader_node: None,
         };
-        let entry = reads::locate(&self.master.borrow().leader, &superuser(None), request).ok();
+        let entry = self
+            .with_leader(|leader| reads::locate(leader, &superuser(None), request))?
+            .ok();
         entry.inspect(|entry| self.check_locations(entry))
     }
 
@@ -170,7 +183,10 @@ impl Storage {
     }
 
     fn unsettled(&self) -> Option<String> {
-        let report = to_the_end(|survey| self.master.borrow().leader.survey(survey));
+        let Some(report) = self.with_leader(|leader| to_the_end(|survey| leader.survey(survey)))
+        else {
+            return Some("there is no leader".to_owned());
+        };
         if report.safe_mode.is_some()
             || report.open_files + report.under_replicated + report.missing > 0
         {
@@ -219,8 +235,8 @@ impl Storage {
 pub fn simulate(world: &World) {
     let storage = Storage::new(world);
     let booted = storage.clone();
-    world.disturb(move |host| match host {
-        MASTER => booted.boot_master(),
+    world.disturb(&MASTERS, move |host| match host {
+        _ if MASTERS.contains(&host) => booted.boot_master(host),
         _ if CLIENTS.contains(&host) => booted
             .world
             .spawn(Some(host), booted.clone().keep_writing(host)),

@@ -64,9 +64,11 @@ pub fn launch(
             .envs(settings.iter().cloned());
         if let Ok(cluster) = task.fs().cluster() {
             let namenode = cluster.namenode();
+            let namenodes = namenode.addresses();
             command
                 .env("HADOOP_USER_NAME", namenode.user())
-                .env("SENGI_CLUSTER", namenode.address());
+                .env("SENGI_CLUSTER", &namenodes[0])
+                .env(sengi_dfs::MASTERS_VARIABLE, namenodes.join(","));
             if let Some(token) = namenode.token() {
                 command.env(TOKEN_VARIABLE, token.reveal());
             }

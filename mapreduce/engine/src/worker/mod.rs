@@ -23,7 +23,7 @@ use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, ErrorKind, Settings, linux, logging};
-use sengi_dfs::{Cluster, Internals, by_inode};
+use sengi_dfs::{Cluster, JobTracker, by_inode};
 use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
 use sengi_net::security::{Credentials, Token};
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKind};
@@ -248,7 +248,12 @@ impl Worker<'_> {
             Some(cluster) => cluster,
             None => {
                 let credentials = Credentials::from_environment()?.with_token(token);
-                let namenode = Connection::new("NameNode", &assignment.namenode, credentials)?
+                let mut masters = launch.masters.join(",");
+                // A TaskTracker of sengi 0.1.0 names only one.
+                if masters.is_empty() {
+                    masters.clone_from(&assignment.namenode);
+                }
+                let namenode = Connection::new("NameNode", &masters, credentials)?
                     .as_user(&launch.user)
                     .known_to_exist();
                 Cluster::over(
@@ -300,13 +305,7 @@ impl Worker<'_> {
                 Ok(())
             }
             TaskKind::Reduce => {
-                let jobtracker = task
-                    .fs()
-                    .cluster()?
-                    .namenode()
-                    .beside("JobTracker", &assignment.jobtracker)?
-                    .known_to_exist();
-                let jobtracker = jobtracker.with_wait_limit(task.setting(&settings::CLIENT_WAIT));
+                let jobtracker = JobTracker::at(task.fs(), &assignment.jobtracker)?;
                 let mut shuffle = Fetcher {
                     jobtracker,
                     reduce: launch.attempt,

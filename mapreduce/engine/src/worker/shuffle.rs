@@ -38,8 +38,8 @@ use std::time::Duration;
 
 use sengi_base::settings::{COMPRESS_MAP_OUTPUT, PARALLEL_COPIES, SOCKET_TIMEOUT};
 use sengi_base::{Context, Error, error, parallel};
+use sengi_dfs::JobTracker;
 use sengi_net::Stream;
-use sengi_net::rpc::Connection;
 use sengi_proto::jobs::{
     FetchFailureRequest, MapOutputsRequest, ShuffleHeader, ShuffleRequest, ShuffledRun,
 };
@@ -68,7 +68,7 @@ const MOST_MAPS_IN_PLACE: u32 = 256;
 const HEADER_LIMIT: usize = 64 << 10;
 
 pub struct Fetcher {
-    pub jobtracker: Connection,
+    pub jobtracker: JobTracker,
     pub reduce: AttemptId,
     pub maps: u32,
 }
@@ -111,14 +111,17 @@ impl Shuffle for Fetcher {
         // runs.
         let mut runs = BTreeMap::<u32, Option<Vec<Run>>>::new();
         let mut skip = 0;
+        let mut run = None;
         task.count(counters::FAILED_SHUFFLES, 0);
         while runs.len() < self.maps as usize {
             let finished = self.jobtracker.call(MapOutputsRequest {
                 job: self.reduce.job,
                 skip,
+                run,
             })?;
             task.keep_alive();
             skip = finished.next;
+            run = finished.run;
             let mut by_tracker = BTreeMap::<String, Vec<AttemptId>>::new();
             for output in finished.outputs {
                 if runs.contains_key(&output.attempt.index) {
@@ -210,7 +213,8 @@ impl Fetcher {
         task: &Task,
         is_first: bool,
     ) -> io::Result<BufReader<Stream>> {
-        let credentials = self.jobtracker.credentials();
+        let jobtracker = self.jobtracker.connection();
+        let credentials = jobtracker.credentials();
         let mut stream = Stream::connect(address, credentials, task.setting(&SOCKET_TIMEOUT))?;
         let can_read_in_place =
             self.maps <= MOST_MAPS_IN_PLACE && !task.setting(&COMPRESS_MAP_OUTPUT);

@@ -19,18 +19,19 @@ pub async fn make_standard_folder(namenode: &NameNode, caller: &Caller, request:
     let Some(folder) = standard_folder_above(&path.value, &caller.user) else {
         return;
     };
-    let ((exists, umask), _) = namenode.step(|leader| {
+    let exists = namenode.step(|leader| {
         let mut names = folder.split('/').skip(1);
         let tree = leader.state().tree();
-        let found = names.try_fold(ROOT, |above, name| tree.child(above, name));
-        (found.is_some(), leader.config().umask)
+        names
+            .try_fold(ROOT, |above, name| tree.child(above, name))
+            .is_some()
     });
-    if exists {
+    if exists.unwrap_or(true) {
         return;
     }
     let request = MakeDirectoryRequest {
         path: folder,
-        mode: 0o755 & !umask,
+        mode: 0o755 & !namenode.config().umask,
         parents: true,
     };
     let reads_only = false;

@@ -7,6 +7,7 @@ mod first_use;
 mod locations;
 mod queries;
 mod reports;
+mod standby;
 mod writers;
 
 use std::time::{Duration, Instant};
@@ -34,8 +35,8 @@ impl Service for NameNode {
         method: &str,
         request: &[u8],
     ) -> Result<Vec<u8>, Exception> {
-        if method == "getFileInfo" {
-            first_use::make_standard_folder(self, &caller, request).await;
+        if method == "getHAServiceState" {
+            return Ok(standby::state(self));
         }
         let received = Received {
             caller: &caller,
@@ -45,6 +46,10 @@ impl Service for NameNode {
         let started = Instant::now();
         let mut backoff = Backoff::default();
         loop {
+            standby::wait_to_be_active(self, started + RETRY_LIMIT).await?;
+            if method == "getFileInfo" {
+                first_use::make_standard_folder(self, &caller, request).await;
+            }
             let mut call = route(&received)?;
             let mut does_safe_mode_pass = false;
             let slice = |leader: &mut Leader, user: &User, (): &mut ()| {

@@ -1,0 +1,107 @@
+//! Has a child process build checkpoints, so that clients never wait for one, and cuts the log behind
+//! them. Each master does this for itself.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sengi_base::{Error, Result, fail};
+use sengi_proto::log::Position;
+use sengi_server::daemon;
+use tokio::sync::Mutex;
+
+use super::Consensus;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Makes the command for a process that calls [`crate::build_checkpoint`] with the given segment.
+pub type CheckpointCommand = Box<dyn Fn(u64) -> Command + Send + Sync>;
+
+pub struct Checkpointer {
+    command: CheckpointCommand,
+    /// How many edits lie between checkpoints.
+    interval: u64,
+    /// Held while a child runs.
+    turn: Mutex<()>,
+}
+
+impl Checkpointer {
+    pub fn new(command: CheckpointCommand, interval: u64) -> Self {
+        Self {
+            command,
+            interval,
+            turn: Mutex::default(),
+        }
+    }
+}
+
+impl Consensus {
+    /// A failure, such as a full disk, costs only a longer replay: the journal is kept until a later
+    /// try works.
+    pub async fn checkpoint_for_ever(self: &Arc<Self>) -> Result<()> {
+        let mut last_try = 0;
+        loop {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            let checkpointed = self
+                .storage
+                .checkpoint()
+                .map_or(u64::MAX, |it| it.last_edit);
+            let edit = self.core.step(|core| core.position().last_edit);
+            if edit.saturating_sub(checkpointed.max(last_try)) >= self.checkpointer.interval {
+                last_try = edit;
+                let _ = self.checkpoint_now().await;
+            }
+        }
+    }
+
+    /// Returns the last entry of a checkpoint that holds all that has been applied so far.
+    pub async fn checkpoint_now(self: &Arc<Self>) -> Result<u64> {
+        let this = self.clone();
+        // It goes on if its caller hangs up, or the next child would meet this one.
+        let building = tokio::spawn(async move {
+            let _turn = this.checkpointer.turn.lock().await;
+            let outcome = this.build_checkpoint().await;
+            match &outcome {
+                Ok(position) => tracing::info!(edit = position.last_edit, "wrote a checkpoint"),
+                Err(error) => tracing::error!("cannot write a checkpoint: {error}"),
+            }
+            outcome
+        });
+        let position = building.await.map_err(Error::other)??;
+        Ok(position.last_entry.index)
+    }
+
+    async fn build_checkpoint(&self) -> Result<Position> {
+        let previous = self.storage.checkpoint();
+        let segment = self.storage.seal().await?;
+        let mut child = tokio::process::Command::from((self.checkpointer.command)(segment));
+        let output = child.stdin(Stdio::null()).output().await?;
+        if !output.status.success() {
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            fail!(Other, "{} ({})", complaint.trim(), output.status);
+        }
+        let folder = self.storage.folder().clone();
+        let position = daemon::unblock(move || folder.newest_checkpoint()).await?;
+        self.storage.note_checkpoint(position.clone());
+        self.raft.trigger().snapshot().await.map_err(Error::other)?;
+
+        // The one before stays as a spare, and the entries since then for masters that are behind.
+        if let Some(previous) = previous
+            && previous != position
+        {
+            let purging = self
+                .raft
+                .trigger()
+                .purge_log(previous.last_entry.index)
+                .await;
+            purging.map_err(Error::other)?;
+            self.storage.remove_purged_files();
+        }
+        Ok(position)
+    }
+
+    pub fn checkpoint_path(&self, index: u64) -> PathBuf {
+        self.storage.folder().checkpoint_path(index)
+    }
+}

@@ -1,0 +1,96 @@
+//! Getting a call to the active NameNode. [`sengi_net::rpc::failover`] has the client's side.
+//!
+//! | This NameNode                  | A caller that can fail over | Any other              |
+//! |--------------------------------|-----------------------------|------------------------|
+//! | Is active                      | Is served                   | Is served              |
+//! | Hears from the active one      | Is refused, and told where  | Is forwarded           |
+//! | Knows of none within a second  | Is refused, and told why    | The same               |
+//!
+//! Each refusal is of the kind `Unavailable`, since programs built with sengi 0.1.0 take any new kind
+//! for fatal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::HeaderValue;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use sengi_base::{Error, Result, error};
+use sengi_net::rpc::failover::{FAILS_OVER_KEY, MASTERS_KEY, STANDBY_KEY};
+use sengi_net::rpc::to_status;
+use sengi_server::authentication::caller_of_call;
+
+use crate::consensus::Active;
+use crate::server::NameNode;
+
+const ELECTION_WAIT: Duration = Duration::from_secs(1);
+/// How often a forwarded call looks whether its NameNode has been replaced.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+
+pub async fn route_to_active(
+    State(namenode): State<Arc<NameNode>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let is_active = namenode.core().standing().is_active;
+    let mut response = if is_active {
+        next.run(request).await
+    } else {
+        serve_as_standby(&namenode, request, next).await
+    };
+    if let Ok(masters) = HeaderValue::try_from(namenode.masters().join(","))
+        && !masters.is_empty()
+    {
+        response.headers_mut().insert(MASTERS_KEY, masters);
+    }
+    response
+}
+
+async fn serve_as_standby(namenode: &NameNode, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    if let Err(error) = caller_of_call(&namenode.config().security, &head) {
+        return to_status(error).into_http();
+    }
+    let can_fail_over = head.headers.contains_key(FAILS_OVER_KEY);
+    let request = Request::from_parts(head, body);
+    match namenode.consensus().find_active(ELECTION_WAIT).await {
+        Ok(Active::Here) => next.run(request).await,
+        Ok(Active::At(active)) if can_fail_over => refusal(standing_by(namenode, &active)),
+        Ok(Active::At(active)) => forward(namenode, &active, request)
+            .await
+            .unwrap_or_else(refusal),
+        Err(error) => refusal(error),
+    }
+}
+
+pub fn standing_by(namenode: &NameNode, active: &str) -> Error {
+    let own = namenode.consensus().address();
+    error!(
+        Unavailable,
+        "the NameNode at {own} is in state standby, and the one at {active} is active"
+    )
+}
+
+fn refusal(error: Error) -> Response {
+    let mut response: Response = to_status(error).into_http();
+    response.headers_mut().insert(STANDBY_KEY, 1.into());
+    response
+}
+
+async fn forward(namenode: &NameNode, active: &str, mut request: Request) -> Result<Response> {
+    // So it is not forwarded a second time, which could go in a circle.
+    request.headers_mut().insert(FAILS_OVER_KEY, 1.into());
+    let consensus = namenode.consensus();
+    let connection = consensus.connection_to(active)?;
+    let replaced = async {
+        let expected = Active::At(active.to_owned());
+        while consensus.active().is_none_or(|now| now == expected) {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        response = connection.forward(request.map(tonic::body::Body::new)) => Ok(response?.into_response()),
+        () = replaced => Err(error!(Unavailable, "the NameNode at {active} is no longer active")),
+    }
+}
