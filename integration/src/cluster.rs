@@ -25,7 +25,10 @@ pub struct Cluster {
     /// Commands run here, so local files can be named by relative paths.
     pub home: TempDir,
     pub folder: PathBuf,
+    /// The first NameNode's.
     pub address: String,
+    /// Every NameNode's address.
+    pub masters: Vec<String>,
     pub security: Security,
     pub fs: FileSystem,
 }
@@ -55,14 +58,14 @@ impl Cluster {
             home,
             folder,
             address: String::new(),
+            masters: Vec::new(),
             security: Security::Open,
             fs: FileSystem::local().unwrap(),
         };
         started.succeeded();
-        cluster.address = cluster.manage("status --json").outcome().json()["namenode"]
-            .as_str()
-            .unwrap()
-            .to_owned();
+        let status = cluster.manage("status --json").outcome().json();
+        cluster.masters = serde_json::from_value(status["masters"].clone()).unwrap();
+        cluster.address = cluster.masters[0].clone();
         if options.contains("--secure") {
             cluster.security = Security::load(Some(&cluster.folder.join("keys"))).unwrap();
         }
@@ -79,7 +82,7 @@ impl Cluster {
             .for_each(|(name, value)| settings.set(name, value).unwrap());
         let user = sengi_base::linux::account_name();
         let credentials = self.security.daemon_credentials();
-        sengi_dfs::Cluster::connect_as(&self.address, &user, credentials, &settings)
+        sengi_dfs::Cluster::connect_as(&self.masters.join(","), &user, credentials, &settings)
             .unwrap()
             .into()
     }
@@ -88,7 +91,7 @@ impl Cluster {
     pub fn sengi(&self, words: &str) -> Command {
         let mut command = sengi(words.split_whitespace());
         command
-            .env("SENGI_CLUSTER", &self.address)
+            .env("SENGI_CLUSTER", self.masters.join(","))
             .current_dir(self.home.path());
         command
     }
@@ -174,6 +177,35 @@ impl Cluster {
     #[track_caller]
     pub fn restart(&self) {
         self.manage("start").ok();
+    }
+
+    /// The name of the `namenode` or the `jobtracker` that is active, among several.
+    pub fn active(&self, kind: &str) -> String {
+        let mut active = None;
+        wait_until(&format!("a {kind} is active"), || {
+            let mut daemons = self.daemons();
+            daemons.retain(|daemon| daemon["role"] == "active");
+            let mut names = daemons.iter().filter_map(|daemon| daemon["name"].as_str());
+            active = names.find(|name| name.starts_with(kind)).map(str::to_owned);
+            active.is_some()
+        });
+        active.unwrap()
+    }
+
+    pub fn address_of(&self, name: &str) -> String {
+        let daemons = self.daemons();
+        let daemon = daemons.iter().find(|it| it["name"] == name).unwrap();
+        daemon["address"].as_str().unwrap().to_owned()
+    }
+
+    /// Kills the daemons of a node or a master, and deletes their folders.
+    pub fn lose(&self, node: &str) {
+        self.kill(node);
+        for daemon in self.daemons() {
+            if daemon["node"] == node {
+                std::fs::remove_dir_all(daemon["dir"].as_str().unwrap()).unwrap();
+            }
+        }
     }
 
     pub fn log(&self, daemon: &str) -> String {

@@ -44,6 +44,7 @@ pub fn sengi<S: AsRef<std::ffi::OsStr>>(arguments: impl IntoIterator<Item = S>) 
         .args(arguments)
         .env_remove("HADOOP_USER_NAME")
         .env_remove("SENGI_CLUSTER")
+        .env_remove("SENGI_MASTERS")
         .env_remove("HADOOP_CONF_DIR");
     command.env_remove("SENGI_TOKEN").env_remove("SENGI_CA");
     command

@@ -44,7 +44,7 @@ fn write_fixture() {
     cluster.manage("stop").ok();
     let mut tar = Command::new("tar");
     tar.arg("czf")
-        .arg(repository().join("integration/fixtures/version-2.tar.gz"))
+        .arg(repository().join("integration/fixtures/version-3.tar.gz"))
         .current_dir(&cluster.folder);
     tar.args(["cluster.json", "namenode", "datanode-1", "jobtracker"])
         .ok();
@@ -60,14 +60,23 @@ fn version_2_opens_whole() {
     check_fixture("version-2.tar.gz");
 }
 
-fn check_fixture(name: &str) {
+#[test]
+fn version_3_opens_whole() {
+    check_fixture("version-3.tar.gz");
+}
+
+pub fn start_fixture(name: &str) -> Cluster {
     let home = tempfile::tempdir().unwrap();
     Command::new("tar")
         .arg("xzf")
         .arg(repository().join("integration/fixtures").join(name))
         .current_dir(&home)
         .ok();
-    let cluster = Cluster::start_in(home.path().to_owned(), home, "");
+    Cluster::start_in(home.path().to_owned(), home, "")
+}
+
+fn check_fixture(name: &str) {
+    let cluster = start_fixture(name);
     cluster.job(2).wait().unwrap();
     // What today's daemons have added to the old files must open too.
     cluster.kill("*");

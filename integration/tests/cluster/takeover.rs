@@ -12,7 +12,7 @@ use sengi_proto::live_jobs::{AcquireLeaseRequest, RecordVerdictRequest};
 use crate::{store_input, troubled};
 
 /// Starts a job of three maps whose reducer waits for the file `gate`, and waits until the maps have finished.
-fn start_gated_job(cluster: &Cluster, options: &str) -> (Running, JobHandle) {
+pub fn start_gated_job(cluster: &Cluster, options: &str) -> (Running, JobHandle) {
     let gate = cluster.local("gate");
     let client = troubled(
         cluster,
@@ -32,7 +32,7 @@ fn start_gated_job(cluster: &Cluster, options: &str) -> (Running, JobHandle) {
     (client, job)
 }
 
-fn open_gate(cluster: &Cluster) {
+pub fn open_gate(cluster: &Cluster) {
     std::fs::write(cluster.local("gate"), "").unwrap();
 }
 

@@ -1,0 +1,178 @@
+//! Masters are added, removed and replaced, and a cluster comes back from the loss of most of them.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sengi_integration::{Cluster, Run, wait_until};
+
+use crate::failover::{master_of, standbys};
+
+/// Each master's role, by its address.
+fn roles(cluster: &Cluster) -> BTreeMap<String, String> {
+    let list = cluster.sengi("admin masters list --json").outcome();
+    let list = list.succeeded().json();
+    let mut roles = BTreeMap::new();
+    for master in list["masters"].as_array().unwrap() {
+        let [address, role] = ["address", "role"].map(|it| master[it].as_str().unwrap().to_owned());
+        roles.insert(address, role);
+    }
+    roles
+}
+
+fn wait_for_standbys(cluster: &Cluster, count: usize) {
+    wait_until("the standbys answer", || {
+        let roles = roles(cluster);
+        let standbys = roles.values().filter(|&role| role == "standby").count();
+        standbys == count && roles.len() == count + 1
+    });
+}
+
+fn offline(cluster: &Cluster, words: &str) -> std::process::Command {
+    let mut command = cluster.sengi(words);
+    command.arg("--dir").arg(&cluster.folder);
+    command
+}
+
+#[test]
+fn one_master_grows_to_three_and_can_then_be_lost() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/file", b"kept").unwrap();
+    cluster.sengi("run wordcount /file /out").ok();
+    cluster.manage("start --masters 3").ok();
+    wait_for_standbys(&cluster, 2);
+    // This is how a client hears of the new masters.
+    cluster.fs.list("/").unwrap();
+
+    cluster.lose("master-1");
+    assert_eq!(cluster.fs.read("/file").unwrap(), b"kept");
+    assert_eq!(cluster.job(1).attempts().unwrap().len(), 4);
+    cluster.restart();
+    wait_for_standbys(&cluster, 2);
+}
+
+#[test]
+fn a_master_that_was_down_during_checkpoints_catches_up() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    let [late, other]: [String; 2] = standbys(&cluster).try_into().unwrap();
+    cluster.kill(&late);
+    for number in 0..3 {
+        cluster.fs.create_dir(&format!("/{number}")).unwrap();
+        cluster.sengi(&format!("admin backup backup-{number}")).ok();
+    }
+    cluster.restart();
+    cluster.kill(&other);
+    let address = cluster.address_of(&late);
+    cluster.sengi("admin masters transfer").arg(address).ok();
+    assert_eq!(cluster.active("namenode"), late);
+    assert_eq!(cluster.fs.glob("/?").unwrap().len(), 3);
+}
+
+#[test]
+fn a_master_is_replaced_by_one_at_another_address() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    cluster.fs.write("/file", b"kept").unwrap();
+    let host = cluster.address.split(':').next().unwrap();
+    let free = std::net::TcpListener::bind((host, 0)).unwrap();
+    let address = free.local_addr().unwrap();
+    drop(free);
+    let masters = cluster.masters.join(",");
+    let port = address.port();
+    let _new = cluster
+        .sengi(&format!(
+            "namenode --dir new --bind {host} --port {port} -Dsengi.masters={masters}"
+        ))
+        .start();
+    cluster.sengi(&format!("admin masters add {address}")).ok();
+    wait_for_standbys(&cluster, 3);
+
+    let old = cluster.active("namenode");
+    let old_address = cluster.address_of(&old);
+    cluster.sengi("admin masters remove").arg(&old_address).ok();
+    wait_for_standbys(&cluster, 2);
+    assert!(!roles(&cluster).contains_key(&old_address));
+    cluster.kill(&old);
+
+    cluster
+        .sengi(&format!("admin masters transfer {address}"))
+        .ok();
+    assert_eq!(roles(&cluster)[&address.to_string()], "active");
+    assert_eq!(cluster.fs.read("/file").unwrap(), b"kept");
+}
+
+#[test]
+fn changes_that_would_cost_the_majority_are_refused() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    let [dead, live]: [String; 2] = standbys(&cluster).try_into().unwrap();
+    cluster.kill(&dead);
+    wait_until("it is missed", || {
+        roles(&cluster)[&cluster.address_of(&dead)] == "unreachable"
+    });
+    let mut remove = cluster.sengi("admin masters remove");
+    remove.arg(cluster.address_of(&live)).refused(&["majority"]);
+    let mut transfer = cluster.sengi("admin masters transfer");
+    transfer.arg(cluster.address_of(&dead)).refused(&[]);
+    cluster.fs.create_dir("/still-serving").unwrap();
+}
+
+#[test]
+fn no_call_fails_during_transfers() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    let is_done = AtomicBool::new(false);
+    let made = std::thread::scope(|scope| {
+        let maker = scope.spawn(|| {
+            let mut made = 0;
+            while !is_done.load(Ordering::Relaxed) {
+                cluster.fs.create_dir(&format!("/made-{made}")).unwrap();
+                made += 1;
+            }
+            made
+        });
+        let transfers = [(); 4].map(|()| {
+            let before = cluster.active("namenode");
+            let outcome = cluster.sengi("admin masters transfer").outcome();
+            (outcome, cluster.active("namenode") != before)
+        });
+        is_done.store(true, Ordering::Relaxed);
+        for (outcome, has_moved) in transfers {
+            outcome.succeeded();
+            assert!(has_moved);
+        }
+        maker.join().unwrap()
+    });
+    assert_eq!(cluster.fs.glob("/made-*").unwrap().len(), made);
+}
+
+#[test]
+fn one_survivor_is_a_way_back() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    cluster.fs.write("/file", b"kept").unwrap();
+    for name in standbys(&cluster) {
+        cluster.lose(&master_of(&name));
+    }
+    let mut start = cluster.manage("start");
+    start.refused(&["no majority", "masters recover"]);
+    offline(&cluster, "admin masters recover").refused(&["in use"]);
+
+    cluster.manage("stop").ok();
+    offline(&cluster, "admin masters recover").ok();
+    cluster.restart();
+    wait_for_standbys(&cluster, 2);
+    cluster.kill(&cluster.active("namenode"));
+    assert_eq!(cluster.fs.read("/file").unwrap(), b"kept");
+}
+
+#[test]
+fn a_backup_is_restored_to_three_masters() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    cluster.fs.write("/before", b"kept").unwrap();
+    cluster.sengi("admin backup backup").ok();
+    cluster.fs.create_dir("/after").unwrap();
+    cluster.manage("stop").ok();
+    offline(&cluster, "admin restore backup").ok();
+    cluster.restart();
+    wait_for_standbys(&cluster, 2);
+
+    cluster.kill(&cluster.active("namenode"));
+    assert_eq!(cluster.fs.read("/before").unwrap(), b"kept");
+    assert_eq!(cluster.fs.find("/after").unwrap(), None);
+}
