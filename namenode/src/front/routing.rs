@@ -4,27 +4,32 @@
 //! |--------------------------------|-----------------------------|------------------------|
 //! | Is active                      | Is served                   | Is served              |
 //! | Hears from the active one      | Is refused, and told where  | Is forwarded           |
-//! | Knows of none within a second  | Is refused, and told why    | The same               |
+//! | Knows of none within a second  | Is refused, and told why    | The same, within five  |
 //!
 //! Each refusal is of the kind `Unavailable`, since programs built with sengi 0.1.0 take any new kind
 //! for fatal.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
 use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use sengi_base::{Error, Result, error};
+use sengi_base::{CallId, Error, Result, error};
 use sengi_net::rpc::failover::{FAILS_OVER_KEY, MASTERS_KEY, STANDBY_KEY};
 use sengi_net::rpc::to_status;
+use sengi_proto::masters::AwaitActiveRequest;
 use sengi_server::authentication::caller_of_call;
 
 use crate::consensus::Active;
 use crate::server::NameNode;
 
 const ELECTION_WAIT: Duration = Duration::from_secs(1);
+/// A program built with sengi 0.1.0 does not repeat its first call.
+const FORWARDING_WAIT: Duration = Duration::from_secs(5);
+const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How often a forwarded call looks whether its NameNode has been replaced.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -54,13 +59,40 @@ async fn serve_as_standby(namenode: &NameNode, request: Request, next: Next) -> 
     }
     let can_fail_over = head.headers.contains_key(FAILS_OVER_KEY);
     let request = Request::from_parts(head, body);
-    match namenode.consensus().find_active(ELECTION_WAIT).await {
+    let active = if can_fail_over {
+        namenode.consensus().find_active(ELECTION_WAIT).await
+    } else {
+        find_live_active(namenode, Instant::now() + FORWARDING_WAIT).await
+    };
+    match active {
         Ok(Active::Here) => next.run(request).await,
         Ok(Active::At(active)) if can_fail_over => refusal(standing_by(namenode, &active)),
         Ok(Active::At(active)) => forward(namenode, &active, request)
             .await
             .unwrap_or_else(refusal),
         Err(error) => refusal(error),
+    }
+}
+
+/// For callers that get only one try. The NameNode that was last heard of may have died a moment ago,
+/// so it is asked.
+pub async fn find_live_active(namenode: &NameNode, deadline: Instant) -> Result<Active> {
+    let consensus = namenode.consensus();
+    loop {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let active = consensus.find_active(time_left).await?;
+        let Active::At(address) = &active else {
+            return Ok(active);
+        };
+        let request = AwaitActiveRequest { wait_ms: 0 };
+        let answer = consensus
+            .connection_to(address)?
+            .try_once(request, CallId::next(), ANSWER_LIMIT)
+            .await;
+        if answer.is_ok_and(|reply| reply.is_active) || time_left.is_zero() {
+            return Ok(active);
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
