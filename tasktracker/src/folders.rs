@@ -8,7 +8,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sengi_base::lock::LOCK_FILE;
+use sengi_base::lock::{FolderLock, LOCK_FILE};
 use sengi_base::{Context, Result};
 use sengi_net::security::{AUTHORITY_FILE, Security};
 use sengi_proto::{AttemptId, JobId};
@@ -47,6 +47,22 @@ fn elsewhere(folder: &Path) -> Result<PathBuf> {
     remove(&link);
     symlink(&made, &link).context(link.display())?;
     Ok(made)
+}
+
+/// Leaves a stopped TaskTracker's folder as sengi 0.1.0 needs it, whose tasks open their logs by name.
+/// Returns whether it is a TaskTracker's.
+pub fn roll_back(folder: &Path) -> Result<bool> {
+    let _lock = FolderLock::acquire(folder)?;
+    let mut is_a_tasktrackers = false;
+    for root in [folder.to_owned(), folder.join("elsewhere")] {
+        if root.join("cache").exists() {
+            let logs = root.join("logs");
+            fs::set_permissions(&logs, fs::Permissions::from_mode(0o711))
+                .context(logs.display())?;
+            is_a_tasktrackers = true;
+        }
+    }
+    Ok(is_a_tasktrackers)
 }
 
 impl Folders {

@@ -44,6 +44,7 @@ use crate::jobs::Jobs;
 use crate::node::Node;
 use crate::service::Service;
 
+pub use crate::folders::roll_back;
 pub use crate::localize::localizer::{LOCALIZER_ARGUMENT, run_localizer};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);

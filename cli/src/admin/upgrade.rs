@@ -14,7 +14,7 @@ pub enum Command {
     Status,
     /// Allow what the release before cannot hold. There is no way back afterwards
     Finalize,
-    /// Write today's names of a stopped cluster as sengi 0.1.0 reads them. --dir is a cluster's folder, a NameNode's or a JobTracker's
+    /// Write today's names of a stopped cluster as sengi 0.1.0 reads them. --dir is a cluster's folder, or that of a NameNode, a JobTracker or a TaskTracker
     Rollback(Place),
 }
 

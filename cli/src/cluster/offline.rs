@@ -108,7 +108,7 @@ pub fn recover(folder: &Path) -> Result<()> {
 
 pub fn roll_back(folder: &Path) -> Result<()> {
     let Some(layout) = Layout::find(folder)? else {
-        if sengi_jobtracker::roll_back(folder)? {
+        if sengi_jobtracker::roll_back(folder)? || sengi_tasktracker::roll_back(folder)? {
             return say!("sengi 0.1.0 can start on {}", folder.display());
         }
         return roll_back_namenode(folder);
@@ -125,6 +125,9 @@ pub fn roll_back(folder: &Path) -> Result<()> {
     }
     for member in layout.with_role(Role::JobTracker) {
         sengi_jobtracker::roll_back(&layout.folder_of(member))?;
+    }
+    for member in layout.with_role(Role::TaskTracker) {
+        sengi_tasktracker::roll_back(&layout.folder_of(member))?;
     }
     Ok(())
 }
