@@ -65,7 +65,7 @@ impl Hosts {
         command
     }
 
-    /// A `sengi` command for the cluster whose NameNode is on the first host.
+    /// A `sengi` command for the cluster that has a NameNode on the first host.
     pub fn sengi(&self, host: usize, words: &str) -> Command {
         let mut command = self.command(host, program("sengi-under-test"));
         command

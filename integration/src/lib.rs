@@ -10,6 +10,7 @@ pub mod http;
 pub mod manual;
 pub mod parsers;
 pub mod peers;
+pub mod release;
 pub mod simulator;
 pub mod workload;
 

@@ -3,6 +3,7 @@
 mod clients;
 mod console;
 mod distcp;
+mod failover;
 mod java;
 mod mapreduce;
 mod reports;

@@ -1,16 +1,13 @@
 //! The promises to users of the release: its programs work with today's daemons, and its clusters start under them.
 
-mod build;
-
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sengi_integration::{Run, data, own_loopback_address, program, wait_until};
+use sengi_integration::release::RELEASE;
+use sengi_integration::{Cluster, Run, data, own_loopback_address, program, wait_until};
 use tempfile::TempDir;
-
-use crate::build::RELEASE;
 
 fn today() -> PathBuf {
     program("sengi-under-test")
@@ -168,4 +165,88 @@ fn a_secure_cluster_of_the_release_starts_and_finishes_its_jobs() {
             .mode();
         assert_eq!(mode & 0o077, 0, "{private}");
     }
+}
+
+#[test]
+fn the_releases_programs_go_through_a_standby_and_outlast_failovers() {
+    let cluster = Cluster::start("--masters 3 --nodes 2");
+    let text = data::text(1, 300_000);
+    std::fs::write(cluster.local("text"), &text).unwrap();
+    cluster
+        .sengi("admin masters transfer")
+        .arg(&cluster.masters[1])
+        .ok();
+    let old = |program: &Path, words: &str| {
+        let mut command = Command::new(program);
+        command
+            .args(words.split_whitespace())
+            .env("SENGI_CLUSTER", &cluster.masters[0])
+            .env_remove("HADOOP_USER_NAME")
+            .current_dir(&cluster.home);
+        command
+    };
+    old(&RELEASE.sengi, "fs -put text /text").ok();
+    old(&RELEASE.wordcount, "/text /compiled").ok();
+    assert!(cluster.parts("/compiled") == [data::word_counts(&text)]);
+
+    // Its tasks are the release's program, which has to start again at a takeover.
+    let mut job = old(
+        &RELEASE.sengi,
+        "run streaming -input /text -output /streamed -reducer NONE -Dmapreduce.map.maxattempts=1 -mapper",
+    );
+    let gate = cluster.local("gate");
+    let mapper = format!(
+        "sh -c 'until [ -e {} ]; do sleep 0.05; done; cat'",
+        gate.display()
+    );
+    let _client = job.arg(mapper).start();
+    let job = cluster.job(2);
+    wait_until("a map runs", || job.attempts().unwrap().len() > 1);
+    let jobtracker = cluster.active("jobtracker");
+    cluster.kill(&jobtracker);
+    cluster.kill("namenode-2");
+    // This one meets the election.
+    assert!(old(&RELEASE.sengi, "fs -cat /text").ok().as_bytes() == text);
+    std::fs::write(gate, "").unwrap();
+    assert_eq!(job.wait().unwrap().state, sengi_client::JobState::Succeeded);
+    let output = cluster.parts("/streamed").concat();
+    assert!(data::word_counts(&output) == data::word_counts(&text));
+}
+
+#[test]
+fn the_release_starts_again_after_a_rollback_with_every_file_and_revocation() {
+    let old = &RELEASE.sengi;
+    let site = Site::start(old, "--secure");
+    site.run(old, old, "fs -put text before").ok();
+    let token = site
+        .run(old, old, "admin token issue analyst --keys cluster/keys")
+        .ok();
+    let as_analyst = |sengi: &Path| {
+        let words = format!("SENGI_TOKEN={} {} fs -ls /", token.trim(), sengi.display());
+        site.run(sengi, Path::new("env"), &words).outcome()
+    };
+    as_analyst(old).succeeded();
+    site.manage(old, "stop").ok();
+
+    let new = &today();
+    site.manage(new, "start").ok();
+    site.run(new, new, "fs -put text since").ok();
+    site.run(new, new, "run wordcount since counts").ok();
+    site.run(new, new, "admin token revoke --user analyst").ok();
+    site.manage(new, "stop").ok();
+    site.manage(old, "start")
+        .outcome()
+        .failed_with(&["version"]);
+    site.run(new, new, "admin upgrade rollback --dir cluster")
+        .ok();
+
+    site.manage(old, "start").ok();
+    for name in ["before", "since"] {
+        let read = site.run(old, old, &format!("fs -cat {name}")).ok();
+        assert!(read.as_bytes() == site.text);
+    }
+    site.check_counts(old, "counts");
+    as_analyst(old).failed_with(&["revoked"]);
+    site.run(old, old, "run wordcount before again").ok();
+    site.check_counts(old, "again");
 }

@@ -1,10 +1,10 @@
-//! Building the release from the repository's history.
+//! Building the release from the repository's history, optimised if the caller is.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use sengi_integration::{Run, repository};
+use crate::{Run, program, repository};
 
 /// sengi 0.1.0.
 const COMMIT: &str = "eb5d41c";
@@ -18,14 +18,19 @@ pub struct Release {
 pub static RELEASE: LazyLock<Release> = LazyLock::new(build);
 
 fn build() -> Release {
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("release-{COMMIT}"));
+    let folder = program("../tmp").join(format!("release-{COMMIT}"));
+    let (profile, output) = if cfg!(debug_assertions) {
+        ("dev", "debug")
+    } else {
+        ("release", "release")
+    };
     let target = folder.join("target");
     let release = Release {
-        sengi: target.join("debug/sengi"),
-        wordcount: target.join("debug/examples/wordcount"),
+        sengi: target.join(output).join("sengi"),
+        wordcount: target.join(output).join("examples/wordcount"),
     };
     // A commit never changes, so what has been built from it once will do for ever.
-    let is_built = folder.join("built");
+    let is_built = folder.join(format!("built-{output}"));
     if is_built.exists() {
         return release;
     }
@@ -48,6 +53,8 @@ fn build() -> Release {
     cargo.args([
         "build",
         "--locked",
+        "--profile",
+        profile,
         "--workspace",
         "--bin",
         "sengi",
