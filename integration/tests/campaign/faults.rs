@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use sengi_integration::hosts::Hosts;
-use sengi_integration::{data, wait_until};
+use sengi_integration::{Run, data, wait_until};
 
-use crate::rack::{CLIENT, DESCRIPTORS, Daemon, Rack, SERVERS, daemons_of, port_of};
-
-const JOBTRACKER: Daemon = (0, "jobtracker");
+use crate::rack::{CLIENT, DESCRIPTORS, Daemon, MASTERS, Rack, SERVERS, daemons_of, port_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -22,8 +20,8 @@ pub enum Kind {
     FlippedBit,
     /// All daemons are killed, and start in any order, far apart.
     LateStart,
-    /// It stands by, or takes over from a paused one and is then killed.
-    SecondJobTracker,
+    /// A master is lost with its disk, while the others are sound.
+    WipedMaster,
     /// More idle connections than the daemon has descriptors.
     Crowd,
 }
@@ -35,7 +33,7 @@ pub enum Undo {
     Resume(Daemon),
     Reconnect,
     StartInTurn,
-    Dismiss(Daemon),
+    Rejoin,
     HangUp(Vec<TcpStream>),
 }
 
@@ -45,7 +43,6 @@ pub struct Injector<'a> {
     /// Those of the jobs' input, which nobody changes.
     pub blocks: Vec<u64>,
     pub flips: u64,
-    pub takeovers: u64,
 }
 
 impl Injector<'_> {
@@ -92,19 +89,10 @@ impl Injector<'_> {
                     .for_each(|daemon| rack.kill(daemon));
                 return Undo::StartInTurn;
             }
-            Kind::SecondJobTracker => {
-                let second = (host.max(1), "jobtracker");
-                rack.start_one(self.hosts, second);
-                wait_until("it has asked for the lease", || {
-                    rack.has_logged(second, "waiting") || rack.has_logged(second, "is up")
-                });
-                if self.random.bool() {
-                    rack.signal(JOBTRACKER, Signal::STOP);
-                    wait_until("it has taken over", || rack.has_logged(second, "is up"));
-                    rack.signal(JOBTRACKER, Signal::CONT);
-                    self.takeovers += 1;
-                }
-                return Undo::Dismiss(second);
+            Kind::WipedMaster => {
+                self.wait_for_all_masters();
+                rack.wipe(host % MASTERS);
+                return Undo::Rejoin;
             }
             Kind::Crowd => {
                 let address = format!("{}:{}", Hosts::ip(host), port_of(daemon))
@@ -117,7 +105,7 @@ impl Injector<'_> {
             }
             Kind::FlippedBit => {
                 self.random.shuffle(&mut self.blocks);
-                let holders = || (host..SERVERS).chain(1..host);
+                let holders = || (host..SERVERS).chain(MASTERS..host);
                 let file = self
                     .blocks
                     .iter()
@@ -129,6 +117,13 @@ impl Injector<'_> {
             }
         }
         Undo::Nothing
+    }
+
+    fn wait_for_all_masters(&self) {
+        wait_until("all masters vote and answer", || {
+            let list = self.hosts.sengi(CLIENT, "admin masters list").outcome();
+            list.text().matches("standby").count() == MASTERS - 1
+        });
     }
 
     pub fn undo(&mut self, rack: &mut Rack, undo: Undo) {
@@ -153,7 +148,10 @@ impl Injector<'_> {
                     ));
                 }
             }
-            Undo::Dismiss(daemon) => rack.kill(daemon),
+            Undo::Rejoin => {
+                rack.start(self.hosts);
+                self.wait_for_all_masters();
+            }
             Undo::HangUp(crowd) => drop(crowd),
             Undo::Resume(daemon) => rack.signal(daemon, Signal::CONT),
             Undo::Reconnect => (0..SERVERS).for_each(|host| self.hosts.drop_from(host, &[])),

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use faults::{Injector, Kind};
-use rack::{CLIENT, Rack, SERVERS};
+use rack::{CLIENT, MASTERS, Rack, SERVERS};
 use sengi_base::clock::wall_ms;
 use sengi_client::{FileSystem, JobState, Jobs, Settings};
 use sengi_integration::hosts::Hosts;
@@ -32,7 +32,7 @@ const HARSH_ROUND: [&[Kind]; 10] = {
         &[Kill, FlippedBit],
         &[Partition, Pause],
         &[LateStart],
-        &[SecondJobTracker],
+        &[WipedMaster],
         &[Crowd, Crowd],
     ]
 };
@@ -51,7 +51,7 @@ fn connect(wait: &str) -> FileSystem {
     let mut fs = None;
     settings.set("sengi.client.wait", wait).unwrap();
     wait_until("the NameNode answers", || {
-        FileSystem::connect(&Hosts::ip(0), &settings)
+        FileSystem::connect(&rack::namenodes(), &settings)
             .map(|it| fs = Some(it))
             .is_ok()
     });
@@ -147,7 +147,7 @@ fn nothing_is_lost_and_every_job_is_exact() {
         .unwrap_or_default()
     };
     let is_whole = |report: serde_json::Value| {
-        (0..SERVERS - 1).all(|node| report["nodes"][node]["state"] == "live")
+        (0..SERVERS - MASTERS).all(|node| report["nodes"][node]["state"] == "live")
             && report["under_replicated"] == 0
             && report["missing"] == 0
     };
@@ -167,7 +167,6 @@ fn nothing_is_lost_and_every_job_is_exact() {
         random: fastrand::Rng::with_seed(number("SEED", 1)),
         blocks,
         flips: 0,
-        takeovers: 0,
     };
     let mut writers = [1, 2].map(Writer::new);
     let mut faults = BTreeMap::<Kind, u32>::new();
@@ -283,11 +282,7 @@ fn nothing_is_lost_and_every_job_is_exact() {
             "something grows"
         );
     }
-    println!(
-        "{} faults, with {} takeovers: {faults:?}",
-        faults.values().sum::<u32>(),
-        injector.takeovers
-    );
+    println!("{} faults: {faults:?}", faults.values().sum::<u32>());
     println!(
         "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet \
          run's output"

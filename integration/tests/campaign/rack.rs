@@ -9,7 +9,9 @@ use sengi_integration::disk::Disk;
 use sengi_integration::hosts::Hosts;
 use sengi_integration::{Run, Running, program};
 
-pub const SERVERS: usize = 5;
+/// The first hosts are the masters, and the other servers are workers.
+pub const MASTERS: usize = 3;
+pub const SERVERS: usize = 7;
 pub const CLIENT: usize = SERVERS;
 const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.client.socket-timeout=1s \
     -Dsengi.scheduler.delay=200ms \
@@ -20,7 +22,7 @@ const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.cl
 pub type Daemon = (usize, &'static str);
 
 pub fn daemons_of(host: usize) -> [Daemon; 2] {
-    if host == 0 {
+    if host < MASTERS {
         ["namenode", "jobtracker"]
     } else {
         ["datanode", "tasktracker"]
@@ -35,7 +37,13 @@ pub fn port_of((host, role): Daemon) -> usize {
     8020 + daemons_of(host)
         .iter()
         .position(|daemon| daemon.1 == role)
-        .unwrap_or(2)
+        .unwrap()
+}
+
+/// The NameNodes' addresses, with commas between them.
+pub fn namenodes() -> String {
+    let addresses = (0..MASTERS).map(|host| format!("{}:8020", Hosts::ip(host)));
+    Vec::from_iter(addresses).join(",")
 }
 
 pub struct Rack {
@@ -79,8 +87,7 @@ impl Rack {
             .arg(program("sengi-under-test"))
             .arg(role);
         command.args([
-            "--cluster",
-            &Hosts::ip(0),
+            &format!("-Dsengi.masters={}", namenodes()),
             "--insecure",
             "--bind",
             &Hosts::ip(host),
@@ -103,10 +110,13 @@ impl Rack {
         );
     }
 
-    pub fn has_logged(&self, daemon: Daemon, words: &str) -> bool {
-        self.running
-            .get(&daemon)
-            .is_some_and(|running| running.stderr_so_far().contains(words))
+    /// Kills a master, and deletes its folders.
+    pub fn wipe(&mut self, host: usize) {
+        for daemon in daemons_of(host) {
+            self.kill(daemon);
+            std::fs::remove_dir_all(self.disks[host].mount.join(daemon.1)).unwrap();
+        }
+        sengi_base::durable::sync_folder(&self.disks[host].mount).unwrap();
     }
 
     pub fn kill(&mut self, daemon: Daemon) {
