@@ -154,6 +154,7 @@ impl Reporter for BlockReporter {
 
     fn carry_out(&self, orders: Orders) {
         let fence = self.node.fence.lock();
+        // A standby's list only adds addresses. A leader's also removes some, so it has to pass the fence.
         if orders.term.is_none() {
             self.node.namenodes.learn(&self.address, &orders);
         }

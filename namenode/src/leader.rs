@@ -9,6 +9,7 @@
 //! manager what the edit did to blocks.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +47,8 @@ pub struct Leader {
     edits: Vec<Edit>,
     /// The last edit from before it led.
     loaded_edit: u64,
+    /// The DataNodes that may have heard of later ones.
+    registered: BTreeSet<NodeId>,
     has_fresh_serials: bool,
     /// When the retry cache's newest generation began.
     retry_cache_aged: Duration,
@@ -81,6 +84,7 @@ impl Leader {
             random: RefCell::new(fastrand::Rng::with_seed(seed)),
             edits: Vec::new(),
             loaded_edit: state.header().edit,
+            registered: BTreeSet::new(),
             has_fresh_serials: false,
             retry_cache_aged: Duration::ZERO,
             recent_changes: RecentChanges::default(),
@@ -389,6 +393,7 @@ impl Leader {
         check_name("rack", &info.rack)?;
         self.with_blocks(|blocks, context| blocks.admit(context, &registration))?;
         self.look_for_lost_edits(&registration);
+        self.registered.insert(info.id);
         for old in self.blocks.nodes_replaced_by(info) {
             self.with_blocks(|blocks, context| blocks.remove_node(context, old));
             self.work_off_backlog();
@@ -396,10 +401,10 @@ impl Leader {
         Ok(self.with_blocks(|blocks, context| blocks.connect(context, registration.node)))
     }
 
-    /// A node that is new to this run can only have heard of edits from before it.
+    /// A node that is new to this leader can only have heard of edits from before it.
     fn look_for_lost_edits(&mut self, registration: &Registration) {
         let info = &registration.node;
-        let known_edit = if self.cluster().nodes.has_registered(info.id) {
+        let known_edit = if self.registered.contains(&info.id) {
             self.last_edit()
         } else {
             self.loaded_edit

@@ -1,4 +1,4 @@
-//! The DataNodes that have registered since this NameNode started.
+//! The DataNodes that have registered with this NameNode, in either role.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -55,9 +55,6 @@ pub struct Nodes {
     /// Why each node, by name, was last turned away.
     refused: BTreeMap<String, String>,
     sessions: u64,
-    /// Those that another id has taken the place of. One comes back if its disks were only
-    /// unmounted.
-    replaced: BTreeSet<NodeId>,
     spans_racks: bool,
 }
 
@@ -74,10 +71,6 @@ impl Nodes {
         self.by_id.values()
     }
 
-    pub fn has_registered(&self, id: NodeId) -> bool {
-        self.by_id.contains_key(&id) || self.replaced.contains(&id)
-    }
-
     pub fn mark_dead(&mut self, id: NodeId) {
         let node = self.registered(id);
         node.dead = true;
@@ -91,7 +84,6 @@ impl Nodes {
     /// For one that is dead.
     pub fn remove(&mut self, id: NodeId) {
         self.by_id.remove(&id);
-        self.replaced.insert(id);
     }
 
     /// Starts a session, which ends any earlier one of that node.

@@ -115,8 +115,19 @@ impl<D: Disk> Folder<D> {
         let mut journal = loaded.replay.journal;
         let segment = match loaded.tail {
             Some((number, tail)) => {
+                let path = self.segment_path(number);
+                let committed = loaded.replay.committed.as_ref();
+                let masters = committed.map_or(0, |it| it.position.membership.members.len());
+                // With a shorter log, it could help to elect a leader that lacks the record too.
+                if tail.is_damaged && masters > 1 {
+                    fail!(
+                        Damaged,
+                        "{}, offset {}: its last record is damaged; start this master on an empty folder, and the others fill it",
+                        path.display(),
+                        tail.offset
+                    );
+                }
                 if tail.is_torn {
-                    let path = self.segment_path(number);
                     tracing::warn!(
                         "{}, offset {}: dropping an unfinished record",
                         path.display(),

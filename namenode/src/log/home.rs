@@ -15,7 +15,7 @@ use super::entry::Committed;
 use super::folder::Folder;
 use super::version_1::OldFolder;
 use super::{checkpoint, files};
-use crate::state::{LEVEL, State, serial_at};
+use crate::state::{State, serial_at};
 
 const CURRENT: &str = "current";
 const NEXT: &str = "next";
@@ -170,7 +170,7 @@ impl<D: Disk> Home<D> {
         let Some(Committed { state, .. }) = self.current().read_everything()? else {
             fail!(NotFound, "{} holds no namespace", self.path.display());
         };
-        if state.level() == LEVEL {
+        if state.level() > 0 {
             fail!(
                 InvalidInput,
                 "the upgrade of {} has been finalized, and cannot be rolled back",

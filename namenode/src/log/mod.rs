@@ -15,7 +15,8 @@
 //! - The journal is only ever appended to. Each sync adds one record, which says what the log holds
 //!   from some index on. So dropping entries that were never committed is a record too ([`journal`]).
 //! - A record has checksums, and counts whole or not at all. Only the last can be torn, and it is
-//!   dropped. Damage before a sound record stops the start ([`segment`]).
+//!   dropped. Damage before a sound record stops the start ([`segment`]). So does damage within the last
+//!   one, where other masters have the log.
 //! - A failed write or sync ends the process, since nobody then knows what the disk holds.
 //! - A child process builds each checkpoint from the one before and the sealed segments. So clients
 //!   never wait for it, and it never holds an edit that is not committed.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use sengi_base::stored::{FRAME_HEADER_SIZE, Format};
 use sengi_base::{Context, Result, fail};
-use sengi_server::disk::DiskFile;
+use sengi_server::disk::{DiskFile, SECTOR_SIZE};
 
 const FORMAT: Format = Format {
     name: "journal",
@@ -117,8 +117,10 @@ impl<'a> Record<'a> {
 /// Where a segment's sound records end.
 pub struct Tail {
     pub offset: u64,
-    /// A torn record follows.
+    /// A record follows that is not sound.
     pub is_torn: bool,
+    /// All of that record has reached the disk, so no crash explains it. It may have been acknowledged.
+    pub is_damaged: bool,
     salt: u32,
 }
 
@@ -147,8 +149,28 @@ pub fn read(
     Ok(Tail {
         offset: offset as u64,
         is_torn: written_end > offset,
+        is_damaged: has_every_sector(segment, offset, salt),
         salt,
     })
+}
+
+/// Whether the record at the offset was written whole. A crash leaves the file short, or sectors with
+/// the zeros that they had.
+fn has_every_sector(segment: &[u8], offset: usize, salt: u32) -> bool {
+    let header = RecordHeader::decode(salt, &segment[offset..]);
+    let end = offset + RECORD_HEADER_SIZE + header.map_or(0, |header| header.length);
+    if end > segment.len() {
+        return false;
+    }
+    let mut start = offset;
+    while start < end {
+        let sector_end = (start + 1).next_multiple_of(SECTOR_SIZE as usize).min(end);
+        if segment[start..sector_end].iter().all(|&byte| byte == 0) {
+            return false;
+        }
+        start = sector_end;
+    }
+    true
 }
 
 pub struct SegmentWriter<F> {
