@@ -74,7 +74,7 @@ use std::sync::Arc;
 
 use sengi_base::linux::account_name;
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Result, clock};
+use sengi_base::{Result, clock, fail};
 use sengi_server::daemon::{self, Daemon};
 use sengi_server::disk::LocalDisk;
 use sengi_server::listener::Server;
@@ -122,7 +122,8 @@ pub fn run(daemon: Daemon, web: axum::Router, checkpoint: CheckpointCommand) -> 
         ..Config::new(&settings, account_name(), listener.security.clone())
     };
     let masters = settings.get(&settings::MASTERS);
-    if !home.prepare(&address)? {
+    let is_new = !home.prepare(&address)?;
+    if is_new {
         if joining::should_found(&address, &masters, &config.security)? {
             home.found(new_state(&config)?, &address)?;
         } else {
@@ -134,6 +135,14 @@ pub fn run(daemon: Daemon, web: axum::Router, checkpoint: CheckpointCommand) -> 
     let inodes = state.map(|state| state.tree().len());
     let last_edit = state.map(|state| state.header().edit);
     tracing::info!(address, inodes, last_edit, "the NameNode is up");
+
+    let committed = opened.committed.as_ref();
+    let is_one_of_several = committed.is_some_and(|it| it.position.membership.members.len() > 1);
+    if is_one_of_several && masters.is_empty() {
+        tracing::warn!(
+            "sengi.masters is not set, so this master could not join again with an empty folder"
+        );
+    }
 
     let trusted = listener.trusted.clone();
     let core = Arc::new(SharedCore::new(
@@ -147,13 +156,24 @@ pub fn run(daemon: Daemon, web: axum::Router, checkpoint: CheckpointCommand) -> 
         tokio::spawn(core.clone().work_off_backlog_for_ever());
         // On a worker thread, a round's tasks wake each other without a switch of threads.
         let leading = tokio::spawn(consensus.clone().lead_when_elected());
+        let joining = async {
+            if is_new && masters.is_empty() && consensus.is_missed_by_other_masters().await {
+                let home = inspect_home(&folder)?;
+                daemon::unblock(move || home.start_empty()).await?;
+                fail!(
+                    InvalidInput,
+                    "another cluster has a master at this address, so none is founded here; set sengi.masters, and start again"
+                );
+            }
+            consensus.join(&masters).await
+        };
         let server = Server::new(web.merge(grpc::routes(namenode.clone())))
             .hadoop(namenode)
             .serve(listener);
         tokio::try_join!(
             server,
             async { leading.await.map_err(sengi_base::Error::other)? },
-            consensus.join(&masters),
+            joining,
             consensus.checkpoint_for_ever(),
             core.tick_for_ever()
         )?;

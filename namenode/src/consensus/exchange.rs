@@ -61,6 +61,7 @@ impl Consensus {
     /// A master that has lost its folder has forgotten its votes, and must not be taken for the old one.
     fn check_greeting(&self, greeting: &Greeting) -> Result<()> {
         if greeting.receiver != self.id {
+            self.call_for_another.notify_one();
             fail!(NotFound, "its folder has been replaced");
         }
         self.check_superuser(&greeting.superuser)

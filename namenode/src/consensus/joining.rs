@@ -2,7 +2,7 @@
 //!
 //! | It is                     | It                                                                   |
 //! |---------------------------|----------------------------------------------------------------------|
-//! | Without a list            | Founds a cluster                                                     |
+//! | Without a list            | Founds a cluster, and gives it up if other masters call at once      |
 //! | The first in the list     | Founds one once all the others say that they are empty too, or joins |
 //! | Another in the list       | Asks the active NameNode to add it, until it votes                   |
 //! | Not in the list           | Waits for `sengi admin masters add`                                  |
@@ -13,16 +13,20 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use openraft::RaftMetrics;
 use sengi_base::{CallId, ErrorKind, Result};
 use sengi_net::rpc::{self, Connection};
 use sengi_net::security::Security;
 use sengi_proto::masters::{AddMasterRequest, GetRoleRequest};
 
 use super::Consensus;
+use super::types::Types;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+/// A leader calls a master that it misses several times a second.
+const MISSED_WITHIN: Duration = Duration::from_secs(5);
 const ROLE_LIMIT: Duration = Duration::from_secs(2);
 
 /// It may block, to wait for the other masters to start.
@@ -63,24 +67,37 @@ pub fn should_found(address: &str, masters: &[String], security: &Security) -> R
 }
 
 impl Consensus {
+    /// For a NameNode that has just founded a cluster without a list. The masters of another may be
+    /// calling the address, since one of them has lost its folder here.
+    pub async fn is_missed_by_other_masters(&self) -> bool {
+        let call = self.call_for_another.notified();
+        tokio::time::timeout(MISSED_WITHIN, call).await.is_ok()
+    }
+
     /// Returns once this master votes. One that has been removed does not ask to come back.
     pub async fn join(&self, masters: &[String]) -> Result<()> {
-        let membership = self.inspect(|metrics| metrics.membership_config.clone());
-        let is_empty = membership.nodes().next().is_none();
-        let is_half_way = membership
-            .membership()
-            .non_write_voter_ids()
-            .any(|id| id == self.id);
+        let is_empty = self.founder().is_none();
+        if !is_empty {
+            // One that restarts while it catches up has a checkpoint from before it was added.
+            let is_listed = |metrics: &RaftMetrics<Types>| {
+                metrics.membership_config.get_node(&self.id).map(drop)
+            };
+            self.watch(is_listed).await?;
+            if self.is_voter() {
+                return Ok(());
+            }
+        }
         let mut others = masters.to_vec();
         others.retain(|other| *other != self.address);
-        if !(is_empty || is_half_way) || others.is_empty() {
-            return Ok(());
-        }
         if others.len() == masters.len() {
             let address = &self.address;
             tracing::warn!(
                 "sengi.masters does not list {address}, so it waits for `sengi admin masters add {address}`"
             );
+            return Ok(());
+        }
+
+        if others.is_empty() {
             return Ok(());
         }
 
@@ -97,11 +114,15 @@ impl Consensus {
                 Err(error) => error,
             };
             let complaint = Some(error.to_string());
+            let is_passing = error.kind() == ErrorKind::Unavailable;
             if complaint != last_complaint {
-                tracing::info!("waiting to join: {error}");
+                if is_passing {
+                    tracing::info!("waiting to join: {error}");
+                } else {
+                    tracing::warn!("this master cannot join: {error}");
+                }
                 last_complaint = complaint;
             }
-            let is_passing = error.kind() == ErrorKind::Unavailable;
             tokio::time::sleep(if is_passing {
                 RETRY_PAUSE
             } else {

@@ -67,7 +67,10 @@ impl Consensus {
     }
 
     /// Waits until Raft's state gives a value.
-    async fn watch<T>(&self, value_of: impl Fn(&RaftMetrics<Types>) -> Option<T>) -> Result<T> {
+    pub(super) async fn watch<T>(
+        &self,
+        value_of: impl Fn(&RaftMetrics<Types>) -> Option<T>,
+    ) -> Result<T> {
         let mut role = self.raft.server_metrics();
         loop {
             if let Err(fatal) = self.inspect(|metrics| metrics.running_state.clone()) {

@@ -40,7 +40,7 @@ use sengi_base::{Error, Result, error};
 use sengi_net::rpc::Connection;
 use sengi_proto::MasterId;
 use sengi_server::disk::LocalDisk;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
 pub use self::checkpointer::CheckpointCommand;
 use self::checkpointer::Checkpointer;
@@ -78,6 +78,8 @@ pub struct Consensus {
     successor: watch::Sender<Option<MasterId>>,
     /// Held for the whole of a change of the masters.
     changing: Mutex<()>,
+    /// A master has greeted this one under another id.
+    call_for_another: Notify,
 }
 
 impl Consensus {
@@ -109,6 +111,7 @@ impl Consensus {
             checkpointer: Checkpointer::new(command, config.checkpoint_edits),
             successor: watch::Sender::default(),
             changing: Mutex::default(),
+            call_for_another: Notify::new(),
         }))
     }
 
@@ -132,6 +135,15 @@ impl Consensus {
     /// The master that began the log, unless this one has none yet.
     pub fn founder(&self) -> Option<MasterId> {
         Some(self.storage.checkpoint()?.founder)
+    }
+
+    pub fn is_voter(&self) -> bool {
+        self.inspect(|metrics| {
+            metrics
+                .membership_config
+                .voter_ids()
+                .any(|id| id == self.id)
+        })
     }
 
     pub fn term(&self) -> u64 {
@@ -219,7 +231,7 @@ fn raft_config() -> Arc<openraft::Config> {
         // A master that comes back must not unseat a leader that the others still hear.
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(false),
-        // A last record that is damaged cannot be told from a torn one. The leader sends it again.
+        // A last record that the disk has zeroed cannot be told from a torn one. A leader sends it again.
         allow_log_reversion: Some(true),
         backoff: Some("50ms ...200ms".to_owned()),
         install_snapshot_timeout: 24 * 3_600_000,

@@ -11,6 +11,13 @@ use crate::slices::to_the_end;
 
 impl Monitored for NameNode {
     fn readiness(&self) -> Result<()> {
+        // Whoever restarts masters one by one must wait until this one counts again.
+        if !self.consensus().is_voter() {
+            fail!(
+                Unavailable,
+                "this master has no vote: it is joining, or has been removed"
+            );
+        }
         match self.step(|leader| leader.safe_mode().reason()) {
             Ok(Some(reason)) => fail!(SafeMode, "in safe mode: {reason}"),
             Ok(None) => Ok(()),
