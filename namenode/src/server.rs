@@ -180,12 +180,15 @@ impl Authenticator for NameNode {
     fn vet<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             self.note_member(caller);
-            match caller.claims() {
-                Some(claims) if claims.scope != Scope::Daemon => self
-                    .core
-                    .step(|core| tokens::check_token(core.state()?, claims)),
-                _ => Ok(()),
+            let Some(claims) = caller.claims().filter(|it| it.scope != Scope::Daemon) else {
+                return Ok(());
+            };
+            let check = |core: &mut Core| tokens::check_token(core.state()?, claims);
+            if self.core.step(check).is_ok() {
+                return Ok(());
             }
+            // A refusal is final, so it must not come from a deposed leader that misses a new job.
+            self.durably(check).await
         })
     }
 }

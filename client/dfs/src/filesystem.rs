@@ -89,6 +89,10 @@ impl FileSystem {
     /// The path as a full `hdfs://` or `file://` URI.
     pub fn uri(&self, path: &str) -> Result<String> {
         let prefix = match &self.kind {
+            // A URI with one master's address would not outlast that master.
+            Kind::Cluster(cluster) if cluster.namenode().was_given_several() => {
+                format!("hdfs://{}", crate::NAME_SERVICE)
+            }
             Kind::Cluster(cluster) => format!("hdfs://{}", cluster.namenode().address()),
             Kind::Hdfs(hdfs) => format!("hdfs://{}", hdfs.address()),
             Kind::Local => "file://".to_owned(),

@@ -17,7 +17,7 @@ use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use sengi_base::{CallId, Error, Result, error};
-use sengi_net::rpc::failover::{FAILS_OVER_KEY, MASTERS_KEY, STANDBY_KEY};
+use sengi_net::rpc::failover::{FAILS_OVER_KEY, MASTERS_KEY, OUTAGE, REDIRECT, STANDBY_KEY};
 use sengi_net::rpc::to_status;
 use sengi_proto::masters::AwaitActiveRequest;
 use sengi_server::authentication::caller_of_call;
@@ -66,11 +66,13 @@ async fn serve_as_standby(namenode: &NameNode, request: Request, next: Next) -> 
     };
     match active {
         Ok(Active::Here) => next.run(request).await,
-        Ok(Active::At(active)) if can_fail_over => refusal(standing_by(namenode, &active)),
+        Ok(Active::At(active)) if can_fail_over => {
+            refusal(standing_by(namenode, &active), REDIRECT)
+        }
         Ok(Active::At(active)) => forward(namenode, &active, request)
             .await
-            .unwrap_or_else(refusal),
-        Err(error) => refusal(error),
+            .unwrap_or_else(|error| refusal(error, OUTAGE)),
+        Err(error) => refusal(error, OUTAGE),
     }
 }
 
@@ -104,9 +106,11 @@ pub fn standing_by(namenode: &NameNode, active: &str) -> Error {
     )
 }
 
-fn refusal(error: Error) -> Response {
+fn refusal(error: Error, kind: &'static str) -> Response {
     let mut response: Response = to_status(error).into_http();
-    response.headers_mut().insert(STANDBY_KEY, 1.into());
+    response
+        .headers_mut()
+        .insert(STANDBY_KEY, HeaderValue::from_static(kind));
     response
 }
 
@@ -116,13 +120,18 @@ async fn forward(namenode: &NameNode, active: &str, mut request: Request) -> Res
     let consensus = namenode.consensus();
     let connection = consensus.connection_to(active)?;
     let replaced = async {
-        let expected = Active::At(active.to_owned());
-        while consensus.active().is_none_or(|now| now == expected) {
-            tokio::time::sleep(WATCH_INTERVAL).await;
+        loop {
+            match consensus.find_active(FORWARDING_WAIT).await {
+                Ok(Active::At(now)) if now == active => tokio::time::sleep(WATCH_INTERVAL).await,
+                Ok(_) => {
+                    return error!(Unavailable, "the NameNode at {active} is no longer active");
+                }
+                Err(error) => return error,
+            }
         }
     };
     tokio::select! {
         response = connection.forward(request.map(tonic::body::Body::new)) => Ok(response?.into_response()),
-        () = replaced => Err(error!(Unavailable, "the NameNode at {active} is no longer active")),
+        error = replaced => Err(error),
     }
 }

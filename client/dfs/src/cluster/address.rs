@@ -51,8 +51,11 @@ pub fn namenodes(address: &str, settings: &Settings) -> Vec<String> {
     let mut given: Vec<String> = address.split(',').map(host_and_port).collect();
     let mut others = masters_beside(&given[0], settings);
     if authority(address) == NAME_SERVICE && others.is_empty() {
-        let named = host_and_port(&choose_cluster(None, settings));
-        others = masters_beside(&named, settings);
+        let named = choose_cluster(None, settings);
+        if named.contains(',') {
+            return named.split(',').map(host_and_port).collect();
+        }
+        others = masters_beside(&host_and_port(&named), settings);
         if !others.is_empty() {
             return others;
         }

@@ -149,8 +149,9 @@ impl Cluster {
             return Ok(true);
         }
         let masters = self.namenode.addresses();
+        let has_name_service = masters.len() > 1 || self.namenode.was_given_several();
         if masters.contains(&host_and_port(address))
-            || (masters.len() > 1 && authority(address) == NAME_SERVICE)
+            || (has_name_service && authority(address) == NAME_SERVICE)
         {
             return Ok(true);
         }

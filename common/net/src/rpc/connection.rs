@@ -110,6 +110,7 @@ pub struct Connection {
     role: &'static str,
     /// The first that it was given.
     address: String,
+    was_given_several: bool,
     targets: Arc<Targets>,
     user: String,
     credentials: Credentials,
@@ -138,6 +139,7 @@ impl Connection {
         Ok(Self {
             role,
             address: targets.current().address,
+            was_given_several: address.contains(','),
             targets: Arc::new(targets),
             user: credentials.user(),
             credentials,
@@ -222,6 +224,11 @@ impl Connection {
 
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// Whether it was made from a list of addresses.
+    pub fn was_given_several(&self) -> bool {
+        self.was_given_several
     }
 
     /// All that it knows of, with the one that has answered last first.
@@ -362,7 +369,9 @@ impl Connection {
                 }
                 Err(status) if status.metadata().contains_key(STANDBY_KEY) => {
                     self.note_refusal(&status);
-                    refusal = Some(status.clone());
+                    if refusal.is_none() || !super::failover::is_redirect(status.metadata()) {
+                        refusal = Some(status.clone());
+                    }
                     status
                 }
                 Err(status) if is_from_daemon(&status) => {

@@ -26,6 +26,9 @@ pub const FAILS_OVER_KEY: &str = "sengi-fails-over";
 pub const MASTERS_KEY: &str = "sengi-masters";
 /// On a refusal: it comes from a NameNode that is not active.
 pub const STANDBY_KEY: &str = "sengi-standby";
+/// Its values: the standby takes another for active, or knows of none.
+pub const REDIRECT: &str = "redirect";
+pub const OUTAGE: &str = "outage";
 
 pub(super) const CONNECT_LIMIT: Duration = Duration::from_millis(1500);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
@@ -95,10 +98,20 @@ impl Targets {
         self.learn(&mut known, headers);
     }
 
+    /// A standby may be behind, or removed, so no address is forgotten on its word.
     pub fn note_refusal(&self, error: Error, headers: &MetadataMap) {
         let mut known = self.known.lock();
-        known.trouble = Some(error);
+        if known.trouble.is_none() || !is_redirect(headers) {
+            known.trouble = Some(error);
+        }
+        let earlier = known.all.clone();
         self.learn(&mut known, headers);
+        for target in earlier {
+            if !known.all.iter().any(|it| it.address == target.address) {
+                known.all.push(target);
+                known.announced.clear();
+            }
+        }
     }
 
     pub fn take_trouble(&self) -> Option<Error> {
@@ -123,6 +136,13 @@ impl Targets {
         }
         known.announced = announced.to_owned();
     }
+}
+
+/// Such a refusal says least about why a call has failed everywhere.
+pub(super) fn is_redirect(headers: &MetadataMap) -> bool {
+    headers
+        .get(STANDBY_KEY)
+        .is_some_and(|kind| kind == REDIRECT)
 }
 
 fn dial(runtime: &Handle, address: &str, tls: Option<&ClientTlsConfig>) -> Result<Target> {
