@@ -43,7 +43,7 @@ pub async fn hold_for_ever(jobtracker: Arc<JobTracker>, address: String) -> Resu
             },
         };
         tracing::warn!("{loss}; giving up all jobs");
-        jobtracker.stand_by(loss.to_string());
+        jobtracker.stand_by(loss);
         jobtracker.flush().await?;
     }
 }
@@ -75,7 +75,7 @@ async fn acquire(jobtracker: &Arc<JobTracker>, address: &str) -> Result<Lease> {
                 return Err(error);
             }
             Err(error) => {
-                if jobtracker.stand_by(error.to_string()) {
+                if jobtracker.stand_by(error.clone()) {
                     tracing::info!("waiting: {error}");
                 }
                 if error.kind() == ErrorKind::Busy {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sengi_base::clock::{Backoff, Now};
-use sengi_base::{CallId, Error, Result, fail, is_passing};
+use sengi_base::{CallId, Error, ErrorKind, Result, error, fail, is_passing};
 use sengi_net::rpc::{Caller, Connection};
 use sengi_net::security::Security;
 use sengi_proto::live_jobs::Conditions;
@@ -35,7 +35,7 @@ struct HeldLease {
 }
 
 enum HaState {
-    Standby { reason: String },
+    Standby { reason: Error },
     Active(HeldLease),
 }
 
@@ -98,7 +98,7 @@ impl JobTracker {
         store_work: mpsc::Sender<StoreWork>,
     ) -> Self {
         let heartbeat_interval = config.heartbeat_interval;
-        let reason = "it has only just started".to_owned();
+        let reason = error!(Unavailable, "it has only just started");
         Self {
             guarded: Mutex::new(Guarded {
                 stepper: Stepper::new(Core::new(config)),
@@ -177,6 +177,14 @@ impl JobTracker {
         }
     }
 
+    /// Whether it was last told that another JobTracker holds the lease.
+    pub fn stands_by_for_another(&self) -> bool {
+        match &self.guarded.lock().state {
+            HaState::Standby { reason } => reason.kind() == ErrorKind::Busy,
+            HaState::Active(_) => false,
+        }
+    }
+
     pub fn epoch(&self) -> Result<u64> {
         Ok(self.guarded.lock().lease()?.epoch)
     }
@@ -222,10 +230,10 @@ impl JobTracker {
     }
 
     /// Forgets all jobs and ends the TaskTrackers' streams. Returns whether the reason is new.
-    pub fn stand_by(&self, reason: String) -> bool {
+    pub fn stand_by(&self, reason: Error) -> bool {
         let mut guarded = self.guarded.lock();
         let is_new = match &guarded.state {
-            HaState::Standby { reason: earlier } => *earlier != reason,
+            HaState::Standby { reason: earlier } => earlier.to_string() != reason.to_string(),
             HaState::Active(_) => true,
         };
         guarded.state = HaState::Standby { reason };

@@ -59,6 +59,13 @@ fn carry_out(jobtracker: &Arc<JobTracker>, epoch: u64, effects: Vec<Effect>) -> 
         calls.extend(store::apply(&store, effect)?);
     }
     store.sync()?;
+    // A rollback has only the local copy to go by.
+    if calls
+        .iter()
+        .any(|call| matches!(call, AfterSync::EndJob(_)))
+    {
+        jobtracker.store().sync()?;
+    }
     for call in calls {
         let jobtracker = jobtracker.clone();
         match call {

@@ -10,6 +10,9 @@ use crate::server::JobTracker;
 
 impl Monitored for JobTracker {
     fn readiness(&self) -> Result<()> {
+        if self.stands_by_for_another() {
+            return Ok(());
+        }
         self.epoch()?;
         if self.read(Core::list_trackers).is_empty() {
             fail!(Unavailable, "no TaskTracker has registered");
@@ -17,7 +20,20 @@ impl Monitored for JobTracker {
         Ok(())
     }
 
+    fn role(&self) -> Option<String> {
+        if self.stands_by_for_another() {
+            return Some("standby".to_owned());
+        }
+        let is_one_of_several = self.namenode().addresses().len() > 1;
+        is_one_of_several.then(|| "active".to_owned())
+    }
+
     fn measure(&self, gauges: &mut Gauges) {
+        gauges.set(
+            "sengi_active",
+            "1 on the active JobTracker",
+            self.epoch().is_ok().into(),
+        );
         let trackers = self.read(Core::list_trackers);
         let mut map_slots = 0;
         let mut reduce_slots = 0;
