@@ -3,14 +3,19 @@
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::time::Duration;
 use std::{env, fs, io, process};
 
-use sengi_base::{Context, Result};
+use sengi_base::{CallId, Context, Result};
 use sengi_dfs::NAME_SERVICE;
+use sengi_net::rpc::{self, Connection};
+use sengi_net::security::Credentials;
+use sengi_proto::fs::DescribeRequest;
 
 pub const COMMANDS: [&str; 4] = ["hadoop", "hdfs", "mapred", "yarn"];
 /// The version whose options and property names clients should use.
 pub const HADOOP_VERSION: &str = "3.3.6";
+const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
 /// Makes the folder, or brings it up to date.
 pub fn install(home: &Path, namenodes: &[String]) -> Result<()> {
@@ -24,6 +29,20 @@ pub fn default_fs(namenodes: &[String]) -> String {
         [only] => format!("hdfs://{only}"),
         _ => format!("hdfs://{NAME_SERVICE}"),
     }
+}
+
+/// The addresses that were given, or if that is only one, all that its NameNode names. Each master is
+/// then at the same place in the list, whichever was asked.
+pub fn all_namenodes(given: Vec<String>, credentials: Credentials) -> Result<Vec<String>> {
+    let [only] = &given[..] else {
+        return Ok(given);
+    };
+    let namenode = Connection::new("NameNode", only, credentials)?;
+    // The cluster need not be running, and a refusal names the masters too.
+    let _ = rpc::block_on(namenode.try_once(DescribeRequest {}, CallId::next(), ANSWER_LIMIT));
+    let mut learnt = namenode.addresses();
+    learnt.sort();
+    Ok(learnt)
 }
 
 /// What the site files call the NameNode with this index.

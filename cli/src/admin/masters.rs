@@ -1,11 +1,12 @@
 //! `sengi admin masters`.
 
 use clap::Subcommand;
-use sengi_base::Result;
+use sengi_base::{ErrorKind, Result};
 use sengi_dfs::host_and_port;
 use sengi_net::rpc::Connection;
 use sengi_proto::masters::{
-    AddMasterRequest, ListMastersRequest, Master, MasterList, RemoveMasterRequest, TransferRequest,
+    AddMasterRequest, ListMastersRequest, Master, MasterList, MasterState, RemoveMasterRequest,
+    TransferRequest,
 };
 use serde_json::{Value, json};
 
@@ -51,17 +52,9 @@ pub fn run(namenode: impl Fn() -> Result<Connection>, command: Command) -> Resul
             }
         }
         Command::Add { address } => add(&namenode()?, host_and_port(&address)),
-        Command::Remove { address } => {
-            let address = host_and_port(&address);
-            namenode()?.call(RemoveMasterRequest {
-                address: address.clone(),
-            })?;
-            say!("{address} is no longer a master, and can be stopped")
-        }
+        Command::Remove { address } => remove(&namenode()?, host_and_port(&address)),
         Command::Transfer { address } => {
-            let address = address.as_deref().map(host_and_port);
-            let active = namenode()?.call(TransferRequest { address })?.address;
-            say!("{active} is active")
+            transfer(&namenode()?, address.as_deref().map(host_and_port))
         }
         Command::Recover(place) => offline::recover(&place.folder()?),
     }
@@ -76,7 +69,35 @@ fn add(namenode: &Connection, address: String) -> Result<()> {
             has_explained = true;
         }
     }
+    terminal::note("put it into sengi.masters on every host, before that starts next");
     say!("{} is a master", request.address)
+}
+
+fn remove(namenode: &Connection, address: String) -> Result<()> {
+    let masters = namenode.call(ListMastersRequest {})?.masters;
+    let was_a_master = masters.iter().any(|master| master.address == address);
+    let request = RemoveMasterRequest {
+        address: address.clone(),
+    };
+    match namenode.call(request) {
+        // The call was repeated after it had taken effect.
+        Err(error) if error.kind() == ErrorKind::NotFound && was_a_master => {}
+        Err(error) => return Err(error),
+        Ok(_) => {}
+    }
+    say!("{address} is no longer a master, and can be stopped")
+}
+
+/// The successor is chosen here, so that a call that is repeated does not hand over again.
+fn transfer(namenode: &Connection, mut address: Option<String>) -> Result<()> {
+    if address.is_none() {
+        let mut masters = namenode.call(ListMastersRequest {})?.masters;
+        masters.retain(|master| master.state() == MasterState::Standby);
+        let closest = masters.into_iter().min_by_key(|master| master.lag);
+        address = closest.map(|master| master.address);
+    }
+    let active = namenode.call(TransferRequest { address })?.address;
+    say!("{active} is active")
 }
 
 fn role(master: &Master) -> String {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::text::{binary_size, count};
 use sengi_base::{ErrorKind, Result, durable, tolerating};
-use sengi_dfs::{Cluster, choose_cluster, namenodes};
+use sengi_dfs::{Cluster, choose_cluster, named_cluster, namenodes};
 use sengi_net::rpc::Connection;
 use sengi_net::security::{Credentials, Security};
 use sengi_proto::fs;
@@ -106,14 +106,14 @@ pub enum SafeModeAction {
 
 pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
     // Some commands need no running cluster, so each connects for itself.
+    let credentials = || match &arguments.keys {
+        Some(folder) => Ok(Security::load(Some(folder))?.daemon_credentials()),
+        None => Credentials::from_environment(),
+    };
     let namenode = || -> Result<Connection> {
-        let credentials = match &arguments.keys {
-            Some(folder) => Security::load(Some(folder))?.daemon_credentials(),
-            None => Credentials::from_environment()?,
-        };
         let settings = arguments.settings.parse()?;
         let address = choose_cluster(cluster.clone(), &settings);
-        Ok(Cluster::connect(&address, credentials, &settings)?
+        Ok(Cluster::connect(&address, credentials()?, &settings)?
             .namenode()
             .clone())
     };
@@ -146,7 +146,12 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
         Command::Token(command) => tokens::run(&namenode()?, command),
         Command::HadoopHome { folder } => {
             let settings = arguments.settings.parse()?;
-            let addresses = namenodes(&choose_cluster(cluster, &settings), &settings);
+            let addresses = match named_cluster(cluster, &settings) {
+                Some(named) => {
+                    hadoop_home::all_namenodes(namenodes(&named, &settings), credentials()?)?
+                }
+                None => vec![choose_cluster(None, &settings)],
+            };
             hadoop_home::install(&folder, &addresses)?;
             say!(
                 "set HADOOP_HOME to {}, and put its bin on PATH",

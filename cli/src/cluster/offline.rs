@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sengi_base::text::count;
-use sengi_base::{Result, fail};
+use sengi_base::{Context, Result, fail};
 use sengi_namenode::{Home, inspect_home, lock_home};
 use sengi_server::disk::LocalDisk;
 
@@ -55,6 +55,11 @@ impl Stopped {
     }
 }
 
+/// Locking a folder would make it.
+fn check_exists(folder: &Path) -> Result<()> {
+    folder.metadata().context(folder.display()).map(drop)
+}
+
 fn print_replaced(aside: Option<PathBuf>) -> Result<()> {
     match aside {
         Some(aside) => say!("the files that it replaced are in {}", aside.display()),
@@ -74,6 +79,7 @@ pub fn restore(folder: &Path, backup: &Path) -> Result<()> {
 
 /// Of several survivors it takes the one whose log goes furthest.
 pub fn recover(folder: &Path) -> Result<()> {
+    check_exists(folder)?;
     let stopped = Stopped::lock(folder)?;
     let mut ends = Vec::new();
     for (index, (_, home)) in stopped.homes.iter().enumerate() {
@@ -107,6 +113,7 @@ pub fn recover(folder: &Path) -> Result<()> {
 }
 
 pub fn roll_back(folder: &Path) -> Result<()> {
+    check_exists(folder)?;
     let Some(layout) = Layout::find(folder)? else {
         if sengi_jobtracker::roll_back(folder)? || sengi_tasktracker::roll_back(folder)? {
             return say!("sengi 0.1.0 can start on {}", folder.display());

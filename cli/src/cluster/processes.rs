@@ -16,7 +16,7 @@ use sengi_base::{Context, ErrorKind, Result, durable, fail};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::{DescribeRequest, ReportRequest};
 use sengi_proto::jobs::ListTrackersRequest;
-use sengi_proto::masters::AddMasterRequest;
+use sengi_proto::masters::{AddMasterRequest, FinalizeUpgradeRequest, ListMastersRequest};
 
 use super::layout::{History, Layout, Member, Role};
 use crate::terminal;
@@ -269,6 +269,10 @@ fn missing_node<'a>(layout: &'a Layout, present: &[String]) -> Option<&'a String
 /// Says what the cluster still lacks. Only an `Unavailable` error is worth waiting out.
 fn readiness(layout: &Layout, namenode: &Connection) -> Result<()> {
     if layout.masters() > 1 {
+        // A backup from before the cluster grew has been restored.
+        if namenode.call(ListMastersRequest {})?.level == 0 {
+            namenode.call(FinalizeUpgradeRequest {})?;
+        }
         // Each asks to join by itself. This also brings back one that was removed, and shows a refusal.
         for address in layout.namenodes() {
             if !namenode

@@ -25,12 +25,13 @@ impl End {
         let address = match location {
             Location::Unspecified | Location::Cluster("") => return Ok((Self::Own, path)),
             Location::Local => return Ok((Self::Local, path)),
-            Location::Cluster(address) => host_and_port(address),
+            Location::Cluster(address) => address,
         };
         // An error only says that it is no cluster that takes this one's credentials.
-        if cluster.is_at(&address).unwrap_or(false) {
+        if cluster.is_at(address).unwrap_or(false) {
             return Ok((Self::Own, path));
         }
+        let address = host_and_port(address);
         Ok((Self::Other { address }, path))
     }
 

@@ -9,7 +9,7 @@ use sengi_net::security::Credentials;
 use sengi_proto::masters::GetRoleRequest;
 
 use crate::generic::Generic;
-use crate::hadoop_home::namenode_id;
+use crate::hadoop_home::{all_namenodes, namenode_id};
 use crate::terminal::say;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ pub fn run(generic: &Generic, words: &[&str]) -> Result<()> {
         ["-ns", service, rest @ ..] => (*service, rest),
         _ => (NAME_SERVICE, words),
     };
-    let masters = masters(generic, service);
+    let masters = masters(generic, service)?;
     match words {
         ["-getAllServiceState"] => {
             for (_, address) in &masters {
@@ -58,17 +58,18 @@ pub fn run(generic: &Generic, words: &[&str]) -> Result<()> {
 }
 
 /// Each NameNode's id and address: those of the site files, or else numbered as `cluster env` would.
-fn masters(generic: &Generic, service: &str) -> Vec<(String, String)> {
+fn masters(generic: &Generic, service: &str) -> Result<Vec<(String, String)>> {
     let settings = &generic.settings;
     match settings.text(&format!("dfs.ha.namenodes.{service}")) {
         Some(ids) if generic.cluster.is_none() => {
             let ids = ids.split(',').map(|id| id.trim().to_owned());
-            ids.zip(namenodes(service, settings)).collect()
+            Ok(ids.zip(namenodes(service, settings)).collect())
         }
-        _ => (0..)
-            .map(namenode_id)
-            .zip(namenodes(&generic.default_fs(), settings))
-            .collect(),
+        _ => {
+            let given = namenodes(&generic.default_fs(), settings);
+            let addresses = all_namenodes(given, Credentials::from_environment()?)?;
+            Ok((0..).map(namenode_id).zip(addresses).collect())
+        }
     }
 }
 

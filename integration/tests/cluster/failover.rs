@@ -146,17 +146,15 @@ fn a_deposed_leader_that_wakes_up_serves_no_stale_read() {
 
 #[test]
 fn without_a_majority_clients_wait_and_are_told_who_is_missing() {
-    let cluster = Cluster::start("--masters 3 --nodes 1");
-    let missing = standbys(&cluster);
-    for name in &missing {
+    let cluster = Cluster::start("--masters 5 --nodes 1");
+    let leader = cluster.address_of(&cluster.active("namenode"));
+    // The standby that is left goes on hearing from the leader.
+    let missing = &standbys(&cluster)[1..];
+    for name in missing {
         cluster.kill(name);
     }
-    let survivor = cluster.masters.iter().find(|&address| {
-        let mut missing = missing.iter();
-        missing.all(|name| cluster.address_of(name) != *address)
-    });
-    wait_until("the survivor is not ready", || {
-        http::request(survivor.unwrap(), "GET /readyz", &[], b"").status == 503
+    wait_until("the leader is not ready", || {
+        http::request(&leader, "GET /readyz", &[], b"").status == 503
     });
     cluster
         .sengi("fs -Dsengi.client.wait=4s -mkdir /refused")
@@ -165,6 +163,7 @@ fn without_a_majority_clients_wait_and_are_told_who_is_missing() {
             "majority",
             &cluster.address_of(&missing[0]),
             &cluster.address_of(&missing[1]),
+            &cluster.address_of(&missing[2]),
         ]);
 
     let waiting = cluster.sengi("fs -mkdir /made").start();
@@ -191,6 +190,23 @@ fn the_address_of_any_master_is_enough() {
     let console = get("/").text();
     for address in &cluster.masters {
         assert!(console.contains(address), "{console}");
+    }
+
+    for (words, expected) in [
+        ("hdfs haadmin -getAllServiceState", ""),
+        (
+            "sengi admin hadoop-home home; cat home/etc/hadoop/core-site.xml",
+            "hdfs://sengi",
+        ),
+    ] {
+        let alone =
+            format!("unset SENGI_MASTERS HADOOP_CONF_DIR HADOOP_HOME; SENGI_CLUSTER={standby}");
+        let printed = cluster.script(&format!("{alone}; {words}")).ok();
+        assert!(printed.contains(expected), "{printed}");
+        assert!(
+            cluster.masters.iter().all(|it| printed.contains(it)),
+            "{printed}"
+        );
     }
 
     // One address was enough to learn the others.
@@ -224,6 +240,15 @@ fn roles_are_shown_wherever_operators_look() {
         assert_eq!(cluster.script(&state).ok().trim(), role);
         let line = all_states.lines().nth(index).unwrap();
         assert!(line.split_whitespace().eq([address, role]), "{line}");
+    }
+
+    let active = cluster.active("jobtracker");
+    for name in ["jobtracker-1", "jobtracker-2", "jobtracker-3"] {
+        let role = if name == active { "active" } else { "standby" };
+        wait_until("the JobTracker is ready", || {
+            let reply = http::request(&cluster.address_of(name), "GET /readyz", &[], b"");
+            reply.status == 200 && reply.text().contains(role)
+        });
     }
 }
 
@@ -300,4 +325,18 @@ fn a_secure_cluster_fails_over() {
     cluster.restart();
     let masters = cluster.script("sengi admin masters list").ok();
     assert_eq!(masters.matches("standby").count(), 2, "{masters}");
+}
+
+#[test]
+fn jobs_take_and_give_uris_of_the_name_service() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    cluster.fs.write("/in", b"line\n").unwrap();
+    let script = r#"hadoop distcp hdfs://sengi/in hdfs://sengi/copy
+        echo 'echo $mapreduce_map_input_file; hadoop fs -cat $mapreduce_map_input_file' >map.sh
+        mapred streaming -files map.sh -input hdfs://sengi/copy -output /out -mapper 'sh map.sh' -reducer NONE"#;
+    cluster.script(script).ok();
+    let output = String::from_utf8(cluster.parts("/out").concat()).unwrap();
+    assert!(output.starts_with("hdfs://sengi/copy"), "{output}");
+    assert!(output.contains("line"), "{output}");
+    cluster.sengi("fs -ls hdfs://sengi/out").ok();
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sengi_integration::{Cluster, Run, wait_until};
+use sengi_integration::{Cluster, Run, Running, data, http, wait_until};
 
 use crate::failover::{master_of, standbys};
 
@@ -31,6 +31,16 @@ fn offline(cluster: &Cluster, words: &str) -> std::process::Command {
     let mut command = cluster.sengi(words);
     command.arg("--dir").arg(&cluster.folder);
     command
+}
+
+/// Unlike `cluster start`, this leaves it to the NameNode to join.
+fn start_by_hand(cluster: &Cluster, name: &str, options: &str) -> Running {
+    let address = cluster.address_of(name);
+    let (host, port) = address.split_once(':').unwrap();
+    let mut command = cluster.sengi(&format!(
+        "namenode --bind {host} --port {port} {options} --dir"
+    ));
+    command.arg(cluster.folder.join(name)).start()
 }
 
 #[test]
@@ -175,4 +185,82 @@ fn a_backup_is_restored_to_three_masters() {
     cluster.kill(&cluster.active("namenode"));
     assert_eq!(cluster.fs.read("/before").unwrap(), b"kept");
     assert_eq!(cluster.fs.find("/after").unwrap(), None);
+}
+
+#[test]
+fn a_master_that_restarts_while_it_catches_up_gets_its_vote() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    for number in 0..2000 {
+        cluster.fs.create_dir(&format!("/{number}")).unwrap();
+    }
+    let name = &standbys(&cluster)[0];
+    cluster.lose(&master_of(name));
+    let listed = format!("-Dsengi.masters={}", cluster.masters.join(","));
+    let first_run = start_by_hand(&cluster, name, &listed);
+    let checkpoint = cluster
+        .folder
+        .join(name)
+        .join("current/checkpoint-00000000000000000001");
+    wait_until("it has been sent the checkpoint", || checkpoint.exists());
+    drop(first_run);
+
+    let _second_run = start_by_hand(&cluster, name, &listed);
+    wait_for_standbys(&cluster, 2);
+}
+
+#[test]
+fn a_wiped_master_without_the_list_founds_no_second_cluster() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    let name = &standbys(&cluster)[0];
+    cluster.lose(&master_of(name));
+    let first_run = start_by_hand(&cluster, name, "");
+    first_run
+        .finish()
+        .failed_with(&["another cluster", "sengi.masters"]);
+
+    let second_run = start_by_hand(&cluster, name, "");
+    wait_until("it is up", || second_run.stderr_so_far().contains("is up"));
+    let address = cluster.address_of(name);
+    let readiness = || http::request(&address, "GET /readyz", &[], b"");
+    assert!(readiness().text().contains("no vote"));
+    cluster.sengi("admin masters add").arg(&address).ok();
+    wait_until("it is ready", || readiness().status == 200);
+}
+
+#[test]
+fn a_master_whose_last_record_is_damaged_does_not_vote_without_it() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    let [late, holder]: [String; 2] = standbys(&cluster).try_into().unwrap();
+    cluster.kill(&late);
+    cluster.fs.create_dir("/acknowledged").unwrap();
+    cluster.kill("*");
+    let mut journals = cluster.find_files(|name| name.starts_with("journal-"));
+    journals.retain(|path| path.starts_with(cluster.folder.join(&holder)));
+    let journal = journals.last().unwrap();
+    let bytes = std::fs::read(journal).unwrap();
+    let last_byte = bytes.iter().rposition(|&byte| byte != 0).unwrap();
+    // The byte must not become zero, as a sector that a crash has lost would be.
+    let victim = (0..=last_byte).rfind(|&offset| bytes[offset].count_ones() > 1);
+    data::flip_a_bit(journal, victim.unwrap() as u64);
+
+    let refusal = start_by_hand(&cluster, &holder, "").finish();
+    refusal.failed_with(&["damaged", "empty folder"]);
+    std::fs::remove_dir_all(cluster.folder.join(&holder)).unwrap();
+    cluster.restart();
+    assert!(cluster.fs.find("/acknowledged").unwrap().is_some());
+}
+
+#[test]
+fn a_mistyped_folder_is_not_made() {
+    let home = tempfile::tempdir().unwrap();
+    for words in [
+        "admin masters recover --dir typo",
+        "admin upgrade rollback --dir typo",
+    ] {
+        let mut command = sengi_integration::sengi(words.split(' '));
+        command
+            .current_dir(&home)
+            .refused(&["typo", "No such file"]);
+    }
+    assert!(!home.path().join("typo").exists());
 }

@@ -53,3 +53,17 @@ fn a_new_cluster_starts_finalized() {
     let status = cluster.sengi("admin upgrade status").ok();
     assert_eq!(status, "The upgrade is finalized\n");
 }
+
+#[test]
+fn a_backup_from_before_the_cluster_grew_is_restored() {
+    let cluster = start_fixture("version-1.tar.gz");
+    cluster.job(2).wait().unwrap();
+    cluster.sengi("admin backup backup").ok();
+    cluster.sengi("admin upgrade finalize").ok();
+    cluster.manage("start --masters 3").ok();
+    cluster.manage("stop").ok();
+    let mut restore = cluster.sengi("admin restore backup --dir");
+    restore.arg(&cluster.folder).ok();
+    cluster.restart();
+    assert_eq!(cluster.fs.read("/text").unwrap(), b"to be or not to be\n");
+}

@@ -231,8 +231,8 @@ fn the_release_starts_again_after_a_rollback_with_every_file_and_revocation() {
     let new = &today();
     site.manage(new, "start").ok();
     site.run(new, new, "fs -put text since").ok();
-    site.run(new, new, "run wordcount since counts").ok();
     site.run(new, new, "admin token revoke --user analyst").ok();
+    site.run(new, new, "run wordcount since counts").ok();
     site.manage(new, "stop").ok();
     site.manage(old, "start")
         .outcome()
@@ -246,6 +246,7 @@ fn the_release_starts_again_after_a_rollback_with_every_file_and_revocation() {
         assert!(read.as_bytes() == site.text);
     }
     site.check_counts(old, "counts");
+    assert!(site.run(old, old, "job list").ok().contains("SUCCEEDED"));
     as_analyst(old).failed_with(&["revoked"]);
     site.run(old, old, "run wordcount before again").ok();
     site.check_counts(old, "again");

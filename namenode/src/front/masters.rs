@@ -142,13 +142,15 @@ pub async fn finalize_upgrade(
         }
     }
     namenode
-        .serve(caller, |leader, user| {
-            leader.at_most_once(user, |tx| {
-                if tx.state().level() < LEVEL {
-                    tx.commit(Edit::RaiseLevel { level: LEVEL });
-                }
-                Ok(())
-            })
+        .serve(caller, |leader, _| {
+            // It deletes no block, so safe mode need not have ended.
+            if leader.safe_mode().has_lost_edits() {
+                leader.safe_mode().check_writable()?;
+            }
+            if leader.state().level() < LEVEL {
+                leader.begin().commit(Edit::RaiseLevel { level: LEVEL });
+            }
+            Ok(Done {})
         })
         .await
 }
