@@ -256,7 +256,7 @@ impl Core {
 /// Rounds.
 impl Core {
     /// With the edits of the latest step.
-    fn rounds(&mut self) -> Option<&mut Rounds> {
+    pub(crate) fn rounds(&mut self) -> Option<&mut Rounds> {
         let Role::Leader(leading) = &mut self.role else {
             return None;
         };

@@ -24,6 +24,9 @@ pub struct Rounds {
     last_begun: Round,
     waiting: VecDeque<Batch>,
     last_with_edits: Round,
+    /// How many steps have asked for a round since the last began, and how many had asked for that.
+    callers: usize,
+    last_callers: usize,
 }
 
 impl Rounds {
@@ -55,10 +58,21 @@ impl Rounds {
 
     /// A round that has not begun, and that follows all edits so far.
     pub fn request(&mut self) -> Round {
+        self.callers += 1;
         if self.waiting.is_empty() {
             self.waiting.push_back(Batch::default());
         }
         self.last_waiting()
+    }
+
+    pub fn callers(&self) -> usize {
+        self.callers
+    }
+
+    /// For when a round has just finished. Those that it has answered tend to call again at once, but
+    /// a few may not.
+    pub fn expected_callers(&self) -> usize {
+        (self.callers + self.last_callers) * 3 / 4
     }
 
     pub fn last_with_edits(&self) -> Round {
@@ -72,6 +86,7 @@ impl Rounds {
     pub fn begin(&mut self) -> Option<(Round, Batch)> {
         let batch = self.waiting.pop_front()?;
         self.last_begun.0 += 1;
+        self.last_callers = std::mem::take(&mut self.callers);
         Some((self.last_begun, batch))
     }
 }

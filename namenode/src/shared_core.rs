@@ -1,6 +1,7 @@
 //! The core behind its lock, with its clock and with all who wait for it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sengi_base::Result;
@@ -14,7 +15,9 @@ use tokio::sync::{Notify, watch};
 
 use crate::core::{Core, not_active};
 use crate::live_jobs;
-use crate::rounds::Round;
+use crate::rounds::{Round, Rounds};
+
+const GATHERING_LIMIT: Duration = Duration::from_millis(1);
 
 impl master::Core for Core {
     type Stream = NodeId;
@@ -148,6 +151,7 @@ impl SharedCore {
 
     /// Gives `None` when a leader that is handing over has no round left, or when it no longer leads.
     pub async fn next_round(&self) -> Option<(Round, Batch)> {
+        self.let_callers_gather().await;
         loop {
             let (round, is_active) = self.step(|core| (core.begin_round(), core.is_active()));
             if round.is_some() || !is_active {
@@ -155,6 +159,26 @@ impl SharedCore {
             }
             self.has_round.notified().await;
         }
+    }
+
+    /// An exchange between masters costs as much for one caller as for many. Without a wait, busy
+    /// callers fall into small groups that take turns.
+    async fn let_callers_gather(&self) {
+        let count = |of: fn(&Rounds) -> usize| {
+            let mut guarded = self.guarded.lock();
+            guarded
+                .stepper
+                .core_mut()
+                .rounds()
+                .map_or(0, |rounds| of(rounds))
+        };
+        let expected = count(Rounds::expected_callers);
+        let gathering = async {
+            while count(Rounds::callers) < expected {
+                self.has_round.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(GATHERING_LIMIT, gathering).await;
     }
 
     pub fn finish_round(&self, round: Round, generation: u64) {
