@@ -5,6 +5,7 @@ mod footprint;
 mod jobs;
 mod limits;
 mod locality;
+mod masters;
 mod scale;
 mod stalls;
 mod storage;
@@ -27,6 +28,9 @@ const ROWS: &[(&str, bool, fn())] = &[
     ("many-tasks", false, scale::tasks),
     ("many-files", false, scale::files),
     ("stalls", false, stalls::stalls),
+    ("replication", false, masters::replication),
+    ("failover", false, masters::failover),
+    ("quiet-hour", false, masters::quiet_hour),
     ("locality", false, locality::locality),
 ];
 
