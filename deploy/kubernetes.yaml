@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata: {name: sengi}
 data:
   sengi.toml: |
-    fs.defaultFS = "hdfs://master-0.sengi.sengi.svc:8020"
+    sengi.masters = ["master-0.sengi.sengi.svc:8020", "master-1.sengi.sengi.svc:8020", "master-2.sengi.sengi.svc:8020"]
     sengi.bind = "0.0.0.0"
     sengi.security.keys = "/keys"
     sengi.log.json = true
@@ -19,12 +19,19 @@ spec:
   selector: {app: sengi}
   ports: [{name: namenode, port: 8020}]
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: master}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app: sengi, role: master}}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: master}
 spec:
   serviceName: sengi
-  replicas: 1
+  replicas: 3
   podManagementPolicy: Parallel
   selector: {matchLabels: {app: sengi, role: master}}
   template:

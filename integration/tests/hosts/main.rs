@@ -9,6 +9,9 @@ use sengi_integration::hosts::Hosts;
 use sengi_integration::peers::peer;
 use sengi_integration::{Run, Running, data, manual, program, wait_until};
 
+/// The three masters' hosts come first, and then the three workers'.
+const CLIENT: usize = 6;
+
 /// A shell and the daemons that it has started.
 struct Group(Running);
 
@@ -20,7 +23,7 @@ impl Drop for Group {
 
 #[test]
 fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
-    let hosts = Hosts::new(5);
+    let hosts = Hosts::new(CLIENT + 1);
     let folder = tempfile::tempdir().unwrap();
     let text = data::text(1, 3 << 20);
     std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
@@ -31,9 +34,13 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
         command
             .args(["-ec", &format!("PATH=$PWD:$PATH\n{script}")])
             .current_dir(&folder);
-        command
-            .env("HOST", Hosts::ip(host))
-            .env("NODE", format!("worker{host}"));
+        command.env("HOST", Hosts::ip(host)).env(
+            "NODE",
+            match host {
+                0..3 => format!("master{}", host + 1),
+                _ => format!("worker{}", host - 2),
+            },
+        );
         command
     };
     let [keys, masters, workers, token, client] =
@@ -55,20 +62,33 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
                 >= 2
         })
     };
-    let early = [start(1, &workers), start(2, &workers)];
-    let _masters = start(0, &masters);
+    let early = [start(3, &workers), start(4, &workers)];
+    let [first_master, _second, _third] = [0, 1, 2].map(|host| start(host, &masters));
     early.iter().for_each(is_up);
-    let late = start(3, &workers);
+    let late = start(5, &workers);
     is_up(&late);
     on(0, &token).ok();
-    on(4, &client).ok();
+    wait_until("the other masters vote", || {
+        let mut list = on(
+            0,
+            "sengi admin masters list --keys keys --config sengi.toml",
+        );
+        list.outcome().text().matches("standby").count() == 2
+    });
+    drop(first_master);
+    on(CLIENT, &client).ok();
     assert!(
         std::fs::read(folder.path().join("counts/part-r-00000")).unwrap()
             == data::word_counts(&text)
     );
 
-    let as_user =
-        |script: &str| on(4, &format!("{}\n{script}", client.lines().next().unwrap())).ok();
+    let as_user = |script: &str| {
+        on(
+            CLIENT,
+            &format!("{}\n{script}", client.lines().next().unwrap()),
+        )
+        .ok()
+    };
     assert!(as_user("sengi fsck book.txt --blocks").contains("/rack-2/worker2"));
     let probe = format!(
         "id -un; cd {}; cat keys/cluster.key keys/server.key 2>&1; ls worker1/data/data 2>&1; true",
@@ -84,19 +104,24 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
         "{seen}"
     );
 
+    on(
+        1,
+        "sengi admin masters transfer 10.88.0.2 --keys keys --config sengi.toml",
+    )
+    .ok();
     let hadoop = |host: usize, user: &str, words: &str| {
         let mut command = hosts.command(host, peer("hadoop-fs").get_program());
         command
-            .args(["-fs", "hdfs://10.88.0.1:8020"])
+            .args(["-fs", "hdfs://10.88.0.2:8020"])
             .args(words.split(' '))
             .env("HADOOP_USER_NAME", user)
             .current_dir(&folder)
             .outcome()
     };
-    hadoop(4, "analyst", "-cp book.txt copy").succeeded();
+    hadoop(CLIENT, "analyst", "-cp book.txt copy").succeeded();
     assert!(as_user("sengi fs -cat copy").as_bytes() == text);
-    hadoop(4, "root", "-ls /").failed_with(&["superuser"]);
-    hadoop(2, "analyst", "-ls /").failed_with(&["trusted-networks"]);
+    hadoop(CLIENT, "root", "-ls /").failed_with(&["superuser"]);
+    hadoop(4, "analyst", "-ls /").failed_with(&["trusted-networks"]);
 }
 
 #[test]
