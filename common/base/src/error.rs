@@ -58,6 +58,16 @@ error_kinds! {
     BrokenPipe,
     /// Anything else.
     Other,
+    /// The change would take a folder past its quota of names or space.
+    QuotaExceeded,
+    /// The rules for snapshots do not allow it, or there is no such snapshot.
+    Snapshot,
+    /// The path lies in a snapshot, which cannot change.
+    ReadOnly,
+    /// The entries would not make a valid ACL.
+    InvalidAcl,
+    /// The file has no such extended attribute.
+    NoSuchAttribute,
 }
 
 /// A failure, with a message that names the thing and the cause.

@@ -33,7 +33,12 @@ impl Exception {
 }
 
 /// How the refusals begin that HDFS has a class of its own for. Go's client branches on it.
-const HADOOP_ILLEGAL_ARGUMENTS: [&str; 3] = ["Cannot truncate ", "concat: ", "Source file "];
+const HADOOP_ILLEGAL_ARGUMENTS: [&str; 4] = [
+    "Cannot truncate ",
+    "concat: ",
+    "Source file ",
+    "The XAttr is too big",
+];
 
 impl From<Error> for Exception {
     fn from(error: Error) -> Self {
@@ -44,11 +49,18 @@ impl From<Error> for Exception {
         let class = match error.kind() {
             ErrorKind::NotFound => "java.io.FileNotFoundException",
             ErrorKind::AlreadyExists => "org.apache.hadoop.fs.FileAlreadyExistsException",
+            // The path itself, and not one of the folders above it.
+            ErrorKind::NotADirectory if message.starts_with('`') => {
+                "org.apache.hadoop.fs.PathIsNotDirectoryException"
+            }
             ErrorKind::NotADirectory => "org.apache.hadoop.fs.ParentNotDirectoryException",
             ErrorKind::DirectoryNotEmpty => "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException",
             ErrorKind::PermissionDenied => "org.apache.hadoop.security.AccessControlException",
             ErrorKind::InvalidInput if is_hadoops_own => {
                 "org.apache.hadoop.HadoopIllegalArgumentException"
+            }
+            ErrorKind::InvalidInput if message.starts_with("Invalid path name") => {
+                "org.apache.hadoop.fs.InvalidPathException"
             }
             ErrorKind::InvalidInput => "java.lang.IllegalArgumentException",
             ErrorKind::Unsupported => "java.lang.UnsupportedOperationException",
@@ -57,6 +69,14 @@ impl From<Error> for Exception {
             ErrorKind::LeaseLost => "org.apache.hadoop.hdfs.server.namenode.LeaseExpiredException",
             ErrorKind::SafeMode => "org.apache.hadoop.hdfs.server.namenode.SafeModeException",
             ErrorKind::Unavailable => "org.apache.hadoop.ipc.RetriableException",
+            ErrorKind::QuotaExceeded if message.contains("The NameSpace quota") => {
+                "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException"
+            }
+            ErrorKind::QuotaExceeded => "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException",
+            ErrorKind::Snapshot => "org.apache.hadoop.hdfs.protocol.SnapshotException",
+            ErrorKind::ReadOnly => "org.apache.hadoop.hdfs.protocol.SnapshotAccessControlException",
+            ErrorKind::InvalidAcl => "org.apache.hadoop.hdfs.protocol.AclException",
+            ErrorKind::NoSuchAttribute => "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException",
             _ => "java.io.IOException",
         };
         // Clients search for HDFS's words.
