@@ -1,10 +1,12 @@
 //! The messages that sengi's processes exchange, and the packet codec of the block protocol.
 
+pub mod acls;
 mod checksum;
 mod framing;
 mod ids;
 pub mod packet;
 pub mod transfer;
+pub mod xattrs;
 
 pub use checksum::{CHECKSUM_SIZE, CHUNK_SIZE, ChecksumKind, PacketChecksums, checksums_length};
 pub use framing::{read_message, write_message};
@@ -73,6 +75,29 @@ pub mod fs {
     }
 }
 
+pub mod quotas {
+    include!("../generated/sengi.quotas.rs");
+
+    pub const NONE: i64 = -1;
+    /// In a request, for a quota that is to stay as it is.
+    pub const UNCHANGED: i64 = i64::MAX;
+}
+
+pub mod snapshots {
+    include!("../generated/sengi.snapshots.rs");
+
+    /// The name in a snapshottable folder under which its snapshots are read.
+    pub const DOT_SNAPSHOT: &str = ".snapshot";
+    /// The most snapshots that one folder takes.
+    pub const SNAPSHOT_LIMIT: u32 = 65_536;
+
+    // The labels of a diff's entries.
+    pub const CREATED: &str = "+";
+    pub const DELETED: &str = "-";
+    pub const MODIFIED: &str = "M";
+    pub const RENAMED: &str = "R";
+}
+
 pub mod datanode {
     include!("../generated/sengi.datanode.rs");
 }
@@ -108,6 +133,12 @@ pub mod hadoop_rpc {
 
 pub mod hadoop {
     include!("../generated/hadoop.client.rs");
+
+    // The flags of a file's status.
+    pub const HAS_ACL: u32 = 1;
+    pub const IS_SNAPSHOTTABLE: u32 = 8;
+    /// Where older clients and servers have [`HAS_ACL`]: in the mode.
+    pub const ACL_MODE_BIT: u32 = 1 << 12;
 
     impl Permission {
         /// The permission bits and the sticky bit. Go's client sends its own flags above them.

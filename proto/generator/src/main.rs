@@ -78,6 +78,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn generate(folder: &Path) -> Result<(), Box<dyn Error>> {
     let names = [
         "fs",
+        "acls",
+        "xattrs",
+        "quotas",
+        "snapshots",
         "datanode",
         "jobs",
         "live_jobs",
