@@ -527,6 +527,7 @@ impl Leader {
             let init = InitRecovery {
                 block: block.id,
                 recovery: stamp,
+                copy_of: None,
             };
             self.blocks.order(node, Order::InitRecovery(init));
         }

@@ -97,6 +97,9 @@ pub struct InitRecovery {
     pub block: crate::BlockId,
     #[prost(message, required, tag = "2")]
     pub recovery: crate::Stamp,
+    /// A node without the replica first makes it, from this many bytes of that block.
+    #[prost(message, optional, tag = "3")]
+    pub copy_of: ::core::option::Option<super::fs::Block>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Order {

@@ -8,7 +8,8 @@
 //! In a block recovery, the NameNode first has each holder stop its writer and describe its replica
 //! ([`Store::init_recovery`]). It chooses a length, and has them cut their replicas to that and
 //! finalize them under a new generation stamp ([`Store::finish_recovery`]). Unlike in HDFS, no
-//! DataNode leads the others.
+//! DataNode leads the others. A truncation of a block that a snapshot has is a recovery of a new
+//! block, which each holder first copies from the old one.
 
 use std::collections::HashMap;
 use std::io;
@@ -22,7 +23,9 @@ use sengi_base::{Context, Error, ErrorKind, Result, error, fail};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{InitRecovery, RecoveryInfo};
 use sengi_proto::fs::Block;
-use sengi_proto::{BlockId, ChecksumKind, Stamp};
+use sengi_proto::packet::{Packet, PacketHeader};
+use sengi_proto::transfer::Checksum;
+use sengi_proto::{BlockId, CHUNK_SIZE, ChecksumKind, PacketChecksums, Stamp};
 
 use super::files::{Files, meta_path, pieces, remove_files};
 use super::replica::{Claim, Replica};
@@ -30,7 +33,7 @@ use super::reports::{IncrementalReport, Reports};
 use super::state::{Integrity, Phase, State};
 use super::volume::Volume;
 use super::volumes::Volumes;
-use super::writer::Writer;
+use super::writer::{Durability, Writer};
 use sengi_server::disk::{Access, Disk, DiskFile};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -332,7 +335,21 @@ impl<D: Disk> Store<D> {
     // Block recovery.
 
     /// Stops the replica's writer, shuts out older generation stamps, and reports what is here.
-    pub fn init_recovery(&self, InitRecovery { block, recovery }: InitRecovery) -> Result<()> {
+    pub fn init_recovery(&self, order: InitRecovery) -> Result<()> {
+        let InitRecovery {
+            block,
+            recovery,
+            copy_of,
+        } = order;
+        let has_sound_replica = self
+            .get(block)
+            .is_ok_and(|replica| !replica.state().is_corrupt());
+        if !has_sound_replica
+            && let Some(source) = copy_of
+            && let Err(error) = self.copy_start(source, block)
+        {
+            tracing::warn!("cannot copy {} to {block}: {error}", source.id);
+        }
         let mut answer = RecoveryInfo {
             block,
             recovery,
@@ -349,6 +366,41 @@ impl<D: Disk> Store<D> {
             answer.unsure = state.integrity == Integrity::Unreadable;
         }
         self.queue_change(Change::RecoveryInfo(answer));
+        Ok(())
+    }
+
+    /// Makes a replica of a new block from as many bytes of another as `source` has for its length.
+    fn copy_start(&self, source: Block, id: BlockId) -> Result<()> {
+        let (original, state) = self.get_current(source)?;
+        if state.written.length < source.length {
+            fail!(Damaged, "its replica of {} is short", source.id);
+        }
+        let kind = state.checksum_kind;
+        let files = original.open_to_read()?;
+        let (mut writer, temporary) = self.create_temporary(Block { id, ..source }, kind)?;
+        let checksums = PacketChecksums::try_from(Checksum::from(kind))?;
+        // Only whole chunks can be verified.
+        let end = source
+            .length
+            .next_multiple_of(CHUNK_SIZE as u64)
+            .min(state.written.length);
+        for piece in pieces(0..end) {
+            let start = piece.start;
+            let mut data = files
+                .read_verified(piece, kind, state.written)
+                .inspect_err(|error| self.mark_corrupt(&original, error))?;
+            data.truncate((source.length - start) as usize);
+            let mut packet = Packet {
+                header: PacketHeader::data(start, 0, data.len()),
+                checksums: Vec::new(),
+                data,
+            };
+            kind.extend(&mut packet.checksums, &packet.data);
+            writer.write(&packet, checksums)?;
+        }
+        writer.finalize(Durability::Synced)?;
+        self.install(writer.replica(), &temporary)?;
+        self.report(writer.replica());
         Ok(())
     }
 

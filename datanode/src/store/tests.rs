@@ -118,6 +118,7 @@ fn a_recovery_shuts_out_the_old_writer_and_cuts_inside_a_chunk() {
     store_closed(&store, 3000);
     store
         .init_recovery(InitRecovery {
+            copy_of: None,
             block: ID,
             recovery: Stamp(5),
         })
@@ -180,6 +181,7 @@ fn a_replica_that_the_disk_refuses_is_not_taken_for_a_torn_one() {
         let (_, report) = store.start_reporting();
         store
             .init_recovery(InitRecovery {
+                copy_of: None,
                 block: ID,
                 recovery: Stamp(2),
             })

@@ -100,6 +100,7 @@ fn a_flood_of_orders_to_verify_delays_no_recovery() {
     let init = Order::InitRecovery(InitRecovery {
         block: BlockId(1),
         recovery: Stamp(1),
+        copy_of: None,
     });
     rpc::block_on(stream.send(orders(flood.chain([init])))).unwrap();
     wait_until("the recovery is answered", || {
