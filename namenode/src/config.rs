@@ -18,6 +18,8 @@ pub struct Config {
     pub superuser: String,
     pub supergroup: String,
     pub check_permissions: bool,
+    /// The static mapping of users to groups, as it was written.
+    pub group_mapping: String,
     /// Only the fronts use it, to sign tokens.
     pub security: Security,
     /// Whether a new file system starts with private home folders.
@@ -59,6 +61,10 @@ impl Config {
             superuser,
             supergroup: settings.get(&settings::SUPERGROUP),
             check_permissions: settings.get(&settings::PERMISSIONS),
+            group_mapping: settings
+                .text(settings::STATIC_GROUPS.name)
+                .unwrap_or_default()
+                .to_owned(),
             security,
             has_private_homes: settings.get(&settings::KEYS).is_some(),
             umask: settings.get(&settings::UMASK),

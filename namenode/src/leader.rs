@@ -21,17 +21,19 @@ use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, Heartbeat, InitRecovery, RecoveryInfo, Registration};
 use sengi_proto::fs::{BalanceReply, Block, ClusterReport, Done};
-use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
+use sengi_proto::{BlockId, InodeId, NodeId, Stamp, UNKNOWN_FLUSH_LENGTH};
 
 use crate::blocks::{BlockManager, Cluster, Context, ReplicaState, ReportKind, Session, Survey};
 use crate::config::Config;
+use crate::fs::snapshots::follow_schedules;
+use crate::groups::StaticGroups;
 use crate::jobtracker_lease::JobTrackerPresence;
 use crate::leases::{HoldEnd, Leases};
 use crate::permissions::{Access, User};
 use crate::recent_changes::RecentChanges;
 use crate::recovery::{Absent, Answer, Decision, Next, Recoveries, decide_length};
 use crate::safe_mode::SafeMode;
-use crate::slices::SLICE;
+use crate::slices::{SLICE, SNAPSHOT_SLICE};
 use crate::standby::Knowledge;
 use crate::state::{BlockChange, Edit, GENERATIONS, ROOT, State, serial_at};
 
@@ -53,6 +55,7 @@ pub struct Leader {
     /// When the retry cache's newest generation began.
     retry_cache_aged: Duration,
     recent_changes: RecentChanges,
+    static_groups: StaticGroups,
 
     safe_mode: SafeMode,
     blocks: BlockManager,
@@ -88,6 +91,7 @@ impl Leader {
             has_fresh_serials: false,
             retry_cache_aged: Duration::ZERO,
             recent_changes: RecentChanges::default(),
+            static_groups: StaticGroups::in_force(&config, &state),
             safe_mode,
             blocks,
             leases: Leases::new(&config),
@@ -153,8 +157,23 @@ impl Leader {
         &self.recent_changes
     }
 
+    pub(crate) fn static_groups(&self) -> &StaticGroups {
+        &self.static_groups
+    }
+
+    /// For what sengi 0.1.0 cannot hold, and a rollback would therefore lose.
+    pub(crate) fn check_finalized(&self, feature: &str) -> Result<()> {
+        if self.state.level() == 0 {
+            fail!(
+                InvalidInput,
+                "sengi 0.1.0 has no {feature}, so there can be none until `sengi admin upgrade finalize`"
+            );
+        }
+        Ok(())
+    }
+
     pub(crate) fn access<'a>(&'a self, user: &'a User) -> Access<'a> {
-        Access::new(self.state.tree(), &self.config, user)
+        Access::new(&self.state, &self.config, user)
     }
 
     /// The DataNodes and their replicas.
@@ -230,6 +249,8 @@ impl Leader {
         }
         if !self.safe_mode.is_on() {
             self.age_retry_cache();
+            self.drop_outdated_groups();
+            follow_schedules(&mut self.begin());
             self.leases.follow_open_files(&self.state, now);
             self.recoveries.forget_deleted_files(&self.state);
             for file in self.leases.abandoned_files(&self.state, now) {
@@ -249,6 +270,14 @@ impl Leader {
         }
     }
 
+    /// Otherwise the mapping would be back in force if the setting ever returned to its old value.
+    fn drop_outdated_groups(&mut self) {
+        let loaded = self.state.loaded_groups();
+        if loaded.is_some_and(|loaded| loaded.replaces != self.config.group_mapping) {
+            self.apply(Edit::LoadGroups(None));
+        }
+    }
+
     // The backlog: work that an event leaves behind, and that may be far too much for one step. The
     // event does one slice of it, which is all of it on a small cluster. The rest is done between
     // other callers' requests.
@@ -265,22 +294,24 @@ impl Leader {
         }
         self.with_blocks(BlockManager::review_backlog);
         if self.can_delete_more() {
-            if self.has_detached_subtrees() {
-                self.apply(Edit::Reclaim {
-                    budget: SLICE as u32,
-                });
+            if self.state.snapshots().next_to_sweep().is_some() {
+                let budget = SNAPSHOT_SLICE as u32;
+                self.apply(Edit::Sweep { budget });
+            }
+            if self.state.next_to_reclaim().is_some() {
+                let may_copy = !self.state.snapshots().is_empty();
+                let budget = if may_copy { SNAPSHOT_SLICE } else { SLICE } as u32;
+                self.apply(Edit::Reclaim { budget });
             }
             self.blocks.invalidate_some_orphans();
         }
         self.replicate();
     }
 
-    fn has_detached_subtrees(&self) -> bool {
-        self.state.tree().detached().next().is_some()
-    }
-
     fn can_delete_more(&self) -> bool {
-        let has_more = self.has_detached_subtrees() || self.blocks.has_disowned_orphans();
+        let has_more = self.state.next_to_reclaim().is_some()
+            || self.state.snapshots().next_to_sweep().is_some()
+            || self.blocks.has_disowned_orphans();
         has_more && !self.safe_mode.is_on() && self.blocks.has_room_for_orders()
     }
 
@@ -387,7 +418,8 @@ impl Leader {
     // DataNodes.
 
     pub fn register(&mut self, user: &User, registration: Registration) -> Result<Session> {
-        self.access(user).check_superuser()?;
+        self.access(&self.static_groups.apply_to(user))
+            .check_superuser()?;
         let info = &registration.node;
         check_name("node", &info.name)?;
         check_name("rack", &info.rack)?;
@@ -456,7 +488,7 @@ impl Leader {
     fn note_stored(&mut self, node: NodeId, replica: datanode::Replica, kind: ReportKind) {
         let block = replica.block;
         let Some(&recorded) = self.state.blocks().get(&block.id) else {
-            self.with_blocks(|blocks, context| blocks.note_unknown_block(context, block.id, node));
+            self.with_blocks(|blocks, context| blocks.note_unknown_block(context, replica, node));
             return;
         };
         if block.stamp >= recorded.stamp {
@@ -518,7 +550,13 @@ impl Leader {
     }
 
     fn init_recovery(&mut self, file: InodeId, block: Block, pipeline: &[NodeId]) {
-        let nodes = self.cluster().possible_holders(block.id, pipeline);
+        let mut nodes = self.cluster().possible_holders(block.id, pipeline);
+        let source = self.state.source_of(block.id);
+        if let Some(source) = source {
+            nodes = self.cluster().possible_holders(source.id, &nodes);
+        }
+        let length = block.length;
+        let copy_of = source.map(|source| Block { length, ..source });
         if nodes.is_empty() {
             return self.act_on_answers(file, block, pipeline, &[]);
         }
@@ -527,7 +565,7 @@ impl Leader {
             let init = InitRecovery {
                 block: block.id,
                 recovery: stamp,
-                copy_of: None,
+                copy_of,
             };
             self.blocks.order(node, Order::InitRecovery(init));
         }
@@ -599,6 +637,9 @@ impl Leader {
         };
         self.with_blocks(|blocks, context| blocks.follow(context, &change));
         self.recent_changes.note(&edit);
+        if let Edit::LoadGroups(_) = edit {
+            self.static_groups = StaticGroups::in_force(&self.config, &self.state);
+        }
         self.edits.push(edit);
         change
     }
@@ -684,7 +725,7 @@ impl Transaction<'_> {
             BlockChange::Completed(_)
             | BlockChange::Replication(_)
             | BlockChange::Decommissioning => self.leader.replicate(),
-            BlockChange::None | BlockChange::Deleted(_) | BlockChange::Moved(_) => {}
+            BlockChange::None | BlockChange::Released(_) | BlockChange::Moved(_) => {}
         }
     }
 
@@ -699,6 +740,11 @@ impl Transaction<'_> {
 
     pub fn issue_stamp(&mut self) -> Stamp {
         self.leader.issue_stamp()
+    }
+
+    /// Comes before an edit that takes a serial number.
+    pub fn prepare_serials(&mut self) {
+        self.leader.next_serial();
     }
 
     pub fn add_block(&mut self, file: InodeId, pipeline: &[NodeId]) {
@@ -745,6 +791,45 @@ impl Transaction<'_> {
 
     pub fn drop_last_block(&mut self, file: InodeId) {
         self.leader.drop_last_block(file);
+    }
+
+    /// Makes an orphan the one block of a file that has just been created, and closes that.
+    pub fn adopt_orphan(&mut self, file: InodeId, best: datanode::Replica) {
+        let block = best.block;
+        let replicas = self.leader.blocks.take_orphan(block.id);
+        // A clock that has been set back has not got as far as the orphan's numbers.
+        let first = block.id.0.max(block.stamp.0) + 1;
+        if self.leader.next_serial() < first {
+            self.commit(Edit::FreshSerials { first });
+        }
+        self.commit(Edit::AdoptBlock {
+            file,
+            block: block.id,
+            stamp: block.stamp,
+            // Recovery finds the length of one that was never finished.
+            length: if best.finalized {
+                block.length
+            } else {
+                UNKNOWN_FLUSH_LENGTH
+            },
+            pipeline: replicas.iter().map(|&(node, _)| node).collect(),
+        });
+        for (node, replica) in replicas {
+            self.leader
+                .blocks
+                .record_reported(node, replica, ReportKind::Incremental);
+        }
+        if best.finalized {
+            self.commit(Edit::SetLastBlock {
+                file,
+                stamp: block.stamp,
+                length: block.length,
+                pipeline: None,
+            });
+            self.leader.close_recovered(file);
+        } else {
+            self.recover(file);
+        }
     }
 
     /// Has the replicas deleted whose blocks this namespace never issued.

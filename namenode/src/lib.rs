@@ -3,7 +3,7 @@
 //! # What is replicated, and what only a leader holds
 //!
 //! The **state** (`state/`) is all that outlives the process: the tree, each block's generation
-//! stamp and length, the open files and their writers, the retry cache, revocations and live jobs.
+//! stamp and length, snapshots, the open files and their writers, the retry cache, revocations and live jobs.
 //! It changes only by applying an edit, and the result depends on nothing else. So whoever has the
 //! same edits has the same state, and the masters need only agree on those
 //! (`consensus/`) and keep them in their **logs** (`log/`).
@@ -19,7 +19,7 @@
 //! | `safe_mode.rs`        | Whether the namespace may change                         |
 //! | `jobtracker_lease.rs` | Whether the JobTracker is still there                    |
 //!
-//! **Requests** (`fs/`, `admin.rs`, `tokens.rs`, `live_jobs.rs`, `job_records.rs`) are functions over
+//! **Requests** (`fs/`, `admin.rs`, `tokens.rs`, `lost_and_found.rs`, `live_jobs.rs`, `job_records.rs`) are functions over
 //! the leader. The **core** (`core.rs`) is a leader or a **standby** (`standby.rs`), and changes between the two. Up
 //! to here there is no socket, disk or clock. `shared_core.rs` adds the lock and the clock, the
 //! **server** (`server.rs`) the other masters, and the **fronts** (`front/`) speak gRPC and Hadoop RPC.
@@ -34,7 +34,7 @@
 //!    recovery finds the length instead. An append or a truncation puts a last block under
 //!    construction again.
 //! 4. The block manager keeps a complete block at its replication, as nodes and disks come and go.
-//! 5. An edit deletes it, and its DataNodes are told. One that misses the order reports the block
+//! 5. Its file and the last snapshot that has it let go of it, and its DataNodes are told. One that misses the order reports the block
 //!    later, and is told again.
 //!
 //! `namenode/scenarios/` shows all of this at work, as commands and their recorded outcomes.
@@ -53,6 +53,7 @@ mod leader;
 mod leases;
 pub mod live_jobs;
 mod log;
+mod lost_and_found;
 mod permissions;
 mod recent_changes;
 mod recovery;

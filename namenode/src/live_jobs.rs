@@ -24,7 +24,7 @@ use sengi_proto::fs::Done;
 use sengi_proto::live_jobs::{self as wire, Storage};
 use sengi_proto::{InodeId, JobId, STAGING_ROOT};
 
-use crate::fs::creation::{FolderMode, Parents, check_creatable, make_folders, new_inode};
+use crate::fs::creation::{FolderMode, Mode, Parents, check_creatable, make_folders, new_inode};
 use crate::fs::paths::{find, resolve};
 use crate::fs::removal::{SubtreeCheck, remove};
 use crate::leader::{Leader, Transaction};
@@ -272,19 +272,20 @@ pub fn end_job(
     // that for them.
     let tree = tx.state().tree();
     let owner = &tree.ownership(tree.get(folder)?).owner;
-    let is_checked = check.advance(tx, folder, |id, inode| {
-        if inode.child_count() > 0 && tree.ownership(inode).owner != owner {
-            fail!(PermissionDenied, "{} is another user's", tree.path(id));
+    let is_checked = check.advance(tx, folder, |view| {
+        if view.child_count() > 0 && view.ownership().owner != owner {
+            fail!(PermissionDenied, "{} is another user's", view.path());
         }
         Ok(())
     });
-    match is_checked {
+    let removed = match is_checked {
         Ok(false) => return Ok(None),
-        Ok(true) => remove(tx, folder)?,
-        Err(error) => {
-            tracing::warn!(%job, "its staging folder is renamed and not deleted: {:?}", error.to_string());
-            set_aside(tx, folder)?;
-        }
+        Ok(true) => remove(tx, folder),
+        Err(error) => Err(error),
+    };
+    if let Err(error) = removed {
+        tracing::warn!(%job, "its staging folder is renamed and not deleted: {:?}", error.to_string());
+        set_aside(tx, folder)?;
     }
     Ok(Some(Done {}))
 }
@@ -345,7 +346,7 @@ fn claim_staging_root(tx: &mut Transaction, user: &User) -> Result<InodeId> {
         &superuser,
         &target,
         folders,
-        FolderMode::Asked(STAGING_ROOT_MODE),
+        FolderMode::Asked(Mode::exactly(STAGING_ROOT_MODE)),
     )?;
 
     let tree = tx.state().tree();

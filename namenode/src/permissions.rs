@@ -1,4 +1,4 @@
-//! Who may do what, by owner, group and mode.
+//! Who may do what, by owner, group, mode and ACL.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use sengi_base::{CallId, Result, fail};
 use sengi_proto::InodeId;
 
 use crate::config::Config;
-use crate::state::Tree;
+use crate::state::acl::{Entries, Subject};
+use crate::state::{Namespace, Tree, View};
 
 pub const READ: u16 = 4;
 pub const WRITE: u16 = 2;
@@ -40,21 +41,29 @@ impl User {
     }
 }
 
-/// The tree as one user may use it.
+/// The namespace as one user may use it.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
-    tree: &'a Tree,
+    namespace: &'a Namespace,
     config: &'a Config,
     user: &'a User,
 }
 
 impl<'a> Access<'a> {
-    pub fn new(tree: &'a Tree, config: &'a Config, user: &'a User) -> Self {
-        Self { tree, config, user }
+    pub fn new(namespace: &'a Namespace, config: &'a Config, user: &'a User) -> Self {
+        Self {
+            namespace,
+            config,
+            user,
+        }
+    }
+
+    pub fn namespace(self) -> &'a Namespace {
+        self.namespace
     }
 
     pub fn tree(self) -> &'a Tree {
-        self.tree
+        self.namespace.tree()
     }
 
     pub fn user(self) -> &'a User {
@@ -82,16 +91,8 @@ impl<'a> Access<'a> {
         if self.is_superuser() {
             return Ok(());
         }
-        let inode = self.tree.get(id)?;
-        let ownership = self.tree.ownership(inode);
-        let granted = if ownership.owner == self.user.name {
-            inode.mode >> 6
-        } else if self.user.is_in(&ownership.group) {
-            inode.mode >> 3
-        } else {
-            inode.mode
-        };
-        if granted & wanted == wanted {
+        let view = self.namespace.view(id)?;
+        if self.is_granted(view, wanted) {
             return Ok(());
         }
         fail!(
@@ -99,31 +100,53 @@ impl<'a> Access<'a> {
             "Permission denied: user={}, access={}, inode={}",
             self.user.name,
             ACCESS_NAMES[usize::from(wanted)],
-            self.describe(id)?
+            describe(view)
         )
     }
 
-    /// An inode as HDFS shows it in a refusal.
-    fn describe(self, id: InodeId) -> Result<String> {
-        let inode = self.tree.get(id)?;
-        let ownership = self.tree.ownership(inode);
-        let mode = mode_letters(inode.file().is_none(), inode.mode.into());
-        Ok(format!(
-            "\"{}\":{}:{}:{mode}",
-            self.tree.path(id),
-            ownership.owner,
-            ownership.group
-        ))
+    fn is_granted(self, view: View, wanted: u16) -> bool {
+        let mode = view.inode.mode;
+        let ownership = view.ownership();
+        let allows = |bits: u16| bits & wanted == wanted;
+        if ownership.owner == self.user.name {
+            return allows(mode >> 6);
+        }
+        let is_in_group = self.user.is_in(&ownership.group);
+        let entries = match view.acl() {
+            Some(acl) if !acl.access.is_empty() => self.own_entries(&acl.access, is_in_group),
+            _ if is_in_group => return allows(mode >> 3),
+            _ => Vec::new(),
+        };
+        if entries.is_empty() {
+            return allows(mode);
+        }
+        // One entry has to allow all that is wanted. The mode's middle digit is the mask.
+        entries.into_iter().any(|bits| allows(bits & mode >> 3))
+    }
+
+    /// The bits of the entry that names the user, or else of those for the user's groups.
+    fn own_entries(self, entries: &Entries, is_in_owning_group: bool) -> Vec<u16> {
+        let mut own = Vec::new();
+        // Users come before groups.
+        for (subject, &bits) in entries {
+            match subject {
+                Subject::User(name) if *name == self.user.name => return vec![bits],
+                Subject::OwningGroup if is_in_owning_group => own.push(bits),
+                Subject::Group(name) if self.user.is_in(name) => own.push(bits),
+                _ => {}
+            }
+        }
+        own
     }
 
     pub fn check_owner(self, id: InodeId) -> Result<()> {
-        let Self { tree, user, .. } = self;
-        if !self.is_superuser() && tree.ownership(tree.get(id)?).owner != user.name {
+        let view = self.namespace.view(id)?;
+        if !self.is_superuser() && view.ownership().owner != self.user.name {
             fail!(
                 PermissionDenied,
                 "Permission denied: user={} is not the owner of {}",
-                user.name,
-                tree.path(id)
+                self.user.name,
+                view.path()
             );
         }
         Ok(())
@@ -131,20 +154,32 @@ impl<'a> Access<'a> {
 
     /// Checks that the user may take an entry out of its folder.
     pub fn check_unlink(self, id: InodeId) -> Result<()> {
-        let Some(parent) = self.tree.parent(id) else {
+        let Some(parent) = self.tree().parent(id) else {
             fail!(InvalidInput, "/: the root cannot be removed or renamed");
         };
         self.check(parent, WRITE)?;
-        let is_sticky = self.tree.get(parent)?.mode & STICKY != 0;
+        let is_sticky = self.tree().get(parent)?.mode & STICKY != 0;
         if is_sticky && self.check_owner(parent).is_err() && self.check_owner(id).is_err() {
             fail!(
                 PermissionDenied,
                 "Permission denied by sticky bit: user={}, path={}, parent={}",
                 self.user.name,
-                self.describe(id)?,
-                self.describe(parent)?
+                describe(self.namespace.view(id)?),
+                describe(self.namespace.view(parent)?)
             );
         }
         Ok(())
     }
+}
+
+/// An inode as HDFS shows it in a refusal.
+fn describe(view: View) -> String {
+    let ownership = view.ownership();
+    let mode = mode_letters(view.is_folder(), view.inode.mode.into());
+    format!(
+        "\"{}\":{}:{}:{mode}",
+        view.path(),
+        ownership.owner,
+        ownership.group
+    )
 }

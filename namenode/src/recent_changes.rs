@@ -20,7 +20,9 @@ impl RecentChanges {
     pub fn note(&mut self, edit: &Edit) {
         let inode = match edit {
             Edit::MakeDirectory(inode) | Edit::CreateFile { inode, .. } => inode.id,
-            Edit::Rename { inode, .. } | Edit::SetAttributes { inode, .. } => *inode,
+            Edit::Rename { inode, .. }
+            | Edit::SetAttributes { inode, .. }
+            | Edit::SetAcl { inode, .. } => *inode,
             _ => return,
         };
         if self.inodes.len() == CHANGE_LIMIT {

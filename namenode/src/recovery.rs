@@ -20,7 +20,8 @@
 //! finalized replica is enough: those that missed the new stamp are stale, and replication replaces
 //! them. An attempt that cannot finish pauses, and the next starts over with a higher stamp. The
 //! same happens after a restart, so nothing here is stored. Truncation is a recovery whose length
-//! is given.
+//! is given. If a snapshot has the block, the file gets a new one, and the first order has each
+//! node copy the old one's first bytes into it.
 //!
 //! The two orders are HDFS's `initReplicaRecovery` and `updateReplicaUnderRecovery`. Left out: its
 //! primary DataNode. The NameNode runs the exchange itself.

@@ -52,10 +52,12 @@ impl SafeMode {
     pub fn new(state: &State, is_located: impl Fn(Block) -> bool) -> Self {
         let mut startup = None;
         if state.header().edit > 0 {
-            // An empty block may never have reached a DataNode.
+            // An empty block may never have reached a DataNode, nor one that is still being copied.
             let expected = state.blocks().iter().filter(|&(&id, info)| {
                 let BlockInfo { stamp, length, .. } = *info;
-                length > 0 && !is_located(Block { id, stamp, length })
+                length > 0
+                    && state.source_of(id).is_none()
+                    && !is_located(Block { id, stamp, length })
             });
             startup = Some(Startup {
                 unreported: expected.map(|(&id, _)| id).collect(),

@@ -120,7 +120,8 @@ impl NameNode {
     /// Not generic, and boxed, so that it is compiled once for all types of request.
     fn run_slices<'a>(&'a self, caller: Caller, slice: &'a mut Slice) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let user = self.identify(caller).await?;
+            let is_unproven = self.config.security.is_secure() && caller.token.is_none();
+            let user = self.groups.identify(caller).await?;
             let mut first_generation = None;
             loop {
                 let (last, tenure) = self.core.step_in_tenure(|core| {
@@ -128,7 +129,12 @@ impl NameNode {
                     if *first_generation.get_or_insert(core.generation()) != core.generation() {
                         return Err(not_active());
                     }
-                    match slice(core.leader()?, &user) {
+                    let leader = core.leader()?;
+                    let user = leader.static_groups().apply_to(&user);
+                    if is_unproven {
+                        tokens::check_unproven(leader, &user)?;
+                    }
+                    match slice(leader, &user) {
                         Ok(false) => Ok(None),
                         outcome => Ok(Some((outcome, core.round_to_await()))),
                     }
@@ -140,15 +146,6 @@ impl NameNode {
                 tokio::task::yield_now().await;
             }
         })
-    }
-
-    pub async fn identify(&self, caller: Caller) -> Result<User> {
-        let is_unproven = self.config.security.is_secure() && caller.token.is_none();
-        let user = self.groups.identify(caller).await?;
-        if is_unproven {
-            self.step(|leader| tokens::check_unproven(leader, &user))??;
-        }
-        Ok(user)
     }
 
     /// Fails unless the caller is the superuser, and this NameNode is the active one.

@@ -15,6 +15,7 @@ use sengi_proto::{BlockId, NodeId};
 
 use crate::blocks::{BlockManager, Context, ReportKind, Session};
 use crate::config::Config;
+use crate::groups::StaticGroups;
 use crate::permissions::{Access, User};
 use crate::safe_mode::SafeMode;
 use crate::state::{BlockChange, Edit, State};
@@ -99,8 +100,8 @@ impl Standby {
     }
 
     pub fn apply(&mut self, edit: &Edit) -> Result<()> {
-        if let BlockChange::Deleted(blocks) = self.known.state.apply(edit)? {
-            self.known.blocks.forget_blocks(&blocks);
+        if let BlockChange::Released(released) = self.known.state.apply(edit)? {
+            self.known.blocks.forget_blocks(&released.deleted);
         }
         let next_block = BlockId(self.known.state.next_serial());
         while let Some(report) = self.early.first_entry()
@@ -113,7 +114,8 @@ impl Standby {
     }
 
     pub fn register(&mut self, user: &User, registration: Registration) -> Result<Session> {
-        Access::new(self.state().tree(), &self.config, user).check_superuser()?;
+        let user = StaticGroups::in_force(&self.config, self.state()).apply_to(user);
+        Access::new(self.state(), &self.config, &user).check_superuser()?;
         self.with_blocks(|blocks, context| blocks.admit(context, &registration))?;
         for old in self.known.blocks.nodes_replaced_by(&registration.node) {
             self.with_blocks(|blocks, context| blocks.remove_node(context, old));

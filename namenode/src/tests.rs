@@ -8,15 +8,18 @@ use sengi_base::settings::Configure;
 use sengi_base::{ErrorKind, Settings};
 use sengi_net::security::{Claims, Scope, Security};
 use sengi_proto::datanode::change::Change;
+use sengi_proto::snapshots::{
+    AllowSnapshotRequest, CreateSnapshotRequest, DeleteSnapshotRequest, DiffRequest,
+};
 use sengi_proto::{JobId, NodeId, PROTOCOL_VERSION, STAGING_ROOT, datanode, fs, live_jobs as wire};
 
 use crate::config::Config;
 use crate::fs::reads::{self, Summarizing};
 use crate::fs::removal::{self, SubtreeCheck};
-use crate::fs::{changes, opening, writes};
+use crate::fs::{changes, diff, opening, snapshots, writes};
 use crate::slices::{SLICE, to_the_end};
 use crate::state::{Edit, Ownership, State};
-use crate::{Leader, Session, User, admin, live_jobs, tokens};
+use crate::{Leader, Session, User, admin, groups, live_jobs, tokens};
 
 const START_MS: u64 = 1_000_000_000;
 
@@ -80,6 +83,7 @@ fn mkdir(leader: &mut Leader, user: &User, path: &str) -> fs::Entry {
         fs::MakeDirectoryRequest {
             path: path.to_owned(),
             mode: 0o777,
+            unmasked_mode: None,
             parents: true,
         },
     )
@@ -711,4 +715,95 @@ fn a_jobs_token_ends_at_a_revocation_or_at_its_end_whatever_its_user_does() {
     )
     .unwrap();
     assert!(tokens::check_token(leader.state(), &revoked).is_err());
+}
+
+#[test]
+fn a_large_folder_is_listed_compared_and_swept_in_slices() {
+    let mut leader = new_leader();
+    let root = &user("root");
+    let folder = || "/top".to_owned();
+    mkdir(&mut leader, root, "/top/z");
+    snapshots::allow(&mut leader, root, AllowSnapshotRequest { folder: folder() }).unwrap();
+    let name = Some("s".to_owned());
+    snapshots::create(
+        &mut leader,
+        root,
+        CreateSnapshotRequest {
+            folder: folder(),
+            name,
+        },
+    )
+    .unwrap();
+    for number in 0..3 * SLICE {
+        mkdir(&mut leader, root, &format!("/top/{number}"));
+    }
+
+    let request = fs::ListRequest {
+        path: "/top/.snapshot/s".to_owned(),
+        ..Default::default()
+    };
+    let mut slices = 0;
+    let listing = to_the_end(|progress| {
+        slices += 1;
+        reads::list(&leader, root, &request, progress).unwrap()
+    });
+    assert_eq!(
+        (slices, listing.entries.len(), listing.remaining),
+        (4, 1, 0)
+    );
+
+    let request = DiffRequest {
+        folder: folder(),
+        from: "s".to_owned(),
+        to: String::new(),
+    };
+    assert!(
+        diff::diff(&leader, root, &request, &mut Default::default())
+            .unwrap()
+            .is_none()
+    );
+    let reply = to_the_end(|progress| diff::diff(&leader, root, &request, progress).unwrap());
+    assert_eq!(reply.report.entries.len(), 1 + 3 * SLICE);
+
+    let name = "s".to_owned();
+    snapshots::delete(
+        &mut leader,
+        root,
+        DeleteSnapshotRequest {
+            folder: folder(),
+            name,
+        },
+    )
+    .unwrap();
+    assert!(leader.has_backlog());
+    let mut leader = restart(leader);
+    finish_backlog(&mut leader);
+    assert!(leader.state().history().is_empty());
+}
+
+#[test]
+fn a_datanode_is_a_superuser_by_the_static_mapping() {
+    let mut leader = new_leader();
+    let registration = datanode::Registration {
+        node: fs::Node {
+            name: "node".to_owned(),
+            rack: "/rack".to_owned(),
+            ..Default::default()
+        },
+        protocol: PROTOCOL_VERSION,
+        ..Default::default()
+    };
+    assert!(
+        leader
+            .register(&user("worker"), registration.clone())
+            .is_err()
+    );
+    let mapping = Some("worker=supergroup".to_owned());
+    groups::load_mapping(
+        &mut leader,
+        &user("root"),
+        fs::RefreshGroupsRequest { mapping },
+    )
+    .unwrap();
+    leader.register(&user("worker"), registration).unwrap();
 }

@@ -10,7 +10,7 @@ use sengi_proto::fs::{self, Done};
 
 use crate::leader::Leader;
 use crate::permissions::User;
-use crate::state::{Edit, State};
+use crate::state::{Edit, IssuedToken, State};
 
 /// Takes claims that are known to be signed.
 pub fn check_token(state: &State, claims: &Claims) -> Result<()> {
@@ -90,9 +90,39 @@ pub fn new_claims(
     }
     if !leader.safe_mode().has_lost_edits() {
         let time_ms = claims.issued_ms;
-        leader.begin().commit(Edit::IssueToken { time_ms });
+        let tx = &mut leader.begin();
+        tx.commit(Edit::IssueToken { time_ms });
+        tx.commit(Edit::RecordToken(IssuedToken {
+            id: claims.id,
+            user: claims.user.as_str().into(),
+            issued_ms: time_ms,
+            expires_ms: claims.expires_ms,
+        }));
     }
     Ok(claims)
+}
+
+pub fn list_tokens(
+    leader: &Leader,
+    user: &User,
+    _: fs::ListTokensRequest,
+) -> Result<fs::TokenList> {
+    leader.access(user).check_superuser()?;
+    let state = leader.state();
+    let mut tokens = Vec::new();
+    for token in state.tokens().iter() {
+        if token.expires_ms > leader.now().wall_ms {
+            tokens.push(fs::ListedToken {
+                id: token.id,
+                user: token.user.to_string(),
+                issued_ms: token.issued_ms,
+                expires_ms: token.expires_ms,
+                is_revoked: check_not_revoked(state, &token.user, token.id, token.issued_ms)
+                    .is_err(),
+            });
+        }
+    }
+    Ok(fs::TokenList { tokens })
 }
 
 pub fn revoke_tokens(

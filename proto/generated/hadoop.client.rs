@@ -95,6 +95,9 @@ pub struct FileStatus {
     pub file_id: u64,
     #[prost(int32, required, tag = "14")]
     pub children: i32,
+    /// 1 for an ACL, and 8 for a snapshottable folder.
+    #[prost(uint32, optional, tag = "18")]
+    pub flags: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct StatusReply {
@@ -172,33 +175,68 @@ pub struct ContentSummary {
     pub file_count: u64,
     #[prost(uint64, required, tag = "3")]
     pub directory_count: u64,
-    #[prost(uint64, required, tag = "4")]
-    pub quota: u64,
+    #[prost(int64, required, tag = "4")]
+    pub quota: i64,
     #[prost(uint64, required, tag = "5")]
     pub space_consumed: u64,
-    #[prost(uint64, required, tag = "6")]
-    pub space_quota: u64,
+    #[prost(int64, required, tag = "6")]
+    pub space_quota: i64,
+    #[prost(uint64, optional, tag = "8")]
+    pub snapshot_length: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "9")]
+    pub snapshot_file_count: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "10")]
+    pub snapshot_directory_count: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "11")]
+    pub snapshot_space_consumed: ::core::option::Option<u64>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ContentSummaryReply {
     #[prost(message, required, tag = "1")]
     pub summary: ContentSummary,
 }
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct QuotaUsage {
-    #[prost(uint64, required, tag = "1")]
-    pub entry_count: u64,
-    #[prost(uint64, required, tag = "2")]
-    pub quota: u64,
-    #[prost(uint64, required, tag = "3")]
-    pub space_consumed: u64,
-    #[prost(uint64, required, tag = "4")]
-    pub space_quota: u64,
-}
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct QuotaUsageReply {
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SnapshottableStatus {
     #[prost(message, required, tag = "1")]
-    pub usage: QuotaUsage,
+    pub status: FileStatus,
+    #[prost(uint32, required, tag = "2")]
+    pub snapshot_quota: u32,
+    #[prost(uint32, required, tag = "3")]
+    pub snapshots: u32,
+    #[prost(string, required, tag = "4")]
+    pub parent: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SnapshottableListing {
+    #[prost(message, repeated, tag = "1")]
+    pub folders: ::prost::alloc::vec::Vec<SnapshottableStatus>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SnapshottableReply {
+    #[prost(message, optional, tag = "1")]
+    pub listing: ::core::option::Option<SnapshottableListing>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SnapshotStatus {
+    #[prost(message, required, tag = "1")]
+    pub status: FileStatus,
+    #[prost(uint32, required, tag = "2")]
+    pub id: u32,
+    /// The snapshottable folder.
+    #[prost(string, required, tag = "3")]
+    pub parent: ::prost::alloc::string::String,
+    #[prost(bool, required, tag = "4")]
+    pub is_deleted: bool,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SnapshotListing {
+    #[prost(message, repeated, tag = "1")]
+    pub snapshots: ::prost::alloc::vec::Vec<SnapshotStatus>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SnapshotsReply {
+    #[prost(message, optional, tag = "1")]
+    pub listing: ::core::option::Option<SnapshotListing>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FsStats {
@@ -392,6 +430,8 @@ pub struct MkdirsRequest {
     pub masked: Permission,
     #[prost(bool, required, tag = "3")]
     pub create_parent: bool,
+    #[prost(message, optional, tag = "4")]
+    pub unmasked: ::core::option::Option<Permission>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RenameRequest {
@@ -460,6 +500,8 @@ pub struct CreateRequest {
     pub replication: u32,
     #[prost(uint64, required, tag = "7")]
     pub block_size: u64,
+    #[prost(message, optional, tag = "9")]
+    pub unmasked: ::core::option::Option<Permission>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct AppendRequest {

@@ -55,6 +55,9 @@ pub struct LocatedBlock {
     /// In secure mode, what its DataNodes ask for.
     #[prost(string, optional, tag = "6")]
     pub token: ::core::option::Option<::prost::alloc::string::String>,
+    /// Present if a snapshot wants more replicas of it than the file does.
+    #[prost(uint32, optional, tag = "7")]
+    pub replication: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Entry {
@@ -89,6 +92,10 @@ pub struct Entry {
     /// False when `blocks` stops short of what was asked for, to keep the message small.
     #[prost(bool, required, tag = "15")]
     pub has_all_blocks: bool,
+    #[prost(bool, optional, tag = "16")]
+    pub has_acl: ::core::option::Option<bool>,
+    #[prost(bool, optional, tag = "17")]
+    pub is_snapshottable: ::core::option::Option<bool>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DescribeRequest {
@@ -171,6 +178,15 @@ pub struct Summary {
     pub length: u64,
     #[prost(uint64, required, tag = "4")]
     pub replicated_length: u64,
+    /// How much of each only snapshots hold.
+    #[prost(uint64, optional, tag = "5")]
+    pub snapshot_directories: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "6")]
+    pub snapshot_files: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "7")]
+    pub snapshot_length: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "8")]
+    pub snapshot_replicated_length: ::core::option::Option<u64>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetGroupsRequest {
@@ -181,6 +197,12 @@ pub struct GetGroupsRequest {
 pub struct GroupList {
     #[prost(string, repeated, tag = "1")]
     pub groups: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// Drops what the NameNode has learnt from its host. A static mapping replaces the one in force.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RefreshGroupsRequest {
+    #[prost(string, optional, tag = "1")]
+    pub mapping: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct CheckAccessRequest {
@@ -199,6 +221,9 @@ pub struct MakeDirectoryRequest {
     /// As `mkdir -p`: makes what is missing and accepts what exists.
     #[prost(bool, required, tag = "3")]
     pub parents: bool,
+    /// The mode before the umask, which is the one that counts under a default ACL.
+    #[prost(uint32, optional, tag = "4")]
+    pub unmasked_mode: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RenameRequest {
@@ -266,6 +291,8 @@ pub struct CreateRequest {
     pub replication: u32,
     #[prost(uint64, required, tag = "7")]
     pub block_size: u64,
+    #[prost(uint32, optional, tag = "8")]
+    pub unmasked_mode: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct AppendRequest {
@@ -462,6 +489,9 @@ pub struct BalanceReply {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DeleteOrphansRequest {
 }
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RecoverOrphansRequest {
+}
 /// The reply is a number that names the checkpoint, for `ReadCheckpointRequest.edit`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct CheckpointRequest {
@@ -484,6 +514,28 @@ pub struct IssueTokenRequest {
 pub struct IssuedToken {
     #[prost(string, required, tag = "1")]
     pub token: ::prost::alloc::string::String,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListTokensRequest {
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListedToken {
+    #[prost(fixed64, required, tag = "1")]
+    pub id: u64,
+    #[prost(string, required, tag = "2")]
+    pub user: ::prost::alloc::string::String,
+    #[prost(uint64, required, tag = "3")]
+    pub issued_ms: u64,
+    #[prost(uint64, required, tag = "4")]
+    pub expires_ms: u64,
+    #[prost(bool, required, tag = "5")]
+    pub is_revoked: bool,
+}
+/// Those that have not expired.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct TokenList {
+    #[prost(message, repeated, tag = "1")]
+    pub tokens: ::prost::alloc::vec::Vec<ListedToken>,
 }
 /// One token, or all that a user has been given so far.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -539,6 +591,7 @@ impl crate::Call for LocateRequest { type Reply = Entry; const PATH: &'static st
 impl crate::Call for LocateManyRequest { type Reply = Listing; const PATH: &'static str = "/sengi.fs.NameNode/LocateMany"; const READS_ONLY: bool = true; const SIZE_LIMIT: usize = 16 << 20; }
 impl crate::Call for SummarizeRequest { type Reply = Summary; const PATH: &'static str = "/sengi.fs.NameNode/Summarize"; const READS_ONLY: bool = true; }
 impl crate::Call for GetGroupsRequest { type Reply = GroupList; const PATH: &'static str = "/sengi.fs.NameNode/GetGroups"; const READS_ONLY: bool = true; }
+impl crate::Call for RefreshGroupsRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/RefreshGroups"; }
 impl crate::Call for CheckAccessRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/CheckAccess"; const READS_ONLY: bool = true; }
 impl crate::Call for MakeDirectoryRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/MakeDirectory"; }
 impl crate::Call for RenameRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Rename"; }
@@ -559,6 +612,7 @@ impl crate::Call for RecoverLeaseRequest { type Reply = Closed; const PATH: &'st
 impl crate::Call for TruncateRequest { type Reply = Closed; const PATH: &'static str = "/sengi.fs.NameNode/Truncate"; }
 impl crate::Call for ReportDamageRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/ReportDamage"; }
 impl crate::Call for IssueTokenRequest { type Reply = IssuedToken; const PATH: &'static str = "/sengi.fs.NameNode/IssueToken"; }
+impl crate::Call for ListTokensRequest { type Reply = TokenList; const PATH: &'static str = "/sengi.fs.NameNode/ListTokens"; const READS_ONLY: bool = true; }
 impl crate::Call for RevokeTokensRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/RevokeTokens"; }
 impl crate::Call for CheckTokenRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/CheckToken"; const READS_ONLY: bool = true; }
 impl crate::Call for ReportRequest { type Reply = ClusterReport; const PATH: &'static str = "/sengi.fs.NameNode/Report"; const READS_ONLY: bool = true; }
@@ -566,5 +620,6 @@ impl crate::Call for SetSafeModeRequest { type Reply = Done; const PATH: &'stati
 impl crate::Call for DecommissionRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Decommission"; }
 impl crate::Call for BalanceRequest { type Reply = BalanceReply; const PATH: &'static str = "/sengi.fs.NameNode/Balance"; }
 impl crate::Call for DeleteOrphansRequest { type Reply = Count; const PATH: &'static str = "/sengi.fs.NameNode/DeleteOrphans"; }
+impl crate::Call for RecoverOrphansRequest { type Reply = Count; const PATH: &'static str = "/sengi.fs.NameNode/RecoverOrphans"; }
 impl crate::Call for CheckpointRequest { type Reply = Count; const PATH: &'static str = "/sengi.fs.NameNode/Checkpoint"; }
 impl crate::Call for ReadCheckpointRequest { type Reply = Chunk; const PATH: &'static str = "/sengi.fs.NameNode/ReadCheckpoint"; const READS_ONLY: bool = true; }

@@ -106,6 +106,7 @@ fn fill(cluster: &Cluster, folder: &str, files: u32) {
                             create_parent: true,
                             replication: 3,
                             block_size: 1 << 27,
+                            unmasked: None,
                         };
                         client.send(2 * number as i32, "create", &request);
                     }

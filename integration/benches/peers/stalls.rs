@@ -90,6 +90,7 @@ fn write_file(leader: &mut Leader, path: String, count: usize, blocks: &mut Vec<
         replication: 1,
         block_size: 512,
         overwrite: false,
+        unmasked_mode: None,
     };
     let lease = fs::Lease {
         file: opening::create(leader, &owner, request).unwrap().id,

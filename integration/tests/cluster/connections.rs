@@ -135,6 +135,7 @@ fn a_resting_hadoop_client_keeps_its_connection_until_the_place_is_needed() {
         path: "/d".to_owned(),
         masked: Permission { mode: 0o755 },
         create_parent: true,
+        unmasked: None,
     };
     let mut client = Client::connect(&cluster.address, &account_name(), 1);
     assert!(client.call::<Flag>(1, "mkdirs", &mkdirs).is_ok());

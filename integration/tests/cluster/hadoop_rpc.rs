@@ -15,6 +15,7 @@ fn mkdirs(path: &str) -> MkdirsRequest {
         path: path.to_owned(),
         masked: Permission { mode: 0o755 },
         create_parent: true,
+        unmasked: None,
     }
 }
 

@@ -16,7 +16,7 @@
 //!
 //! Four rules keep data safe:
 //!
-//! - A replica of a block that a file has, even a stale or corrupt one, is invalidated only while
+//! - A replica of a block that a file or a snapshot has, even a stale or corrupt one, is invalidated only while
 //!   the full number of good ones are on nodes that answer.
 //! - Nothing is reviewed while DataNodes report in after a start, and no pass runs in safe mode.
 //! - A node counts for that only once it has reported in this term, and so obeys no earlier leader.
@@ -37,7 +37,7 @@ mod redundancy;
 mod replicas;
 mod survey;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use sengi_base::{Result, fail};
@@ -50,7 +50,7 @@ use self::balancer::Plan;
 pub use self::cluster::{Cluster, Context};
 use self::copies::{PendingCopies, PendingCopy, Purpose};
 pub use self::nodes::Session;
-use self::nodes::{BlockReport, Nodes};
+use self::nodes::{BlockReport, Nodes, Orphans};
 pub use self::placement::choose_targets;
 use self::queue::ReplicationQueue;
 use self::redundancy::{CopyPlan, LaterVersion, Trim};
@@ -103,7 +103,7 @@ struct Backlog {
     /// How many postponed blocks are to be given another try.
     postponed: usize,
     /// Orphans that their nodes are to delete.
-    disowned: Vec<(NodeId, BTreeSet<BlockId>)>,
+    disowned: Vec<(NodeId, Orphans)>,
 }
 
 impl BlockManager {
@@ -336,11 +336,17 @@ impl BlockManager {
     }
 
     /// A node has a replica of a block that no file has.
-    pub fn note_unknown_block(&mut self, context: Context, block: BlockId, node: NodeId) {
+    pub fn note_unknown_block(
+        &mut self,
+        context: Context,
+        replica: datanode::Replica,
+        node: NodeId,
+    ) {
+        let block = replica.block.id;
         if context.state.has_issued(block) && !context.safe_mode.has_lost_edits() {
             self.nodes.order(node, Order::Delete(block));
         } else if let Some(holder) = self.nodes.get_mut(node) {
-            holder.orphans.insert(block);
+            holder.orphans.insert(block, replica);
         }
     }
 
@@ -442,6 +448,11 @@ impl BlockManager {
         self.backlog.disowned.extend(self.nodes.take_orphans());
     }
 
+    /// Returns its replicas.
+    pub fn take_orphan(&mut self, block: BlockId) -> Vec<(NodeId, datanode::Replica)> {
+        self.nodes.take_orphan(block)
+    }
+
     pub fn has_disowned_orphans(&self) -> bool {
         !self.backlog.disowned.is_empty()
     }
@@ -451,7 +462,7 @@ impl BlockManager {
             let Some((node, blocks)) = self.backlog.disowned.last_mut() else {
                 return;
             };
-            if let Some(block) = blocks.pop_first() {
+            if let Some((block, _)) = blocks.pop_first() {
                 self.nodes.order(*node, Order::Delete(block));
             } else {
                 self.backlog.disowned.pop();
@@ -465,10 +476,11 @@ impl BlockManager {
     pub fn follow(&mut self, context: Context, change: &BlockChange) {
         match change {
             BlockChange::None => {}
-            BlockChange::Deleted(blocks) => {
-                for &block in blocks {
+            BlockChange::Released(released) => {
+                for &block in &released.deleted {
                     self.delete_replicas(context, block);
                 }
+                self.backlog.unreviewed.extend(&released.kept);
             }
             BlockChange::Completed(block) => self.review(context, *block),
             // One request may move the blocks of many files, so none of this is done in its step.

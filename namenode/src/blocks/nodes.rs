@@ -1,6 +1,6 @@
 //! The DataNodes that have registered with this NameNode, in either role.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use sengi_base::{Result, error};
@@ -28,6 +28,9 @@ pub enum BlockReport {
     Complete,
 }
 
+/// Replicas of blocks that this namespace never issued.
+pub type Orphans = BTreeMap<BlockId, datanode::Replica>;
+
 #[derive(Default)]
 pub struct DataNode {
     pub info: fs::Node,
@@ -44,8 +47,7 @@ pub struct DataNode {
     pub receiving: u32,
     /// After a failed copy, it is no target until then.
     pub rests_until: Duration,
-    /// Replicas of blocks that this namespace never issued.
-    pub orphans: BTreeSet<BlockId>,
+    pub orphans: Orphans,
 }
 
 #[derive(Default)]
@@ -193,10 +195,17 @@ impl Nodes {
         }
     }
 
-    pub fn take_orphans(&mut self) -> impl Iterator<Item = (NodeId, BTreeSet<BlockId>)> {
+    pub fn take_orphans(&mut self) -> impl Iterator<Item = (NodeId, Orphans)> {
         self.by_id
             .iter_mut()
             .map(|(&id, node)| (id, std::mem::take(&mut node.orphans)))
+    }
+
+    pub fn take_orphan(&mut self, block: BlockId) -> Vec<(NodeId, datanode::Replica)> {
+        let nodes = self.by_id.iter_mut();
+        nodes
+            .filter_map(|(&id, node)| Some((id, node.orphans.remove(&block)?)))
+            .collect()
     }
 
     pub fn take_ordered(&mut self) -> Vec<NodeId> {

@@ -167,7 +167,7 @@ impl Survey {
         let mut budget = SLICE;
         for node in nodes.iter().filter(|node| !node.orphans.is_empty()) {
             let next = self.next_orphan.entry(node.info.id).or_default();
-            for &block in node.orphans.range(*next..) {
+            for (&block, _) in node.orphans.range(*next..) {
                 *next = block;
                 if budget == 0 {
                     return None;

@@ -18,12 +18,12 @@ use sengi_proto::live_jobs::{
 use sengi_server::{Authenticator, Routes, audit, daemon};
 
 use super::{heartbeats, masters, routing};
-use crate::fs::{changes, opening, reads, removal, writes};
+use crate::fs::{acls, changes, diff, opening, quotas, reads, removal, snapshots, writes, xattrs};
 use crate::leader::Leader;
 use crate::leases::HoldEnd;
 use crate::permissions::User;
 use crate::server::NameNode;
-use crate::{admin, job_records, live_jobs, tokens};
+use crate::{admin, groups, job_records, live_jobs, lost_and_found, tokens};
 
 /// How long a call that only shows presence stays open.
 const HOLD: Duration = Duration::from_secs(10);
@@ -169,14 +169,31 @@ async fn issue_token(
 
 async fn get_groups(
     namenode: Arc<NameNode>,
-    _: Caller,
+    caller: Caller,
     request: fs::GetGroupsRequest,
 ) -> Result<fs::GroupList> {
     check_name("user", &request.user)?;
-    let groups = namenode.groups().of(&request.user).await?;
-    Ok(fs::GroupList {
-        groups: groups.to_vec(),
-    })
+    let on_host = User {
+        groups: namenode.groups().of(&request.user).await?,
+        name: request.user,
+        call: None,
+    };
+    let look_up = |leader: &mut Leader, _: &User| {
+        let groups = leader.static_groups().apply_to(&on_host).groups.to_vec();
+        Ok(fs::GroupList { groups })
+    };
+    namenode.serve(caller, look_up).await
+}
+
+async fn refresh_groups(
+    namenode: Arc<NameNode>,
+    caller: Caller,
+    request: fs::RefreshGroupsRequest,
+) -> Result<Done> {
+    let load = |leader: &mut Leader, user: &User| groups::load_mapping(leader, user, request);
+    namenode.serve(caller, load).await?;
+    namenode.groups().forget_all();
+    Ok(Done {})
 }
 
 pub fn routes(namenode: Arc<NameNode>) -> Router {
@@ -197,7 +214,7 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .read(admin::describe)
         .read(reads::stat)
         .read(reads::check_access)
-        .read(reads::list)
+        .sliced(|leader, user, request, progress| reads::list(leader, user, request, progress))
         .read(locate)
         .read(locate_many)
         .sliced(|leader, user, request, progress| reads::summarize(leader, user, request, progress))
@@ -207,6 +224,23 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .step(changes::concat)
         .sliced(removal::delete)
         .step(changes::set_attributes)
+        .read(acls::get_acl)
+        .step(acls::change_acl)
+        .read(xattrs::get_xattrs)
+        .read(xattrs::list_xattrs)
+        .step(xattrs::set_xattr)
+        .step(xattrs::remove_xattr)
+        .sliced(|leader, user, request, progress| quotas::usage(leader, user, request, progress))
+        .step(quotas::set_quota)
+        .step(snapshots::allow)
+        .step(snapshots::disallow)
+        .step(snapshots::schedule)
+        .step(snapshots::create)
+        .step(snapshots::rename)
+        .step(snapshots::delete)
+        .read(snapshots::list_snapshottable)
+        .read(snapshots::list)
+        .sliced(|leader, user, request, progress| diff::diff(leader, user, request, progress))
         .step(opening::create)
         .step(opening::append)
         .step(add_block)
@@ -223,10 +257,13 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .step(admin::decommission)
         .step(admin::balance)
         .sliced(admin::delete_orphans)
+        .sliced(lost_and_found::recover_orphans)
+        .read(tokens::list_tokens)
         .step(tokens::revoke_tokens)
         .read(|_, _, _: fs::CheckTokenRequest| Ok(Done {}))
         .call(issue_token)
         .call(get_groups)
+        .call(refresh_groups)
         .read(live_jobs::find_jobtracker)
         .call(acquire_jobtracker_lease)
         .call(renew_jobtracker_lease)

@@ -24,7 +24,7 @@ pub async fn serve(
     let Some(registration) = first.registration.take() else {
         fail!(InvalidInput, "a DataNode must register first")
     };
-    let user = namenode.identify(caller).await?;
+    let user = namenode.groups().identify(caller).await?;
     let stream = namenode
         .durably(|core| core.register(&user, registration))
         .await?;

@@ -8,15 +8,17 @@ use sengi_proto::fs::{self, Done};
 use sengi_proto::{FILE_BLOCK_LIMIT, InodeId};
 
 use super::creation::{
-    FolderMode, Parents, check_creatable, check_mode, check_replication, make_folders,
+    FolderMode, Mode, Parents, check_creatable, check_mode, check_replication, make_folders,
 };
 use super::opening::find_closed_file;
 use super::paths::{check_move_fits, find, resolve};
+use super::quotas::{check_room, check_room_for_move, freed_by_deleting};
 use super::reads::describe;
 use super::removal::{SubtreeCheck, check_unlink_all, remove};
+use super::snapshots::check_movable;
 use crate::leader::Leader;
 use crate::permissions::{Access, READ, User, WRITE};
-use crate::state::{Attributes, Edit, Ownership, State};
+use crate::state::{Attributes, Edit, Ownership, State, Usage};
 
 pub fn make_directory(
     leader: &mut Leader,
@@ -24,7 +26,7 @@ pub fn make_directory(
     request: fs::MakeDirectoryRequest,
 ) -> Result<fs::Entry> {
     let folder = leader.once(user, |tx| {
-        let mode = check_mode(request.mode)?;
+        let mode = Mode::asked(request.mode, request.unmasked_mode)?;
         let access = tx.access(user);
         let target = resolve(access, &request.path)?;
         match target.existing() {
@@ -33,6 +35,7 @@ pub fn make_directory(
             None => {
                 let folders = target.missing.len();
                 check_creatable(access, &target, folders, Parents::asked(request.parents))?;
+                check_room(tx.state(), target.deepest, Usage::of_names(folders))?;
                 make_folders(tx, user, &target, folders, FolderMode::Asked(mode))
             }
         }
@@ -63,15 +66,22 @@ pub fn rename(leader: &mut Leader, user: &User, request: fs::RenameRequest) -> R
             }
             fail!(AlreadyExists, "{from} and {to} are the same file");
         }
-        if tree.is_folder(inode) && tree.ancestry(target.deepest).any(|above| above == inode) {
+        if tree.is_folder(inode) && tree.is_within(target.deepest, inode) {
             fail!(InvalidInput, "{from} cannot be moved into itself, to {to}");
         }
         check_move_fits(tree, inode, &source, &target)?;
+        check_movable(tx.state(), inode, target.deepest)?;
 
         let parent;
         let name;
         if let Some((&last, above)) = target.missing.split_last() {
             check_creatable(access, &target, above.len(), Parents::StandardOnly)?;
+            check_room_for_move(
+                tx.state(),
+                inode,
+                target.deepest,
+                Usage::of_names(above.len()),
+            )?;
             parent = make_folders(tx, user, &target, above.len(), FolderMode::Inherited)?;
             name = last.into();
         } else if request.overwrite {
@@ -79,6 +89,12 @@ pub fn rename(leader: &mut Leader, user: &User, request: fs::RenameRequest) -> R
             check_replaceable(access, inode, old, &to)?;
             parent = tree.parent(old).expect("the root cannot be replaced");
             name = tree.get(old)?.name.clone();
+            check_room_for_move(
+                tx.state(),
+                inode,
+                parent,
+                -freed_by_deleting(tx.state(), old)?,
+            )?;
             remove(tx, old)?;
         } else {
             fail!(AlreadyExists, "{to}: File exists");
@@ -146,6 +162,8 @@ pub fn concat(leader: &mut Leader, user: &User, request: fs::ConcatRequest) -> R
         let mut blocks = tx.state().tree().get(to)?.block_count();
         let mut sources = Vec::new();
         let mut seen = HashSet::new();
+        let replication = tx.state().tree().file(to)?.replication;
+        let mut growth = Usage::default();
         for path in &request.sources {
             let source = find_closed_file(tx, user, path)?;
             let access = tx.access(user);
@@ -159,6 +177,7 @@ pub fn concat(leader: &mut Leader, user: &User, request: fs::ConcatRequest) -> R
                 );
             }
             blocks += access.tree().get(source)?.block_count();
+            growth = growth + growth_at(tx.state(), source, replication)?;
             sources.push(source);
         }
         if blocks > FILE_BLOCK_LIMIT {
@@ -167,6 +186,7 @@ pub fn concat(leader: &mut Leader, user: &User, request: fs::ConcatRequest) -> R
                 "{target}: a file has at most {FILE_BLOCK_LIMIT} blocks"
             );
         }
+        check_room(tx.state(), to, growth)?;
         let time_ms = tx.now().wall_ms;
         for from in sources {
             tx.commit(Edit::MoveBlocks { from, to, time_ms });
@@ -178,6 +198,13 @@ pub fn concat(leader: &mut Leader, user: &User, request: fs::ConcatRequest) -> R
         Ok(to)
     })?;
     Ok(Done {})
+}
+
+/// What it would add to a file's usage if its blocks had this replication.
+fn growth_at(state: &State, file: InodeId, replication: u16) -> Result<Usage> {
+    let length = state.reserved_length(file)?;
+    let old = state.tree().file(file)?.replication;
+    Ok(Usage::of_bytes(length, replication) - Usage::of_bytes(length, old))
 }
 
 /// HDFS's rules, in its words.
@@ -197,6 +224,13 @@ fn check_joinable(state: &State, source: InodeId, target: InodeId) -> Result<()>
         fail!(
             InvalidInput,
             "Source file {source} is not in the same directory with the target {target}"
+        );
+    }
+    if state.is_captured(source) {
+        fail!(
+            Snapshot,
+            "Concat: the source file {} is in snapshot",
+            tree.path(source)
         );
     }
     if file.blocks.is_empty() {
@@ -236,9 +270,12 @@ pub fn set_attributes(
         } else {
             access.check(inode, WRITE)?;
         }
-        if attributes.replication.is_some() {
-            // A folder has none.
-            access.tree().file(inode)?;
+        if let Some(replication) = attributes.replication {
+            check_room(
+                tx.state(),
+                inode,
+                growth_at(tx.state(), inode, replication)?,
+            )?;
         }
         tx.commit(Edit::SetAttributes { inode, attributes });
         Ok(())

@@ -7,7 +7,8 @@ use sengi_proto::InodeId;
 use super::paths::{Resolved, not_found};
 use crate::leader::{Leader, Transaction};
 use crate::permissions::{Access, STICKY, User, WRITE};
-use crate::state::{Edit, NewInode, Ownership, ROOT};
+use crate::state::acl::{Acl, Entries, WholeAcl};
+use crate::state::{Edit, NewInode, Ownership, ROOT, State};
 
 /// A folder that any user gets by using it.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,10 +87,53 @@ pub fn check_creatable(
     }
 }
 
+/// The mode that a request asks for.
+#[derive(Clone, Copy)]
+pub struct Mode {
+    pub masked: u16,
+    /// Before the client's umask, which has no say under a default ACL.
+    pub unmasked: u16,
+}
+
+impl Mode {
+    pub fn asked(masked: u32, unmasked: Option<u32>) -> Result<Self> {
+        Ok(Self {
+            masked: check_mode(masked)?,
+            unmasked: check_mode(unmasked.unwrap_or(masked))?,
+        })
+    }
+
+    pub fn exactly(mode: u16) -> Self {
+        Self {
+            masked: mode,
+            unmasked: mode,
+        }
+    }
+
+    /// The mode and the ACL of a new entry in a folder.
+    pub fn below(self, state: &State, parent: InodeId, is_folder: bool) -> (u16, Option<Acl>) {
+        let default = match state.side_tables().acl(parent) {
+            Some(acl) if !acl.default.is_empty() => &acl.default,
+            _ => return (self.masked, None),
+        };
+        let inherited = WholeAcl {
+            access: default.clone(),
+            default: if is_folder {
+                default.clone()
+            } else {
+                Entries::new()
+            },
+        };
+        // The mode narrows the three entries that it holds.
+        let (widest, acl) = inherited.split();
+        (self.unmasked & (widest | STICKY), acl)
+    }
+}
+
 /// Where the mode of a new folder comes from.
 #[derive(Clone, Copy)]
 pub enum FolderMode {
-    Asked(u16),
+    Asked(Mode),
     /// The folder is only made on the way to a file, and is as open as the one above it. Unlike
     /// in HDFS it keeps the sticky bit, or anyone could delete what is written below `/tmp`.
     Inherited,
@@ -109,13 +153,27 @@ pub fn make_folders(
     let mut parent = target.deepest;
     for (index, standard) in standard.into_iter().enumerate() {
         let is_on_the_way = index + 1 < target.missing.len();
-        let mode = match mode {
-            FolderMode::Asked(mode) if is_on_the_way => mode & !STICKY,
-            FolderMode::Asked(mode) => mode,
-            FolderMode::Inherited => tx.state().tree().get(parent)?.mode,
+        let asked = match mode {
+            FolderMode::Asked(asked) => asked,
+            FolderMode::Inherited => {
+                let above = tx.state().tree().get(parent)?.mode;
+                Mode {
+                    masked: above,
+                    unmasked: above | 0o777,
+                }
+            }
         };
+        let (mut own_mode, mut acl) = asked.below(tx.state(), parent, true);
+        if is_on_the_way && matches!(mode, FolderMode::Asked(_)) {
+            own_mode &= !STICKY;
+        }
         // The owner must be able to go on below a folder that is only made on the way.
-        let own_mode = if is_on_the_way { mode | 0o300 } else { mode };
+        if is_on_the_way {
+            own_mode |= 0o300;
+        }
+        if matches!(standard, Some(Standard::Tmp | Standard::Users)) {
+            acl = None;
+        }
         let is_home = tx.state().tree().child(ROOT, "user") == Some(parent);
         let (owner, mode) = match standard {
             Some(Standard::Tmp) => (&tx.config().superuser, STICKY | 0o777),
@@ -126,8 +184,16 @@ pub fn make_folders(
         let inode = new_inode(tx, parent, target.missing[index], owner, mode)?;
         parent = inode.id;
         tx.commit(Edit::MakeDirectory(inode));
+        give_acl(tx, parent, mode, acl);
     }
     Ok(parent)
+}
+
+/// For an inode that has just been made.
+pub fn give_acl(tx: &mut Transaction, inode: InodeId, mode: u16, acl: Option<Acl>) {
+    if acl.is_some() {
+        tx.commit(Edit::SetAcl { inode, mode, acl });
+    }
 }
 
 fn widest_home_mode(leader: &Leader) -> u16 {

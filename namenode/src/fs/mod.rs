@@ -5,10 +5,15 @@
 //! runs inside `Leader::once`, which consults the retry cache. Both fronts call these functions, so
 //! permissions and retries are settled in one place.
 
+pub mod acls;
 pub mod changes;
 pub(crate) mod creation;
+pub mod diff;
 pub mod opening;
 pub(crate) mod paths;
+pub mod quotas;
 pub mod reads;
 pub mod removal;
+pub mod snapshots;
 pub mod writes;
+pub mod xattrs;

@@ -7,21 +7,23 @@ use sengi_proto::fs::{self, Block, Entry};
 use sengi_proto::{CHUNK_SIZE, InodeId, NodeId};
 
 use super::creation::{
-    FolderMode, Parents, check_creatable, check_mode, check_replication, make_folders, new_inode,
+    FolderMode, Mode, Parents, check_creatable, check_replication, give_acl, make_folders,
+    new_inode,
 };
 use super::paths::{find, resolve};
+use super::quotas::{check_room, freed_by_deleting};
 use super::reads::describe;
 use super::removal::remove;
 use super::writes::{are_nodes_reconnecting, lacks_nodes, last_for_writer};
 use crate::leader::{Leader, Transaction};
 use crate::leases::Standing;
 use crate::permissions::{Access, User, WRITE};
-use crate::state::Edit;
+use crate::state::{Edit, Usage};
 
 pub fn create(leader: &mut Leader, user: &User, request: fs::CreateRequest) -> Result<Entry> {
     let file = leader.once(user, |tx| {
         check_name("client", &request.holder)?;
-        let mode = check_mode(request.mode)?;
+        let mode = Mode::asked(request.mode, request.unmasked_mode)?;
         let replication = check_replication(request.replication)?;
         let block_size =
             check_block_size(request.block_size).map_err(|why| error!(InvalidInput, "{why}"))?;
@@ -37,6 +39,11 @@ pub fn create(leader: &mut Leader, user: &User, request: fs::CreateRequest) -> R
                 above.len(),
                 Parents::asked(request.parents),
             )?;
+            check_room(
+                tx.state(),
+                target.deepest,
+                Usage::of_names(target.missing.len()),
+            )?;
             parent = make_folders(tx, user, &target, above.len(), FolderMode::Inherited)?;
             name = last.to_owned();
         } else {
@@ -44,8 +51,14 @@ pub fn create(leader: &mut Leader, user: &User, request: fs::CreateRequest) -> R
             check_overwritable(access, old, &request)?;
             parent = access.tree().parent(old).expect("a file is in a folder");
             name = access.tree().get(old)?.name.to_string();
+            check_room(
+                tx.state(),
+                parent,
+                Usage::of_names(1) - freed_by_deleting(tx.state(), old)?,
+            )?;
             remove(tx, old)?;
         }
+        let (mode, acl) = mode.below(tx.state(), parent, false);
         let inode = new_inode(tx, parent, &name, &user.name, mode)?;
         let file = inode.id;
         tx.commit(Edit::CreateFile {
@@ -54,6 +67,7 @@ pub fn create(leader: &mut Leader, user: &User, request: fs::CreateRequest) -> R
             block_chunks: (block_size / CHUNK_SIZE as u64) as u32,
             holder: request.holder.as_str().into(),
         });
+        give_acl(tx, file, mode, acl);
         Ok(file)
     })?;
     leader.grant_lease(&request.holder);
@@ -75,12 +89,15 @@ pub fn append(leader: &mut Leader, user: &User, request: fs::AppendRequest) -> R
     let file = leader.once(user, |tx| {
         check_name("client", &request.holder)?;
         let file = find_closed_file(tx, user, &request.path)?;
-        let block_size = tx.state().tree().file(file)?.block_size();
+        let details = tx.state().tree().file(file)?;
+        let block_size = details.block_size();
         let mut reopen_last_block = None;
         if let Some(last) = tx.state().last_block(file)
             && last.length < block_size
             && !request.new_block
         {
+            let rest_of_block = Usage::of_bytes(block_size - last.length, details.replication);
+            check_room(tx.state(), file, rest_of_block)?;
             let pipeline = holders_for_change(tx, last, &request.path)?;
             reopen_last_block = Some(Edit::SetLastBlock {
                 file,
@@ -111,7 +128,7 @@ pub fn append(leader: &mut Leader, user: &User, request: fs::AppendRequest) -> R
 }
 
 /// Whole blocks go at once. A cut inside a block is a block recovery, and the file is open until
-/// that ends.
+/// that ends. If a snapshot has the bytes that would be cut off, the recovery works on a copy.
 pub fn truncate(
     leader: &mut Leader,
     user: &User,
@@ -141,12 +158,20 @@ pub fn truncate(
             && length > new_length
         {
             let pipeline = holders_for_change(tx, last, path)?;
-            cut_last_block = Some(Edit::SetLastBlock {
-                file,
-                stamp: last.stamp,
-                length: last.length - (length - new_length),
-                pipeline: Some(pipeline),
-            });
+            let length = last.length - (length - new_length);
+            if state.captured_length(file, last) > length {
+                let replication = state.tree().file(file)?.replication;
+                check_room(state, file, Usage::of_bytes(length, replication))?;
+                tx.prepare_serials();
+                cut_last_block = Some(Edit::CopyLastBlock { file, length, pipeline });
+            } else {
+                cut_last_block = Some(Edit::SetLastBlock {
+                    file,
+                    stamp: last.stamp,
+                    length,
+                    pipeline: Some(pipeline),
+                });
+            }
         }
         tx.commit(Edit::Reopen { file, holder: None });
         tx.commit(Edit::KeepBlocks {

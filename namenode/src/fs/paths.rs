@@ -5,9 +5,9 @@ use sengi_proto::InodeId;
 
 use crate::permissions::{Access, EXECUTE};
 use crate::slices::SLICE;
-use crate::state::{ROOT, Reach, Tree};
+use crate::state::{ROOT, Reach, Tree, View, is_in_snapshot};
 
-const NAME_LIMIT: usize = 1024;
+pub const NAME_LIMIT: usize = 1024;
 /// Nothing is made or moved beyond this. What format version 1 let past it can still be reached.
 const PATH_LIMIT: Reach = Reach {
     levels: 1000,
@@ -67,23 +67,37 @@ fn split(path: &str) -> Result<Vec<&str>> {
     }
 }
 
-/// Follows a path as far as it exists. `/.reserved/.inodes/ID` stands for the inode with that id.
+/// Follows a path for a change, so it must not lead into a snapshot.
 pub fn resolve<'a>(access: Access, path: &'a str) -> Result<Resolved<'a>> {
-    let tree = access.tree();
+    let resolved = resolve_to_read(access, path)?;
+    if is_in_snapshot(resolved.deepest) {
+        fail!(
+            ReadOnly,
+            "Modification on a read-only snapshot is disallowed: {path}"
+        );
+    }
+    Ok(resolved)
+}
+
+/// Follows a path as far as it exists. `/.reserved/.inodes/ID` stands for the inode with that id.
+pub fn resolve_to_read<'a>(access: Access, path: &'a str) -> Result<Resolved<'a>> {
+    let namespace = access.namespace();
     let mut names = split(path)?;
     let mut reach = Reach::default();
-    let mut deepest = ROOT;
+    let mut deepest = namespace.view(ROOT)?;
     let mut followed = 0;
     match names[..] {
         [".reserved", ".inodes", id, ..] => {
-            deepest = match id.parse().map(InodeId) {
-                Ok(id) if tree.is_attached(id) => id,
+            deepest = match id.parse().map(|id| namespace.view(InodeId(id))) {
+                Ok(Ok(view)) if view.is_attached() => view,
                 _ => return Err(not_found(path)),
             };
             followed = 3;
-            for (inode, folder) in tree.ancestry(deepest).zip(tree.ancestry(deepest).skip(1)) {
-                access.check(folder, EXECUTE)?;
-                reach = reach.with(&tree.get(inode)?.name);
+            // From the root down, since a refusal names its folder.
+            let ancestry: Vec<View> = deepest.ancestry().collect();
+            for pair in ancestry.windows(2).rev() {
+                access.check(pair[1].id, EXECUTE)?;
+                reach = reach.with(pair[0].name());
             }
         }
         [".reserved", ..] => fail!(InvalidInput, "{path}: the name /.reserved is not for files"),
@@ -92,9 +106,9 @@ pub fn resolve<'a>(access: Access, path: &'a str) -> Result<Resolved<'a>> {
     for name in &names[followed..] {
         reach = reach.with(name);
     }
-    while followed < names.len() && tree.get(deepest)?.file().is_none() {
-        access.check(deepest, EXECUTE)?;
-        let Some(child) = tree.child(deepest, names[followed]) else {
+    while followed < names.len() && deepest.is_folder() {
+        access.check(deepest.id, EXECUTE)?;
+        let Some(child) = deepest.child(names[followed]) else {
             break;
         };
         deepest = child;
@@ -106,7 +120,7 @@ pub fn resolve<'a>(access: Access, path: &'a str) -> Result<Resolved<'a>> {
     }
     Ok(Resolved {
         path,
-        deepest,
+        deepest: deepest.id,
         missing: names,
         reach,
     })
@@ -114,6 +128,23 @@ pub fn resolve<'a>(access: Access, path: &'a str) -> Result<Resolved<'a>> {
 
 pub fn find(access: Access, path: &str) -> Result<InodeId> {
     resolve(access, path)?.require()
+}
+
+pub fn find_to_read<'a>(access: Access<'a>, path: &str) -> Result<View<'a>> {
+    access
+        .namespace()
+        .view(resolve_to_read(access, path)?.require()?)
+}
+
+/// Finds what has to be a folder, and refuses anything else in HDFS's words.
+pub fn find_folder(access: Access, path: &str) -> Result<InodeId> {
+    let Some(found) = resolve(access, path)?.existing() else {
+        fail!(NotFound, "Directory does not exist: {path}");
+    };
+    if !access.tree().is_folder(found) {
+        fail!(NotADirectory, "`{path}': Is not a directory");
+    }
+    Ok(found)
 }
 
 /// Checks that a move takes no path below an inode past the limits, or further past them.

@@ -10,10 +10,11 @@ use sengi_proto::InodeId;
 use sengi_proto::fs::{self, Done};
 
 use super::paths::find;
+use super::snapshots::check_deletable;
 use crate::leader::{Leader, Transaction};
 use crate::permissions::{EXECUTE, READ, User, WRITE};
 use crate::slices::SLICE;
-use crate::state::{Edit, Inode, Walk};
+use crate::state::{Edit, View, Walk};
 
 /// How often others' changes may make a check go over a whole folder again, before it gives up.
 const SETBACK_LIMIT: u32 = 100;
@@ -33,10 +34,10 @@ impl SubtreeCheck {
         &mut self,
         leader: &Leader,
         top: InodeId,
-        mut rule: impl FnMut(InodeId, &Inode) -> Result<()>,
+        mut rule: impl FnMut(View) -> Result<()>,
     ) -> Result<bool> {
         let tree = leader.state().tree();
-        let is_inside = |inode| tree.ancestry(inode).any(|above| above == top);
+        let is_inside = |inode| tree.is_within(inode, top);
         let mut budget = SLICE;
         match leader.recent_changes().since(self.seen_changes) {
             Some(changed) if self.top == Some(top) => {
@@ -67,9 +68,9 @@ impl SubtreeCheck {
         }
         self.seen_changes = leader.recent_changes().count();
         self.walk
-            .advance(tree, budget, |id, inode| match rule(id, inode) {
+            .advance(leader.state(), budget, |view| match rule(view) {
                 // It has left the subtree since the walk came across it.
-                Err(_) if !is_inside(id) => Ok(()),
+                Err(_) if !is_inside(view.id) => Ok(()),
                 outcome => outcome,
             })?;
         Ok(self.walk.is_finished())
@@ -88,10 +89,10 @@ pub(super) fn check_unlink_all(
     if access.is_superuser() {
         return Ok(true);
     }
-    check.advance(leader, top, |id, inode| {
-        access.check_unlink(id)?;
-        if inode.child_count() > 0 {
-            access.check(id, READ | WRITE | EXECUTE)?;
+    check.advance(leader, top, |view| {
+        access.check_unlink(view.id)?;
+        if view.child_count() > 0 {
+            access.check(view.id, READ | WRITE | EXECUTE)?;
         }
         Ok(())
     })
@@ -118,8 +119,9 @@ pub fn delete(
     leader.at_most_once(user, |tx| remove(tx, inode)).map(Some)
 }
 
-/// Deletes a subtree that the caller has checked.
+/// Deletes a subtree whose permissions the caller has checked. If it fails, it has made no edit.
 pub(crate) fn remove(tx: &mut Transaction, inode: InodeId) -> Result<()> {
+    check_deletable(tx.state(), inode)?;
     let time_ms = tx.now().wall_ms;
     let top = tx.state().tree().get(inode)?;
     if top.child_count() == 0 && top.block_count() <= SLICE {

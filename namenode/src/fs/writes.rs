@@ -11,10 +11,11 @@ use sengi_base::{Result, error, fail};
 use sengi_proto::fs::{self, Block, Done, Lease, LocatedBlock};
 use sengi_proto::{BlockId, FILE_BLOCK_LIMIT, InodeId, NodeId, UNKNOWN_FLUSH_LENGTH};
 
+use super::quotas::check_room;
 use crate::blocks::choose_targets;
 use crate::leader::{Leader, Transaction};
 use crate::permissions::{User, WRITE};
-use crate::state::{Edit, State};
+use crate::state::{Edit, State, Usage};
 
 /// Just after a restart, DataNodes may not have reconnected yet. For this long, a writer that would
 /// get a short pipeline is told to retry.
@@ -82,6 +83,7 @@ pub(super) fn last_for_writer(leader: &Leader, file: InodeId) -> Result<Option<L
         damaged: Vec::new(),
         being_written: pipeline.is_some(),
         token: None,
+        replication: None,
     }))
 }
 
@@ -162,6 +164,19 @@ pub fn add_block(
             InvalidInput,
             "a file has at most {FILE_BLOCK_LIMIT} blocks; write it with a larger dfs.blocksize"
         );
+    } else {
+        // A block that is being written has a whole one reserved, which passes to the next.
+        let added = match request.previous {
+            Some(previous) if tx.state().pipeline(previous.id).is_some() => {
+                previous.length.min(block_size)
+            }
+            _ => block_size,
+        };
+        check_room(
+            tx.state(),
+            file,
+            Usage::of_bytes(added, details.replication),
+        )?;
     }
     finish_last_block(tx, file, request.previous)?;
     let pipeline = choose_pipeline(tx, &request, replication, block_size)?;

@@ -9,7 +9,7 @@ use sengi_base::{Context, Result, fail};
 use sengi_proto::log::Position;
 
 use super::entry::Committed;
-use crate::state::{Record, State};
+use crate::state::{InodeRecord, Record, State};
 
 pub const FORMAT: Format = Format {
     name: "checkpoint",
@@ -72,9 +72,9 @@ pub fn read_from(mut file: impl Read, size: u64) -> Result<Committed> {
 fn load_frame(state: &mut State, mut frame: &[u8], file_size: u64) -> Result<bool> {
     while !frame.is_empty() {
         match stored::decode_next(&mut frame)? {
-            Record::End => return Ok(true),
+            Record::End => return state.load(Record::End).map(|()| true),
             // Every slot has a record, so a higher one would only make the table of inodes huge.
-            Record::Inode { id, .. } | Record::Retired(id)
+            Record::Inode(InodeRecord { id, .. }) | Record::Retired(id)
                 if u64::from(id.0 as u32) > file_size =>
             {
                 fail!(Damaged, "inode {id} is out of range")

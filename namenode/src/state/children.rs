@@ -1,6 +1,7 @@
 //! A folder's entries in name order, four bytes each.
 
 use super::reach::Reach;
+use super::usage::Usage;
 
 /// Entries are kept in chunks, so that an insert into a folder of millions moves only a few of
 /// them.
@@ -14,6 +15,8 @@ pub struct Children {
     len: usize,
     /// No path below the folder goes further. It does not shrink when entries leave.
     pub reach: Reach,
+    /// Of all that is below the folder, and all that only snapshots hold there.
+    pub usage: Usage,
 }
 
 #[derive(Clone, Copy)]

@@ -1,13 +1,19 @@
 //! The changes that the namespace knows. Their order and fields are a stored format: only add, at
 //! the end.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use sengi_base::CallId;
 use sengi_proto::{BlockId, InodeId, JobId, NodeId, Stamp};
 use serde::{Deserialize, Serialize};
 
+use super::acl::Acl;
 use super::job_records::JobChange;
 use super::live_jobs::{JobTrackerLease, LiveJob};
+use super::side_tables::Quota;
+use super::snapshots::{Schedule, Snapshot, SnapshotId};
+use super::tokens::IssuedToken;
 use super::tree::Ownership;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +33,14 @@ pub struct Attributes {
     pub modified_ms: Option<u64>,
     pub accessed_ms: Option<u64>,
     pub replication: Option<u16>,
+}
+
+/// A static mapping of users to groups that an operator has loaded, in the words of the setting.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoadedGroups {
+    pub mapping: String,
+    /// The NameNode's own setting at the time. Once that changes, it counts again.
+    pub replaces: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -167,4 +181,58 @@ pub enum Edit {
         epoch: u64,
         serial: u64,
     },
+    SetAcl {
+        inode: InodeId,
+        mode: u16,
+        acl: Option<Acl>,
+    },
+    /// Without a value, it removes the attribute.
+    SetXattr {
+        inode: InodeId,
+        name: CompactString,
+        value: Option<Arc<[u8]>>,
+    },
+    SetQuota {
+        folder: InodeId,
+        quota: Quota,
+    },
+    /// Makes a folder snapshottable if it is not, and gives it this schedule.
+    SetSnapshottable {
+        folder: InodeId,
+        schedule: Option<Schedule>,
+    },
+    DisallowSnapshots {
+        folder: InodeId,
+    },
+    /// It takes the next number.
+    CreateSnapshot(Snapshot),
+    RenameSnapshot {
+        snapshot: SnapshotId,
+        name: CompactString,
+    },
+    /// Deletes a snapshot as far as any caller can tell. What it holds stays until it is swept.
+    DeleteSnapshot {
+        snapshot: SnapshotId,
+    },
+    /// Sweeps about this many entries and blocks of deleted snapshots.
+    Sweep {
+        budget: u32,
+    },
+    /// Replaces the last block with a new one, into which recovery is to copy this many of its bytes.
+    /// That takes the next serial number as its id, and keeps the stamp.
+    CopyLastBlock {
+        file: InodeId,
+        length: u64,
+        pipeline: Vec<NodeId>,
+    },
+    /// Gives an empty, open file a block that this namespace never issued, as under construction.
+    AdoptBlock {
+        file: InodeId,
+        block: BlockId,
+        stamp: Stamp,
+        length: u64,
+        pipeline: Vec<NodeId>,
+    },
+    RecordToken(IssuedToken),
+    LoadGroups(Option<LoadedGroups>),
 }

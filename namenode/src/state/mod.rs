@@ -1,54 +1,63 @@
 //! All of the NameNode's state that outlives the process. [`State::apply`] is the only way that it
 //! changes, and it depends on nothing but the state and the edit.
 
+pub mod acl;
 mod block_map;
 mod children;
 mod edit;
 mod guard;
+mod history;
 mod job_records;
 mod live_jobs;
+mod namespace;
 mod reach;
 mod records;
 mod retry_cache;
+mod side_tables;
+mod snapshots;
+mod tokens;
 mod tree;
+mod usage;
+mod view;
 mod walk;
 
-use std::collections::BTreeMap;
+use std::ops::Deref;
 
-use sengi_base::{Result, error};
-use sengi_proto::{BlockId, InodeId, NodeId, Stamp, fs};
+use sengi_base::{Result, error, fail};
+use sengi_proto::fs::Block;
+use sengi_proto::{BlockId, Stamp};
 
 use self::guard::Guard;
-use self::records::FileRecord;
 use self::retry_cache::{ANY_USER, RetryCache};
+use self::tokens::IssuedTokens;
 
 pub use block_map::{BlockMap, SHARDS};
-pub use edit::{Attributes, Edit, NewInode};
+pub use edit::{Attributes, Edit, LoadedGroups, NewInode};
+pub use history::Key;
 pub use job_records::{JobChange, JobRecords};
 pub use live_jobs::{JobTrackerLease, LiveJob, LiveJobs};
+pub use namespace::{BlockInfo, Namespace, Released};
 pub use reach::Reach;
-pub use records::{Header, OpenFile, Record};
+pub use records::{Header, InodeRecord, OpenFile, Record};
 pub use retry_cache::GENERATIONS;
-pub use tree::{File, Inode, Kind, Ownership, ROOT, Tree};
+pub use side_tables::Quota;
+pub use snapshots::{Schedule, Snapshot, SnapshotId};
+pub use tokens::IssuedToken;
+pub use tree::{File, Kind, Ownership, ROOT, Tree, slot_of};
+pub use usage::{Retained, Usage};
+pub use view::{View, id_in, is_in_snapshot};
 pub use walk::Walk;
 
 pub use foldhash::HashMap as Map;
 
 /// The highest feature level that this release knows. A state of level 0 can still be written as sengi
-/// 0.1.0 reads it. A new kind of edit needs a new level, and is made only once the state has that.
+/// 0.1.0 reads it. An edit whose effect an earlier release could not keep is made only at a higher level.
 pub const LEVEL: u32 = 1;
-
-#[derive(Clone, Copy)]
-pub struct BlockInfo {
-    pub stamp: Stamp,
-    pub length: u64,
-    pub file: InodeId,
-}
 
 /// What an edit has done to blocks, for whoever looks after their replicas.
 pub enum BlockChange {
     None,
-    Deleted(Vec<BlockId>),
+    Released(Released),
     /// It is no longer under construction.
     Completed(BlockId),
     /// They belong to another file now.
@@ -64,12 +73,11 @@ pub fn serial_at(wall_ms: u64) -> u64 {
     wall_ms * 1000
 }
 
+/// It reads as its namespace does.
 #[derive(Default)]
 pub struct State {
     header: Header,
-    tree: Tree,
-    blocks: BlockMap<BlockInfo>,
-    open: BTreeMap<InodeId, OpenFile>,
+    namespace: Namespace,
     retry_cache: RetryCache,
     guard: Guard,
     live_jobs: LiveJobs,
@@ -78,6 +86,16 @@ pub struct State {
     has_private_homes: bool,
     level: u32,
     job_records: JobRecords,
+    tokens: IssuedTokens,
+    groups: Option<LoadedGroups>,
+}
+
+impl Deref for State {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
 }
 
 impl State {
@@ -98,24 +116,14 @@ impl State {
             mode: 0o755,
             time_ms,
         };
-        state.add_inode(&root, Kind::Directory(Box::default()))?;
+        state
+            .namespace
+            .add_inode(&root, Kind::Directory(Box::default()))?;
         Ok(state)
     }
 
     pub fn header(&self) -> &Header {
         &self.header
-    }
-
-    pub fn tree(&self) -> &Tree {
-        &self.tree
-    }
-
-    pub fn blocks(&self) -> &BlockMap<BlockInfo> {
-        &self.blocks
-    }
-
-    pub fn open_files(&self) -> &BTreeMap<InodeId, OpenFile> {
-        &self.open
     }
 
     pub fn retry_cache(&self) -> &RetryCache {
@@ -132,6 +140,14 @@ impl State {
 
     pub fn job_records(&self) -> &JobRecords {
         &self.job_records
+    }
+
+    pub fn tokens(&self) -> &IssuedTokens {
+        &self.tokens
+    }
+
+    pub fn loaded_groups(&self) -> Option<&LoadedGroups> {
+        self.groups.as_ref()
     }
 
     pub fn level(&self) -> u32 {
@@ -157,77 +173,6 @@ impl State {
             .is_some_and(|range| range.contains(&block.0))
     }
 
-    pub fn block(&self, id: BlockId) -> Option<fs::Block> {
-        self.blocks.get(&id).map(|info| fs::Block {
-            id,
-            stamp: info.stamp,
-            length: info.length,
-        })
-    }
-
-    /// The block, if it exists and is not under construction.
-    pub fn complete_block(&self, id: BlockId) -> Option<fs::Block> {
-        let block = self.block(id)?;
-        if self.pipeline(id).is_some() {
-            return None;
-        }
-        Some(block)
-    }
-
-    /// How many replicas a block should have. A deleted block should have none.
-    pub fn replication(&self, block: BlockId) -> usize {
-        let Some(info) = self.blocks.get(&block) else {
-            return 0;
-        };
-        let file = self
-            .tree
-            .file(info.file)
-            .expect("a block belongs to a file");
-        file.replication.into()
-    }
-
-    pub fn is_open(&self, file: InodeId) -> bool {
-        self.open.contains_key(&file)
-    }
-
-    /// The holder of a file's lease, unless it is closed or being recovered.
-    pub fn writer(&self, file: InodeId) -> Option<&str> {
-        self.open.get(&file)?.holder.as_deref()
-    }
-
-    pub fn blocks_of(&self, file: &File) -> impl Iterator<Item = fs::Block> {
-        file.blocks.iter().filter_map(|&id| self.block(id))
-    }
-
-    pub fn length(&self, file: &File) -> u64 {
-        self.blocks_of(file).map(|block| block.length).sum()
-    }
-
-    pub fn last_block(&self, file: InodeId) -> Option<fs::Block> {
-        self.block(*self.tree.file(file).ok()?.blocks.last()?)
-    }
-
-    /// Where in a file its last block starts.
-    pub fn last_start(&self, file: InodeId) -> Result<u64> {
-        let details = self.tree.file(file)?;
-        if let Some(open) = self.open.get(&file)
-            && let Some(start) = open.last_start
-        {
-            return Ok(start);
-        }
-        Ok(self.length(details) - self.last_block(file).map_or(0, |last| last.length))
-    }
-
-    /// The nodes that a block is being written to, unless it is complete.
-    pub fn pipeline(&self, block: BlockId) -> Option<&[NodeId]> {
-        let file = self.blocks.get(&block)?.file;
-        let pipeline = self.open.get(&file)?.pipeline.as_deref()?;
-        if self.last_block(file)?.id != block {
-            return None;
-        }
-        Some(pipeline)
-    }
-
     /// Makes a backup fit to go on from. Edit numbers continue from a higher one, and the
     /// JobTracker, which knows of later jobs, has to take a new lease.
     pub fn resume_at(&mut self, edit: u64) {
@@ -238,9 +183,11 @@ impl State {
     /// An error means that the edit does not belong to this state.
     pub fn apply(&mut self, edit: &Edit) -> Result<BlockChange> {
         let mut change = BlockChange::None;
-        let mut freed = Vec::new();
+        let namespace = &mut self.namespace;
         match edit {
-            Edit::MakeDirectory(inode) => self.add_inode(inode, Kind::Directory(Box::default()))?,
+            Edit::MakeDirectory(inode) => {
+                namespace.add_inode(inode, Kind::Directory(Box::default()))?
+            }
             Edit::CreateFile {
                 inode,
                 replication,
@@ -252,76 +199,85 @@ impl State {
                     block_chunks: *block_chunks,
                     replication: *replication,
                 };
-                self.add_inode(inode, Kind::File(file))?;
-                self.open.insert(
-                    inode.id,
-                    OpenFile {
-                        holder: Some(holder.clone()),
-                        ..OpenFile::default()
-                    },
-                );
+                namespace.add_inode(inode, Kind::File(file))?;
+                namespace.open(inode.id, Some(holder.clone()))?;
             }
             Edit::Rename {
                 inode,
                 parent,
                 name,
                 time_ms,
-            } => {
-                self.touch_parent(*inode, *time_ms)?;
-                self.tree.rename(*inode, *parent, name.clone())?;
-                self.touch_parent(*inode, *time_ms)?;
-            }
+            } => namespace.rename(*inode, *parent, name.clone(), *time_ms)?,
             Edit::Delete { inode, time_ms } => {
-                self.touch_parent(*inode, *time_ms)?;
-                self.tree.remove(*inode, |id, file| {
-                    self.open.remove(&id);
-                    freed.extend(file.blocks);
-                })?;
+                let mut released = Released::default();
+                namespace.detach(*inode, *time_ms)?;
+                namespace.reclaim_subtree(*inode, usize::MAX, &mut released)?;
+                change = BlockChange::Released(released);
             }
-            Edit::Detach { inode, time_ms } => {
-                self.touch_parent(*inode, *time_ms)?;
-                self.tree.detach(*inode)?;
+            Edit::Detach { inode, time_ms } => namespace.detach(*inode, *time_ms)?,
+            Edit::Reclaim { budget } => {
+                change = BlockChange::Released(namespace.reclaim(*budget as usize)?)
             }
-            Edit::Reclaim { budget } => self.tree.reclaim(*budget as usize, |file, blocks| {
-                self.open.remove(&file);
-                freed.extend_from_slice(blocks);
-            }),
             Edit::SetAttributes { inode, attributes } => {
-                self.set_attributes(*inode, attributes)?;
+                namespace.set_attributes(*inode, attributes)?;
                 if attributes.replication.is_some() {
-                    change = BlockChange::Replication(self.tree.file(*inode)?.blocks.clone());
+                    change =
+                        BlockChange::Replication(namespace.tree().file(*inode)?.blocks.clone());
                 }
             }
-            Edit::Reopen { file, holder } => {
-                self.open.insert(
-                    *file,
-                    OpenFile {
-                        holder: holder.clone(),
-                        ..OpenFile::default()
-                    },
-                );
+            Edit::SetAcl { inode, mode, acl } => namespace.set_acl(*inode, *mode, acl.as_ref())?,
+            Edit::SetXattr { inode, name, value } => {
+                namespace.set_xattr(*inode, name, value.as_ref())?
             }
+            Edit::SetQuota { folder, quota } => namespace.set_quota(*folder, *quota)?,
+            Edit::SetSnapshottable { folder, schedule } => {
+                namespace.snapshots_mut().set_schedule(*folder, *schedule)
+            }
+            Edit::DisallowSnapshots { folder } => namespace.snapshots_mut().disallow(*folder),
+            Edit::CreateSnapshot(snapshot) => {
+                let id = namespace.snapshots().next_id();
+                namespace.snapshots_mut().add(id, snapshot.clone());
+            }
+            Edit::RenameSnapshot { snapshot, name } => {
+                namespace.snapshots_mut().rename(*snapshot, name.clone())?
+            }
+            Edit::DeleteSnapshot { snapshot } => namespace.snapshots_mut().delete(*snapshot)?,
+            Edit::Sweep { budget } => {
+                change = BlockChange::Released(namespace.sweep(*budget as usize))
+            }
+            Edit::Reopen { file, holder } => namespace.open(*file, holder.clone())?,
             Edit::AddBlock { file, pipeline } => {
-                let start =
-                    self.last_start(*file)? + self.last_block(*file).map_or(0, |last| last.length);
                 let serial = self.take_serial();
-                let blocks = &mut self.tree.file_mut(*file)?.blocks;
-                let mut grown = std::mem::take(blocks).into_vec();
-                grown.reserve_exact(1);
-                grown.push(BlockId(serial));
-                *blocks = grown.into();
-                self.blocks.insert(
-                    BlockId(serial),
-                    BlockInfo {
-                        stamp: Stamp(serial),
-                        length: 0,
-                        file: *file,
-                    },
-                );
-                let open = self.open_mut(*file)?;
-                open.pipeline = Some(pipeline.clone());
-                open.was_complete = false;
-                open.last_start = Some(start);
+                let block = Block {
+                    id: BlockId(serial),
+                    stamp: Stamp(serial),
+                    length: 0,
+                };
+                self.namespace.add_block(*file, block, pipeline.clone())?;
+            }
+            Edit::AdoptBlock {
+                file,
+                block,
+                stamp,
+                length,
+                pipeline,
+            } => {
+                self.count_as_issued(*block)?;
+                let block = Block {
+                    id: *block,
+                    stamp: *stamp,
+                    length: *length,
+                };
+                self.namespace.add_block(*file, block, pipeline.clone())?;
+            }
+            Edit::CopyLastBlock {
+                file,
+                length,
+                pipeline,
+            } => {
+                let id = BlockId(self.take_serial());
+                self.namespace
+                    .copy_last_block(*file, id, *length, pipeline.clone())?;
             }
             Edit::SetLastBlock {
                 file,
@@ -329,57 +285,29 @@ impl State {
                 length,
                 pipeline,
             } => {
-                let last = self
-                    .last_block(*file)
-                    .ok_or_else(|| error!(Damaged, "inode {file} has no block"))?;
-                self.blocks.insert(
-                    last.id,
-                    BlockInfo {
-                        stamp: *stamp,
-                        length: *length,
-                        file: *file,
-                    },
-                );
-                let open = self.open_mut(*file)?;
-                open.was_complete |= open.pipeline.is_none();
-                open.pipeline = pipeline.clone();
+                let last = namespace.set_last_block(*file, *stamp, *length, pipeline.clone())?;
                 if pipeline.is_none() {
-                    change = BlockChange::Completed(last.id);
+                    change = BlockChange::Completed(last);
                 }
             }
             Edit::KeepBlocks { file, count } => {
-                let blocks = &mut self.tree.file_mut(*file)?.blocks;
-                let (kept, dropped) = blocks.split_at(blocks.len().min(*count as usize));
-                freed.extend(dropped);
-                *blocks = kept.into();
-                let open = self.open_mut(*file)?;
-                open.pipeline = None;
-                open.last_start = None;
+                change = BlockChange::Released(namespace.keep_blocks(*file, *count as usize)?);
             }
             Edit::RevokeLease {
                 file,
                 is_truncating,
-            } => {
-                let open = self.open_mut(*file)?;
-                open.holder = None;
-                open.is_truncating = *is_truncating;
-            }
+            } => namespace.revoke_lease(*file, *is_truncating)?,
             Edit::Close { file, time_ms } => {
-                self.open.remove(file);
-                self.tree.get_mut(*file)?.modified_ms = *time_ms;
+                change = BlockChange::Released(namespace.close(*file, *time_ms)?)
             }
             Edit::MoveBlocks { from, to, time_ms } => {
-                let moved = std::mem::take(&mut self.tree.file_mut(*from)?.blocks);
-                for block in &moved {
-                    if let Some(info) = self.blocks.get_mut(block) {
-                        info.file = *to;
-                    }
-                }
-                let blocks = &mut self.tree.file_mut(*to)?.blocks;
-                *blocks = [&blocks[..], &moved].concat().into();
-                self.tree.get_mut(*to)?.modified_ms = *time_ms;
-                change = BlockChange::Moved(moved);
+                change = BlockChange::Moved(namespace.move_blocks(*from, *to, *time_ms)?);
             }
+            Edit::RecordToken(token) => {
+                self.tokens.forget_expired(token.issued_ms);
+                self.tokens.add(token.clone());
+            }
+            Edit::LoadGroups(groups) => self.groups = groups.clone(),
             Edit::RevokeToken { id } => {
                 self.guard.revoked_tokens.insert(*id);
                 self.live_jobs.revoke(|job| job.token == Some(*id));
@@ -440,69 +368,19 @@ impl State {
                 self.header.issued = std::iter::once(0..below.0.max(self.next_serial())).collect();
             }
         }
-        for block in &freed {
-            self.blocks.remove(block);
-        }
-        if !freed.is_empty() {
-            change = BlockChange::Deleted(freed);
-        }
         self.header.edit += 1;
         Ok(change)
     }
 
     pub fn check_invariants(&self) {
-        self.tree.check_invariants();
-        let mut block_count = 0;
-        for (id, inode) in self.tree.inodes() {
-            let Some(file) = inode.file() else { continue };
-            for block in &file.blocks {
-                let info = self
-                    .blocks
-                    .get(block)
-                    .expect("a file's block is in the map");
-                assert_eq!(info.file, id, "the file of {block}");
-                assert!(self.has_issued(*block), "{block} was never issued");
-            }
-            block_count += file.blocks.len();
-        }
-        assert_eq!(
-            self.blocks.len(),
-            block_count,
-            "blocks in the map and in files"
-        );
-        for (&id, open) in &self.open {
-            let file = self.tree.file(id).expect("an open inode is a file");
-            let last = self.last_block(id);
-            assert!(
-                open.pipeline.is_none() || last.is_some(),
-                "inode {id} has a pipeline and no block"
-            );
-            if let Some(start) = open.last_start {
-                let end = start + last.map_or(0, |last| last.length);
-                assert_eq!(end, self.length(file), "the length of inode {id}");
-            }
+        self.namespace.check_invariants();
+        for (&block, _) in self.blocks().iter() {
+            assert!(self.has_issued(block), "{block} was never issued");
         }
     }
 
     /// The state as a checkpoint holds it.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let inodes = self.tree.inodes().map(|(id, inode)| Record::Inode {
-            id,
-            parent: self.tree.parent(id).unwrap_or(id),
-            name: inode.name.clone(),
-            ownership: self.tree.ownership(inode).clone(),
-            mode: inode.mode,
-            modified_ms: inode.modified_ms,
-            accessed_ms: inode.accessed_ms,
-            file: inode.file().map(|file| FileRecord {
-                replication: file.replication,
-                block_chunks: file.block_chunks,
-                blocks: self
-                    .blocks_of(file)
-                    .map(|block| (block.id, block.stamp, block.length))
-                    .collect(),
-            }),
-        });
         let (epoch, serial) = self.job_records.last_request;
         // The level comes first, so that an earlier release meets it before any record that it cannot read.
         [
@@ -510,19 +388,9 @@ impl State {
             Record::Header(self.header.clone()),
         ]
         .into_iter()
-        .chain(inodes)
-        .chain(self.tree.retired_ids().map(Record::Retired))
-        .chain(
-            self.open
-                .iter()
-                .map(|(&id, open)| Record::Open(id, open.clone())),
-        )
-        .chain(
-            self.open
-                .iter()
-                .filter(|(_, open)| open.was_complete)
-                .map(|(&id, _)| Record::WasComplete(id)),
-        )
+        .chain(self.namespace.records())
+        .chain(self.tokens.iter().cloned().map(Record::Token))
+        .chain(self.groups.clone().map(Record::Groups))
         .chain(self.retry_cache.records().map(Record::Calls))
         .chain([
             Record::LiveJobs(self.live_jobs.clone()),
@@ -547,6 +415,8 @@ impl State {
             | Record::LastToken(_)
             | Record::PrivateHomes(_)
             | Record::Level(_)
+            | Record::Token(_)
+            | Record::DeletedSnapshots { .. }
             | Record::JobChange(_)
             | Record::LastJobRequest(..) => Vec::new(),
             record => vec![record],
@@ -556,7 +426,6 @@ impl State {
     /// Takes in the next record, starting from an empty value.
     pub fn load(&mut self, record: Record) -> Result<()> {
         match record {
-            Record::End => {}
             Record::Guard(guard) => self.guard = guard,
             Record::LiveJobs(live_jobs) => self.live_jobs = live_jobs,
             Record::LastToken(time_ms) => self.last_token_ms = time_ms,
@@ -567,41 +436,11 @@ impl State {
                 self.job_records.last_request = (epoch, serial)
             }
             Record::Header(header) => self.header = header,
-            Record::Inode {
-                id,
-                parent,
-                name,
-                ownership,
-                mode,
-                modified_ms,
-                accessed_ms,
-                file,
-            } => {
-                let kind = match file {
-                    Some(file) => self.load_file(id, file),
-                    None => Kind::Directory(Box::default()),
-                };
-                let ownership = self.tree.intern(&ownership);
-                self.tree.insert(
-                    id,
-                    parent,
-                    Inode {
-                        name,
-                        kind,
-                        modified_ms,
-                        accessed_ms,
-                        ownership,
-                        mode,
-                    },
-                )?;
-            }
-            Record::Retired(id) => self.tree.retire(id)?,
-            Record::Open(id, open) => {
-                self.open.insert(id, open);
-            }
-            Record::WasComplete(id) => self.open_mut(id)?.was_complete = true,
+            Record::Token(token) => self.tokens.add(token),
+            Record::Groups(groups) => self.groups = Some(groups),
             Record::Call(call, inode, _) => self.retry_cache.remember(ANY_USER, call, inode),
             Record::Calls(calls) => self.retry_cache.load(calls),
+            of_namespace => self.namespace.load(of_namespace)?,
         }
         Ok(())
     }
@@ -617,80 +456,18 @@ impl State {
         Ok(())
     }
 
-    fn load_file(
-        &mut self,
-        file: InodeId,
-        FileRecord {
-            replication,
-            block_chunks,
-            blocks,
-        }: FileRecord,
-    ) -> Kind {
-        for &(id, stamp, length) in &blocks {
-            self.blocks.insert(
-                id,
-                BlockInfo {
-                    stamp,
-                    length,
-                    file,
-                },
-            );
+    /// For an id that lies between the ranges of those that have been.
+    fn count_as_issued(&mut self, block: BlockId) -> Result<()> {
+        if self.has_issued(block) || block.0 >= self.next_serial() {
+            fail!(Damaged, "{block} is not an orphan");
         }
-        Kind::File(File {
-            blocks: blocks.iter().map(|&(id, _, _)| id).collect(),
-            block_chunks,
-            replication,
-        })
-    }
-
-    fn add_inode(&mut self, new: &NewInode, kind: Kind) -> Result<()> {
-        if new.id != self.tree.next_id() {
-            return Err(error!(Damaged, "inode {} is out of turn", new.id));
-        }
-        let accessed_ms = if matches!(kind, Kind::File(_)) {
-            new.time_ms
-        } else {
-            0
-        };
-        let ownership = self.tree.intern(&new.ownership);
-        let inode = Inode {
-            name: new.name.clone(),
-            kind,
-            modified_ms: new.time_ms,
-            accessed_ms,
-            ownership,
-            mode: new.mode,
-        };
-        self.tree.insert(new.id, new.parent, inode)?;
-        self.touch_parent(new.id, new.time_ms)
-    }
-
-    fn touch_parent(&mut self, inode: InodeId, time_ms: u64) -> Result<()> {
-        let parent = self.tree.parent(inode).unwrap_or(ROOT);
-        self.tree.get_mut(parent)?.modified_ms = time_ms;
-        Ok(())
-    }
-
-    fn set_attributes(&mut self, id: InodeId, attributes: &Attributes) -> Result<()> {
-        let ownership = attributes
-            .ownership
-            .as_ref()
-            .map(|ownership| self.tree.intern(ownership));
-        let inode = self.tree.get_mut(id)?;
-        inode.ownership = ownership.unwrap_or(inode.ownership);
-        inode.mode = attributes.mode.unwrap_or(inode.mode);
-        inode.modified_ms = attributes.modified_ms.unwrap_or(inode.modified_ms);
-        inode.accessed_ms = attributes.accessed_ms.unwrap_or(inode.accessed_ms);
-        if let Some(replication) = attributes.replication {
-            self.tree.file_mut(id)?.replication = replication;
+        let issued = &mut self.header.issued;
+        let index = issued.partition_point(|range| range.end <= block.0);
+        match issued[..index].last_mut() {
+            Some(previous) if previous.end == block.0 => previous.end += 1,
+            _ => issued.insert(index, block.0..block.0 + 1),
         }
         Ok(())
-    }
-
-    fn open_mut(&mut self, file: InodeId) -> Result<&mut OpenFile> {
-        self.open
-            .get_mut(&file)
-            .ok_or_else(|| error!(Damaged, "inode {file} is not open"))
     }
 
     fn take_serial(&mut self) -> u64 {
@@ -714,7 +491,7 @@ mod tests {
             group: "group".into(),
         };
         let mut state = State::new("cluster".into(), &ownership, 0).unwrap();
-        let file = state.tree.next_id();
+        let file = state.tree().next_id();
         let mut random = fastrand::Rng::with_seed(1);
         let inode = NewInode {
             id: file,
@@ -733,7 +510,7 @@ mod tests {
             })
             .unwrap();
         for _ in 0..500 {
-            let count = state.tree.file(file).unwrap().blocks.len() as u64;
+            let count = state.tree().file(file).unwrap().blocks.len() as u64;
             let edit = match random.u8(..8) {
                 0 => Edit::Reopen { file, holder: None },
                 1 => Edit::KeepBlocks {
@@ -752,7 +529,7 @@ mod tests {
                 },
             };
             state.apply(&edit).unwrap();
-            let blocks: Vec<_> = state.blocks_of(state.tree.file(file).unwrap()).collect();
+            let blocks: Vec<_> = state.blocks_of(state.tree().file(file).unwrap()).collect();
             let others: u64 = blocks.iter().rev().skip(1).map(|block| block.length).sum();
             assert_eq!(state.last_start(file).unwrap(), others, "after {edit:?}");
         }

@@ -1,7 +1,7 @@
 //! The namespace as a sequence of records, for checkpoints. They are a stored format: only add, at
 //! the end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use compact_str::CompactString;
@@ -9,10 +9,16 @@ use sengi_base::CallId;
 use sengi_proto::{BlockId, InodeId, NodeId, Stamp};
 use serde::{Deserialize, Serialize};
 
+use super::acl::Acl;
+use super::edit::LoadedGroups;
 use super::guard::Guard;
+use super::history::Key;
 use super::job_records::JobChange;
 use super::live_jobs::LiveJobs;
 use super::retry_cache::CallsRecord;
+use super::side_tables::{Quota, Xattrs};
+use super::snapshots::{Schedule, Snapshot, SnapshotId};
+use super::tokens::IssuedToken;
 use super::tree::Ownership;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -27,6 +33,10 @@ pub struct OpenFile {
     /// be on disk. A checkpoint has a record of its own for this.
     #[serde(skip)]
     pub was_complete: bool,
+    /// The block that the last one is being copied from, by a truncation. The file owns both until it
+    /// is closed. A checkpoint has a record of its own for this.
+    #[serde(skip)]
+    pub copy_of: Option<BlockId>,
     /// Where the last block starts, if known, so that each new block does not cost a pass over the
     /// others.
     #[serde(skip)]
@@ -53,19 +63,22 @@ pub struct FileRecord {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct InodeRecord {
+    pub id: InodeId,
+    pub parent: InodeId,
+    pub name: CompactString,
+    pub ownership: Ownership,
+    pub mode: u16,
+    pub modified_ms: u64,
+    pub accessed_ms: u64,
+    pub file: Option<FileRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub enum Record {
     End,
     Header(Header),
-    Inode {
-        id: InodeId,
-        parent: InodeId,
-        name: CompactString,
-        ownership: Ownership,
-        mode: u16,
-        modified_ms: u64,
-        accessed_ms: u64,
-        file: Option<FileRecord>,
-    },
+    Inode(InodeRecord),
     Retired(InodeId),
     Open(InodeId, OpenFile),
     /// What format version 1 has in place of [`Self::Calls`].
@@ -79,4 +92,28 @@ pub enum Record {
     Level(u32),
     JobChange(JobChange),
     LastJobRequest(u64, u64),
+    Acl(InodeId, Acl),
+    Xattrs(InodeId, Xattrs),
+    Quota(InodeId, Quota),
+    Snapshottable(InodeId, Option<Schedule>),
+    Snapshot(SnapshotId, Snapshot),
+    DeletedSnapshots {
+        last_id: SnapshotId,
+        unswept: BTreeMap<SnapshotId, InodeId>,
+    },
+    Absent(Key),
+    SnapshotCopy {
+        key: Key,
+        /// Its blocks have no stamps.
+        inode: InodeRecord,
+        child_count: u32,
+        acl: Option<Acl>,
+        xattrs: Option<Xattrs>,
+    },
+    /// A block that only snapshots have.
+    RetainedBlock(BlockId, Stamp, u64),
+    /// The block that an open file's last one is being copied from.
+    CopyOf(InodeId, BlockId, Stamp, u64),
+    Token(IssuedToken),
+    Groups(LoadedGroups),
 }

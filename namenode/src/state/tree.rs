@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::children::Children;
 use super::reach::Reach;
+use super::usage::Usage;
 
 /// An inode's id is its slot, under a count of that slot's uses.
 pub const ROOT: InodeId = InodeId(1 << 32);
@@ -25,7 +26,7 @@ pub struct Ownership {
 }
 
 /// Stands for an [`Ownership`], of which there are few.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct OwnershipId(u32);
 
 pub struct File {
@@ -102,7 +103,7 @@ pub struct Tree {
     ownership_ids: HashMap<Ownership, OwnershipId>,
 }
 
-fn slot_of(id: InodeId) -> u32 {
+pub fn slot_of(id: InodeId) -> u32 {
     id.0 as u32
 }
 
@@ -150,6 +151,11 @@ impl Tree {
         InodeId(u64::from(self.slots[slot as usize].generation) << 32 | u64::from(slot))
     }
 
+    pub fn in_slot(&self, slot: u32) -> Option<InodeId> {
+        self.slots.get(slot as usize)?.inode.as_ref()?;
+        Some(self.id_at(slot))
+    }
+
     fn name_at(&self, slot: u32) -> &str {
         self.slots[slot as usize]
             .inode
@@ -179,6 +185,29 @@ impl Tree {
     /// The inode itself, then each folder above it.
     pub fn ancestry(&self, id: InodeId) -> impl Iterator<Item = InodeId> {
         std::iter::successors(Some(id), |&id| self.parent(id))
+    }
+
+    /// Whether the inode is `top`, or lies below it.
+    pub fn is_within(&self, id: InodeId, top: InodeId) -> bool {
+        self.ancestry(id).any(|above| above == top)
+    }
+
+    /// Adds to the usage of a folder, and of each above it.
+    pub fn charge(&mut self, folder: InodeId, usage: Usage) {
+        if self.get(folder).is_err() {
+            return;
+        }
+        let mut index = slot_of(folder);
+        loop {
+            if let Kind::Directory(children) = self.kind_at(index) {
+                children.usage = children.usage + usage;
+            }
+            let parent = self.slots[index as usize].parent;
+            if parent == index {
+                return;
+            }
+            index = parent;
+        }
     }
 
     pub fn path(&self, id: InodeId) -> String {
@@ -212,13 +241,20 @@ impl Tree {
     }
 
     /// A folder's entries whose names sort after `name`, and how many they are.
-    pub fn children_after<'a>(
+    pub fn entries_after<'a>(
         &'a self,
-        children: &'a Children,
+        folder: InodeId,
         name: &'a str,
     ) -> (impl Iterator<Item = InodeId>, usize) {
-        let (slots, count) = children.after(name, |slot| self.name_at(slot));
-        (slots.map(|slot| self.id_at(slot)), count)
+        let children = self.get(folder).ok().and_then(Inode::children);
+        let found = children.map(|children| children.after(name, |slot| self.name_at(slot)));
+        let (slots, count) = found.unzip();
+        let ids = slots.into_iter().flatten().map(|slot| self.id_at(slot));
+        (ids, count.unwrap_or(0))
+    }
+
+    pub fn last_entry(&self, folder: InodeId) -> Option<InodeId> {
+        Some(self.id_at(self.get(folder).ok()?.children()?.last()?))
     }
 
     /// A subtree, each folder before its entries and those in name order.
@@ -408,7 +444,7 @@ impl Tree {
     }
 
     pub fn rename(&mut self, id: InodeId, parent: InodeId, name: CompactString) -> Result<()> {
-        if self.is_folder(id) && self.ancestry(parent).any(|above| above == id) {
+        if self.is_folder(id) && self.is_within(parent, id) {
             fail!(Damaged, "inode {id} cannot move into itself");
         }
         self.unlink(id)?;
@@ -423,46 +459,20 @@ impl Tree {
         Ok(())
     }
 
-    /// Frees about `budget` detached inodes and blocks, and shows `freed` each file with the blocks
-    /// that it loses. The order follows from the tree alone, so a replay frees the same ones.
-    pub fn reclaim(&mut self, budget: usize, mut freed: impl FnMut(InodeId, &[BlockId])) {
-        let mut left = budget;
-        let mut descent = Vec::new();
-        while left > 0 {
-            if descent.is_empty() {
-                descent.extend(self.detached.first());
-            }
-            let Some(&slot) = descent.last() else { return };
-            let id = self.id_at(slot);
-            match self.kind_at(slot) {
-                Kind::Directory(children) => {
-                    if let Some(last) = children.last() {
-                        descent.push(last);
-                        continue;
-                    }
-                }
-                Kind::File(file) => {
-                    let (kept, dropped) =
-                        file.blocks.split_at(file.blocks.len().saturating_sub(left));
-                    freed(id, dropped);
-                    left -= dropped.len();
-                    if !kept.is_empty() {
-                        file.blocks = kept.into();
-                        return;
-                    }
+    /// Frees an inode without entries that is detached, or is the last entry of a folder that is.
+    pub fn free(&mut self, id: InodeId) {
+        let slot = slot_of(id);
+        match self.parent(id) {
+            Some(parent) => {
+                if let Kind::Directory(children) = self.kind_at(slot_of(parent)) {
+                    debug_assert_eq!(children.last(), Some(slot));
+                    children.remove_last();
                 }
             }
-            left = left.saturating_sub(1);
-            self.slots[slot as usize].inode = None;
-            self.vacant.insert(slot);
-            self.detached.remove(&slot);
-            descent.pop();
-            if let Some(&parent) = descent.last()
-                && let Kind::Directory(children) = self.kind_at(parent)
-            {
-                children.remove_last();
-            }
+            None => drop(self.detached.remove(&slot)),
         }
+        self.slots[slot as usize].inode = None;
+        self.vacant.insert(slot);
     }
 
     fn kind_at(&mut self, slot: u32) -> &mut Kind {
@@ -472,27 +482,8 @@ impl Tree {
             .expect("a slot that is linked to holds an inode")
             .kind
     }
-
-    /// Removes a subtree, and shows each of its files to `removed`.
-    pub fn remove(&mut self, top: InodeId, mut removed: impl FnMut(InodeId, File)) -> Result<()> {
-        self.unlink(top)?;
-        let mut pending = vec![slot_of(top)];
-        while let Some(slot) = pending.pop() {
-            self.vacant.insert(slot);
-            match self.slots[slot as usize]
-                .inode
-                .take()
-                .map(|inode| inode.kind)
-            {
-                Some(Kind::File(file)) => removed(self.id_at(slot), file),
-                Some(Kind::Directory(children)) => pending.extend(children.iter()),
-                None => {}
-            }
-        }
-        Ok(())
-    }
 }
 
-fn no_inode(id: InodeId) -> Error {
+pub fn no_inode(id: InodeId) -> Error {
     error!(NotFound, "inode {id}: No such file or directory")
 }

@@ -4,7 +4,8 @@ use compact_str::CompactString;
 use sengi_base::Result;
 use sengi_proto::InodeId;
 
-use super::tree::{Inode, Tree};
+use super::namespace::Namespace;
+use super::view::View;
 
 struct Pending {
     inode: InodeId,
@@ -30,33 +31,31 @@ impl Walk {
     /// Visits inodes until they and their blocks number about `budget`.
     pub fn advance(
         &mut self,
-        tree: &Tree,
+        namespace: &Namespace,
         budget: usize,
-        mut visit: impl FnMut(InodeId, &Inode) -> Result<()>,
+        mut visit: impl FnMut(View) -> Result<()>,
     ) -> Result<()> {
         let mut spent = 0;
         while spent < budget
             && let Some(Pending { inode: id, after }) = self.pending.pop()
         {
             spent += 1;
-            let Ok(inode) = tree.get(id) else { continue };
-            if after.is_none() {
-                visit(id, inode)?;
-            }
-            let Some(children) = inode.children() else {
+            let Ok(view) = namespace.view(id) else {
                 continue;
             };
+            if after.is_none() {
+                visit(view)?;
+            }
             let own_place = self.pending.len();
-            let (entries, _) = tree.children_after(children, after.as_deref().unwrap_or(""));
-            for entry_id in entries {
-                let entry = tree.get(entry_id)?;
+            for (name, entry) in view.entries_after(after.as_deref().unwrap_or("")) {
                 spent += 1;
-                match entry.file() {
+                match entry {
+                    Some(folder) if folder.is_folder() => self.add(folder.id),
                     Some(file) => {
-                        visit(entry_id, entry)?;
-                        spent += file.blocks.len();
+                        visit(file)?;
+                        spent += file.inode.block_count();
                     }
-                    None => self.add(entry_id),
+                    None => {}
                 }
                 if spent >= budget {
                     // Its folders go first, so that few are pending however many it has.
@@ -64,7 +63,7 @@ impl Walk {
                         own_place,
                         Pending {
                             inode: id,
-                            after: Some(entry.name.clone()),
+                            after: Some(name.into()),
                         },
                     );
                     break;

@@ -23,6 +23,7 @@ pub async fn make_directories(operation: &Operation) -> Result<Response> {
         path: operation.path.clone(),
         mode: operation.parameters.mode()?.unwrap_or(DEFAULT_MODE),
         parents: true,
+        unmasked_mode: None,
     };
     operation.ask(request).await?;
     Ok(flag(true))

@@ -63,6 +63,7 @@ async fn make_standard_folder(operation: &Operation) -> Result<()> {
             path,
             mode: 0o755 & !operation.cluster.settings().get(&settings::UMASK),
             parents: true,
+            unmasked_mode: None,
         };
         // The caller has only asked for a status, and is not kept waiting through safe mode.
         let _ = namenode

@@ -48,6 +48,7 @@ impl Backend for Cluster {
             path: path.to_owned(),
             mode: 0o777 & !self.settings.get(&settings::UMASK),
             parents: parents == Parents::Create,
+            unmasked_mode: None,
         })?;
         Ok(status(path.to_owned(), entry))
     }
@@ -111,6 +112,7 @@ impl Backend for Cluster {
             parents: options.parents,
             replication,
             block_size,
+            unmasked_mode: None,
         });
         let entry = lease.note_opening(outcome)?;
         let writer = ClusterWriter::new(self.clone(), path, entry, lease);

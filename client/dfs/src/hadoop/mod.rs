@@ -235,6 +235,7 @@ impl Backend for Hdfs {
                 mode: 0o777 & !self.umask,
             },
             create_parent: parents == Parents::Create,
+            unmasked: None,
         };
         self.change("mkdirs", request)?;
         self.stat(path)?.ok_or_else(|| not_found(path))
@@ -331,6 +332,7 @@ impl Backend for Hdfs {
             create_parent: options.parents,
             replication: options.replication.unwrap_or(self.defaults.replication),
             block_size: options.block_size.unwrap_or(self.defaults.block_size),
+            unmasked: None,
         };
         let reply: hadoop::StatusReply = self.namenode.call("create", request)?;
         let file = reply.status.ok_or_else(|| not_found(path))?;

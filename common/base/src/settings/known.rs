@@ -1,5 +1,6 @@
 //! Every setting that sengi reads. The settings page of the manual is made from this list.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,6 +22,29 @@ pub fn check_block_size(size: u64) -> Parsed<u64> {
         return Err("a block size is a multiple of 512, up to 64g".to_owned());
     }
     Ok(size)
+}
+
+/// Each user's groups.
+pub type GroupMapping = BTreeMap<String, Vec<String>>;
+
+pub fn group_mapping(text: &str) -> Parsed<GroupMapping> {
+    let checked = |role, name: &str| match crate::text::check_name(role, name.trim()) {
+        Ok(()) => Ok(name.trim().to_owned()),
+        Err(error) => Err(error.to_string()),
+    };
+    let mut mapping = GroupMapping::new();
+    for part in text.split(';').filter(|part| !part.trim().is_empty()) {
+        let (user, list) = part.split_once('=').unwrap_or((part, ""));
+        if list.contains('=') {
+            return Err("expected USER=GROUP,GROUP with a ; before the next user".to_owned());
+        }
+        let mut groups = Vec::new();
+        for group in list.split(',').filter(|group| !group.trim().is_empty()) {
+            groups.push(checked("group", group)?);
+        }
+        mapping.insert(checked("user", user)?, groups);
+    }
+    Ok(mapping)
 }
 
 pub fn priority(text: &str) -> Parsed<Priority> {
@@ -181,6 +205,8 @@ settings! {
         /// The group of the root folder. Its members are superusers.
         SUPERGROUP: String = "dfs.permissions.superusergroup" | "dfs.permissions.supergroup", "supergroup",
             |text| crate::text::check_name("group", text).map(|()| text.to_owned()).map_err(|error| error.to_string());
+        /// Users' groups, as in `ann=staff,etl;bob=`. Other users have those of their account on the NameNode's host.
+        STATIC_GROUPS: GroupMapping = "hadoop.user.group.static.mapping.overrides", "", group_mapping;
         /// The widest mode of a new folder in `/user`. By default 700 in a cluster that was made secure, otherwise any.
         HOME_MODE: Option<u32> = "sengi.home.mode", "", |text| optional(text, octal_mode);
         /// How long a DataNode or TaskTracker may be silent before it counts as dead.

@@ -1,6 +1,7 @@
 //! Hadoop's calls that change names and attributes.
 
 use sengi_base::{Result, fail};
+use sengi_proto::acls::ChangeAclRequest;
 use sengi_proto::fs::{self, Done, SetAttributesRequest};
 use sengi_proto::hadoop::{self, Flag, Number, PathAndNumber};
 use sengi_server::hadoop::{
@@ -9,7 +10,7 @@ use sengi_server::hadoop::{
 
 use crate::admin;
 use crate::fs::removal::{self, SubtreeCheck};
-use crate::fs::{changes, opening, reads};
+use crate::fs::{acls, changes, opening, reads};
 use crate::leader::Leader;
 use crate::permissions::User;
 
@@ -22,6 +23,7 @@ pub fn make_directories(
         path,
         masked,
         create_parent,
+        unmasked,
     } = request;
     let exists = !create_parent
         && reads::stat(leader, user, fs::StatRequest { path: path.clone() })?
@@ -30,6 +32,7 @@ pub fn make_directories(
     let request = fs::MakeDirectoryRequest {
         path,
         mode: masked.bits(),
+        unmasked_mode: unmasked.map(hadoop::Permission::bits),
         parents: create_parent || exists,
     };
     changes::make_directory(leader, user, request)?;
@@ -179,6 +182,16 @@ pub fn set_replication(
     let outcome = changes::set_attributes(leader, user, request);
     let value = false_on(REPLICATION_FAILURES, outcome)?;
     Ok(Flag { value })
+}
+
+/// Hadoop has a method for each kind of change.
+pub fn acl<const CHANGE: i32>(
+    leader: &mut Leader,
+    user: &User,
+    mut request: ChangeAclRequest,
+) -> Result<Done> {
+    request.change = Some(CHANGE);
+    acls::change_acl(leader, user, request)
 }
 
 pub fn safe_mode(leader: &mut Leader, user: &User, action: Number) -> Result<Flag> {

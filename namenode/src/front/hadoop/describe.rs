@@ -13,11 +13,20 @@ pub fn status(entry: fs::Entry) -> hadoop::FileStatus {
     } else {
         hadoop::FileType::File
     };
+    let mut mode = entry.mode;
+    let mut flags = 0;
+    if entry.has_acl() {
+        mode |= hadoop::ACL_MODE_BIT;
+        flags |= hadoop::HAS_ACL;
+    }
+    if entry.is_snapshottable() {
+        flags |= hadoop::IS_SNAPSHOTTABLE;
+    }
     hadoop::FileStatus {
         file_type: file_type.into(),
         name: entry.name,
         length: entry.length,
-        permission: hadoop::Permission { mode: entry.mode },
+        permission: hadoop::Permission { mode },
         owner: entry.owner,
         group: entry.group,
         modification_time: entry.modified_ms,
@@ -27,6 +36,7 @@ pub fn status(entry: fs::Entry) -> hadoop::FileStatus {
         locations: None,
         file_id: entry.id.0,
         children: entry.children.try_into().unwrap_or(i32::MAX),
+        flags: (flags != 0).then_some(flags),
     }
 }
 

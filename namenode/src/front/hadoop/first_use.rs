@@ -32,6 +32,7 @@ pub async fn make_standard_folder(namenode: &NameNode, caller: &Caller, request:
     let request = MakeDirectoryRequest {
         path: folder,
         mode: 0o755 & !namenode.config().umask,
+        unmasked_mode: None,
         parents: true,
     };
     let reads_only = false;

@@ -11,7 +11,7 @@ use sengi_proto::{InodeId, fs};
 use sengi_server::hadoop::wanting_a_file;
 
 use super::{describe, queries};
-use crate::fs::reads;
+use crate::fs::reads::{self, Skipping};
 use crate::leader::Leader;
 use crate::permissions::User;
 
@@ -29,6 +29,7 @@ pub struct Locating {
     listing: Option<hadoop::Listing>,
     located_entries: usize,
     current: Gathering,
+    skipping: Skipping,
 }
 
 fn by_inode(id: u64) -> String {
@@ -103,6 +104,7 @@ fn add_locations(
         listing,
         located_entries,
         current,
+        ..
     } = progress;
     let entries = &mut listing.get_or_insert_default().entries;
     while let Some(status) = entries.get_mut(*located_entries) {
@@ -175,12 +177,13 @@ pub fn listing(
         start_after,
         with_blocks: need_location,
     };
-    let page = match reads::list(leader, user, request) {
+    let page = match reads::list(leader, user, &request, &mut progress.skipping) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             return Ok(Some(hadoop::ListingReply::default()));
         }
         page => page?,
     };
+    let Some(page) = page else { return Ok(None) };
     let entries = page.entries.into_iter().map(describe::status).collect();
     let listing = Some(hadoop::Listing {
         entries,

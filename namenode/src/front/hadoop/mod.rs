@@ -15,9 +15,11 @@ use std::time::{Duration, Instant};
 use sengi_base::clock::Backoff;
 use sengi_base::{ErrorKind, is_passing};
 use sengi_net::rpc::Caller;
+use sengi_proto::acls::Change;
 use sengi_server::hadoop::{Exception, Service};
 
 use self::call::{Call, Received};
+use crate::fs::{acls, diff, quotas, snapshots, xattrs};
 use crate::leader::Leader;
 use crate::permissions::User;
 use crate::server::NameNode;
@@ -82,7 +84,13 @@ fn route(call: &Received) -> Result<Call, Exception> {
         "getBlockLocations" => call.read_in_slices(locations::locations),
         "getServerDefaults" => call.read(queries::server_defaults),
         "getContentSummary" => call.read_in_slices(queries::content_summary),
-        "getQuotaUsage" => call.read_in_slices(queries::quota_usage),
+        "getQuotaUsage" => call.read_in_slices(quotas::usage),
+        "getAclStatus" => call.read(acls::get_acl),
+        "getXAttrs" => call.read(xattrs::get_xattrs),
+        "listXAttrs" => call.read(xattrs::list_xattrs),
+        "getSnapshottableDirListing" => call.read(queries::snapshottable_folders),
+        "getSnapshotListing" => call.read(queries::snapshots_of),
+        "getSnapshotDiffReport" => call.read_in_slices(diff::diff),
         "getFsStats" => call.read_in_slices(reports::stats),
         "getFsReplicatedBlockStats" => call.read_in_slices(reports::replicated_stats),
         "getFsECBlockGroupStats" => call.read(reports::erasure_coded_stats),
@@ -97,7 +105,6 @@ fn route(call: &Received) -> Result<Call, Exception> {
         "checkAccess" => call.read(queries::check_access),
         "msync"
         | "getSlowDatanodeReport"
-        | "getSnapshottableDirListing"
         | "getErasureCodingPolicies"
         | "getEZForPath"
         | "getErasureCodingPolicy"
@@ -112,6 +119,19 @@ fn route(call: &Received) -> Result<Call, Exception> {
         "setOwner" => call.change(changes::set_owner),
         "setTimes" => call.change(changes::set_times),
         "setReplication" => call.change(changes::set_replication),
+        "setAcl" => call.change(changes::acl::<{ Change::Set as i32 }>),
+        "modifyAclEntries" => call.change(changes::acl::<{ Change::Modify as i32 }>),
+        "removeAclEntries" => call.change(changes::acl::<{ Change::RemoveEntries as i32 }>),
+        "removeDefaultAcl" => call.change(changes::acl::<{ Change::RemoveDefault as i32 }>),
+        "removeAcl" => call.change(changes::acl::<{ Change::RemoveAll as i32 }>),
+        "setXAttr" => call.change(xattrs::set_xattr),
+        "removeXAttr" => call.change(xattrs::remove_xattr),
+        "setQuota" => call.change(quotas::set_quota),
+        "allowSnapshot" => call.change(snapshots::allow),
+        "disallowSnapshot" => call.change(snapshots::disallow),
+        "createSnapshot" => call.change(snapshots::create),
+        "renameSnapshot" => call.change(snapshots::rename),
+        "deleteSnapshot" => call.change(snapshots::delete),
         "setSafeMode" => call.change(changes::safe_mode),
         "reportBadBlocks" => call.change(changes::report_bad_blocks),
         "create" => call.change(writers::create),

@@ -3,14 +3,15 @@
 use sengi_base::{Result, error};
 use sengi_proto::hadoop::{self, Empty, Flag, Number, PathAndNumber, Text};
 use sengi_proto::packet::PACKET_SIZE;
+use sengi_proto::snapshots::{ListSnapshotsRequest, ListSnapshottableRequest, SNAPSHOT_LIMIT};
 use sengi_proto::{CHUNK_SIZE, fs};
 
 use super::describe;
+use crate::fs::paths::find_to_read;
 use crate::fs::reads::{self, Summarizing};
+use crate::fs::{quotas, snapshots};
 use crate::leader::Leader;
 use crate::permissions::User;
-
-const NO_QUOTA: u64 = u64::MAX;
 
 /// For questions about features that sengi lacks, to which "none" is the true answer.
 pub fn nothing(_: &Leader, _: &User, _: Empty) -> Result<Empty> {
@@ -52,56 +53,66 @@ pub fn content_summary(
     let request = fs::SummarizeRequest {
         path: path.value.clone(),
     };
-    let Some(fs::Summary {
-        directories,
-        files,
-        length,
-        replicated_length,
-    }) = reads::summarize(leader, user, &request, progress)?
-    else {
+    let Some(counted) = reads::summarize(leader, user, &request, progress)? else {
         return Ok(None);
     };
-    // HDFS's root has the largest quota that there is, and `fs -count -q` shows that.
-    let quota = if request.path == "/" {
-        i64::MAX as u64
-    } else {
-        NO_QUOTA
-    };
+    let top = find_to_read(leader.access(user), &request.path)?;
+    let (quota, space_quota) = quotas::limits(leader.state(), top.id);
     let summary = hadoop::ContentSummary {
-        length,
-        file_count: files,
-        directory_count: directories,
+        length: counted.length,
+        file_count: counted.files,
+        directory_count: counted.directories,
         quota,
-        space_consumed: replicated_length,
-        space_quota: NO_QUOTA,
+        space_consumed: counted.replicated_length,
+        space_quota,
+        snapshot_length: counted.snapshot_length,
+        snapshot_file_count: counted.snapshot_files,
+        snapshot_directory_count: counted.snapshot_directories,
+        snapshot_space_consumed: counted.snapshot_replicated_length,
     };
     Ok(Some(hadoop::ContentSummaryReply { summary }))
 }
 
-pub fn quota_usage(
+pub fn snapshottable_folders(
     leader: &Leader,
     user: &User,
-    path: &Text,
-    progress: &mut Summarizing,
-) -> Result<Option<hadoop::QuotaUsageReply>> {
-    let Some(reply) = content_summary(leader, user, path, progress)? else {
-        return Ok(None);
-    };
-    let hadoop::ContentSummary {
-        file_count,
-        directory_count,
-        quota,
-        space_consumed,
-        space_quota,
-        ..
-    } = reply.summary;
-    let usage = hadoop::QuotaUsage {
-        entry_count: file_count + directory_count,
-        quota,
-        space_consumed,
-        space_quota,
-    };
-    Ok(Some(hadoop::QuotaUsageReply { usage }))
+    _: Empty,
+) -> Result<hadoop::SnapshottableReply> {
+    let mut folders = Vec::new();
+    for folder in snapshots::list_snapshottable(leader, user, ListSnapshottableRequest {})?.folders
+    {
+        let parent = match folder.path.rsplit_once('/') {
+            Some(("", name)) if !name.is_empty() => "/",
+            parts => parts.map_or("", |(parent, _)| parent),
+        };
+        folders.push(hadoop::SnapshottableStatus {
+            parent: parent.to_owned(),
+            status: describe::status(folder.entry),
+            snapshot_quota: SNAPSHOT_LIMIT,
+            snapshots: folder.snapshots,
+        });
+    }
+    let listing = (!folders.is_empty()).then_some(hadoop::SnapshottableListing { folders });
+    Ok(hadoop::SnapshottableReply { listing })
+}
+
+pub fn snapshots_of(
+    leader: &Leader,
+    user: &User,
+    request: ListSnapshotsRequest,
+) -> Result<hadoop::SnapshotsReply> {
+    let mut listing = hadoop::SnapshotListing::default();
+    for snapshot in snapshots::list(leader, user, request.clone())?.snapshots {
+        listing.snapshots.push(hadoop::SnapshotStatus {
+            status: describe::status(snapshot.entry),
+            id: snapshot.id,
+            parent: request.folder.clone(),
+            is_deleted: false,
+        });
+    }
+    Ok(hadoop::SnapshotsReply {
+        listing: Some(listing),
+    })
 }
 
 fn file(leader: &Leader, user: &User, path: String) -> Result<fs::Entry> {

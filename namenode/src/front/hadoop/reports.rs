@@ -11,11 +11,11 @@ use sengi_proto::{BlockId, InodeId};
 
 use super::describe::DISK;
 use crate::blocks::Survey;
-use crate::fs::paths::find;
+use crate::fs::paths::{find, find_to_read};
 use crate::leader::Leader;
 use crate::permissions::User;
 use crate::slices::SLICE;
-use crate::state::Tree;
+use crate::state::{State, id_in};
 
 /// How many files one answer lists.
 const PAGE: usize = 100;
@@ -118,8 +118,16 @@ fn describe_datanode(report: &NodeReport, now_ms: u64) -> hadoop::DatanodeReport
     }
 }
 
-fn is_below(tree: &Tree, file: InodeId, top: InodeId) -> bool {
-    tree.ancestry(file).any(|above| above == top)
+/// The path of a block's file below `top`, or else of its file in a snapshot there.
+fn path_below(state: &State, block: BlockId, top: InodeId) -> Option<String> {
+    let file = state.blocks().get(&block)?.file;
+    let holders = state.history().holders(block);
+    let in_snapshots = holders.map(|(key, _)| id_in(key.snapshot, key.slot));
+    let mut views = std::iter::once(file)
+        .chain(in_snapshots)
+        .filter_map(|id| state.view(id).ok());
+    let found = views.find(|view| view.ancestry().any(|above| above.id == top))?;
+    Some(found.path())
 }
 
 /// How far the search for one page of corrupt files has come.
@@ -159,10 +167,9 @@ pub fn corrupt_files(
         *next = BlockId(id.0 + 1);
         if let Some(block) = state.complete_block(id)
             && leader.cluster().is_missing(block)
-            && let Some(info) = state.blocks().get(&id)
-            && is_below(state.tree(), info.file, top)
+            && let Some(path) = path_below(state, id, top)
         {
-            search.paths.push(state.tree().path(info.file));
+            search.paths.push(path);
         }
     }
     Ok(None)
@@ -193,7 +200,7 @@ pub fn open_files(
     let mut reply = hadoop::OpenFilesReply::default();
     for (&file, open) in leader.state().open_files().range(later) {
         let is_blocking = open.pipeline.iter().flatten().any(is_leaving);
-        if !is_below(access.tree(), file, top) || (only_blocking && !is_blocking) {
+        if !access.tree().is_within(file, top) || (only_blocking && !is_blocking) {
             continue;
         }
         if reply.files.len() == PAGE {
@@ -226,7 +233,7 @@ pub fn storage_policies(_: &Leader, _: &User, _: Empty) -> Result<hadoop::Storag
 }
 
 pub fn storage_policy(leader: &Leader, user: &User, path: Text) -> Result<hadoop::StoragePolicies> {
-    find(leader.access(user), &path.value)?;
+    find_to_read(leader.access(user), &path.value)?;
     storage_policies(leader, user, Empty {})
 }
 

@@ -88,6 +88,7 @@ pub fn create(
         create_parent: parents,
         replication,
         block_size,
+        unmasked,
     } = request;
     let overwrite = flags & OVERWRITE != 0;
     if flags & CREATE == 0
@@ -100,6 +101,7 @@ pub fn create(
         path,
         holder,
         mode: masked.bits(),
+        unmasked_mode: unmasked.map(hadoop::Permission::bits),
         overwrite,
         parents,
         replication,
