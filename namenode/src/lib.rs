@@ -54,6 +54,8 @@ mod leases;
 pub mod live_jobs;
 mod log;
 mod lost_and_found;
+#[cfg(test)]
+mod model_test;
 mod permissions;
 mod recent_changes;
 mod recovery;
