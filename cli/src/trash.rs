@@ -10,12 +10,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use sengi_base::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL, UMASK};
+use sengi_base::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL};
 use sengi_base::{ErrorKind, Result, Settings, clock, error, fail, tolerating};
 use sengi_client::FileSystem;
 use sengi_dfs::{Cluster, Internals, join, parent};
 use sengi_net::rpc::Connection;
-use sengi_proto::fs::{DescribeRequest, MoveToTrashRequest, RenameRequest};
+use sengi_proto::fs::{DescribeRequest, MakeDirectoryRequest, MoveToTrashRequest, RenameRequest};
 use sengi_proto::masters::GetRoleRequest;
 use sengi_server::daemon::Daemon;
 
@@ -109,9 +109,13 @@ impl Trash {
             return self.fs.set_mode(&self.root, 0o700);
         };
         self.fs.create_dir_all(parent(&self.root))?;
-        let mut private = Settings::default();
-        private.set(UMASK.name, "077")?;
-        FileSystem::from(cluster.with_settings(&private)).create_dir_all(folder)?;
+        // A mode, and not a umask, which a default ACL would overrule.
+        cluster.namenode().call(MakeDirectoryRequest {
+            path: folder.to_owned(),
+            mode: 0o700,
+            unmasked_mode: None,
+            parents: true,
+        })?;
         Ok(())
     }
 

@@ -16,7 +16,7 @@ pub use sengi_base::{Error, ErrorKind, Result, Settings};
 pub use sengi_dfs::{
     Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind,
 };
-pub use sengi_dfs::{BlockLocation, FileStatus, Replica, Summary};
+pub use sengi_dfs::{BlockLocation, Difference, FileStatus, QuotaUsage, Replica, Summary};
 pub use sengi_dfs::{CreateOptions, FileSystem};
 pub use sengi_dfs::{JobHandle, Jobs};
 pub use sengi_dfs::{Reader, Writer};

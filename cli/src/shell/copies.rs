@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use sengi_base::process::on_interrupt;
 use sengi_base::{Error, ErrorKind, Result, error, fail};
 use sengi_client::{CreateOptions, FileStatus, FileSystem};
-use sengi_dfs::{Copier, Internals, Location, check_room, interrupt_copies, parent, pour};
+use sengi_dfs::{
+    Copier, Internals, Location, Preserve, check_room, interrupt_copies, parent, pour,
+};
 
 use super::context::Shell;
 use super::destination::Destination;
@@ -85,6 +87,29 @@ fn check(source: &Item, target: &Place, overwrite: bool) -> Result<()> {
     }
 }
 
+/// A bare `-p` keeps all that both file systems have.
+fn preserve(arguments: &Arguments, from: &FileSystem, to: &FileSystem) -> Result<Preserve, Stop> {
+    let are_clusters = !from.is_local() && !to.is_local();
+    let letters = match arguments.value("p") {
+        None => "",
+        Some("") if are_clusters => "topax",
+        Some("") => "top",
+        Some(letters) => letters,
+    };
+    if let Some(unknown) = letters.chars().find(|&letter| !"topax".contains(letter)) {
+        return Err(Stop::Misuse(format!(
+            "-p takes the letters topax, not {unknown}"
+        )));
+    }
+    Ok(Preserve {
+        times: letters.contains('t'),
+        ownership: letters.contains('o'),
+        mode: letters.contains(['p', 'a']),
+        acl: letters.contains('a'),
+        xattrs: letters.contains('x'),
+    })
+}
+
 #[derive(Clone, Copy)]
 enum Purpose<'a> {
     Copy,
@@ -108,7 +133,6 @@ fn copy(
         .number("t")?
         .map(|threads| threads.clamp(1, MOST_THREADS) as usize);
     let overwrite = arguments.has("f");
-    let preserve = arguments.has("p");
     let direct = arguments.has("d");
     let replication = if arguments.has("l") { Some(1) } else { None };
     on_interrupt(interrupt_copies)?;
@@ -151,7 +175,7 @@ fn copy(
         }
         let mut copier = Copier {
             overwrite,
-            preserve,
+            preserve: preserve(arguments, &group[0].fs, &destination.place.fs)?,
             direct,
             replication,
             progress: &progress,

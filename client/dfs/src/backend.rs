@@ -14,6 +14,7 @@ pub struct CreateOptions {
     pub(crate) replication: Option<u32>,
     pub(crate) block_size: Option<u64>,
     pub(crate) mode: Option<u32>,
+    pub(crate) unmasked_mode: Option<u32>,
 }
 
 impl Default for CreateOptions {
@@ -24,11 +25,25 @@ impl Default for CreateOptions {
             replication: None,
             block_size: None,
             mode: None,
+            unmasked_mode: None,
         }
     }
 }
 
+/// For a mode that another client's umask has narrowed already.
+pub fn with_unmasked_mode(options: CreateOptions, unmasked_mode: Option<u32>) -> CreateOptions {
+    CreateOptions {
+        unmasked_mode,
+        ..options
+    }
+}
+
 impl CreateOptions {
+    /// The mode that counts under a default ACL, where the umask does not.
+    pub(crate) fn unmasked_mode(&self) -> u32 {
+        self.unmasked_mode.or(self.mode).unwrap_or(0o666)
+    }
+
     /// Whether an existing file is replaced. By default it is an error.
     pub fn overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }

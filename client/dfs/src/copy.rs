@@ -14,6 +14,7 @@ use crate::filesystem::{FileSystem, Internals};
 use crate::path;
 use crate::status::FileStatus;
 use crate::unfinished::{check_not_interrupted, guarding, unfinished_name};
+use crate::xattrs::xattrs_if_any;
 
 /// Copies a stream through its own buffer, shows each part to `watch`, and returns the length.
 pub fn pour(
@@ -35,12 +36,21 @@ pub fn pour(
     }
 }
 
+/// What a copy keeps of its source.
+#[derive(Clone, Copy, Default)]
+pub struct Preserve {
+    pub times: bool,
+    pub ownership: bool,
+    pub mode: bool,
+    pub acl: bool,
+    pub xattrs: bool,
+}
+
 pub struct Copier<'a> {
     pub from: &'a FileSystem,
     pub to: &'a FileSystem,
     pub overwrite: bool,
-    /// Keep times, owner and mode.
-    pub preserve: bool,
+    pub preserve: Preserve,
     /// Write under the final name from the start.
     pub direct: bool,
     pub replication: Option<u32>,
@@ -71,7 +81,7 @@ impl<'a> Copier<'a> {
             from,
             to,
             overwrite: false,
-            preserve: false,
+            preserve: Preserve::default(),
             direct: false,
             replication: None,
             threads: 8,
@@ -246,16 +256,30 @@ impl<'a> Copier<'a> {
     }
 
     fn copy_attributes(&self, source: &FileStatus, target: &str) -> Result<()> {
-        if !self.preserve {
+        let preserve = self.preserve;
+        // These come first, since the new mode may not let the caller write them.
+        if preserve.xattrs {
+            for (name, value) in xattrs_if_any(self.from, &source.path)? {
+                self.to.set_xattr(target, &name, &value)?;
+            }
+        }
+        let mut attributes = Attributes::default();
+        if preserve.mode {
+            attributes.mode = Some(source.mode);
+        }
+        if preserve.times {
+            attributes.modified_ms = Some(source.modified_ms);
+            attributes.accessed_ms = Some(source.accessed_ms);
+        }
+        if attributes != Attributes::default() {
+            self.to.set_attributes(target, attributes)?;
+        }
+        if preserve.acl && source.has_acl {
+            self.to.set_acl(target, &self.from.acl(&source.path)?)?;
+        }
+        if !preserve.ownership {
             return Ok(());
         }
-        let attributes = Attributes {
-            mode: Some(source.mode),
-            modified_ms: Some(source.modified_ms),
-            accessed_ms: Some(source.accessed_ms),
-            ..Attributes::default()
-        };
-        self.to.set_attributes(target, attributes)?;
         // As with `cp -p`, an owner that the caller may not give, or that does not exist there, is
         // left.
         let outcome = self

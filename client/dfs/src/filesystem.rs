@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sengi_base::settings::{CHECKSUM, Configure, PLAIN_FALLBACK};
 use sengi_base::{Context, ErrorKind, Result, Settings, error, fail};
 use sengi_net::security::Credentials;
-use sengi_proto::ChecksumKind;
+use sengi_proto::{Call, ChecksumKind};
 
 use crate::backend::{Attributes, Backend, CreateOptions, Deletion, IfExists, Listing, Parents};
 use crate::checksum::FileChecksum;
@@ -250,6 +250,14 @@ impl FileSystem {
         let mut writer = self.create(path)?;
         writer.write_all(content)?;
         writer.close()
+    }
+
+    /// Makes a call whose messages are the same for sengi and for HDFS, which knows it as `method`.
+    pub(crate) fn call<C: Call>(&self, method: &str, request: C) -> Result<C::Reply> {
+        match self.hdfs() {
+            Some(hdfs) => hdfs.call(method, request),
+            None => self.cluster()?.namenode().call(request),
+        }
     }
 }
 

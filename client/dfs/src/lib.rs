@@ -2,6 +2,7 @@
 //!
 //! Only what `sengi-client` exports again is a stable interface.
 
+mod acls;
 mod backend;
 mod checksum;
 mod cluster;
@@ -15,10 +16,13 @@ mod jobs;
 mod jobtracker;
 mod local;
 mod path;
+mod quotas;
+mod snapshots;
 mod status;
 mod unfinished;
+pub mod xattrs;
 
-pub use backend::{Attributes, CreateOptions, Listing};
+pub use backend::{Attributes, CreateOptions, Listing, with_unmasked_mode};
 pub use checksum::{FileChecksum, FileDigest};
 pub use cluster::address::{
     DEFAULT_PORT, MASTERS_VARIABLE, NAME_SERVICE, choose_cluster, host_and_port, named_cluster,
@@ -26,7 +30,7 @@ pub use cluster::address::{
 };
 pub use cluster::pipeline;
 pub use cluster::{Cluster, default_user};
-pub use copy::{Copier, pour};
+pub use copy::{Copier, Preserve, pour};
 pub use files::{Reader, Writer, check_room, file_id};
 pub use filesystem::{FileSystem, Internals, check_plain_is_allowed, connect_to_any, mapped_local};
 pub use glob::matches;
@@ -38,7 +42,9 @@ pub use job_status::{
 pub use jobs::{JobControl, JobHandle, Jobs, has_shown_end, job_handle};
 pub use jobtracker::JobTracker;
 pub use path::{Location, base_name, by_inode, join, of_entry, parent};
+pub use quotas::QuotaUsage;
 pub use sengi_base::{Error, ErrorKind, Result, Settings};
+pub use snapshots::{Difference, is_in_snapshot};
 pub use status::{BlockLocation, FileStatus, Replica, Summary};
 pub use unfinished::{
     guarding, interrupt_copies, interrupt_local_copies, private_folder, unfinished_name,

@@ -32,6 +32,10 @@ pub struct FileStatus {
     pub accessed_ms: u64,
     /// Whether it is being written.
     pub is_open: bool,
+    /// Whether it has an ACL beyond its mode.
+    pub has_acl: bool,
+    /// Whether it is a folder that allows snapshots.
+    pub is_snapshottable: bool,
     /// Filled in by [`FileSystem::list_with_blocks`](crate::FileSystem::list_with_blocks) only.
     pub blocks: Vec<BlockLocation>,
 }
@@ -69,7 +73,7 @@ pub struct Replica {
     pub rack: String,
 }
 
-/// Totals over a folder and all below it.
+/// Totals over a folder and all below it. They include what only its snapshots still hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
@@ -81,4 +85,12 @@ pub struct Summary {
     pub length: u64,
     /// Their bytes times their replication.
     pub replicated_length: u64,
+    /// How many of the folders only snapshots hold.
+    pub snapshot_directories: u64,
+    /// How many of the files only snapshots hold.
+    pub snapshot_files: u64,
+    /// How many of the bytes only snapshots hold.
+    pub snapshot_length: u64,
+    /// Those bytes times their replication.
+    pub snapshot_replicated_length: u64,
 }

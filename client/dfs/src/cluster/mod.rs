@@ -29,6 +29,7 @@ use crate::backend::Listing;
 use crate::checksum::{FileChecksum, block_checksum};
 use crate::path;
 
+pub use self::operations::warn_of_colon;
 pub use self::reader::ClusterReader;
 pub use self::writer::ClusterWriter;
 

@@ -39,6 +39,10 @@ impl Backend for Cluster {
             files: summary.files,
             length: summary.length,
             replicated_length: summary.replicated_length,
+            snapshot_directories: summary.snapshot_directories(),
+            snapshot_files: summary.snapshot_files(),
+            snapshot_length: summary.snapshot_length(),
+            snapshot_replicated_length: summary.snapshot_replicated_length(),
         })
     }
 
@@ -47,8 +51,8 @@ impl Backend for Cluster {
         let entry = self.namenode.call(fs::MakeDirectoryRequest {
             path: path.to_owned(),
             mode: 0o777 & !self.settings.get(&settings::UMASK),
+            unmasked_mode: Some(0o777),
             parents: parents == Parents::Create,
-            unmasked_mode: None,
         })?;
         Ok(status(path.to_owned(), entry))
     }
@@ -108,11 +112,11 @@ impl Backend for Cluster {
             path: path.to_owned(),
             holder: lease.holder().to_owned(),
             mode,
+            unmasked_mode: Some(options.unmasked_mode()),
             overwrite: options.overwrite,
             parents: options.parents,
             replication,
             block_size,
-            unmasked_mode: None,
         });
         let entry = lease.note_opening(outcome)?;
         let writer = ClusterWriter::new(self.clone(), path, entry, lease);
@@ -157,7 +161,7 @@ impl Backend for Cluster {
 }
 
 /// Once in a process.
-fn warn_of_colon(path: &str) {
+pub fn warn_of_colon(path: &str) {
     static WARNING: Once = Once::new();
     if path.contains(':') {
         WARNING.call_once(|| {
@@ -172,6 +176,8 @@ fn status(path: String, entry: Entry) -> FileStatus {
     FileStatus {
         path,
         id: entry.id.0,
+        has_acl: entry.has_acl(),
+        is_snapshottable: entry.is_snapshottable(),
         is_directory: entry.is_directory,
         length: entry.length,
         replication: entry.replication,

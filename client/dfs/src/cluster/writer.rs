@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sengi_base::{Context, Error, Result, fail};
 use sengi_net::rpc;
-use sengi_proto::fs::{self, Entry};
-use sengi_proto::{BlockId, FILE_BLOCK_LIMIT};
+use sengi_proto::FILE_BLOCK_LIMIT;
+use sengi_proto::fs::{self, Block, Entry};
 
 use super::Cluster;
 use super::lease::LeaseGuard;
@@ -22,8 +22,8 @@ pub struct ClusterWriter {
     streamer: Streamer,
     /// The next packet's data.
     buffer: Vec<u8>,
-    /// The latest block of which the NameNode knows that it holds flushed bytes.
-    recorded: Option<BlockId>,
+    /// The last block as the NameNode was last told of it.
+    recorded: Option<Block>,
     /// After a failure nobody knows which bytes are stored, so every later call fails with it.
     failure: Option<Error>,
     is_closed: bool,
@@ -135,18 +135,23 @@ impl ClusterWriter {
                 writer.send_buffer(kind)?;
             }
             writer.wait_for_acknowledgements()?;
-            writer.record_length()
+            writer.record_length(kind)
         })
     }
 
-    /// Tells the NameNode, once for each block, that it holds flushed bytes.
-    fn record_length(&mut self) -> Result<()> {
+    /// Tells the NameNode how long the last block is. That it holds flushed bytes need be said only once,
+    /// but a snapshot has to have all that was synced.
+    fn record_length(&mut self, kind: PacketKind) -> Result<()> {
         // A block that has just been filled is still under construction there, with no length.
         let last = self.streamer.pipeline().block().or(self.file.previous);
-        if let Some(last) = last
-            && self.recorded != Some(last.id)
-        {
-            self.recorded = Some(last.id);
+        let Some(last) = last else { return Ok(()) };
+        let is_known = match self.recorded {
+            Some(recorded) if kind == PacketKind::Sync => recorded == last,
+            Some(recorded) => recorded.id == last.id,
+            None => false,
+        };
+        if !is_known {
+            self.recorded = Some(last);
             self.cluster.namenode.call(fs::RecordLengthRequest {
                 lease: self.file.lease.clone(),
                 last_block_length: last.length,

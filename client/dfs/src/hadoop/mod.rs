@@ -117,6 +117,14 @@ impl Hdfs {
         )
     }
 
+    pub(crate) fn call<Reply: prost::Message + Default>(
+        &self,
+        method: &str,
+        request: impl prost::Message,
+    ) -> Result<Reply> {
+        self.namenode.call(method, request)
+    }
+
     /// For the calls whose answer says nothing.
     fn change(&self, method: &str, request: impl prost::Message) -> Result<()> {
         let Empty {} = self.namenode.call(method, request)?;
@@ -222,6 +230,10 @@ impl Backend for Hdfs {
             files: reply.summary.file_count,
             length: reply.summary.length,
             replicated_length: reply.summary.space_consumed,
+            snapshot_directories: reply.summary.snapshot_directory_count(),
+            snapshot_files: reply.summary.snapshot_file_count(),
+            snapshot_length: reply.summary.snapshot_length(),
+            snapshot_replicated_length: reply.summary.snapshot_space_consumed(),
         })
     }
 
@@ -234,8 +246,8 @@ impl Backend for Hdfs {
             masked: Permission {
                 mode: 0o777 & !self.umask,
             },
+            unmasked: Some(Permission { mode: 0o777 }),
             create_parent: parents == Parents::Create,
-            unmasked: None,
         };
         self.change("mkdirs", request)?;
         self.stat(path)?.ok_or_else(|| not_found(path))
@@ -327,12 +339,14 @@ impl Backend for Hdfs {
             masked: Permission {
                 mode: options.mode.unwrap_or(0o666 & !self.umask),
             },
+            unmasked: Some(Permission {
+                mode: options.unmasked_mode(),
+            }),
             client: self.client.to_string(),
             flags: CREATE | REPLICATE | overwrite,
             create_parent: options.parents,
             replication: options.replication.unwrap_or(self.defaults.replication),
             block_size: options.block_size.unwrap_or(self.defaults.block_size),
-            unmasked: None,
         };
         let reply: hadoop::StatusReply = self.namenode.call("create", request)?;
         let file = reply.status.ok_or_else(|| not_found(path))?;
@@ -359,6 +373,9 @@ fn status(path: String, found: hadoop::FileStatus) -> Result<FileStatus> {
     Ok(FileStatus {
         path,
         id: found.file_id,
+        has_acl: found.flags() & hadoop::HAS_ACL != 0
+            || found.permission.mode & hadoop::ACL_MODE_BIT != 0,
+        is_snapshottable: found.flags() & hadoop::IS_SNAPSHOTTABLE != 0,
         is_directory: file_type == FileType::Directory,
         length: found.length,
         replication: found.replication,

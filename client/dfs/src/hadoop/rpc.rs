@@ -149,7 +149,12 @@ fn from_exception(class: &str, message: &str) -> Error {
         "AlreadyBeingCreatedException" => ErrorKind::Busy,
         "SafeModeException" => ErrorKind::SafeMode,
         "NotReplicatedYetException" => ErrorKind::Recovering,
-        "DSQuotaExceededException" | "NSQuotaExceededException" => ErrorKind::NoSpace,
+        "DSQuotaExceededException" | "NSQuotaExceededException" => ErrorKind::QuotaExceeded,
+        "SnapshotException" => ErrorKind::Snapshot,
+        "SnapshotAccessControlException" => ErrorKind::ReadOnly,
+        "AclException" => ErrorKind::InvalidAcl,
+        "XAttrNotFoundException" => ErrorKind::NoSuchAttribute,
+        "RpcNoSuchMethodException" => ErrorKind::Unsupported,
         "StandbyException" => return error!(Other, "{message}; name the active NameNode"),
         _ => ErrorKind::Other,
     };
