@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use sengi_base::settings::MAX_REPLICATION;
 use sengi_base::{ErrorKind, Result, clock, fail};
 use sengi_client::CreateOptions;
-use sengi_dfs::{Internals, Location};
-use sengi_proto::fs::DescribeRequest;
+use sengi_dfs::{Internals, Listing, Location};
+use sengi_proto::fs::{DescribeRequest, LocatedBlock};
 
 use super::context::{Depth, Shell};
 use super::item::{Item, Place};
@@ -18,14 +18,6 @@ use super::outcome::{Outcome, Stop};
 
 const REPLICA_POLL: Duration = Duration::from_millis(100);
 
-fn depth(arguments: &Arguments) -> Depth {
-    if arguments.has("R") {
-        Depth::Recursive
-    } else {
-        Depth::Named
-    }
-}
-
 pub fn chmod(shell: &mut Shell, arguments: Arguments) -> Outcome {
     let text = &arguments.operands[0];
     if !mode::is_valid(text) {
@@ -33,7 +25,7 @@ pub fn chmod(shell: &mut Shell, arguments: Arguments) -> Outcome {
             "mode '{text}' does not match the expected pattern"
         )));
     }
-    shell.visit(&arguments.operands[1..], depth(&arguments), |_, item| {
+    shell.visit(&arguments.operands[1..], arguments.depth(), |_, item| {
         let old = item.status.mode;
         let new = mode::apply(text, old, item.status.is_directory).expect("the mode is valid");
         if new != old {
@@ -48,7 +40,7 @@ fn set_owner(shell: &mut Shell, arguments: &Arguments, owner: &str, group: &str)
     if owner.is_empty() && group.is_empty() {
         return Err(Stop::Misuse("an owner or a group is needed".to_owned()));
     }
-    shell.visit(&arguments.operands[1..], depth(arguments), |_, item| {
+    shell.visit(&arguments.operands[1..], arguments.depth(), |_, item| {
         let new_owner = changed_name(owner, &item.status.owner);
         let new_group = changed_name(group, &item.status.group);
         if new_owner.is_some() || new_group.is_some() {
@@ -111,18 +103,22 @@ pub fn setrep(shell: &mut Shell, arguments: Arguments) -> Outcome {
 
 fn wait_for_replicas(item: &Item, wanted: usize) -> Result<()> {
     loop {
-        let files = item.fs.list_with_blocks(item.path())?;
-        let counts = || {
-            files
-                .iter()
-                .flat_map(|file| &file.blocks)
-                .map(|block| block.replicas.len())
+        // Only a sengi cluster tells of replicas.
+        let Ok(cluster) = item.fs.cluster() else {
+            return Ok(());
         };
-        if counts().all(|count| count == wanted) {
+        let files = cluster.entries(item.path(), Listing::WithBlocks)?;
+        let blocks = || files.iter().flat_map(|file| &file.blocks);
+        // A snapshot may keep more.
+        let most = |block: &LocatedBlock| wanted.max(block.replication() as usize);
+        if blocks().all(|block| (wanted..=most(block)).contains(&block.nodes.len())) {
             return Ok(());
         }
-        let cluster = item.fs.cluster()?.namenode().call(DescribeRequest {})?;
-        let nodes = cluster.connected_nodes.len();
+        let nodes = cluster
+            .namenode()
+            .call(DescribeRequest {})?
+            .connected_nodes
+            .len();
         if nodes < wanted {
             fail!(
                 NoSpace,
@@ -130,7 +126,7 @@ fn wait_for_replicas(item: &Item, wanted: usize) -> Result<()> {
                 item.shown
             );
         }
-        if counts().any(|count| count == 0) {
+        if blocks().any(|block| block.nodes.is_empty()) {
             fail!(
                 Damaged,
                 "{}: a block has no sound replica to copy; see `sengi fsck`",

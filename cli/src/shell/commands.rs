@@ -3,7 +3,9 @@
 use super::context::Shell;
 use super::options::{Arguments, Syntax};
 use super::outcome::{Outcome, Stop};
-use super::{attributes, content, copies, find, listing, names, remove, space};
+use super::{
+    acls, attributes, content, copies, find, listing, names, remove, snapshots, space, xattrs,
+};
 use crate::terminal;
 
 pub struct Command {
@@ -34,7 +36,7 @@ const UPLOAD: &str = "f p l d t=THREADS q=QUEUE";
 const DOWNLOAD: &str = "f p crc ignoreCrc t=THREADS q=QUEUE";
 
 #[rustfmt::skip]
-static ALL: [Command; 38] = [
+static ALL: [Command; 45] = [
     command("appendToFile", "n", "LOCAL... FILE", "Add local files, or stdin for -, to the end of a file.",
         copies::append),
     command("cat", "ignoreCrc", "FILE...", "Print files.", content::cat),
@@ -46,8 +48,13 @@ static ALL: [Command; 38] = [
         names::concat),
     command("copyFromLocal", UPLOAD, "LOCAL... [TARGET]", "The same as -put.", copies::put),
     command("copyToLocal", DOWNLOAD, "PATH... [LOCAL]", "The same as -get.", copies::get),
-    command("count", "q u h v x", "PATH...", "Count folders, files and bytes; -v adds a heading.", space::count),
-    command("cp", "f p* d t=THREADS q=QUEUE", "PATH... TARGET", "Copy, with the options of -put.", copies::cp),
+    command("count", "q u h v x", "PATH...",
+        "Count folders, files and bytes: -q adds quotas, -u shows only those, -x leaves out snapshots.", space::count),
+    command("cp", "f p* d t=THREADS q=QUEUE", "PATH... TARGET",
+        "Copy, with the options of -put. -p keeps ACLs and attributes too, and -p[topax] only some.", copies::cp),
+    command("createSnapshot", "", "FOLDER [NAME]", "Make a snapshot, which is read at FOLDER/.snapshot/NAME.",
+        snapshots::create),
+    command("deleteSnapshot", "", "FOLDER NAME", "Delete a snapshot.", snapshots::delete),
     command("df", "h", "[PATH...]", "Show the cluster's size and free space.", space::df),
     command("du", "s h v x", "[PATH...]", "Show bytes, and bytes with replicas, of each entry; -s sums.", space::du),
     command("dus", "h v x", "[PATH...]", "The old name of -du -s.",
@@ -56,6 +63,9 @@ static ALL: [Command; 38] = [
         remove::expunge),
     command("find", "", "[PATH...] [EXPRESSION...]", "Search by -name and -iname, with -print or -print0.", find::find),
     command("get", DOWNLOAD, "PATH... [LOCAL]", "Copy to this machine, with the options of -put.", copies::get),
+    command("getfacl", "R", "PATH", "Show the ACL.", acls::getfacl),
+    command("getfattr", "R d n=NAME e=text|hex|base64", "PATH", "Show one extended attribute, or with -d all.",
+        xattrs::getfattr),
     command("getmerge", "nl skip-empty-file", "PATH... LOCAL", "Join files into one; -nl adds a newline to each.",
         copies::getmerge),
     command("head", "", "FILE", "Print the first 1024 bytes.", content::head),
@@ -72,11 +82,17 @@ static ALL: [Command; 38] = [
     command("put", UPLOAD, "LOCAL... [TARGET]",
         "Copy from this machine, or stdin for -: -f replaces, -p keeps times, owner and mode, -d writes in place.",
         copies::put),
+    command("renameSnapshot", "", "FOLDER OLD NEW", "Rename a snapshot.", snapshots::rename),
     command("rm", "f r R skipTrash safely", "PATH...",
         "Delete, or with fs.trash.interval move to the trash: -r folders too, -f ignores what is missing.", remove::rm),
     command("rmdir", "-ignore-fail-on-non-empty", "FOLDER...", "Delete empty folders.", names::rmdir),
     command("rmr", "f skipTrash safely", "PATH...", "The old name of -rm -r.",
         |shell, arguments| remove::rm(shell, deprecated("rmr", "rm", "r", arguments))),
+    command("setfacl", "R m x -set b k", "[ENTRIES] PATH",
+        "Change the ACL: -m adds entries such as user:ann:rw-, -x removes some, -b all, and -k the default ones.",
+        acls::setfacl),
+    command("setfattr", "n=NAME v=VALUE x=NAME", "PATH", "Set an extended attribute, or with -x remove one.",
+        xattrs::setfattr),
     command("setrep", "R w", "REPLICAS PATH...", "Set the replication of files; -w waits for it.", attributes::setrep),
     command("stat", "", "[FORMAT] PATH...", "Print %a %A %b %F %g %n %o %r %u %x %X %y or %Y.", listing::stat),
     command("tail", "f s=MILLISECONDS", "FILE", "Print the last 1024 bytes; -f goes on as it grows.", content::tail),
@@ -101,11 +117,6 @@ fn deprecated(old: &str, new: &str, flag: &'static str, arguments: Arguments) ->
 /// What to do in place of a command that only Hadoop has.
 pub fn substitute(name: &str) -> Option<&'static str> {
     match name {
-        "-getfacl" | "-setfacl" => Some("sengi has no ACLs; use -chmod and -chgrp"),
-        "-getfattr" | "-setfattr" => Some("sengi has no extended attributes; keep them in a file"),
-        "-createSnapshot" | "-deleteSnapshot" | "-renameSnapshot" => {
-            Some("sengi has no snapshots; copy with `sengi distcp`")
-        }
         "-moveToLocal" => Some("use -get, and then -rm"),
         _ => None,
     }

@@ -124,6 +124,7 @@ impl Lister<'_> {
             length.to_string()
         };
         let mode = mode_letters(*is_directory, status.mode);
+        let acl_mark = if status.has_acl { '+' } else { ' ' };
         let time = format_time(self.time(status), &self.zone, "%Y-%m-%d %H:%M");
         let Widths {
             replication: replication_width,
@@ -132,7 +133,7 @@ impl Lister<'_> {
             size: size_width,
         } = self.widths;
         format!(
-            "{mode} {replication:>replication_width$} {owner:owner_width$} {group:group_width$} \
+            "{mode}{acl_mark}{replication:>replication_width$} {owner:owner_width$} {group:group_width$} \
              {size:>size_width$} {time} {shown}"
         )
     }

@@ -5,6 +5,7 @@
 //! into files and does the printing. As in Hadoop, a command reports a path that fails, goes on
 //! with the next, and exits with 1 at the end. Misuse ends it at once, with 255.
 
+mod acls;
 mod attributes;
 mod commands;
 mod content;
@@ -19,7 +20,9 @@ mod names;
 mod options;
 mod outcome;
 mod remove;
+mod snapshots;
 mod space;
+mod xattrs;
 
 use std::process::ExitCode;
 

@@ -2,6 +2,7 @@
 
 use sengi_base::Result;
 
+use super::context::Depth;
 use super::outcome::Stop;
 
 /// How a command is written.
@@ -69,7 +70,7 @@ impl Syntax {
 }
 
 pub struct Arguments {
-    /// Names and values. A flag's value is empty.
+    /// Names and values. A flag's value is the letters after it.
     options: Vec<(&'static str, String)>,
     pub operands: Vec<String>,
 }
@@ -90,7 +91,7 @@ impl Arguments {
                 continue;
             };
             match syntax.option(name) {
-                Some(Known::Flag(name)) => options.push((name, String::new())),
+                Some(Known::Flag(flag)) => options.push((flag, name[flag.len()..].to_owned())),
                 Some(Known::WithValue(name)) => {
                     let Some(value) = words.next() else {
                         return Err(Stop::Misuse(format!("{word} needs a value")));
@@ -123,6 +124,15 @@ impl Arguments {
             .rev()
             .find(|(name, _)| *name == option)
             .map(|(_, value)| value.as_str())
+    }
+
+    /// How far the command goes, for those that take `-R`.
+    pub fn depth(&self) -> Depth {
+        if self.has("R") {
+            Depth::Recursive
+        } else {
+            Depth::Named
+        }
     }
 
     pub fn number(&self, option: &str) -> Result<Option<u64>, Stop> {

@@ -2,7 +2,7 @@
 
 use sengi_base::settings::{Configure, SAFE_DELETE_LIMIT};
 use sengi_base::{Error, ErrorKind, Result};
-use sengi_dfs::{Internals, Location};
+use sengi_dfs::{Internals, Location, is_in_snapshot};
 
 use super::context::Shell;
 use super::item::Item;
@@ -33,11 +33,17 @@ fn move_to_trash(shell: &Shell, item: &Item) -> Result<bool> {
         return Ok(false);
     }
     let trash = Trash::of(&item.fs)?;
-    if trash.holds(item.path()) {
+    // What is in a snapshot cannot be deleted either, and that refusal leaves nothing behind.
+    if trash.holds(item.path()) || is_in_snapshot(&item.fs, item.path())? {
         return Ok(false);
     }
-    let advise =
-        |error: Error| error.reworded(|cause| format!("{cause}. Consider using -skipTrash option"));
+    let advise = |error: Error| {
+        let advice = match error.kind() {
+            ErrorKind::Snapshot => "-deleteSnapshot deletes them",
+            _ => "Consider using -skipTrash option",
+        };
+        error.reworded(|cause| format!("{cause}. {advice}"))
+    };
     let moved = trash.move_in(item.path()).map_err(advise)?;
     terminal::note(&format!(
         "Moved: '{}' to trash at: {}",

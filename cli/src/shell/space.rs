@@ -2,7 +2,7 @@
 
 use sengi_base::Result;
 use sengi_base::text::binary_size;
-use sengi_dfs::Internals;
+use sengi_dfs::{Internals, Summary};
 use sengi_proto::fs::ReportRequest;
 
 use super::context::{Depth, Shell};
@@ -74,28 +74,59 @@ pub fn count(shell: &mut Shell, arguments: Arguments) -> Outcome {
         shell.say(count_line(&arguments, quotas, totals, "PATHNAME"))?;
     }
     shell.visit(&arguments.operands, Depth::Named, |shell, item| {
-        let summary = item.fs.summarize(item.path())?;
-        let folders = amount(&arguments, summary.directories);
-        let files = amount(&arguments, summary.files);
-        let bytes = amount(&arguments, summary.length);
-        let no_quotas = ["none", "inf", "none", "inf"];
-        shell.say(count_line(
-            &arguments,
-            no_quotas,
-            [&folders, &files, &bytes],
-            &item.shown,
-        ))
+        let mut quotas = <[String; 4]>::default();
+        if arguments.has("q") || arguments.has("u") {
+            let usage = item.fs.quota_usage(item.path())?;
+            let [names, names_left] = quota_columns(&arguments, usage.name_quota, usage.names);
+            let [space, space_left] = quota_columns(&arguments, usage.space_quota, usage.space);
+            quotas = [names, names_left, space, space_left];
+        }
+        let mut totals = <[String; 3]>::default();
+        if !arguments.has("u") {
+            let summary = summarize(&arguments, item)?;
+            totals = [summary.directories, summary.files, summary.length]
+                .map(|total| amount(&arguments, total));
+        }
+        let quotas = quotas.each_ref().map(String::as_str);
+        let totals = totals.each_ref().map(String::as_str);
+        shell.say(count_line(&arguments, quotas, totals, &item.shown))
     })?;
     Ok(())
 }
 
+/// A quota, and what is left of it.
+fn quota_columns(arguments: &Arguments, quota: Option<u64>, used: u64) -> [String; 2] {
+    let Some(quota) = quota else {
+        return ["none".to_owned(), "inf".to_owned()];
+    };
+    let sign = if used > quota { "-" } else { "" };
+    let left = amount(arguments, quota.abs_diff(used));
+    [amount(arguments, quota), format!("{sign}{left}")]
+}
+
+/// `-x` leaves out what only snapshots hold, except beside quotas, which count it.
+fn summarize(arguments: &Arguments, item: &Item) -> Result<Summary> {
+    let mut summary = item.fs.summarize(item.path())?;
+    if arguments.has("x") && !arguments.has("q") {
+        summary.directories = summary
+            .directories
+            .saturating_sub(summary.snapshot_directories);
+        summary.files = summary.files.saturating_sub(summary.snapshot_files);
+        summary.length = summary.length.saturating_sub(summary.snapshot_length);
+        summary.replicated_length = summary
+            .replicated_length
+            .saturating_sub(summary.snapshot_replicated_length);
+    }
+    Ok(summary)
+}
+
 /// The bytes in a file or below a folder, without and with replicas.
-fn lengths(item: &Item) -> Result<(u64, u64)> {
+fn lengths(arguments: &Arguments, item: &Item) -> Result<(u64, u64)> {
     let status = &item.status;
     if !status.is_directory {
         return Ok((status.length, status.length * u64::from(status.replication)));
     }
-    let summary = item.fs.summarize(item.path())?;
+    let summary = summarize(arguments, item)?;
     Ok((summary.length, summary.replicated_length))
 }
 
@@ -116,7 +147,9 @@ pub fn du(shell: &mut Shell, arguments: Arguments) -> Outcome {
             vec![item.clone()]
         };
         for entry in entries {
-            if let Some((length, replicated_length)) = shell.tolerate(lengths(&entry))? {
+            if let Some((length, replicated_length)) =
+                shell.tolerate(lengths(&arguments, &entry))?
+            {
                 rows.push([
                     amount(&arguments, length),
                     amount(&arguments, replicated_length),
