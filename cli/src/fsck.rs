@@ -1,5 +1,6 @@
 //! `sengi fsck`: which blocks have which replicas, and what to do about those that have none.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -7,6 +8,7 @@ use sengi_base::text::{count, one_line};
 use sengi_base::{Result, tolerating};
 use sengi_client::{BlockLocation, ErrorKind, Replica};
 use sengi_dfs::{by_inode, join};
+use sengi_proto::snapshots::DOT_SNAPSHOT;
 use serde::Serialize;
 
 use crate::setting_options::SettingOptions;
@@ -23,6 +25,9 @@ pub struct Arguments {
     /// List every file's blocks and replicas
     #[arg(long)]
     blocks: bool,
+    /// Check the files of snapshots too
+    #[arg(long)]
+    snapshots: bool,
     #[command(flatten)]
     settings: SettingOptions,
 }
@@ -49,13 +54,20 @@ struct Tally {
     blocks: u64,
     under_replicated: u64,
     unreadable_files: u64,
+    /// With snapshots, many files have the same block.
+    counted_blocks: Option<HashSet<u64>>,
 }
 
 impl Tally {
     fn add(&mut self, file: &CheckedFile) {
         self.files += 1;
-        self.blocks += file.blocks.len() as u64;
         for block in &file.blocks {
+            if let Some(counted) = &mut self.counted_blocks
+                && !counted.insert(block.id)
+            {
+                continue;
+            }
+            self.blocks += 1;
             // A block with no replica is missing, which is counted by file.
             if !block.replicas.is_empty() && block.replicas.len() < file.replication as usize {
                 self.under_replicated += 1;
@@ -107,12 +119,22 @@ fn describe(file: &CheckedFile, with_blocks: bool) -> Result<()> {
 
 pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<ExitCode> {
     let fs = arguments.settings.connect(cluster)?;
-    let mut tally = Tally::default();
+    let mut tally = Tally {
+        counted_blocks: arguments.snapshots.then(HashSet::new),
+        ..Tally::default()
+    };
     let mut files = Vec::new();
     // A stack, so entries go on in reverse to come off in order.
-    let mut pending = fs.list_with_blocks(&arguments.path)?;
-    pending.reverse();
+    let top = fs.status(&arguments.path)?;
+    let mut pending = if top.is_directory {
+        vec![top]
+    } else {
+        fs.list_with_blocks(&top.path)?
+    };
     while let Some(status) = pending.pop() {
+        if arguments.snapshots && status.is_snapshottable {
+            pending.extend(fs.find(&join(&status.path, DOT_SNAPSHOT))?);
+        }
         if status.is_directory {
             // By its inode, a folder can be listed however deep it lies.
             let listed = fs.list_with_blocks(&by_inode(status.id));

@@ -2,7 +2,9 @@
 
 mod decommission;
 mod masters;
+mod quota;
 mod report;
+mod snapshot;
 mod tokens;
 mod upgrade;
 
@@ -12,7 +14,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::text::{binary_size, count};
-use sengi_base::{ErrorKind, Result, durable, tolerating};
+use sengi_base::{ErrorKind, Result, durable, fail, tolerating};
 use sengi_dfs::{Cluster, choose_cluster, named_cluster, namenodes};
 use sengi_net::rpc::Connection;
 use sengi_net::security::{Credentials, Security};
@@ -79,6 +81,18 @@ enum Command {
     /// Finish an upgrade, or take it back
     #[command(subcommand)]
     Upgrade(upgrade::Command),
+    /// Allow snapshots of a folder, or have the masters take them
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
+    /// Show, set or clear a folder's quotas
+    Quota(quota::Arguments),
+    /// Have the NameNode look users' groups up again
+    RefreshGroups {
+        /// A static mapping such as 'ann=staff,etl;bob=', to replace the one in force
+        mapping: Option<String>,
+    },
+    /// Turn the blocks that no file has owned since a restore into files in /lost+found
+    RecoverOrphans,
     /// Delete the blocks that no file has owned since a restore
     DeleteOrphans,
     /// Make the cluster key and certificates for secure mode, or a new certificate for more hosts
@@ -88,7 +102,7 @@ enum Command {
         #[arg(long = "host", value_name = "HOST", num_args = 1..)]
         hosts: Vec<String>,
     },
-    /// Issue and revoke users' tokens
+    /// Issue, list and revoke users' tokens
     #[command(subcommand)]
     Token(tokens::Command),
     /// Make a HADOOP_HOME whose hadoop, hdfs, mapred and yarn commands are sengi
@@ -110,13 +124,12 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
         Some(folder) => Ok(Security::load(Some(folder))?.daemon_credentials()),
         None => Credentials::from_environment(),
     };
-    let namenode = || -> Result<Connection> {
+    let connect = || -> Result<Cluster> {
         let settings = arguments.settings.parse()?;
         let address = choose_cluster(cluster.clone(), &settings);
-        Ok(Cluster::connect(&address, credentials()?, &settings)?
-            .namenode()
-            .clone())
+        Cluster::connect(&address, credentials()?, &settings)
     };
+    let namenode = || -> Result<Connection> { Ok(connect()?.namenode().clone()) };
     match arguments.command {
         Command::Report { json } => {
             let namenode = namenode()?;
@@ -156,6 +169,28 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
             say!(
                 "set HADOOP_HOME to {}, and put its bin on PATH",
                 folder.display()
+            )
+        }
+        Command::Snapshot(command) => snapshot::run(&connect()?.into(), command),
+        Command::Quota(arguments) => quota::run(&connect()?.into(), arguments),
+        Command::RefreshGroups { mapping } => {
+            if mapping
+                .as_ref()
+                .is_some_and(|mapping| !mapping.contains('='))
+            {
+                fail!(
+                    InvalidInput,
+                    "the mapping replaces every user's, and has the form 'ann=staff,etl;bob='"
+                );
+            }
+            namenode()?.call(fs::RefreshGroupsRequest { mapping })?;
+            say!("refreshed")
+        }
+        Command::RecoverOrphans => {
+            let files = namenode()?.call(fs::RecoverOrphansRequest {})?.value;
+            say!(
+                "recovered {} into /lost+found",
+                count(files, "orphaned block")
             )
         }
         Command::DeleteOrphans => {

@@ -74,7 +74,7 @@ pub fn print(report: &ClusterReport, list: &MasterList) -> Result<()> {
     )?;
     if report.orphans > 0 {
         say!(
-            "No file owns {}; `sengi admin delete-orphans` frees them",
+            "No file owns {}; `sengi admin recover-orphans` makes files of them, and `delete-orphans` frees them",
             count(report.orphans, "block")
         )?;
     }

@@ -9,7 +9,7 @@ use sengi_net::rpc::Connection;
 use sengi_net::security::Token;
 use sengi_proto::fs;
 
-use crate::terminal::{format_time, note, say};
+use crate::terminal::{format_time, note, print_table, say};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -20,9 +20,11 @@ pub enum Command {
         #[arg(long, default_value = "30d", value_parser = humantime::parse_duration)]
         lifetime: Duration,
     },
+    /// List the tokens that `issue` has given, and that have not expired
+    List,
     /// End one token, or all that a user has
     Revoke {
-        /// The id that `issue` and the audit log show
+        /// The id that `issue`, `list` and the audit log show
         #[arg(required_unless_present = "user", value_parser = |text: &str| u64::from_str_radix(text, 16))]
         id: Option<u64>,
         /// Every token that this user has been given so far
@@ -44,6 +46,21 @@ pub fn run(namenode: &Connection, command: Command) -> Result<()> {
                 claims.user
             ));
             say!("{}", token.reveal())
+        }
+        Command::List => {
+            let time = |epoch_ms| format_time(epoch_ms, &TimeZone::system(), "%F %T %Z");
+            let mut rows = Vec::new();
+            for token in namenode.call(fs::ListTokensRequest {})?.tokens {
+                let state = if token.is_revoked { "revoked" } else { "valid" };
+                rows.push([
+                    format!("{:016x}", token.id),
+                    token.user,
+                    time(token.issued_ms),
+                    time(token.expires_ms),
+                    state.to_owned(),
+                ]);
+            }
+            print_table(["ID", "USER", "ISSUED", "EXPIRES", "STATE"], rows)
         }
         Command::Revoke { id, user } => {
             namenode.call(fs::RevokeTokensRequest { id, user })?;

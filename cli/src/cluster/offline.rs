@@ -74,7 +74,9 @@ pub fn restore(folder: &Path, backup: &Path) -> Result<()> {
     say!("restored {} into {}", backup.display(), folder.display())?;
     print_replaced(replaced)?;
     stopped.empty_all_but(0)?;
-    say!("blocks written since the backup stay until `sengi admin delete-orphans`")
+    say!(
+        "blocks written since the backup stay until `sengi admin recover-orphans` or `delete-orphans`"
+    )
 }
 
 /// Of several survivors it takes the one whose log goes furthest.
@@ -108,7 +110,7 @@ pub fn recover(folder: &Path) -> Result<()> {
     print_replaced(replaced)?;
     stopped.empty_all_but(survivor)?;
     say!(
-        "changes that only the lost masters had are gone; their blocks stay until `sengi admin delete-orphans`"
+        "changes that only the lost masters had are gone; their blocks stay until `sengi admin recover-orphans` or `delete-orphans`"
     )
 }
 

@@ -2,23 +2,35 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::ToSocketAddrs;
+use std::process::ExitCode;
 
 use clap::ValueEnum;
-use sengi_base::settings::{Configure, EXCLUDED_HOSTS};
+use sengi_base::settings::{Configure, EXCLUDED_HOSTS, STATIC_GROUPS};
 use sengi_base::text::host_of;
 use sengi_base::{Context, Result, clock, fail};
 use sengi_dfs::{Cluster, Internals};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::{
-    CheckpointRequest, ClusterReport, DecommissionRequest, NodeReport, NodeState, ReportRequest,
+    CheckpointRequest, ClusterReport, DecommissionRequest, NodeReport, NodeState,
+    RefreshGroupsRequest, ReportRequest,
 };
 
-use super::java;
+use super::{java, quotas, snapshots};
 use crate::admin::{self, SafeModeAction};
 use crate::generic::Generic;
 use crate::terminal::{self, say};
 
-const PROVIDED: [&str; 5] = [
+/// What Hadoop's commands on folders exit with when they fail.
+const FAILURE: u8 = 255;
+
+const PROVIDED: [&str; 12] = [
+    "-allowSnapshot",
+    "-disallowSnapshot",
+    "-setQuota",
+    "-clrQuota",
+    "-setSpaceQuota",
+    "-clrSpaceQuota",
+    "-refreshUserToGroupsMappings",
     "-report",
     "-safemode",
     "-refreshNodes",
@@ -29,12 +41,6 @@ const PROVIDED: [&str; 5] = [
 /// What to do in place of a command that only Hadoop has.
 fn substitute(command: &str) -> Option<&'static str> {
     Some(match command {
-        "-setQuota" | "-clrQuota" | "-setSpaceQuota" | "-clrSpaceQuota" => {
-            "there are no quotas; watch use with `fs -count`"
-        }
-        "-allowSnapshot" | "-disallowSnapshot" => {
-            "there are no snapshots; copy with `sengi distcp`"
-        }
         "-fetchImage" | "-metasave" => "use `sengi admin backup FILE`",
         "-listOpenFiles" => "use `hdfs fsck / -openforwrite`",
         "-rollEdits" => "use -saveNamespace",
@@ -46,10 +52,9 @@ fn substitute(command: &str) -> Option<&'static str> {
         }
         "-shutdownDatanode" => "send it SIGTERM, or use `sengi cluster stop NODE`",
         "-triggerBlockReport" => "DataNodes report each change at once",
-        "-reconfig"
-        | "-refreshUserToGroupsMappings"
-        | "-refreshSuperUserGroupsConfiguration"
-        | "-refreshServiceAcl" => "restart the NameNode",
+        "-reconfig" | "-refreshSuperUserGroupsConfiguration" | "-refreshServiceAcl" => {
+            "restart the NameNode"
+        }
         _ => return None,
     })
 }
@@ -60,7 +65,25 @@ pub fn takes(words: &[&str]) -> bool {
         .is_some_and(|first| PROVIDED.contains(first) || substitute(first).is_some())
 }
 
-pub fn run(generic: &Generic, words: &[&str]) -> Result<()> {
+pub fn run(generic: &Generic, words: &[&str]) -> Result<ExitCode> {
+    let (command, operands) = (words[0], &words[1..]);
+    let outcome = match command {
+        "-allowSnapshot" | "-disallowSnapshot" => {
+            snapshots::allow_or_disallow(generic, command, operands)
+        }
+        "-setQuota" | "-clrQuota" | "-setSpaceQuota" | "-clrSpaceQuota" => {
+            quotas::run(generic, command, operands)
+        }
+        _ => return run_on_cluster(generic, words).map(|()| ExitCode::SUCCESS),
+    };
+    if let Err(error) = outcome {
+        terminal::fail(&command[1..], &error);
+        return Ok(ExitCode::from(FAILURE));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_on_cluster(generic: &Generic, words: &[&str]) -> Result<()> {
     if let Some(advice) = substitute(words[0]) {
         fail!(Unsupported, "{} is not provided: {advice}", words[0]);
     }
@@ -73,6 +96,21 @@ pub fn run(generic: &Generic, words: &[&str]) -> Result<()> {
         ["-safemode", action] => safe_mode(namenode, action),
         ["-refreshNodes"] => refresh_nodes(cluster),
         ["-printTopology"] => topology(&namenode.call(ReportRequest {})?),
+        ["-refreshUserToGroupsMappings"] => {
+            // Hadoop's NameNode reads its site files again, and here this command does.
+            let mapping = generic
+                .raw
+                .text(STATIC_GROUPS.name)
+                .filter(|text| !text.trim().is_empty());
+            if mapping.is_none() {
+                terminal::note(&format!(
+                    "{} is not set here, so the static mapping stays",
+                    STATIC_GROUPS.name
+                ));
+            }
+            namenode.call(RefreshGroupsRequest { mapping })?;
+            say!("Refresh user to groups mapping successful")
+        }
         ["-saveNamespace"] => {
             namenode.call(CheckpointRequest {})?;
             say!("Save namespace successful")

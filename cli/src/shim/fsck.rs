@@ -9,9 +9,10 @@ use sengi_base::settings::{Configure, REPLICATION};
 use sengi_base::text::one_line;
 use sengi_base::{ErrorKind, Result, clock, fail, tolerating};
 use sengi_client::{CreateOptions, FileSystem};
-use sengi_dfs::{Cluster, Internals, Listing, by_inode, of_entry, pour};
+use sengi_dfs::{Cluster, Internals, Listing, by_inode, join, of_entry, pour};
 use sengi_proto::InodeId;
 use sengi_proto::fs::{Entry, LocatedBlock, Node, NodeState, ReportRequest};
+use sengi_proto::snapshots::DOT_SNAPSHOT;
 
 use super::java;
 use crate::generic::Generic;
@@ -29,6 +30,7 @@ struct Options {
     lists_corrupt: bool,
     moves: bool,
     deletes: bool,
+    snapshots: bool,
 }
 
 #[derive(Default)]
@@ -89,11 +91,12 @@ pub fn run(generic: &Generic, words: &[&str]) -> Result<ExitCode> {
             "-list-corruptfileblocks" => options.lists_corrupt = true,
             "-move" => options.moves = true,
             "-delete" => options.deletes = true,
-            "-showprogress" | "-includeSnapshots" => {}
+            "-includeSnapshots" => options.snapshots = true,
+            "-showprogress" => {}
             _ if path.is_none() && !word.starts_with('-') => path = Some(word),
             _ => fail!(
                 InvalidInput,
-                "usage: hdfs fsck PATH [-list-corruptfileblocks | [-move] [-delete] [-openforwrite] [-files [-blocks [-locations | -racks]]]]"
+                "usage: hdfs fsck PATH [-list-corruptfileblocks | [-move] [-delete] [-openforwrite] [-includeSnapshots] [-files [-blocks [-locations | -racks]]]]"
             ),
         }
     }
@@ -121,6 +124,7 @@ pub fn run(generic: &Generic, words: &[&str]) -> Result<ExitCode> {
 fn walk(
     fs: &FileSystem,
     top: &str,
+    with_snapshots: bool,
     mut visit: impl FnMut(&str, Entry) -> Result<()>,
 ) -> Result<()> {
     let cluster = fs.cluster()?;
@@ -128,6 +132,7 @@ fn walk(
     let first = Entry {
         id: InodeId(status.id),
         is_directory: true,
+        is_snapshottable: Some(status.is_snapshottable),
         ..Entry::default()
     };
     let mut pending = if status.is_directory {
@@ -141,6 +146,14 @@ fn walk(
     // A stack of entries with their whole paths as names. They go on in reverse to come off in order.
     while let Some(entry) = pending.pop() {
         let path = entry.name.clone();
+        if with_snapshots && entry.is_snapshottable() {
+            let listed =
+                cluster.entries(&join(&by_inode(entry.id.0), DOT_SNAPSHOT), Listing::Plain);
+            for mut snapshot in tolerating(ErrorKind::NotFound, listed)?.into_iter().rev() {
+                snapshot.name = join(&join(&path, DOT_SNAPSHOT), &snapshot.name);
+                pending.push(snapshot);
+            }
+        }
         if entry.is_directory {
             // By its inode, a folder can be listed however deep it lies.
             let listed = cluster.entries(&by_inode(entry.id.0), Listing::WithBlocks);
@@ -157,7 +170,7 @@ fn walk(
 impl Check<'_> {
     fn list_corrupt(&self, fs: &FileSystem, top: &str) -> Result<bool> {
         let mut count = 0;
-        walk(fs, top, |path, entry| {
+        walk(fs, top, self.options.snapshots, |path, entry| {
             for located in entry.blocks.iter().filter(|located| is_lost(located)) {
                 if count == 0 {
                     say!(
@@ -185,7 +198,9 @@ impl Check<'_> {
             one_line(top),
             java::date(clock::wall_ms())
         )?;
-        walk(fs, top, |path, entry| self.check(path, entry))?;
+        walk(fs, top, self.options.snapshots, |path, entry| {
+            self.check(path, entry)
+        })?;
         for (path, file) in &self.corrupt {
             if self.options.moves {
                 salvage(fs, path, file)?;
@@ -198,7 +213,13 @@ impl Check<'_> {
                 .iter()
                 .any(|located| is_unreadable(fs, file, located))
             {
-                fs.remove(&by_inode(file.id.0))?;
+                match fs.remove(&by_inode(file.id.0)) {
+                    Err(error) if error.kind() == ErrorKind::ReadOnly => say!(
+                        "{}: kept, since it goes only with its snapshot",
+                        one_line(path)
+                    )?,
+                    removed => removed?,
+                }
             } else {
                 say!(
                     "{}: kept, since it can still be read whole; copy it",
@@ -274,10 +295,10 @@ impl Check<'_> {
     /// Adds a file to the totals, and returns a line for each thing that is wrong with it.
     fn count(&mut self, path: &str, file: &Entry) -> Vec<String> {
         let mut faults = Vec::new();
-        let wanted = u64::from(file.replication);
         let mut missing_blocks = 0;
         let mut missing_bytes = 0;
         for located in file.blocks.iter().filter(|located| !located.being_written) {
+            let wanted = u64::from(located.replication.unwrap_or(file.replication));
             let name = self.name_of(located);
             let live = located.nodes.len() as u64;
             let totals = &mut self.totals;

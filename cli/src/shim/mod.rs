@@ -9,7 +9,9 @@ mod fsck;
 mod haadmin;
 mod java;
 mod job;
+mod quotas;
 mod site;
+mod snapshots;
 mod tools;
 mod yarn;
 
@@ -112,10 +114,13 @@ fn run_on_files(command: &str, mut generic: Generic, words: Vec<String>) -> Resu
         "groups" => finished(tools::groups(&generic, &words)),
         "haadmin" => finished(haadmin::run(&generic, &words)),
         "balancer" => finished(tools::balancer(&generic, &words)),
+        "snapshotDiff" => finished(snapshots::diff(&generic, &words)),
+        "lsSnapshottableDir" => finished(snapshots::list_snapshottable(&generic, &words)),
+        "lsSnapshot" => finished(snapshots::list(&generic, &words)),
         "fsck" if has_own_options => Ok(translate("fsck", &generic, &words)),
         "fsck" => Ok(Outcome::Finished(fsck::run(&generic, &words)?)),
         "dfsadmin" if !has_own_options && dfsadmin::takes(&words) => {
-            finished(dfsadmin::run(&generic, &words))
+            Ok(Outcome::Finished(dfsadmin::run(&generic, &words)?))
         }
         "dfsadmin" => Ok(translate("admin", &generic, &words)),
         _ => match substitute(command) {
@@ -123,7 +128,8 @@ fn run_on_files(command: &str, mut generic: Generic, words: Vec<String>) -> Resu
             None => fail!(
                 InvalidInput,
                 "{command:?} is not one of the commands: version, classpath, fs, dfs, distcp, jar, streaming, job, \
-                 application, logs, node, fsck, dfsadmin, haadmin, balancer, getconf, groups"
+                 application, logs, node, fsck, dfsadmin, haadmin, balancer, getconf, groups, snapshotDiff, \
+                 lsSnapshottableDir, lsSnapshot"
             ),
         },
     }
@@ -149,9 +155,6 @@ fn substitute(command: &str) -> Option<&'static str> {
         }
         "applicationattempt" | "container" => "see `sengi job status --json`",
         "archive" => "pack small files with tar, or read them with sengi.input.combine",
-        "snapshotDiff" | "lsSnapshottableDir" | "lsSnapshot" => {
-            "there are no snapshots; copy with `sengi distcp -update`"
-        }
         "mover" | "diskbalancer" | "storagepolicies" | "ec" | "cacheadmin" => {
             "every block is replicated on disks; `hdfs balancer` evens them out"
         }
@@ -170,6 +173,7 @@ fn translate(subcommand: &str, generic: &Generic, words: &[&str]) -> Outcome {
     let mut translated = vec!["sengi", subcommand];
     for &word in words {
         translated.push(match word {
+            "-includeSnapshots" => "--snapshots",
             "-files" | "-locations" | "-racks" | "-blocks" => "--blocks",
             // `dfsadmin -report` is `admin report`.
             _ if subcommand == "admin" && !word.starts_with("--") => {
