@@ -158,10 +158,7 @@ impl<'a> Copier<'a> {
     }
 
     fn preserve(&self, file: &Item, copy: &FileStatus) -> Result<()> {
-        match file.attributes_to_set(copy, self.rules.preserve) {
-            Some(attributes) => self.target.set_attributes(&copy.path, attributes),
-            None => Ok(()),
-        }
+        file.preserve(&self.source, &self.target, copy, self.rules.preserve)
     }
 
     /// Stored checksums are equal only if the blocks and the kinds of checksum are too. So where
@@ -171,7 +168,7 @@ impl<'a> Copier<'a> {
             return Ok(false);
         }
         if self.rules.skips_checksums {
-            return Ok(true);
+            return Ok(!file.is_modified);
         }
         let stored = match self.target.checksum(&copy.path) {
             Ok(Some(stored)) => stored,

@@ -1,10 +1,11 @@
 //! What a copy consists of: each file and folder of the sources, with its place in the target.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use sengi_base::{Result, fail};
 use sengi_client::{FileStatus, FileSystem};
-use sengi_dfs::{Attributes, join};
+use sengi_dfs::xattrs::xattrs_if_any;
+use sengi_dfs::{Attributes, Internals, join};
 use serde::{Deserialize, Serialize};
 
 use super::options::{Existing, Preserve};
@@ -20,15 +21,18 @@ pub struct Item {
     pub length: u64,
     pub block_size: u64,
     pub replication: u32,
+    /// A diff says so, and an equal length therefore proves nothing.
+    pub is_modified: bool,
     owner: String,
     group: String,
     mode: u32,
     modified_ms: u64,
     accessed_ms: u64,
+    has_acl: bool,
 }
 
 impl Item {
-    fn new(source: FileStatus, target: String) -> Self {
+    pub fn new(source: FileStatus, target: String) -> Self {
         Self {
             source: source.path,
             target,
@@ -36,16 +40,45 @@ impl Item {
             length: source.length,
             block_size: source.block_size,
             replication: source.replication,
+            is_modified: false,
             owner: source.owner,
             group: source.group,
             mode: source.mode,
             modified_ms: source.modified_ms,
             accessed_ms: source.accessed_ms,
+            has_acl: source.has_acl,
+        }
+    }
+
+    /// Gives the copy what is to be kept. Its mode and its owner come last, since they may shut the caller out.
+    pub fn preserve(
+        &self,
+        from: &FileSystem,
+        to: &FileSystem,
+        copy: &FileStatus,
+        preserve: Preserve,
+    ) -> Result<()> {
+        if preserve.xattrs {
+            match_xattrs(&xattrs_if_any(from, &self.source)?, to, &copy.path)?;
+        }
+        if preserve.acls && (self.has_acl || copy.has_acl) {
+            let wanted = from.acl(&self.source)?;
+            if to.acl(&copy.path)? != wanted {
+                // Setting an ACL without default entries leaves those that there are.
+                if copy.is_directory && !wanted.contains(",default:") {
+                    to.remove_default_acl(&copy.path)?;
+                }
+                to.set_acl(&copy.path, &wanted)?;
+            }
+        }
+        match self.attributes_to_set(copy, preserve) {
+            Some(attributes) => to.set_attributes(&copy.path, attributes),
+            None => Ok(()),
         }
     }
 
     /// What is to be kept and is not yet so in the copy, if there is anything.
-    pub fn attributes_to_set(&self, copy: &FileStatus, preserve: Preserve) -> Option<Attributes> {
+    fn attributes_to_set(&self, copy: &FileStatus, preserve: Preserve) -> Option<Attributes> {
         let mut attributes = Attributes::default();
         if preserve.replication && !self.is_directory && self.replication != copy.replication {
             attributes.replication = Some(self.replication);
@@ -65,6 +98,19 @@ impl Item {
         }
         (attributes != Attributes::default()).then_some(attributes)
     }
+}
+
+fn match_xattrs(wanted: &BTreeMap<String, Vec<u8>>, fs: &FileSystem, path: &str) -> Result<()> {
+    let present = xattrs_if_any(fs, path)?;
+    for name in present.keys().filter(|&name| !wanted.contains_key(name)) {
+        fs.remove_xattr(path, name)?;
+    }
+    for (name, value) in wanted {
+        if present.get(name) != Some(value) {
+            fs.set_xattr(path, name, value)?;
+        }
+    }
+    Ok(())
 }
 
 /// Where each source goes, by Hadoop's rules.

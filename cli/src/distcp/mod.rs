@@ -1,6 +1,6 @@
 //! `sengi distcp`: copying trees between clusters with a job, as Hadoop's DistCp does.
 //!
-//! 1. The driver lists the sources, and makes the target's folders.
+//! 1. The driver lists the sources, or with `-diff` what has changed, and makes the target's folders.
 //! 2. Each map copies its share of the files. A file is written in a work folder, compared with the
 //!    bytes that were read by its checksum, and only then renamed into place. So whatever dies, the
 //!    target holds only whole files, and a rerun with `-update` copies just the rest.
@@ -10,6 +10,7 @@
 //! Left out: a file is never split among maps, and there is no atomic commit of the whole copy.
 
 mod copier;
+mod diff;
 mod end;
 mod job;
 mod listing;
@@ -20,9 +21,11 @@ use std::io::Write;
 use std::path::Path;
 
 use sengi_base::settings::{self, Configure};
-use sengi_base::{Error, ErrorKind, Result, Settings, fail, parallel, text, tolerating};
+use sengi_base::{Error, ErrorKind, Result, Settings, error, fail, parallel, text, tolerating};
 use sengi_client::{FileStatus, FileSystem};
-use sengi_dfs::{Internals, Location, base_name, join, parent, private_folder, unfinished_name};
+use sengi_dfs::{
+    Internals, Location, base_name, is_in_snapshot, join, parent, private_folder, unfinished_name,
+};
 use sengi_engine::{Options, Style};
 use sengi_mapreduce::{Driver, Request};
 
@@ -88,16 +91,24 @@ fn drive(
     }
     let is_one_file =
         matches!(&roots[..], [root] if !root.is_directory && root.target == target_path);
-    let (folders, files): (Vec<Item>, Vec<Item>) = listing::walk(&source, roots)?
-        .into_iter()
-        .partition(|item| item.is_directory);
 
     // As in Hadoop 3, block sizes are kept unless one is given, so that checksums can be compared.
     rules.preserve.block_size |= given.text(settings::BLOCK_SIZE.name).is_none();
     if source.is_local() || target.is_local() {
         rules.preserve.block_size = false;
+        if (rules.preserve.acls || rules.preserve.xattrs) && !rules.preserve.is_all {
+            return Err(error!(Unsupported, "-pa and -px need a cluster at both ends").into());
+        }
         rules.preserve.replication = false;
+        rules.preserve.acls = false;
+        rules.preserve.xattrs = false;
     }
+    let items = match &invocation.diff {
+        Some([old, new]) => diff::catch_up(&source, &target, &roots, old, new)?,
+        None => listing::walk(&source, roots)?,
+    };
+    let (folders, files): (Vec<Item>, Vec<Item>) =
+        items.into_iter().partition(|item| item.is_directory);
     let top = if is_one_file {
         parent(&target_path)
     } else {
@@ -140,7 +151,7 @@ fn drive(
             .map(|item| item.target.as_str());
         delete_extras(&target, top, &wanted.collect(), given)?;
     }
-    preserve_folders(&target, &folders, preserve)?;
+    preserve_folders(&source, &target, &folders, preserve)?;
     Ok(tally)
 }
 
@@ -220,6 +231,10 @@ fn check_apart(fs: &FileSystem, roots: &[Item], target: &str, deletes: bool) -> 
     };
     let target = without_links(target);
     for root in roots {
+        // That is how a folder is rolled back.
+        if is_in_snapshot(fs, &root.source)? {
+            continue;
+        }
         let from = without_links(&root.source);
         let to = without_links(&root.target);
         let would_be_deleted = deletes && is_at_or_below(&from, &target);
@@ -317,13 +332,14 @@ fn delete_extras(
 }
 
 /// Inner folders come first, since a folder's new mode may shut the caller out of it.
-fn preserve_folders(target: &FileSystem, folders: &[Item], preserve: Preserve) -> Result<()> {
+fn preserve_folders(
+    source: &FileSystem,
+    target: &FileSystem,
+    folders: &[Item],
+    preserve: Preserve,
+) -> Result<()> {
     for folder in folders.iter().rev() {
-        if let Some(attributes) =
-            folder.attributes_to_set(&target.status(&folder.target)?, preserve)
-        {
-            target.set_attributes(&folder.target, attributes)?;
-        }
+        folder.preserve(source, target, &target.status(&folder.target)?, preserve)?;
     }
     Ok(())
 }

@@ -9,7 +9,9 @@ A path is on this cluster, or is hdfs://HOST:PORT/PATH on another sengi or a rea
   -update        Copy what is missing or differs. A source folder's entries go into TARGET
   -overwrite     Copy everything. A source folder's entries go into TARGET
   -delete        With either of those, delete from TARGET what the sources do not have
-  -p[rbugpct]    Keep replication, block size, user, group, permissions and times. -p keeps all
+  -diff OLD NEW  With -update, copy only what has changed between two snapshots of SOURCE
+  -p[rbugpctax]  Keep replication, block size, user, group, permissions, times, ACLs and extended
+                 attributes. -p keeps all
   -bandwidth N   At most N MiB a second for each map
   -m N           At most N maps [default: 20]
   -i             Go on when a file cannot be copied
@@ -35,16 +37,20 @@ pub struct Preserve {
     pub group: bool,
     pub permissions: bool,
     pub times: bool,
+    pub acls: bool,
+    pub xattrs: bool,
+    /// No letters were given, so what one of the file systems lacks is left out.
+    pub is_all: bool,
 }
 
 impl Preserve {
     fn parse(letters: &str) -> Result<Self> {
-        let letters = if letters.is_empty() {
-            "rbugpct"
-        } else {
-            letters
+        let is_all = letters.is_empty();
+        let letters = if is_all { "rbugpctax" } else { letters };
+        let mut preserve = Self {
+            is_all,
+            ..Self::default()
         };
-        let mut preserve = Self::default();
         for letter in letters.chars() {
             match letter.to_ascii_lowercase() {
                 'r' => preserve.replication = true,
@@ -55,11 +61,13 @@ impl Preserve {
                 't' => preserve.times = true,
                 // Hadoop needs the same kind of checksum to compare files, and sengi does not.
                 'c' => {}
-                'a' | 'x' | 'e' => fail!(
-                    Unsupported,
-                    "-p{letter}: sengi has no ACLs, extended attributes or erasure coding"
-                ),
-                _ => fail!(InvalidInput, "-p takes the letters rbugpct, not {letter}"),
+                'a' => {
+                    preserve.acls = true;
+                    preserve.permissions = true;
+                }
+                'x' => preserve.xattrs = true,
+                'e' => fail!(Unsupported, "-p{letter}: sengi has no erasure coding"),
+                _ => fail!(InvalidInput, "-p takes the letters rbugpctax, not {letter}"),
             }
         }
         Ok(preserve)
@@ -83,6 +91,8 @@ pub struct Invocation {
     pub target: String,
     pub rules: Rules,
     pub deletes: bool,
+    /// The snapshots of `-diff`.
+    pub diff: Option<[String; 2]>,
     pub maps: u32,
     pub wants_help: bool,
 }
@@ -123,6 +133,9 @@ impl Invocation {
         if parsed.deletes && parsed.rules.existing == Existing::Skip {
             fail!(InvalidInput, "-delete goes only with -update or -overwrite");
         }
+        if parsed.diff.is_some() && (parsed.rules.existing != Existing::Update || parsed.deletes) {
+            fail!(InvalidInput, "-diff goes with -update, and without -delete");
+        }
         Ok(parsed)
     }
 
@@ -134,6 +147,7 @@ impl Invocation {
             "i" => self.rules.ignores_failures = true,
             "skipcrccheck" => self.rules.skips_checksums = true,
             "f" => self.source_list = Some(value()?),
+            "diff" => self.diff = Some([value()?, value()?]),
             "help" | "h" => self.wants_help = true,
             "m" => match value()?.parse::<u32>() {
                 Ok(maps) => self.maps = maps.max(1),
@@ -157,9 +171,13 @@ impl Invocation {
                 Unsupported,
                 "-{option} is not supported; copy to another name, and then use `fs -mv`"
             ),
-            "append" | "diff" | "rdiff" => fail!(
+            "rdiff" => fail!(
                 Unsupported,
-                "-{option} is not supported; -update copies whole the files that differ"
+                "-rdiff is not supported; copy FOLDER/.snapshot/NAME to FOLDER with -update -delete"
+            ),
+            "append" => fail!(
+                Unsupported,
+                "-append is not supported; -update copies whole the files that differ"
             ),
             "filters" => fail!(
                 Unsupported,
