@@ -10,7 +10,7 @@ use std::time::Duration;
 use sengi_base::settings::{CLIENT_WAIT, MAX_REDUCES};
 use sengi_base::text::{abridge, check_name};
 use sengi_base::{Context, ErrorKind, Result, Settings, clock, fail, tolerating};
-use sengi_dfs::{Cluster, FileSystem, Internals, by_inode, join, parent};
+use sengi_dfs::{Cluster, FileStatus, FileSystem, Internals, by_inode, join, parent};
 use sengi_net::rpc::Connection;
 use sengi_proto::fs::CheckAccessRequest;
 use sengi_proto::jobs::shipped_file::Role;
@@ -74,7 +74,7 @@ impl StagingArea {
         self.check_owner(id, user)?;
         let spec = self.read_spec(id, user)?;
         let splits = self.read_splits(id, user, &spec)?;
-        self.give_output_its_group(id, user, &spec)?;
+        self.hand_down_to_output(id, user, &spec)?;
         Ok(Submission {
             id,
             user: user.to_owned(),
@@ -84,10 +84,10 @@ impl StagingArea {
         })
     }
 
-    /// The output folder is made in the staging folder, but belongs to the group of the folder that
-    /// it moves to. Only the superuser can give any group, so this gives no more than the user
+    /// The output folder is made in the staging folder, but gets the group and the default ACL of the
+    /// folder that it moves to. Only the superuser can give any group, so this gives no more than the user
     /// would get by making a folder there.
-    fn give_output_its_group(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<()> {
+    fn hand_down_to_output(&self, id: JobId, user: &str, spec: &JobSpec) -> Result<()> {
         let output = self.as_superuser()?.status(&Staging::of(id).output())?;
         if output.id != spec.output_inode.0 || output.owner != user || !output.is_directory {
             fail!(
@@ -106,7 +106,8 @@ impl StagingArea {
                 Err(error) => return Err(error),
             }
         };
-        if destination.group == output.group || !destination.is_directory {
+        let hands_down = destination.group != output.group || destination.has_acl;
+        if !hands_down || !destination.is_directory {
             return Ok(());
         }
         let request = CheckAccessRequest {
@@ -120,8 +121,12 @@ impl StagingArea {
         let temporary = self
             .as_superuser()?
             .status(&join(&by_inode(output.id), TEMPORARY))?;
+        let acl = inherited_acl(&as_user, &destination)?;
         for folder in [output, temporary] {
             if folder.owner == user {
+                if !acl.is_empty() {
+                    as_user.set_acl(&by_inode(folder.id), &acl)?;
+                }
                 self.as_superuser()?.set_owner(
                     &by_inode(folder.id),
                     None,
@@ -160,6 +165,21 @@ impl StagedFiles for StagingArea {
         check_places(&splits).context(id)?;
         Ok(splits)
     }
+}
+
+/// The ACL that a new folder in this one starts with. It is empty if there are no default entries.
+fn inherited_acl(fs: &FileSystem, folder: &FileStatus) -> Result<String> {
+    if !folder.has_acl {
+        return Ok(String::new());
+    }
+    let mut entries = Vec::new();
+    let acl = fs.acl(&by_inode(folder.id))?;
+    for entry in acl.split(',') {
+        if let Some(access_entry) = entry.strip_prefix("default:") {
+            entries.extend([access_entry, entry]);
+        }
+    }
+    Ok(entries.join(","))
 }
 
 fn check_spec(spec: &JobSpec) -> Result<()> {

@@ -23,7 +23,7 @@ use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, ErrorKind, Settings, linux, logging};
-use sengi_dfs::{Cluster, JobTracker, by_inode};
+use sengi_dfs::{Cluster, JobTracker, by_inode, join};
 use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
 use sengi_net::security::{Credentials, Token};
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobSpec, TaskKind};
@@ -146,7 +146,7 @@ fn cpu_time_ms() -> u64 {
 /// Whether another attempt would fail in the same way, so that the job may as well fail now.
 fn is_fatal(task: TaskKind, error: ErrorKind) -> bool {
     match error {
-        ErrorKind::Unsupported => true,
+        ErrorKind::Unsupported | ErrorKind::QuotaExceeded | ErrorKind::ReadOnly => true,
         // The output path has been refused.
         ErrorKind::AlreadyExists | ErrorKind::PermissionDenied | ErrorKind::NotADirectory => {
             task == TaskKind::Setup
@@ -201,7 +201,11 @@ impl Worker<'_> {
             }
             Err(error) => {
                 report.fatal = is_fatal(report.attempt.kind(), error.kind());
-                report.message = error.to_string();
+                // Users know the output folder by its name.
+                let inode_path = by_inode(spec.output_inode.0) + "/";
+                report.message = error
+                    .to_string()
+                    .replace(&inode_path, &join(&spec.output, ""));
                 report.set_state(AttemptState::Failed);
             }
         }
