@@ -69,6 +69,12 @@ impl Parameters {
     pub fn mode(&self) -> Result<Option<u32>> {
         self.parsed("permission", |text| u32::from_str_radix(text, 8).ok())
     }
+
+    pub fn unmasked_mode(&self) -> Result<Option<u32>> {
+        self.parsed("unmaskedpermission", |text| {
+            u32::from_str_radix(text, 8).ok()
+        })
+    }
 }
 
 /// In Hadoop's words, which its client searches for.

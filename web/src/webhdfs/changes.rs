@@ -4,6 +4,7 @@ use axum::response::{IntoResponse, Response};
 use sengi_base::settings::{Configure, REPLICATION};
 use sengi_base::{Result, fail};
 use sengi_proto::fs::{self, SetAttributesRequest};
+use sengi_proto::quotas::{SetQuotaRequest, UNCHANGED};
 use sengi_server::hadoop::{
     DELETE_FAILURES, RENAME_FAILURES, REPLICATION_FAILURES, false_on, wanting_a_file,
 };
@@ -22,8 +23,8 @@ pub async fn make_directories(operation: &Operation) -> Result<Response> {
     let request = fs::MakeDirectoryRequest {
         path: operation.path.clone(),
         mode: operation.parameters.mode()?.unwrap_or(DEFAULT_MODE),
+        unmasked_mode: operation.parameters.unmasked_mode()?,
         parents: true,
-        unmasked_mode: None,
     };
     operation.ask(request).await?;
     Ok(flag(true))
@@ -107,6 +108,18 @@ pub async fn set_owner(operation: &Operation) -> Result<()> {
     let mut request = attributes_request(operation);
     request.owner = operation.parameters.text("owner").map(str::to_owned);
     request.group = operation.parameters.text("group").map(str::to_owned);
+    operation.ask(request).await?;
+    Ok(())
+}
+
+pub async fn set_quota(operation: &Operation) -> Result<()> {
+    let parameters = &operation.parameters;
+    let request = SetQuotaRequest {
+        path: operation.path.clone(),
+        names: parameters.number("namespacequota")?.unwrap_or(UNCHANGED),
+        space: parameters.number("storagespacequota")?.unwrap_or(UNCHANGED),
+        storage_type: None,
+    };
     operation.ask(request).await?;
     Ok(())
 }

@@ -8,11 +8,14 @@
 //! to the address that the client used, since clients expect that before they send a body. No
 //! delegation tokens are issued, and an operation that `dispatch` does not list is refused.
 
+mod acls;
 mod changes;
 mod downloads;
 pub mod operation;
 mod queries;
+mod snapshots;
 mod uploads;
+mod xattrs;
 
 use std::sync::Arc;
 
@@ -21,6 +24,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use sengi_base::{Error, ErrorKind, Result};
+use sengi_proto::acls::Change;
 use sengi_server::hadoop::Exception;
 use serde_json::json;
 
@@ -126,6 +130,27 @@ async fn dispatch(operation: Operation, body: Body) -> Result<Response> {
         ("PUT", "SETPERMISSION") => changes::set_permission(&operation).await?.into_response(),
         ("PUT", "SETOWNER") => changes::set_owner(&operation).await?.into_response(),
         ("PUT", "SETTIMES") => changes::set_times(&operation).await?.into_response(),
+        ("PUT", "SETQUOTA") => changes::set_quota(&operation).await?.into_response(),
+        ("GET", "GETACLSTATUS") => json_reply(acls::status(&operation).await?),
+        ("PUT", "SETACL") => acls::change(&operation, Change::Set).await?,
+        ("PUT", "MODIFYACLENTRIES") => acls::change(&operation, Change::Modify).await?,
+        ("PUT", "REMOVEACLENTRIES") => acls::change(&operation, Change::RemoveEntries).await?,
+        ("PUT", "REMOVEDEFAULTACL") => acls::change(&operation, Change::RemoveDefault).await?,
+        ("PUT", "REMOVEACL") => acls::change(&operation, Change::RemoveAll).await?,
+        ("GET", "GETXATTRS") => json_reply(xattrs::get(&operation).await?),
+        ("GET", "LISTXATTRS") => json_reply(xattrs::list(&operation).await?),
+        ("PUT", "SETXATTR") => xattrs::set(&operation).await?.into_response(),
+        ("PUT", "REMOVEXATTR") => xattrs::remove(&operation).await?.into_response(),
+        ("PUT", "ALLOWSNAPSHOT") => snapshots::allow(&operation).await?.into_response(),
+        ("PUT", "DISALLOWSNAPSHOT") => snapshots::disallow(&operation).await?.into_response(),
+        ("PUT", "CREATESNAPSHOT") => json_reply(snapshots::create(&operation).await?),
+        ("PUT", "RENAMESNAPSHOT") => snapshots::rename(&operation).await?.into_response(),
+        ("DELETE", "DELETESNAPSHOT") => snapshots::delete(&operation).await?.into_response(),
+        ("GET", "GETSNAPSHOTDIFF") => json_reply(snapshots::diff(&operation).await?),
+        ("GET", "GETSNAPSHOTLIST") => json_reply(snapshots::list(&operation).await?),
+        ("GET", "GETSNAPSHOTTABLEDIRECTORYLIST") => {
+            json_reply(snapshots::list_snapshottable(&operation).await?)
+        }
         (method, _) => {
             return Err(parameters::invalid(
                 "op",

@@ -10,6 +10,7 @@ use sengi_base::{Error, ErrorKind, Result, fail, tolerating};
 use sengi_dfs::{Cluster, FileStatus, FileSystem};
 use sengi_net::rpc::Connection;
 use sengi_proto::packet::PACKET_SIZE;
+use sengi_proto::quotas::{GetQuotaUsageRequest, QuotaUsage};
 use sengi_proto::transfer::DatanodeInfo;
 use sengi_proto::{CHUNK_SIZE, fs};
 use sengi_server::hadoop::{standard_folder_above, wanting_a_file};
@@ -19,8 +20,8 @@ use super::downloads;
 use super::operation::{JSON, Operation, json_reply};
 use crate::threads::unblock;
 
-fn status_json(entry: &fs::Entry) -> Value {
-    json!({
+pub fn status_json(entry: &fs::Entry) -> Value {
+    let mut status = json!({
         "pathSuffix": entry.name,
         "type": if entry.is_directory { "DIRECTORY" } else { "FILE" },
         "length": entry.length,
@@ -34,7 +35,14 @@ fn status_json(entry: &fs::Entry) -> Value {
         "fileId": entry.id.0,
         "childrenNum": entry.children,
         "storagePolicy": 0,
-    })
+    });
+    if entry.has_acl() {
+        status["aclBit"] = true.into();
+    }
+    if entry.is_snapshottable() {
+        status["snapshotEnabled"] = true.into();
+    }
+    status
 }
 
 pub async fn status(operation: &Operation) -> Result<Value> {
@@ -62,8 +70,8 @@ async fn make_standard_folder(operation: &Operation) -> Result<()> {
         let request = fs::MakeDirectoryRequest {
             path,
             mode: 0o755 & !operation.cluster.settings().get(&settings::UMASK),
-            parents: true,
             unmasked_mode: None,
+            parents: true,
         };
         // The caller has only asked for a status, and is not kept waiting through safe mode.
         let _ = namenode
@@ -141,27 +149,36 @@ pub async fn list_page(operation: &Operation) -> Result<Value> {
     }}))
 }
 
+async fn usage(operation: &Operation) -> Result<QuotaUsage> {
+    let path = operation.path.clone();
+    Ok(operation.ask(GetQuotaUsageRequest { path }).await?.usage)
+}
+
 pub async fn summary(operation: &Operation) -> Result<Value> {
     let path = operation.path.clone();
     let summary = operation.ask(fs::SummarizeRequest { path }).await?;
+    let usage = usage(operation).await?;
     Ok(json!({"ContentSummary": {
         "length": summary.length,
         "fileCount": summary.files,
         "directoryCount": summary.directories,
-        "quota": -1,
+        "quota": usage.name_quota,
         "spaceConsumed": summary.replicated_length,
-        "spaceQuota": -1,
+        "spaceQuota": usage.space_quota,
+        "snapshotLength": summary.snapshot_length(),
+        "snapshotFileCount": summary.snapshot_files(),
+        "snapshotDirectoryCount": summary.snapshot_directories(),
+        "snapshotSpaceConsumed": summary.snapshot_replicated_length(),
     }}))
 }
 
 pub async fn quota_usage(operation: &Operation) -> Result<Value> {
-    let path = operation.path.clone();
-    let summary = operation.ask(fs::SummarizeRequest { path }).await?;
+    let usage = usage(operation).await?;
     Ok(json!({"QuotaUsage": {
-        "fileAndDirectoryCount": summary.files + summary.directories,
-        "quota": -1,
-        "spaceConsumed": summary.replicated_length,
-        "spaceQuota": -1,
+        "fileAndDirectoryCount": usage.names,
+        "quota": usage.name_quota,
+        "spaceConsumed": usage.space,
+        "spaceQuota": usage.space_quota,
     }}))
 }
 

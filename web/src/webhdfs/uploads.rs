@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use sengi_base::{Error, Result, fail};
-use sengi_dfs::{CreateOptions, by_inode, file_id, unfinished_name};
+use sengi_dfs::{CreateOptions, by_inode, file_id, unfinished_name, with_unmasked_mode};
 use sengi_proto::fs;
 use sengi_server::hadoop::wanting_to_append;
 
@@ -108,7 +108,7 @@ fn create_options(parameters: &Parameters) -> Result<CreateOptions> {
     if let Some(block_size) = parameters.number("blocksize")? {
         options = options.block_size(block_size);
     }
-    Ok(options)
+    Ok(with_unmasked_mode(options, parameters.unmasked_mode()?))
 }
 
 /// An upload that breaks leaves nothing, and the file that it was to replace stays.
