@@ -1,12 +1,18 @@
 //! How simulated DataNodes and clients reach the NameNode. They use its leader nowhere else.
 
 use sengi_base::Result;
-use sengi_namenode::fs::{changes, opening, removal, writes};
+use sengi_namenode::fs::{acls, changes, opening, quotas, removal, snapshots, writes, xattrs};
 use sengi_namenode::{Leader, Stream, User, admin, to_the_end};
 use sengi_proto::BlockId;
+use sengi_proto::acls::ChangeAclRequest;
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::{Heartbeat, Orders, Registration};
 use sengi_proto::fs::{self, Block};
+use sengi_proto::quotas::SetQuotaRequest;
+use sengi_proto::snapshots::{
+    CreateSnapshotRequest, CreatedSnapshot, DeleteSnapshotRequest, ScheduleSnapshotsRequest,
+};
+use sengi_proto::xattrs::SetXattrRequest;
 
 use super::Storage;
 use super::master::superuser;
@@ -24,29 +30,35 @@ pub trait Request: Clone + 'static {
 }
 
 macro_rules! requests {
-    ($($request:ident -> $reply:ident: $handler:expr;)*) => {$(
-        impl Request for fs::$request {
-            type Reply = fs::$reply;
-            const HANDLER: fn(&mut Leader, &User, Self) -> Result<fs::$reply> = $handler;
+    ($($request:ty => $reply:ty: $handler:expr;)*) => {$(
+        impl Request for $request {
+            type Reply = $reply;
+            const HANDLER: fn(&mut Leader, &User, Self) -> Result<$reply> = $handler;
         }
     )*};
 }
 
 requests! {
-    AbandonBlockRequest -> Done: writes::abandon_block;
-    AddBlockRequest -> LocatedBlock: writes::add_block;
-    AppendRequest -> Entry: opening::append;
-    CompleteRequest -> Done: writes::complete;
-    ConcatRequest -> Done: changes::concat;
-    CreateRequest -> Entry: opening::create;
-    DecommissionRequest -> Done: admin::decommission;
-    DeleteRequest -> Done: delete;
-    NewStampRequest -> LocatedBlock: writes::new_stamp;
-    RecordLengthRequest -> Done: writes::record_length;
-    RenameRequest -> Done: changes::rename;
-    SetAttributesRequest -> Done: changes::set_attributes;
-    TruncateRequest -> Closed: opening::truncate;
-    UpdatePipelineRequest -> Done: writes::update_pipeline;
+    fs::AbandonBlockRequest => fs::Done: writes::abandon_block;
+    fs::AddBlockRequest => fs::LocatedBlock: writes::add_block;
+    fs::AppendRequest => fs::Entry: opening::append;
+    fs::CompleteRequest => fs::Done: writes::complete;
+    fs::ConcatRequest => fs::Done: changes::concat;
+    fs::CreateRequest => fs::Entry: opening::create;
+    fs::DecommissionRequest => fs::Done: admin::decommission;
+    fs::DeleteRequest => fs::Done: delete;
+    fs::NewStampRequest => fs::LocatedBlock: writes::new_stamp;
+    fs::RecordLengthRequest => fs::Done: writes::record_length;
+    fs::RenameRequest => fs::Done: changes::rename;
+    fs::SetAttributesRequest => fs::Done: changes::set_attributes;
+    fs::TruncateRequest => fs::Closed: opening::truncate;
+    fs::UpdatePipelineRequest => fs::Done: writes::update_pipeline;
+    ChangeAclRequest => fs::Done: acls::change_acl;
+    SetXattrRequest => fs::Done: xattrs::set_xattr;
+    SetQuotaRequest => fs::Done: quotas::set_quota;
+    ScheduleSnapshotsRequest => fs::Done: snapshots::schedule;
+    CreateSnapshotRequest => CreatedSnapshot: snapshots::create;
+    DeleteSnapshotRequest => fs::Done: snapshots::delete;
 }
 
 fn delete(leader: &mut Leader, user: &User, request: fs::DeleteRequest) -> Result<fs::Done> {

@@ -111,11 +111,10 @@ impl Master {
             settings.assign(assignment).unwrap();
         }
         let (log, committed) = Log::open(&disk);
-        let written = committed
-            .state
-            .blocks()
-            .iter()
-            .filter(|(_, block)| block.length > 0);
+        let written =
+            committed.state.blocks().iter().filter(|&(&id, block)| {
+                block.length > 0 && committed.state.source_of(id).is_none()
+            });
         let unreported = written.map(|(&id, _)| id).collect();
         let mut core = Core::new(
             Config::new(&settings, superuser(None).name, Security::Open),

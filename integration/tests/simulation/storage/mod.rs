@@ -8,10 +8,11 @@ pub mod live_jobs;
 mod log;
 mod master;
 mod migration;
+mod snapshots;
 mod workload;
 mod writer;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -22,6 +23,7 @@ use sengi_proto::{BlockId, Stamp};
 
 use self::datanode::{DataNode, Replica};
 use self::master::{Agreed, Master, superuser};
+use self::snapshots::is_in_snapshot;
 use self::workload::Promise;
 use crate::world::{CLIENTS, MASTERS, WORKERS, World};
 
@@ -31,6 +33,7 @@ struct State {
     agreed: RefCell<Agreed>,
     nodes: [RefCell<DataNode>; WORKERS.end],
     promises: RefCell<BTreeMap<String, Promise>>,
+    files_expected: Cell<u32>,
 }
 
 #[derive(Clone)]
@@ -52,6 +55,7 @@ impl Storage {
             agreed: Agreed::new().into(),
             nodes: Default::default(),
             promises: Default::default(),
+            files_expected: Default::default(),
         }))
     }
 
@@ -128,8 +132,12 @@ impl Storage {
             self.world.sleep(150).await;
             let promises = self.promises.borrow();
             for (index, (path, promise)) in promises.iter().enumerate() {
+                let is_its_turn = index == turn % promises.len();
+                if is_in_snapshot(path) && !is_its_turn {
+                    continue;
+                }
                 if let Some(entry) = self.locate(path)
-                    && index == turn % promises.len()
+                    && is_its_turn
                 {
                     self.check_reads(&entry, promise);
                 }
@@ -172,12 +180,17 @@ impl Storage {
                     .most
                     .get(offset as usize..(offset + block.length) as usize);
                 let replicas = self.replicas(block.id);
-                assert!(
-                    replicas
-                        .iter()
-                        .all(|(_, it)| Some(&it.read().unwrap()[..]) == written),
-                    "{path} holds bytes that nobody wrote there"
-                );
+                for (_, replica) in replicas {
+                    let mut held = replica.read().unwrap();
+                    // The file may have been appended to since.
+                    if is_in_snapshot(path) {
+                        held.truncate(block.length as usize);
+                    }
+                    assert!(
+                        Some(&held[..]) == written,
+                        "{path} holds bytes that nobody wrote there"
+                    );
+                }
             }
         }
     }
@@ -201,15 +214,13 @@ impl Storage {
         let mut stray: BTreeSet<BlockId> = WORKERS
             .flat_map(|host| self.nodes[host].borrow().blocks())
             .collect();
-        for entry in self
-            .promises
-            .borrow()
-            .keys()
-            .filter_map(|path| self.locate(path))
-        {
-            for Block { id, stamp, .. } in entry.blocks.iter().map(|located| located.block) {
+        let mut paths = self.files_in_snapshots();
+        paths.extend(self.promises.borrow().keys().cloned());
+        for entry in paths.iter().filter_map(|path| self.locate(path)) {
+            for located in &entry.blocks {
+                let Block { id, stamp, .. } = located.block;
                 let replicas = self.replicas(id);
-                if replicas.len() != entry.replication as usize
+                if replicas.len() != located.replication.unwrap_or(entry.replication) as usize
                     || replicas
                         .iter()
                         .any(|(_, replica)| replica.stamp != stamp || replica.damaged)
@@ -244,6 +255,10 @@ pub fn simulate(world: &World) {
     });
     world.spawn(None, storage.clone().keep_reading());
     world.spawn(None, storage.clone().keep_decommissioning());
+    // Snapshots keep files from being joined or cut in place, so some runs go without.
+    if world.below(2) == 0 {
+        world.spawn(None, storage.clone().keep_snapshotting());
+    }
     world.run(|| storage.unsettled());
     storage.check_content();
 }

@@ -1,7 +1,7 @@
 //! What two users and an operator do to the cluster, and what they have been promised.
 
 use sengi_base::{ErrorKind, Result};
-use sengi_proto::fs;
+use sengi_proto::{acls, fs, xattrs};
 
 use super::Storage;
 use super::calls::Account;
@@ -22,6 +22,25 @@ pub struct Promise {
     owner: Account,
     /// No call on it is under way or has failed.
     is_certain: bool,
+    /// How many changes have begun on it.
+    changes: u32,
+}
+
+impl Promise {
+    /// What a snapshot has of a file, if that was made between these two states of the promise.
+    pub fn in_snapshot(before: &Self, after: &Self) -> Option<Self> {
+        let longer = if before.most.len() > after.most.len() {
+            before
+        } else {
+            after
+        };
+        (before.changes == after.changes).then(|| Self {
+            least: before.least.min(after.least),
+            most: longer.most.clone(),
+            may_be_absent: before.may_be_absent || after.may_be_absent,
+            ..Self::default()
+        })
+    }
 }
 
 impl Storage {
@@ -32,7 +51,10 @@ impl Storage {
     /// Returns a new path, at which such a file may appear.
     fn expect_file(&self, promise: Promise) -> String {
         let mut promises = self.promises.borrow_mut();
-        let path = format!("/{}", promises.len());
+        let path = format!(
+            "/{}",
+            self.files_expected.replace(self.files_expected.get() + 1)
+        );
         let promise = Promise {
             may_be_absent: true,
             is_certain: false,
@@ -68,7 +90,10 @@ impl Storage {
         while world.now() < FAULTS_END_MS {
             let (path, outcome) = match self.choose_certain_file() {
                 Some(path) if world.below(5) > 0 => {
-                    self.promise(&path, |promise| promise.is_certain = false);
+                    self.promise(&path, |promise| {
+                        promise.is_certain = false;
+                        promise.changes += 1;
+                    });
                     let outcome = self.change(host, &path).await;
                     (path, outcome)
                 }
@@ -90,7 +115,7 @@ impl Storage {
 
     async fn change(&self, host: usize, path: &str) -> Result<()> {
         let owner = self.promise(path, |promise| promise.owner);
-        let choice = self.world.below(13);
+        let choice = self.world.below(14);
         self.world
             .note(|| format!("host {host} begins step {choice} on {path}"));
         match choice {
@@ -103,6 +128,7 @@ impl Storage {
                 self.trespass(host, path).await;
                 Ok(())
             }
+            12 => self.set_acl_and_attribute(host, owner, path).await,
             _ => self.delete(host, owner, path).await,
         }
     }
@@ -181,6 +207,28 @@ impl Storage {
         };
         self.ask(host, account, request).await?;
         Ok(())
+    }
+
+    async fn set_acl_and_attribute(&self, host: usize, account: Account, path: &str) -> Result<()> {
+        let request = acls::ChangeAclRequest {
+            path: path.to_owned(),
+            // The guest may read, and no more.
+            entries: acls::parse_entries("user:guest:rw-,mask::r--", acls::Change::Modify).unwrap(),
+            change: Some(acls::Change::Modify.into()),
+        };
+        self.ask(host, account, request).await?;
+        let request = xattrs::SetXattrRequest {
+            path: path.to_owned(),
+            xattr: xattrs::Xattr::named(&format!("user.{}", self.world.below(u64::MAX))).unwrap(),
+            flags: xattrs::CREATE,
+        };
+        let outcome = self.ask(host, account, request).await;
+        // Checker: a repeat of the call does not find its own attribute in the way.
+        assert!(
+            !format!("{outcome:?}").contains("already exists"),
+            "{outcome:?}"
+        );
+        outcome.map(drop)
     }
 
     async fn rename(&self, host: usize, account: Account, path: &str) -> Result<()> {

@@ -22,7 +22,6 @@ pub struct Writer<'a> {
     pipeline: Pipeline,
     /// One for each node of the pipeline, or none before it is set up.
     connections: Vec<Connection>,
-    is_length_recorded: bool,
     /// Stands for the start of virtual time.
     origin: Instant,
 }
@@ -44,7 +43,6 @@ impl<'a> Writer<'a> {
             file,
             pipeline,
             connections: Vec::new(),
-            is_length_recorded: false,
             origin: Instant::now(),
         }
     }
@@ -75,15 +73,12 @@ impl<'a> Writer<'a> {
             self.send(&[], PacketKind::Sync).await?;
         }
         self.wait_for_acknowledgements().await?;
-        if let Some(last) = self.pipeline.block().or(self.file.previous)
-            && !self.is_length_recorded
-        {
+        if let Some(last) = self.pipeline.block().or(self.file.previous) {
             let request = fs::RecordLengthRequest {
                 lease: self.file.lease.clone(),
                 last_block_length: last.length,
             };
             self.ask(request).await?;
-            self.is_length_recorded = true;
         }
         Ok(())
     }
@@ -113,7 +108,6 @@ impl<'a> Writer<'a> {
     async fn send(&mut self, bytes: &[u8], kind: PacketKind) -> Result<()> {
         if self.pipeline.is_unused() {
             self.file.expire_exclusions(self.now());
-            self.is_length_recorded = false;
         }
         self.pipeline.enqueue(&self.file, &mut bytes.to_vec(), kind);
         if self.connections.is_empty() {
