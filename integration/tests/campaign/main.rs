@@ -168,7 +168,12 @@ fn nothing_is_lost_and_every_job_is_exact() {
         blocks,
         flips: 0,
     };
-    let mut writers = [1, 2].map(Writer::new);
+    let mut writers = [Writer::new(1), Writer::new(2).with_snapshots(&fs)];
+    // These snapshots catch tasks in mid-write, and the files of those that are then killed.
+    fs.create_dir("/out").unwrap();
+    hosts
+        .sengi(CLIENT, "admin snapshot schedule /out --every 3s --keep 2")
+        .ok();
     let mut faults = BTreeMap::<Kind, u32>::new();
     let mut checked_jobs = BTreeSet::new();
     let mut disturbed_jobs = 0;
@@ -268,6 +273,16 @@ fn nothing_is_lost_and_every_job_is_exact() {
         {
             assert!(output_of(&fs, &output) == quiet, "{output}");
             fs.remove_all(&output).unwrap();
+        }
+        for file in fs.glob("/out/.snapshot/*/*/part-*").unwrap() {
+            // The schedule may delete it at any moment.
+            if let Ok(content) = fs.read(&file.path) {
+                assert!(
+                    quiet.contains(&(file.name().to_owned(), content)),
+                    "{}",
+                    file.path
+                );
+            }
         }
         let usage = rack.usage();
         println!(
