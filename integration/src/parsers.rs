@@ -5,18 +5,20 @@ use std::io::Write;
 
 use prost::Message;
 use sengi_base::stored;
+use sengi_dfs::xattrs::{self, Encoding};
 use sengi_engine::{KeyFields, Merge, locate_partition};
 use sengi_namenode::stored::{
     Committed, Ownership, Record, Replay, State, journal_header, read_checkpoint, write_checkpoint,
 };
 use sengi_proto::MasterId;
+use sengi_proto::acls::{Change, parse_entries};
 use sengi_proto::log::entry::Payload;
 use sengi_proto::log::{Batch, Entry, JournalRecord, LogId};
 use sengi_server::hadoop::Frame;
 
 pub type Parser = fn(&[u8]);
 
-pub const ALL: [(&str, Parser); 7] = [
+pub const ALL: [(&str, Parser); 8] = [
     ("hadoop_rpc", hadoop_rpc),
     ("packets", packets),
     ("journal", journal),
@@ -24,7 +26,22 @@ pub const ALL: [(&str, Parser); 7] = [
     ("spills", spills),
     ("globs", globs),
     ("key_fields", key_fields),
+    ("acls_and_attributes", acls_and_attributes),
 ];
+
+fn acls_and_attributes(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    for entry in parse_entries(&text, Change::Set).unwrap_or_default() {
+        assert_eq!(
+            parse_entries(&entry.to_string(), Change::Set),
+            Ok(vec![entry])
+        );
+    }
+    let _ = (xattrs::named(&text), xattrs::decode(&text));
+    for encoding in [Encoding::Hex, Encoding::Base64] {
+        assert_eq!(xattrs::decode(&encoding.encode(bytes)).unwrap(), bytes);
+    }
+}
 
 fn hadoop_rpc(bytes: &[u8]) {
     let mut received = bytes.into();

@@ -1,5 +1,7 @@
 //! What operators do.
 
+use std::io::Write;
+
 use rustix::process::Signal;
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, Run, wait_until};
@@ -67,6 +69,40 @@ fn a_restore_brings_back_the_namespace_and_keeps_later_blocks_until_told() {
     cluster.sengi("admin delete-orphans").ok();
     wait_until("the orphan is deleted", || {
         cluster.replica_files(later).is_empty()
+    });
+}
+
+#[test]
+fn the_blocks_that_a_restore_leaves_become_files() {
+    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.blocksize=4k");
+    cluster.fs.write("/kept", b"kept").unwrap();
+    cluster.sengi("admin backup saved").ok();
+    let content = random_bytes(1, 10_000);
+    cluster.fs.write("/later", &content).unwrap();
+    let mut open = cluster.fs.create("/open").unwrap();
+    open.write_all(b"synced").unwrap();
+    open.sync().unwrap();
+    cluster.manage("stop").ok();
+    drop(open);
+    cluster.sengi("admin restore saved --dir cluster").ok();
+    cluster.restart();
+
+    let printed = cluster.sengi("admin recover-orphans").ok();
+    assert_eq!(printed, "recovered 4 orphaned blocks into /lost+found\n");
+    wait_until("all are closed", || cluster.report()["open_files"] == 0);
+    cluster.kill("*");
+    cluster.restart();
+    let found = cluster.sengi("fs -cat /lost+found/blk_*").outcome().stdout;
+    assert!(found == [&content[..], b"synced"].concat());
+    assert_eq!(cluster.fs.status("/lost+found").unwrap().mode, 0o700);
+    assert_eq!(cluster.report()["orphans"], 0);
+
+    let first = cluster
+        .blocks(&cluster.fs.list("/lost+found").unwrap()[0].path)
+        .remove(0);
+    cluster.fs.remove_all("/lost+found").unwrap();
+    wait_until("they go as any file's do", || {
+        cluster.replica_files(&first).is_empty()
     });
 }
 

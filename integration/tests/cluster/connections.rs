@@ -132,10 +132,10 @@ fn a_resting_hadoop_client_keeps_its_connection_until_the_place_is_needed() {
     let cluster = Cluster::start("--nodes 1 -Dsengi.server.silence-limit=2s");
     restart_with_few_descriptors(&cluster, "namenode");
     let mkdirs = MkdirsRequest {
+        unmasked: None,
         path: "/d".to_owned(),
         masked: Permission { mode: 0o755 },
         create_parent: true,
-        unmasked: None,
     };
     let mut client = Client::connect(&cluster.address, &account_name(), 1);
     assert!(client.call::<Flag>(1, "mkdirs", &mkdirs).is_ok());

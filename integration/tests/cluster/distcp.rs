@@ -166,3 +166,61 @@ fn a_copy_outlives_the_death_of_every_daemon() {
     assert_eq!(names(&cluster, "/copy"), ["file"]);
     assert!(cluster.fs.read("/copy/file").unwrap() == content);
 }
+
+#[test]
+fn a_diff_copies_only_what_has_changed() {
+    let cluster = Cluster::start("--nodes 1");
+    let other = Cluster::start("--nodes 1");
+    let fs = &cluster.fs;
+    for path in [
+        "a",
+        "b",
+        "same",
+        "gone/f",
+        "gone/saved",
+        "old/inner/f",
+        "old/inner/g",
+        "wrapped",
+    ] {
+        fs.write(&format!("/data/{path}"), path.as_bytes()).unwrap();
+    }
+    fs.write("/data/.distcp.tmp.other/half", b"").unwrap();
+    fs.allow_snapshots("/data").unwrap();
+    fs.create_snapshot("/data", Some("one")).unwrap();
+    let backup = format!("{}/backup", other.url());
+    assert_eq!(
+        distcp(&cluster, &format!("-update /data/.snapshot/one {backup}")),
+        [8, 0]
+    );
+
+    let changes = "hadoop fs -mv /data/a /data/c; hadoop fs -mv /data/b /data/a; hadoop fs -mv /data/c /data/b
+        hadoop fs -mv /data/gone/saved /data/saved; hadoop fs -rm -r /data/gone /data/.distcp.tmp.other
+        hadoop fs -mv /data/old /data/new; hadoop fs -truncate 3 /data/new/inner/f
+        hadoop fs -mkdir /data/old; hadoop fs -mv /data/wrapped /data/old
+        hadoop fs -touchz /data/new/inner/h; hadoop fs -createSnapshot /data two; hadoop fs -rm /data/same";
+    cluster.script(changes).ok();
+    let diff = format!("distcp -update -diff one two /data {backup}");
+    other.fs.allow_snapshots("/backup").unwrap();
+    cluster.sengi(&diff).refused(&["on the target too"]);
+    other.fs.create_snapshot("/backup", Some("one")).unwrap();
+    cluster
+        .sengi(&format!("distcp -update -diff two one /data {backup}"))
+        .refused(&["older"]);
+
+    // The changed, the new and the saved file are copied. The wrapped one is found in its new folder.
+    assert_eq!(distcp(&cluster, diff.trim_start_matches("distcp ")), [3, 1]);
+    let contents = |cluster: &Cluster, top: &str| {
+        let mut found = Vec::new();
+        for path in cluster.sengi(&format!("fs -ls -R -C {top}")).ok().lines() {
+            found.push((path[top.len()..].to_owned(), cluster.fs.read(path).ok()));
+        }
+        found
+    };
+    assert_eq!(
+        contents(&other, "/backup"),
+        contents(&cluster, "/data/.snapshot/two")
+    );
+    cluster
+        .sengi(&diff)
+        .refused(&["has changed since its snapshot one"]);
+}

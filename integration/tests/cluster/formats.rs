@@ -9,7 +9,8 @@ use sengi_integration::{Cluster, Run, data, repository};
 const TEXT: &[u8] = b"to be or not to be\n";
 
 /// Holds a checkpoint, a journal after it, a node identity, replicas with both kinds of checksum and an unfinished
-/// one, a job store with a finished job, and a staged job that has not started.
+/// one, a job store with a finished job, a staged job that has not started, and a folder with snapshots, a quota,
+/// an ACL and an attribute.
 #[test]
 #[ignore = "writes the fixture of the current formats"]
 fn write_fixture() {
@@ -22,7 +23,9 @@ fn write_fixture() {
         .unwrap();
     // Too large to be freed in one step, so that the journal holds several.
     (0..1100).for_each(|number| drop(fs.create_dir_all(&format!("/deleted/{number}")).unwrap()));
+    protect(&fs, "/in-checkpoint");
     cluster.sengi("admin backup unused").ok();
+    protect(&fs, "/in-journal");
     fs.remove_all("/deleted").unwrap();
     cluster
         .connect("dfs.checksum.type=CRC32")
@@ -50,6 +53,40 @@ fn write_fixture() {
         .ok();
 }
 
+fn protect(fs: &FileSystem, folder: &str) {
+    let file = &format!("{folder}/file");
+    fs.write(file, TEXT).unwrap();
+    fs.modify_acl(file, "user:ann:r--").unwrap();
+    fs.set_xattr(file, "user.origin", b"fixture").unwrap();
+    fs.set_name_quota(folder, Some(10)).unwrap();
+    fs.allow_snapshots(folder).unwrap();
+    for name in ["deleted", "made"] {
+        fs.create_snapshot(folder, Some(name)).unwrap();
+    }
+    fs.truncate(file, 5).unwrap();
+    fs.create_dir(&format!("{folder}/new")).unwrap();
+    fs.rename_snapshot(folder, "made", "kept").unwrap();
+    fs.delete_snapshot(folder, "deleted").unwrap();
+}
+
+fn check_protected(fs: &FileSystem, folder: &str) {
+    for (path, content) in [("file", &TEXT[..5]), (".snapshot/kept/file", TEXT)] {
+        let path = &format!("{folder}/{path}");
+        assert_eq!(fs.read(path).unwrap(), content);
+        assert!(fs.acl(path).unwrap().contains("user:ann:r--"));
+        assert_eq!(fs.xattr(path, "user.origin").unwrap(), b"fixture");
+    }
+    assert_eq!(
+        fs.glob(&format!("{folder}/.snapshot/*/*")).unwrap().len(),
+        1
+    );
+    let usage = fs.quota_usage(folder).unwrap();
+    assert_eq!(
+        (usage.name_quota, usage.space),
+        (Some(10), 5 + TEXT.len() as u64)
+    );
+}
+
 #[test]
 fn version_1_opens_whole() {
     check_fixture("version-1.tar.gz");
@@ -62,7 +99,9 @@ fn version_2_opens_whole() {
 
 #[test]
 fn version_3_opens_whole() {
-    check_fixture("version-3.tar.gz");
+    let cluster = check_fixture("version-3.tar.gz");
+    check_protected(&cluster.fs, "/in-checkpoint");
+    check_protected(&cluster.fs, "/in-journal");
 }
 
 pub fn start_fixture(name: &str) -> Cluster {
@@ -75,7 +114,7 @@ pub fn start_fixture(name: &str) -> Cluster {
     Cluster::start_in(home.path().to_owned(), home, "")
 }
 
-fn check_fixture(name: &str) {
+fn check_fixture(name: &str) -> Cluster {
     let cluster = start_fixture(name);
     cluster.job(2).wait().unwrap();
     // What today's daemons have added to the old files must open too.
@@ -102,6 +141,7 @@ fn check_fixture(name: &str) {
         assert_eq!(cluster.job(number).attempts().unwrap().len(), 4);
         assert_eq!(cluster.parts(output), [data::word_counts(TEXT)]);
     }
+    cluster
 }
 
 #[test]

@@ -14,8 +14,8 @@ fn mkdirs(path: &str) -> MkdirsRequest {
     MkdirsRequest {
         path: path.to_owned(),
         masked: Permission { mode: 0o755 },
-        create_parent: true,
         unmasked: None,
+        create_parent: true,
     }
 }
 
@@ -25,7 +25,7 @@ fn many_calls_share_a_connection_and_errors_keep_it() {
     let mut client = Client::connect(&cluster.address, &account_name(), 1);
     assert!(
         client
-            .call::<Empty>(0, "createSnapshot", &Empty {})
+            .call::<Empty>(0, "createSymlink", &Empty {})
             .unwrap_err()
             .ends_with("RpcNoSuchMethodException")
     );

@@ -1,5 +1,6 @@
 //! Tests of real clusters that need nothing but Rust.
 
+mod acls;
 mod admin;
 mod bad_input;
 mod connections;
@@ -21,11 +22,13 @@ mod membership;
 mod monitoring;
 mod namespace;
 mod partitions;
+mod quotas;
 mod scheduling;
 mod shell;
 mod shim;
 mod shipped_files;
 mod site_settings;
+mod snapshots;
 mod staging;
 mod streaming;
 mod takeover;

@@ -17,6 +17,16 @@ fn a_rollback_keeps_the_names_of_today() {
     assert!(status.contains("not finalized"), "{status}");
     let mut grow = cluster.manage("start --masters 3");
     grow.refused(&["upgrade finalize"]);
+    for words in [
+        "admin snapshot allow /",
+        "admin snapshot schedule / --every 1h --keep 1",
+        "admin quota / --names 100",
+        "admin refresh-groups ann=staff",
+        "fs -setfacl -m user:ann:r-- /text",
+        "fs -setfattr -n user.a /text",
+    ] {
+        cluster.sengi(words).refused(&["upgrade finalize"]);
+    }
     cluster.job(2).wait().unwrap();
     cluster.fs.write("/new", b"since").unwrap();
     cluster.fs.remove("/blocks").unwrap();

@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use sengi_base::linux::account_name;
 use sengi_integration::http::{self, Reply};
 use sengi_integration::{Cluster, Run, data, wait_until};
+use serde_json::json;
 
 use crate::connections::{
     allow_many_connections, has_been_closed, open_replicas, restart_with_few_descriptors,
@@ -376,4 +377,63 @@ fn web_requests_that_wait_leave_the_namenode_threads_of_its_own() {
             .ok();
     }
     assert!(threads() < 512);
+}
+
+/// Apache's shell covers the other operations on snapshots, ACLs and attributes, in the real-client suite.
+#[test]
+fn snapshots_quotas_and_attributes_have_hadoops_json() {
+    let cluster = Cluster::start("--nodes 1");
+    let get = |words: &str| ask(&cluster, &format!("GET /d?op={words}"), b"").json();
+    cluster.fs.write("/d/f", b"bytes").unwrap();
+    for change in [
+        "ALLOWSNAPSHOT",
+        "CREATESNAPSHOT&snapshotname=s",
+        "SETQUOTA&namespacequota=2",
+        "SETXATTR&xattr.name=user.a&xattr.value=0x6869&flag=CREATE",
+        "SETXATTR&xattr.name=user.b&flag=CREATE",
+        "SETXATTR&xattr.name=user.c&flag=CREATE",
+    ] {
+        let reply = ask(&cluster, &format!("PUT /d?op={change}"), b"");
+        assert_eq!(reply.status, 200, "{change}: {}", reply.text());
+    }
+    cluster.fs.rename("/d/f", "/d/g").unwrap();
+
+    let entries =
+        &get("GETSNAPSHOTDIFF&oldsnapshotname=s&snapshotname=")["SnapshotDiffReport"]["diffList"];
+    assert_eq!(
+        entries[1],
+        json!({"sourcePath": "f", "targetPath": "g", "type": "RENAME"})
+    );
+    assert_eq!(
+        get("GETSNAPSHOTLIST")["SnapshotList"][0]["fullPath"],
+        "/d/.snapshot/s"
+    );
+    let folder = &get("GETSNAPSHOTTABLEDIRECTORYLIST")["SnapshottableDirectoryList"][0];
+    assert_eq!(folder["parentFullPath"], "/");
+    assert_eq!(folder["dirStatus"]["snapshotEnabled"], true);
+    assert_eq!(get("GETQUOTAUSAGE")["QuotaUsage"]["quota"], 2);
+    assert_eq!(
+        get("GETXATTRS&xattr.name=user.a&xattr.name=user.b"),
+        json!({"XAttrs": [{"name": "user.a", "value": "\"hi\""}, {"name": "user.b", "value": null}]})
+    );
+    assert_eq!(
+        get("LISTXATTRS")["XAttrNames"],
+        r#"["user.a","user.b","user.c"]"#
+    );
+    for (words, exception) in [
+        ("PUT /d/more?op=MKDIRS", "NSQuotaExceededException"),
+        ("PUT /d?op=DISALLOWSNAPSHOT", "SnapshotException"),
+        (
+            "DELETE /d/.snapshot/s/f?op=DELETE",
+            "SnapshotAccessControlException",
+        ),
+        (
+            "GET /d?op=GETXATTRS&xattr.name=user.none",
+            "XAttrNotFoundException",
+        ),
+    ] {
+        let reply = ask(&cluster, words, b"");
+        assert_eq!(reply.json()["RemoteException"]["exception"], exception);
+        assert_eq!(reply.status, 403);
+    }
 }

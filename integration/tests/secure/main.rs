@@ -37,8 +37,45 @@ fn a_secure_cluster() {
     clients_without_credentials_are_told_why(&cluster);
     a_revoked_users_job_is_killed_and_its_token_ends(&cluster);
     revoked_tokens_stay_revoked(&cluster, &owner, &other);
+    tokens_are_listed(&cluster);
+    a_user_gets_files_back_from_a_snapshot(&cluster);
     copies_leave_without_tls_only_when_that_is_allowed(&cluster);
     logs_hold_changes_and_refusals_and_no_secret(&cluster, [&owner, &other]);
+}
+
+fn tokens_are_listed(cluster: &Cluster) {
+    let tokens = ["listed", "listed"].map(|user| issue(cluster, user));
+    let [valid, revoked] =
+        tokens.map(|token| format!("{:016x}", Token::parse(&token).unwrap().claims().id));
+    cluster
+        .script(&format!("sengi admin token revoke {revoked}"))
+        .ok();
+    cluster.kill("namenode");
+    cluster.restart();
+    let listing = cluster.script("sengi admin token list").ok();
+    for (id, state) in [(valid, "valid"), (revoked, "revoked")] {
+        let is_listed =
+            |line: &str| line.starts_with(&format!("{id}  listed")) && line.ends_with(state);
+        assert!(listing.lines().any(is_listed), "{listing}");
+    }
+}
+
+fn a_user_gets_files_back_from_a_snapshot(cluster: &Cluster) {
+    let token = issue(cluster, "careless");
+    let run = |words: &str| as_holder(cluster, &token, words).ok();
+    std::fs::write(cluster.local("words"), "to be kept").unwrap();
+    run("fs -put words");
+    cluster
+        .script("sengi admin snapshot allow /user/careless")
+        .ok();
+    run("fs -createSnapshot . before");
+    run("fs -truncate 2 words");
+    assert_eq!(run("fs -cat words .snapshot/before/words"), "toto be kept");
+    run("run wordcount .snapshot/before/words counts");
+    assert_eq!(
+        run("fs -cat counts/part-r-00000"),
+        "be\t1\nkept\t1\nto\t1\n"
+    );
 }
 
 fn copies_leave_without_tls_only_when_that_is_allowed(cluster: &Cluster) {

@@ -12,8 +12,8 @@ use sengi_net::rpc::{Connection, block_on};
 use sengi_net::security::{Claims, Credentials, Scope, Security, Token};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
 use sengi_proto::{
-    AttemptId, BlockId, Call, Duplex, JobId, datanode, fs, jobs, live_jobs, log, masters,
-    read_message, write_message,
+    AttemptId, BlockId, Call, Duplex, JobId, acls, datanode, fs, jobs, live_jobs, log, masters,
+    quotas, read_message, snapshots, write_message, xattrs,
 };
 
 const FILE: &str = "/user/owner/private";
@@ -136,8 +136,9 @@ fn hadoop_rpc() -> Route {
 fn table(job: JobId, lease: fs::Lease, block: fs::Block) -> Vec<Route> {
     use Access::{AnyUser, Owner, Public};
     let path = || FILE.to_owned();
-let lease = || lease.clone();
-let holder = || "writer".to_owned();
+    let lease = || lease.clone();
+    let holder = || "writer".to_owned();
+    let xattr = || xattrs::Xattr::named("user.a").unwrap();
     let attempt = AttemptId::new(job, jobs::TaskKind::Map, 0, 0);
     let header = move |token: Option<&str>| ClientOperationHeader::new("", block, token, "");
     vec![
@@ -159,6 +160,23 @@ let holder = || "writer".to_owned();
         call(Owner, fs::ConcatRequest { target: path(), sources: vec![path()] }),
         call(Owner, fs::DeleteRequest { path: path(), recursive: true }),
         call(Owner, fs::SetAttributesRequest { path: path(), mode: Some(0o777), ..Default::default() }),
+        call(Owner, acls::GetAclRequest { path: path() }),
+        call(Owner, acls::ChangeAclRequest { path: path(), ..Default::default() }),
+        call(Owner, xattrs::GetXattrsRequest { path: path(), wanted: Vec::new() }),
+        call(Owner, xattrs::ListXattrsRequest { path: path() }),
+        call(Owner, xattrs::SetXattrRequest { path: path(), xattr: xattr(), flags: xattrs::CREATE }),
+        call(Owner, xattrs::RemoveXattrRequest { path: path(), xattr: xattr() }),
+        call(Owner, quotas::GetQuotaUsageRequest { path: path() }),
+        call(Owner, quotas::SetQuotaRequest::default()),
+        call(Owner, snapshots::AllowSnapshotRequest::default()),
+        call(Owner, snapshots::DisallowSnapshotRequest::default()),
+        call(Owner, snapshots::ScheduleSnapshotsRequest::default()),
+        call(Owner, snapshots::CreateSnapshotRequest { folder: path(), name: None }),
+        call(Owner, snapshots::RenameSnapshotRequest { folder: path(), ..Default::default() }),
+        call(Owner, snapshots::DeleteSnapshotRequest { folder: path(), ..Default::default() }),
+        call(Owner, snapshots::ListSnapshotsRequest { folder: path() }),
+        call(Owner, snapshots::DiffRequest { folder: path(), ..Default::default() }),
+        call(AnyUser, snapshots::ListSnapshottableRequest {}),
         call(Owner, fs::CreateRequest { path: path(), holder: holder(), replication: 1, block_size: 512, ..Default::default() }),
         call(Owner, fs::AppendRequest { path: path(), holder: holder(), new_block: false }),
         call(Owner, fs::TruncateRequest { path: path(), length: 0 }),
@@ -181,6 +199,9 @@ let holder = || "writer".to_owned();
         call(Owner, fs::DecommissionRequest::default()),
         call(Owner, fs::BalanceRequest::default()),
         call(Owner, fs::DeleteOrphansRequest {}),
+        call(Owner, fs::RecoverOrphansRequest {}),
+        call(Owner, fs::RefreshGroupsRequest::default()),
+        call(Owner, fs::ListTokensRequest {}),
         call(Owner, fs::CheckpointRequest {}),
         call(Owner, fs::ReadCheckpointRequest::default()),
         call(AnyUser, live_jobs::FindJobTrackerRequest {}),

@@ -98,9 +98,9 @@ fn a_flood_of_orders_to_verify_delays_no_recovery() {
 
     let flood = std::iter::repeat_n(Order::Verify(BlockId(block.id)), 5000);
     let init = Order::InitRecovery(InitRecovery {
+        copy_of: None,
         block: BlockId(1),
         recovery: Stamp(1),
-        copy_of: None,
     });
     rpc::block_on(stream.send(orders(flood.chain([init])))).unwrap();
     wait_until("the recovery is answered", || {
