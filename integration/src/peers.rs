@@ -37,11 +37,19 @@ pub struct Hdfs {
 
 impl Hdfs {
     pub fn start(datanodes: u32) -> Self {
+        Self::start_with(datanodes, &[])
+    }
+
+    /// Each setting is `NAME=VALUE`.
+    pub fn start_with(datanodes: u32, settings: &[&str]) -> Self {
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let hdfs = Self {
             ports: listeners.map(|listener| listener.local_addr().unwrap().port()),
         };
-        hdfs.manage().args(["start", &datanodes.to_string()]).ok();
+        hdfs.manage()
+            .args(["start", &datanodes.to_string()])
+            .args(settings)
+            .ok();
         hdfs
     }
 

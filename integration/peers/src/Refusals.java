@@ -1,12 +1,17 @@
 import java.io.IOException;
 import java.net.URI;
 import java.util.EnumSet;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.CreateFlag;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.XAttrSetFlag;
+import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.ipc.RemoteException;
 
 /** Makes calls at the edge of what is allowed, and prints what came of each. */
@@ -48,6 +53,60 @@ public class Refusals {
     attempt("append to a folder", () -> fs.append(folder).close());
     attempt("overwrite nothing", () -> overwrite(fs, new Path("/d/missing")));
     attempt("overwrite a file", () -> overwrite(fs, file));
+
+    snapshots((DistributedFileSystem) fs);
+    quotas((DistributedFileSystem) fs);
+    aclsAndAttributes(fs, first);
+  }
+
+  static void snapshots(DistributedFileSystem fs) throws IOException {
+    Path folder = new Path("/s");
+    Path file = write(fs, "/s/inner/file", 10);
+    attempt("snapshot without leave", () -> fs.createSnapshot(folder, "one"));
+    attempt("allow snapshots of a file", () -> fs.allowSnapshot(file));
+    fs.allowSnapshot(folder);
+    attempt("nest snapshots", () -> fs.allowSnapshot(file.getParent()));
+    fs.createSnapshot(folder, "one");
+    attempt("snapshot twice", () -> fs.createSnapshot(folder, "one"));
+    attempt("snapshot with a slash", () -> fs.createSnapshot(folder, "a/b"));
+    attempt("delete an unknown snapshot", () -> fs.deleteSnapshot(folder, "two"));
+    attempt("rename an unknown snapshot", () -> fs.renameSnapshot(folder, "two", "three"));
+    attempt("disallow with snapshots", () -> fs.disallowSnapshot(folder));
+    attempt("change a snapshot", () -> fs.mkdirs(new Path("/s/.snapshot/one/new")));
+    Path target = write(fs, "/s/inner/target", 10);
+    attempt("concat from a snapshot", () -> fs.concat(target, new Path[] {file}));
+    System.out.println(fs.getSnapshotDiffReport(folder, "one", "").getDiffList());
+  }
+
+  static void quotas(DistributedFileSystem fs) throws IOException {
+    Path folder = new Path("/q");
+    Path file = write(fs, "/q/file", 10);
+    attempt("quota on a file", () -> fs.setQuota(file, 5, 5));
+    fs.setQuota(folder, 3, 1000);
+    attempt("past the space quota", () -> write(fs, "/q/large", 10));
+    attempt("past the name quota", () -> fs.mkdirs(new Path("/q/more")));
+  }
+
+  static void aclsAndAttributes(FileSystem fs, FileSystem user) throws IOException {
+    Path file = write(fs, "/a/file", 10);
+    String many = IntStream.range(0, 29).mapToObj(n -> "user:u" + n + ":r--").collect(Collectors.joining(","));
+    for (String spec : new String[] {"user:a:r--,user:a:rw-", "mask:a:r--", "default:user:a:r--", many}) {
+      attempt("modify an ACL", () -> fs.modifyAclEntries(file, AclEntry.parseAclSpec(spec, true)));
+    }
+    attempt("set part of an ACL", () -> fs.setAcl(file, AclEntry.parseAclSpec("user:a:r--", true)));
+
+    byte[] value = {1};
+    attempt("remove a missing attribute", () -> fs.removeXAttr(file, "user.a"));
+    attempt("replace a missing attribute", () -> fs.setXAttr(file, "user.a", value, EnumSet.of(XAttrSetFlag.REPLACE)));
+    fs.setXAttr(file, "user.a", value);
+    attempt("create an attribute twice", () -> fs.setXAttr(file, "user.a", value, EnumSet.of(XAttrSetFlag.CREATE)));
+    attempt("a trusted attribute by a user", () -> user.setXAttr(file, "trusted.a", value));
+    attempt("the largest attribute", () -> fs.setXAttr(file, "user.a", new byte[16383]));
+    attempt("too large an attribute", () -> fs.setXAttr(file, "user.a", new byte[16384]));
+    for (int number = 1; number < 32; number++) {
+      fs.setXAttr(file, "user.a" + number, value);
+    }
+    attempt("too many attributes", () -> fs.setXAttr(file, "user.last", value));
   }
 
   /** A refusal is shown by its class and its first words, which Hadoop's versions agree on. */

@@ -7,15 +7,18 @@ use sengi_integration::peers::{Hdfs, peer};
 use sengi_integration::{Cluster, Run, data, repository};
 use tempfile::TempDir;
 
+const FILES: &str = "shell-commands.txt";
+const PROTECTION: &str = "protection-commands.txt";
+const GROUPS: &str = "hadoop.user.group.static.mapping.overrides=ann=staff;bob=";
+
 /// The script's local files, and the script itself.
-fn prepare() -> TempDir {
+fn prepare(name: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let script =
-        std::fs::read_to_string(repository().join("integration/compat/shell-commands.txt"))
-            .unwrap();
+        std::fs::read_to_string(repository().join("integration/compat").join(name)).unwrap();
     let lines: String = script
         .lines()
-        .filter(|line| !line.starts_with('#'))
+        .filter(|line| !line.starts_with('#') && !line.is_empty())
         .map(|line| format!("{line}\n"))
         .collect();
     let script = lines
@@ -51,11 +54,16 @@ fn comparable(transcript: &str, folder: &TempDir) -> Vec<String> {
     let text = regex::Regex::new(r" \.\.\.+ done")
         .unwrap()
         .replace_all(&text, " ... done");
+    let text = regex::Regex::new(r"(web)?hdfs://[\d.:]+")
+        .unwrap()
+        .replace_all(&text, "CLUSTER");
+    // Hadoop 3 has corrected this word.
+    let text = text.replace("snaphot", "snapshot");
     text.split("$ ").map(str::to_owned).collect()
 }
 
-fn through_hadoops_shell(url: &str) -> Vec<String> {
-    let folder = prepare();
+fn through_hadoops_shell(url: &str, script: &str) -> Vec<String> {
+    let folder = prepare(script);
     comparable(
         &peer("hadoop-class")
             .args(["ShellScript", url, "script"])
@@ -66,7 +74,9 @@ fn through_hadoops_shell(url: &str) -> Vec<String> {
 }
 
 static ON_HDFS: LazyLock<Vec<String>> =
-    LazyLock::new(|| through_hadoops_shell(&Hdfs::start(3).url()));
+    LazyLock::new(|| through_hadoops_shell(&Hdfs::start(3).url(), FILES));
+static PROTECTION_ON_HDFS: LazyLock<Vec<String>> =
+    LazyLock::new(|| through_hadoops_shell(&Hdfs::start_with(3, &[GROUPS]).url(), PROTECTION));
 
 #[track_caller]
 fn assert_same(ours: &[String], hadoops: &[String]) {
@@ -83,31 +93,85 @@ fn assert_same(ours: &[String], hadoops: &[String]) {
     );
 }
 
-#[test]
-fn our_shell_prints_what_hadoops_does() {
-    let cluster = Cluster::start("");
-    let folder = prepare();
+fn through_our_commands(cluster: &Cluster, script: &str) -> Vec<String> {
+    let folder = prepare(script);
+    let hdfs = cluster.script("command -v hdfs").ok();
     let mut transcript = String::new();
     for line in std::fs::read_to_string(folder.path().join("script"))
         .unwrap()
         .lines()
     {
-        let outcome = cluster
-            .sengi(&format!("fs {line}"))
-            .current_dir(&folder)
-            .outcome();
+        let mut command;
+        if let Some((user, words)) = line.strip_prefix('@').and_then(|rest| rest.split_once(' ')) {
+            command = cluster.sengi(&format!("fs {words}"));
+            command.env("HADOOP_USER_NAME", user);
+        } else if line.starts_with('-') {
+            command = cluster.sengi(&format!("fs {line}"));
+        } else {
+            command = Command::new(hdfs.trim());
+            command.args(line.split(' ')).args(["-fs", &cluster.url()]);
+        }
+        let outcome = command.current_dir(&folder).outcome();
         transcript += &format!(
             "$ {line}\n{}[exit {}]\n",
             outcome.text(),
             outcome.code.unwrap()
         );
     }
-    assert_same(&comparable(&transcript, &folder), &ON_HDFS);
+    comparable(&transcript, &folder)
+}
+
+#[test]
+fn our_shell_prints_what_hadoops_does() {
+    assert_same(&through_our_commands(&Cluster::start(""), FILES), &ON_HDFS);
 }
 
 #[test]
 fn hadoops_shell_prints_the_same_on_sengi_as_on_hdfs() {
-    assert_same(&through_hadoops_shell(&Cluster::start("").url()), &ON_HDFS);
+    assert_same(
+        &through_hadoops_shell(&Cluster::start("").url(), FILES),
+        &ON_HDFS,
+    );
+}
+
+#[test]
+fn our_commands_on_snapshots_quotas_and_acls_print_what_hadoops_do() {
+    let cluster = Cluster::start(&format!("-D{GROUPS}"));
+    assert_same(
+        &through_our_commands(&cluster, PROTECTION),
+        &PROTECTION_ON_HDFS,
+    );
+}
+
+#[test]
+fn hadoops_commands_on_snapshots_quotas_and_acls_print_the_same_on_sengi() {
+    let cluster = Cluster::start(&format!("-D{GROUPS}"));
+    assert_same(
+        &through_hadoops_shell(&cluster.url(), PROTECTION),
+        &PROTECTION_ON_HDFS,
+    );
+}
+
+#[test]
+fn hadoops_shell_has_snapshots_acls_and_attributes_over_webhdfs() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.create_dir("/d").unwrap();
+    cluster.fs.allow_snapshots("/d").unwrap();
+    let script = "-setfacl -m default:user:ann:rwx,user:bob:r-x /d\n-setfacl -x user:bob /d\n-touchz /d/f\n\
+        -setfattr -n user.a -v text /d/f\n-createSnapshot /d one\n-renameSnapshot /d one two\n\
+        -setfattr -x user.a /d/f\n-setfacl -b /d/f\n-setfacl -k /d\n\
+        -getfacl /d/.snapshot/two/f\n-getfattr -d /d/.snapshot/two/f\n-deleteSnapshot /d two\n";
+    std::fs::write(cluster.local("script"), script).unwrap();
+    let url = format!("webhdfs://{}", cluster.address);
+    let transcript = peer("hadoop-class")
+        .args(["ShellScript", &url, "script"])
+        .current_dir(&cluster.home)
+        .ok();
+    assert_eq!(transcript.matches("[exit 0]").count(), 12, "{transcript}");
+    for expected in ["user:ann:rwx\t#effective:rw-", "user.a=\"text\""] {
+        assert!(transcript.contains(expected), "{transcript}");
+    }
+    assert!(!cluster.fs.status("/d/f").unwrap().has_acl);
 }
 
 /// What Hadoop's shell prints over WebHDFS differs in small ways that are the client's, so only the exit status of
@@ -136,10 +200,10 @@ fn hadoops_shell_works_over_webhdfs() {
     };
     let cluster = Cluster::start("");
     assert_same(
-        &essence(&through_hadoops_shell(&format!(
-            "webhdfs://{}",
-            cluster.address
-        ))),
+        &essence(&through_hadoops_shell(
+            &format!("webhdfs://{}", cluster.address),
+            FILES,
+        )),
         &essence(&ON_HDFS),
     );
 }
