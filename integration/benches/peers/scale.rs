@@ -99,6 +99,7 @@ fn fill(cluster: &Cluster, folder: &str, files: u32) {
                     } else {
                         let masked = Permission { mode: 0o644 };
                         let request = CreateRequest {
+                            unmasked: None,
                             path,
                             masked,
                             client: holder,
@@ -106,7 +107,6 @@ fn fill(cluster: &Cluster, folder: &str, files: u32) {
                             create_parent: true,
                             replication: 3,
                             block_size: 1 << 27,
-                            unmasked: None,
                         };
                         client.send(2 * number as i32, "create", &request);
                     }

@@ -89,8 +89,7 @@ fn write_file(leader: &mut Leader, path: String, count: usize, blocks: &mut Vec<
         parents: true,
         replication: 1,
         block_size: 512,
-        overwrite: false,
-        unmasked_mode: None,
+        ..Default::default()
     };
     let lease = fs::Lease {
         file: opening::create(leader, &owner, request).unwrap().id,
@@ -312,6 +311,55 @@ pub fn stalls() {
             report().nodes[0].state() == NodeState::Dead
         });
     });
+    // Half of the files are deleted under a snapshot, and the others plainly.
+    let superuser =
+        &FileSystem::connect_as(address, &account_name(), &Settings::default()).unwrap();
+    superuser.allow_snapshots("/tmp/tree").unwrap();
+    let making = [0, 1, 2, 3, 4].map(|number| {
+        seconds(|| {
+            fs.create_snapshot("/tmp/tree", Some(&number.to_string()))
+                .unwrap()
+        }) * 1e3
+    });
+    compare(
+        "A snapshot of all files",
+        Figure::of(" ms", making),
+        "The limit",
+        Figure::of(" ms", [LIMIT_MS]),
+    );
+    measure(
+        "the deletion of snapshots that hold nothing of their own",
+        address,
+        || {
+            for number in 1..5 {
+                fs.delete_snapshot("/tmp/tree", &number.to_string())
+                    .unwrap();
+            }
+        },
+    );
+    let half = FILES as u64 / 2;
+    measure("a recursive delete under a snapshot", address, || {
+        for folder in 0..FOLDERS / 2 {
+            let inodes = report().inodes;
+            fs.remove_all(&format!("/tmp/tree/{folder}")).unwrap();
+            wait_until("only the snapshot has it", || {
+                report().inodes < inodes - (FILES / FOLDERS) as u64
+            });
+        }
+    });
+    measure(
+        "the deletion of a snapshot with the last of 5 million files",
+        address,
+        || {
+            let blocks = report().blocks;
+            fs.delete_snapshot("/tmp/tree", "0").unwrap();
+            for left in (0..10).rev() {
+                wait_until("a further tenth is freed", || {
+                    report().blocks <= blocks - half + half * left / 10
+                });
+            }
+        },
+    );
     measure("a recursive delete", address, || {
         fs.remove_all("/tmp/tree").unwrap();
         wait_until("all is freed", || report().blocks == 0);
