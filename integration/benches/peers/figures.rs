@@ -88,6 +88,12 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// How many calls are made in a second, by this many threads together.
+pub fn rate(calls: usize, threads: usize, call: impl Fn(usize) + Sync) -> f64 {
+    let share = |first: usize| (first..calls).step_by(threads).for_each(&call);
+    calls as f64 / seconds(|| sengi_base::parallel::map((0..threads).collect(), threads, share))
+}
+
 /// A file from the `corpus` script, which is kept for later runs.
 pub fn corpus(arguments: &str) -> PathBuf {
     let path = program(&format!("corpus-{}", arguments.replace([' ', '-'], "")));

@@ -1,12 +1,15 @@
 //! sengi beside its peers, on the same input in the same run. Arguments pick rows by name.
 
+mod capped;
 mod figures;
 mod footprint;
 mod jobs;
 mod limits;
 mod locality;
 mod masters;
+mod metadata;
 mod scale;
+mod small_files;
 mod stalls;
 mod storage;
 mod variants;
@@ -15,15 +18,21 @@ mod variants;
 const ROWS: &[(&str, bool, fn())] = &[
     ("wordcount", true, jobs::wordcount),
     ("sort", true, jobs::sort),
+    ("group", true, jobs::group),
+    ("python", true, jobs::python),
     ("tiny", true, jobs::tiny),
     ("transfer", true, storage::transfer),
-    ("metadata", true, storage::metadata),
+    ("metadata", true, metadata::through_java),
+    ("own-metadata", true, metadata::through_own_clients),
+    ("objects", true, small_files::objects),
+    ("tree", true, small_files::tree),
     ("distcp", true, storage::distcp),
     ("start", true, footprint::start),
     ("inodes", true, footprint::inodes),
     ("streaming", true, variants::streaming),
     ("small-files", true, variants::small_files),
     ("kmeans", true, variants::kmeans),
+    ("capped-sort", false, capped::sort),
     ("many-bytes", false, scale::bytes),
     ("many-tasks", false, scale::tasks),
     ("many-files", false, scale::files),

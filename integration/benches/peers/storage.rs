@@ -1,4 +1,4 @@
-//! Bytes and names, beside HDFS.
+//! Large files, beside HDFS.
 
 use std::io::{BufRead, Write};
 
@@ -99,40 +99,6 @@ pub fn transfer() {
             );
         }
     }
-}
-
-pub fn metadata() {
-    let measure = |url: String| {
-        peer("hdfs-bench")
-            .args([&url, "meta", "--threads", "16", "--runs", "9"])
-            .ok()
-    };
-    let ours = measure(Cluster::start("").url());
-    let theirs = measure(Hdfs::start(3).url());
-    let pairs = ["create", "mkdir", "stat", "list100", "rename", "delete"].map(|operation| {
-        let pair = [&ours, &theirs].map(|printed| {
-            Figure::printed("/s", printed, &format!("{operation}_per_s threads=16"))
-        });
-        compare(&format!("Metadata: {operation}"), pair[0], "HDFS", pair[1]);
-        pair
-    });
-    let mean = |side: usize| {
-        Figure::of(
-            "/s",
-            [pairs
-                .iter()
-                .map(|pair| pair[side].median)
-                .product::<f64>()
-                .powf(1.0 / 6.0)],
-        )
-    };
-    compare("Metadata: geometric mean", mean(0), "HDFS", mean(1));
-    compare(
-        "Metadata: rename",
-        pairs[4][0],
-        "Limit: the disk's syncs",
-        limits::synced_changes(),
-    );
 }
 
 /// Both copy the same tree from a real HDFS into sengi, which syncs every file.
