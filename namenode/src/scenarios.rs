@@ -201,8 +201,11 @@ impl Scenario {
                         node.rack = command.option("rack", "rack1");
                     }
                     self.register(id)?;
+                    self.send_full_report(id)?;
                 }
             }
+            "register" => self.register(command.nodes()[0])?,
+            "block_report" => self.send_full_report(command.nodes()[0])?,
             "kill" => {
                 for id in command.nodes() {
                     let node = self.nodes.get_mut(&id).unwrap();
@@ -417,8 +420,13 @@ impl Scenario {
             protocol: PROTOCOL_VERSION,
             ..Default::default()
         };
-        let session = self.leader.register(&root(), registration)?;
-        node.session = Some(session);
+        node.session = Some(self.leader.register(&root(), registration)?);
+        Ok(())
+    }
+
+    fn send_full_report(&mut self, id: NodeId) -> Outcome {
+        let node = &self.nodes[&id];
+        let session = node.session.ok_or("the node is not registered")?;
         let mut full_report = heartbeat(node.replicas.values().copied().map(Change::Stored));
         full_report.ends_full_report = true;
         Ok(self.leader.heartbeat(session, full_report)?)
@@ -625,5 +633,6 @@ scenarios!(
     a_replica_is_corrupt,
     a_datanode_is_decommissioned,
     the_namenode_restarts,
+    a_deletion_crosses_a_block_report,
     a_file_is_truncated_and_deleted,
 );

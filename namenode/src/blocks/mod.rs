@@ -352,7 +352,12 @@ impl BlockManager {
 
     pub fn record_reported(&mut self, node: NodeId, reported: datanode::Replica, kind: ReportKind) {
         let block = reported.block;
-        if kind == ReportKind::Full {
+        // Orders of earlier registrations are void. One of this registration will still be obeyed.
+        let registration = self.nodes.get(node).map(|node| node.registration);
+        let awaits_deletion = self.replicas.on(block.id, node).is_some_and(|known| {
+            known.is_invalidated() && Some(known.registration) == registration
+        });
+        if kind == ReportKind::Full && !awaits_deletion {
             self.replicas.remove(block.id, node);
         }
         let state = match self.replicas.on(block.id, node) {
@@ -624,6 +629,9 @@ impl BlockManager {
             return;
         }
         if let Some(mut replica) = self.replicas.on(block, node) {
+            if let Some(holder) = self.nodes.get(node) {
+                replica.registration = holder.registration;
+            }
             replica.state = ReplicaState::Invalidated;
             self.replicas.insert(block, replica);
             self.nodes.order(node, Order::Delete(block));
