@@ -4,6 +4,7 @@ use std::io::BufRead;
 
 use sengi_base::settings::LINE_LIMIT;
 
+use super::LineEnds;
 use super::words::Words;
 use crate::Result;
 
@@ -96,7 +97,7 @@ pub fn read_lines(
             };
         }
         let mut from = 0;
-        for found in memchr::memchr2_iter(b'\n', b'\r', buffer) {
+        for found in LineEnds::new(buffer) {
             let is_rest_of_crlf =
                 after_cr && found == from && carried.is_empty() && buffer[found] == b'\n';
             if is_rest_of_crlf {
