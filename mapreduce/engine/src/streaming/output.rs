@@ -11,6 +11,7 @@ use std::io::{self, Read, Seek, Write};
 use sengi_base::Context;
 use sengi_base::settings::LINE_LIMIT;
 
+use crate::formats::LineEnds;
 use crate::sort::scratch_file;
 use crate::{Result, Task};
 
@@ -42,6 +43,8 @@ pub struct CommandOutput {
     held: usize,
     after_cr: bool,
     limit: u64,
+    /// How many bytes the last read gave.
+    last_read: usize,
     spool: Option<Spool>,
 }
 
@@ -54,6 +57,7 @@ impl CommandOutput {
             held: 0,
             after_cr: false,
             limit,
+            last_read: 0,
             spool: None,
         }
     }
@@ -70,6 +74,7 @@ impl CommandOutput {
             Err(error) if is_transient(&error) => return Ok(false),
             count => count?,
         };
+        self.last_read = count;
         if count == 0 {
             self.pipe = None;
             if self.held > 0 {
@@ -95,7 +100,7 @@ impl CommandOutput {
     /// Hands over the lines that end in the buffer before `end`, and keeps the rest.
     fn cut(&mut self, end: usize, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut start = 0;
-        for offset in memchr::memchr2_iter(b'\n', b'\r', &self.buffer[self.held..end]) {
+        for offset in LineEnds::new(&self.buffer[self.held..end]) {
             let found = self.held + offset;
             let is_rest_of_crlf = self.after_cr && found == start && self.buffer[found] == b'\n';
             if !is_rest_of_crlf {
@@ -109,6 +114,11 @@ impl CommandOutput {
         }
         self.held = end - start;
         check_length(self.held as u64, self.limit)
+    }
+
+    /// Whether the last read, since this was last asked, gave little.
+    pub fn has_trickled(&mut self) -> bool {
+        (1..BATCH / 8).contains(&std::mem::take(&mut self.last_read))
     }
 
     pub fn unfinished_length(&self) -> usize {

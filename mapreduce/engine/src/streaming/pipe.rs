@@ -21,6 +21,12 @@ const STOP_CHECK: Timespec = Timespec {
     tv_nsec: 200_000_000,
 };
 
+/// Well under the time in which a command fills its pipe by small writes.
+const GATHERING: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 1_000_000,
+};
+
 /// Widens a pipe, and makes it non-blocking.
 fn prepare(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
     let Some(pipe) = pipe else {
@@ -194,7 +200,10 @@ impl Pipe {
             }
             if has_moved {
                 self.task.keep_alive();
-            } else {
+            }
+            if self.stdout.has_trickled() {
+                self.wait_while_output_gathers()?;
+            } else if !has_moved {
                 self.wait()?;
             }
         }
@@ -203,16 +212,26 @@ impl Pipe {
     }
 
     fn wait(&self) -> io::Result<()> {
+        self.wait_for(PollFlags::IN, STOP_CHECK)
+    }
+
+    /// A command that writes each line by itself, as Python does with `PYTHONUNBUFFERED`, would spend
+    /// most of its time on waking this thread. The end of its output is still noticed at once.
+    fn wait_while_output_gathers(&self) -> io::Result<()> {
+        self.wait_for(PollFlags::empty(), GATHERING)
+    }
+
+    fn wait_for(&self, from_stdout: PollFlags, limit: Timespec) -> io::Result<()> {
         let pipes = [
             (&self.stdin, PollFlags::OUT),
-            (&self.stdout.pipe, PollFlags::IN),
+            (&self.stdout.pipe, from_stdout),
             (&self.stderr.pipe, PollFlags::IN),
         ];
         let mut open: Vec<_> = pipes
             .iter()
             .filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, *flags)))
             .collect();
-        match poll(&mut open, Some(&STOP_CHECK)) {
+        match poll(&mut open, Some(&limit)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
             Err(error) => Err(error.into()),
         }
