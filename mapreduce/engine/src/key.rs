@@ -33,10 +33,15 @@ pub trait Key: ToOwned + 'static {
         let mut scratch = SCRATCH.take();
         let bytes = self.encode(&mut scratch);
         let length = Self::group_length(bytes).unwrap_or(bytes.len());
-        let hash = hadoop_hash(1, &bytes[..length]);
+        let hash = hash_code_of(&bytes[..length]);
         SCRATCH.set(scratch);
-        (hash & i32::MAX) as u32
+        hash
     }
+}
+
+#[inline]
+fn hash_code_of(encoded: &[u8]) -> u32 {
+    (hadoop_hash(1, encoded) & i32::MAX) as u32
 }
 
 #[inline]
@@ -95,6 +100,11 @@ macro_rules! plain_keys {
                 let decode: fn(&[u8]) -> Result<Cow<'_, Self>> = $decode;
                 decode(bytes)
             }
+
+            #[inline]
+            fn hash_code(&self) -> u32 {
+                hash_code_of(self.as_ref())
+            }
         }
     )*};
 }
@@ -116,6 +126,7 @@ pub trait KeyPart: Clone + 'static {
     fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self>;
 }
 
+#[inline]
 fn take_array<const N: usize>(bytes: &mut impl Iterator<Item = u8>) -> Option<[u8; N]> {
     let mut array = [0; N];
     for byte in &mut array {
@@ -125,8 +136,10 @@ fn take_array<const N: usize>(bytes: &mut impl Iterator<Item = u8>) -> Option<[u
 }
 
 macro_rules! key_from_part {
-    ($type:ty $(, $parameter:ident)*) => {
+    ($type:ty $(, $parameter:ident)* $(; $more:item)?) => {
         impl<$($parameter: KeyPart),*> Key for $type {
+            $($more)?
+
             #[inline]
             fn encode<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
                 scratch.clear();
@@ -134,6 +147,7 @@ macro_rules! key_from_part {
                 scratch
             }
 
+            #[inline]
             fn decode(bytes: &[u8]) -> Result<Cow<'_, Self>> {
                 let key = KeyPart::take(&mut bytes.iter().copied());
                 Ok(Cow::Owned(key.ok_or("a key cannot be decoded")?))
@@ -151,11 +165,18 @@ macro_rules! integer_parts {
                 bytes.extend((self ^ <$type>::MIN).to_be_bytes());
             }
 
+            #[inline]
             fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
                 Some(Self::from_be_bytes(take_array(bytes)?) ^ <$type>::MIN)
             }
         }
-        key_from_part!($type);
+        key_from_part! {
+            $type;
+            #[inline]
+            fn hash_code(&self) -> u32 {
+                hash_code_of(&(self ^ <$type>::MIN).to_be_bytes())
+            }
+        }
     )*};
 }
 
@@ -316,6 +337,8 @@ mod tests {
 
     #[test]
     fn the_hash_is_hadoops() {
+        let encoded = (-7i64).encode(&mut Vec::new()).to_vec();
+        assert_eq!((-7i64).hash_code(), encoded.hash_code());
         assert_eq!(
             ["", "a", "hello", "é"].map(Key::hash_code),
             [1, 128, 127_791_473, (-1017 & i32::MAX) as u32]
