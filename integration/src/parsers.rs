@@ -136,13 +136,13 @@ fn spills(bytes: &[u8]) {
     .concat();
     for content in [bytes.to_vec(), [&entry, &entry, bytes].concat()] {
         let mut file = sengi_base::linux::memory_file().unwrap();
-        let mut key = Vec::new();
+        let mut key = Default::default();
         file.write_all(&content).unwrap();
         let Ok(mut merge) = locate_partition(file.into(), 0, 0).and_then(Merge::of_runs) else {
             continue;
         };
         while !merge.is_done()
-            && merge.copy_key(&mut key).is_ok()
+            && merge.key(&mut key).is_ok()
             && merge.value().is_ok()
             && merge.advance().is_ok()
         {}

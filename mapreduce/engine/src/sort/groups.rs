@@ -4,23 +4,32 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use super::merge::{KeyMatch, Merge};
+use super::merge::{KeyCopy, KeyMatch, Merge};
+use crate::value::deserialise;
 use crate::{Error, Result, Task};
 
-enum Cursor<'a> {
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
     /// The merge stands on a value that has not been handed out.
-    Before(&'a mut Merge),
+    Before,
     /// The merge stands on the value that was handed out last.
-    After(&'a mut Merge),
-    Lone(&'a [u8]),
-    Ended,
+    After,
+    /// The merge stands on the next group.
+    Past,
+}
+
+enum Source<'a> {
+    Merge(&'a mut Merge, Position),
+    Lone(Option<&'a [u8]>),
+    /// Each value follows a byte with its length.
+    Listed(&'a [u8]),
 }
 
 /// The values of one key, as bytes. An error ends them, and waits here for [`Self::finish`].
 pub struct Group<'a> {
     key: &'a [u8],
     matching: KeyMatch,
-    cursor: Cursor<'a>,
+    source: Source<'a>,
     task: &'a Task,
     error: Option<Error>,
 }
@@ -28,37 +37,55 @@ pub struct Group<'a> {
 impl<'a> Group<'a> {
     /// A group of one value.
     pub fn lone(value: &'a [u8], task: &'a Task) -> Self {
+        Self::in_memory(Source::Lone(Some(value)), task)
+    }
+
+    /// A group of values that each follow a byte with their length.
+    pub fn listed(values: &'a [u8], task: &'a Task) -> Self {
+        Self::in_memory(Source::Listed(values), task)
+    }
+
+    #[inline]
+    fn in_memory(source: Source<'a>, task: &'a Task) -> Self {
         Self {
             key: &[],
             matching: KeyMatch::Whole,
-            cursor: Cursor::Lone(value),
+            source,
             task,
             error: None,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_value(&mut self) -> Option<&[u8]> {
-        match std::mem::replace(&mut self.cursor, Cursor::Ended) {
-            Cursor::Ended => return None,
-            Cursor::Lone(value) => return Some(value),
-            Cursor::Before(merge) => self.cursor = Cursor::After(merge),
-            Cursor::After(merge) => {
+        let (merge, position) = match &mut self.source {
+            Source::Merge(merge, position) => (merge, position),
+            Source::Lone(value) => return value.take(),
+            Source::Listed(rest) => {
+                let length = *rest.split_off_first()?;
+                return rest.split_off(..usize::from(length));
+            }
+        };
+        let has_value = match std::mem::replace(position, Position::Past) {
+            Position::Before => Ok(true),
+            Position::After => {
                 if merge.records.is_multiple_of(64) {
                     self.task.keep_alive();
                 }
-                match Self::advance(merge, self.key, self.matching) {
-                    Ok(true) => self.cursor = Cursor::After(merge),
-                    Ok(false) => {}
-                    Err(error) => self.error = Some(error.into()),
-                }
+                Self::advance(merge, self.key, self.matching)
             }
-        }
-        let Cursor::After(merge) = &mut self.cursor else {
-            return None;
+            Position::Past => return None,
         };
-        match merge.value() {
-            Ok(value) => Some(value),
+        let value = match has_value {
+            Ok(true) => merge.value(),
+            Ok(false) => return None,
+            Err(error) => Err(error),
+        };
+        match value {
+            Ok(value) => {
+                *position = Position::After;
+                Some(value)
+            }
             Err(error) => {
                 self.error = Some(error.into());
                 None
@@ -81,15 +108,21 @@ impl<'a> Group<'a> {
     }
 
     pub fn fail(&mut self, error: Error) {
-        self.cursor = Cursor::Ended;
+        self.source = Source::Lone(None);
         self.error = Some(error);
     }
 
     /// Passes the values that were not read, and reports any that could not be.
     #[inline]
     pub fn finish(&mut self) -> Result<()> {
-        while self.error.is_none() && self.next_value().is_some() {}
+        if let Source::Merge(_, Position::Before | Position::After) = self.source {
+            self.pass_the_rest();
+        }
         self.error.take().map_or(Ok(()), Err)
+    }
+
+    fn pass_the_rest(&mut self) {
+        while self.next_value().is_some() {}
     }
 }
 
@@ -102,26 +135,26 @@ pub fn for_each_group<V: ?Sized>(
     group_length: impl Fn(&[u8]) -> Option<usize>,
     mut each: impl FnMut(&[u8], &mut Values<V>) -> Result<()>,
 ) -> Result<()> {
-    let mut key = Vec::new();
+    let mut copy = KeyCopy::default();
     let is_reduce = !task.is_map();
     while !merge.is_done() {
-        merge.copy_key(&mut key)?;
+        let key = merge.key(&mut copy)?;
         if is_reduce {
             task.reach(merge.bytes);
         }
-        let (shared, matching) = match group_length(&key).and_then(|length| key.get(..length)) {
+        let (shared, matching) = match group_length(key).and_then(|length| key.get(..length)) {
             Some(prefix) => (prefix, KeyMatch::Prefix),
-            None => (&key[..], KeyMatch::Whole),
+            None => (key, KeyMatch::Whole),
         };
         let group = Group {
             key: shared,
             matching,
-            cursor: Cursor::Before(merge),
+            source: Source::Merge(merge, Position::Before),
             task,
             error: None,
         };
         let mut values = Values::new(group, task);
-        let outcome = each(&key, &mut values);
+        let outcome = each(key, &mut values);
         // Values that could not be read explain whatever else went wrong.
         if let Some(error) = values.group.error.take() {
             return Err(error);
@@ -160,9 +193,9 @@ impl<'a, V: ?Sized> Values<'a, V> {
 impl<V: DeserializeOwned> Iterator for Values<'_, V> {
     type Item = V;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<V> {
-        match rmp_serde::from_slice(self.group.next_value()?) {
+        match deserialise(self.group.next_value()?) {
             Ok(value) => Some(value),
             Err(error) => {
                 self.group

@@ -16,8 +16,8 @@ use sengi_base::settings::SORT_FACTOR;
 use sengi_base::{Context, Result};
 use sengi_spec::counters;
 
-use super::batch::{Batch, WARM_AHEAD};
-use super::prefix::{is_whole, prefix};
+use super::batch::{Batch, BatchReader};
+use super::prefix::{WHOLE_LIMIT, is_whole, unpack};
 use super::run::{Run, RunReader, RunWriter};
 use crate::Task;
 
@@ -36,46 +36,42 @@ pub enum KeyMatch {
     Prefix,
 }
 
+/// Room for a key that is needed after the merge has moved on.
+#[derive(Default)]
+pub struct KeyCopy {
+    short: [u8; WHOLE_LIMIT + 1],
+    long: Vec<u8>,
+}
+
 enum Source {
-    /// Its current record is the one before `positions`.
-    Batch {
-        batch: Arc<Batch>,
-        positions: Range<usize>,
-    },
+    Batch(BatchReader),
     Run(RunReader),
 }
 
 impl Source {
-    #[inline]
-    fn advance(&mut self) -> Result<bool> {
-        match self {
-            Self::Run(reader) => reader.advance(),
-            Self::Batch { batch, positions } => {
-                if positions.start.is_multiple_of(WARM_AHEAD) {
-                    batch.warm(positions.start..positions.start + WARM_AHEAD);
-                }
-                Ok(positions.next().is_some())
-            }
-        }
+    /// Moves to the next record, and returns its key's prefix.
+    #[inline(always)]
+    fn advance(&mut self) -> Result<u128> {
+        let prefix = match self {
+            Self::Run(reader) => reader.advance()?,
+            Self::Batch(reader) => reader.advance(),
+        };
+        Ok(prefix.unwrap_or(EXHAUSTED))
     }
 
     #[inline]
     fn key_head(&self) -> (&[u8], usize) {
         match self {
             Self::Run(reader) => reader.key_head(),
-            Self::Batch { batch, positions } => {
-                let (key, _) = batch.get(positions.start - 1);
-                (key, key.len())
-            }
+            Self::Batch(reader) => (reader.key(), reader.key().len()),
         }
     }
 
     fn read_key(&self, offset: usize, part: &mut [u8]) -> Result<()> {
         match self {
             Self::Run(reader) => reader.read_key(offset, part),
-            Self::Batch { .. } => {
-                let (key, _) = self.key_head();
-                part.copy_from_slice(&key[offset..][..part.len()]);
+            Self::Batch(reader) => {
+                part.copy_from_slice(&reader.key()[offset..][..part.len()]);
                 Ok(())
             }
         }
@@ -105,13 +101,25 @@ impl Source {
     }
 }
 
+/// A source in the tournament, with the prefix of its current key.
+#[derive(Clone, Copy)]
+struct Player {
+    prefix: u128,
+    source: usize,
+}
+
+const NOBODY: Player = Player {
+    prefix: EXHAUSTED,
+    source: 0,
+};
+
 /// Sorted records from several sources. It stands on the lowest that has not been passed.
 pub struct Merge {
     sources: Vec<Source>,
-    /// The prefix of each source's current key.
-    prefixes: Vec<u128>,
-    /// The source with the lowest key, then the loser at each inner node.
-    tree: Vec<usize>,
+    /// The source with the lowest key.
+    winner: Player,
+    /// Node n has the children 2n and 2n + 1. The root is 1, and the leaves follow the inner nodes.
+    losers: Vec<Player>,
     large_value: Vec<u8>,
     /// How many records, and how many of their bytes, have been passed.
     pub records: u64,
@@ -128,65 +136,50 @@ impl Merge {
     }
 
     pub fn of_batch(batch: Arc<Batch>, positions: Range<usize>) -> Result<Self> {
-        Self::new(vec![Source::Batch { batch, positions }])
+        Self::new(vec![Source::Batch(BatchReader::new(batch, positions))])
     }
 
-    fn new(sources: Vec<Source>) -> Result<Self> {
+    /// Plays the first tournament.
+    fn new(mut sources: Vec<Source>) -> Result<Self> {
         let count = sources.len();
+        let mut winners = vec![NOBODY; count];
+        for (source, reader) in sources.iter_mut().enumerate() {
+            let prefix = reader.advance()?;
+            winners.push(Player { prefix, source });
+        }
         let mut merge = Self {
             sources,
-            prefixes: vec![EXHAUSTED; count.max(1)],
-            tree: vec![0; count.max(1)],
+            winner: NOBODY,
+            losers: vec![NOBODY; count],
             large_value: Vec::new(),
             records: 0,
             bytes: 0,
         };
-        for source in 0..count {
-            merge.step(source)?;
-        }
-        // The first tournament. Node n has the children 2n and 2n + 1, and the leaves start at
-        // `count`.
-        let mut winners: Vec<usize> = std::iter::repeat_n(0, count).chain(0..count).collect();
         for node in (1..count).rev() {
             let left = winners[2 * node];
             let right = winners[2 * node + 1];
-            let is_left_first =
-                merge.precedes((left, merge.prefixes[left]), (right, merge.prefixes[right]))?;
-            let (winner, loser) = if is_left_first {
+            (winners[node], merge.losers[node]) = if merge.precedes(left, right)? {
                 (left, right)
             } else {
                 (right, left)
             };
-            winners[node] = winner;
-            merge.tree[node] = loser;
         }
-        merge.tree[0] = winners.get(1).copied().unwrap_or(0);
+        merge.winner = winners.get(1).copied().unwrap_or(NOBODY);
         Ok(merge)
     }
 
-    #[inline]
-    fn step(&mut self, index: usize) -> Result<()> {
-        let source = &mut self.sources[index];
-        self.prefixes[index] = if source.advance()? {
-            let (head, _) = source.key_head();
-            prefix(head)
-        } else {
-            EXHAUSTED
-        };
-        Ok(())
-    }
-
-    /// Compares two sources, each with its key's prefix. Of equal keys, the earlier source's comes
-    /// first.
-    #[inline]
-    fn precedes(&self, (a, own): (usize, u128), (b, other): (usize, u128)) -> Result<bool> {
-        // The outcome is as good as random, so `&` and `|` keep branches out of it.
-        if (own == other) & !is_whole(own) & (own != EXHAUSTED) {
-            return self.precedes_by_rest(a, b);
+    /// Of equal keys, the earlier source's comes first.
+    #[inline(always)]
+    fn precedes(&self, a: Player, b: Player) -> Result<bool> {
+        if !is_whole(a.prefix) && a.prefix == b.prefix && a.prefix != EXHAUSTED {
+            return self.precedes_by_rest(a.source, b.source);
         }
-        Ok((own < other) | ((own == other) & (a < b)))
+        // The outcome is as good as random, so it is worked out without a branch.
+        let (_, is_first) = a.prefix.borrowing_sub(b.prefix, a.source < b.source);
+        Ok(is_first)
     }
 
+    #[inline(never)]
     fn precedes_by_rest(&self, a: usize, b: usize) -> Result<bool> {
         let (head, length) = self.sources[a].key_head();
         let (other_head, other_length) = self.sources[b].key_head();
@@ -203,57 +196,61 @@ impl Merge {
 
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.prefixes[self.tree[0]] == EXHAUSTED
+        self.winner.prefix == EXHAUSTED
     }
 
-    #[inline]
     pub fn advance(&mut self) -> Result<()> {
-        let mut winner = self.tree[0];
-        self.records += 1;
-        self.step(winner)?;
-        let mut node = (winner + self.sources.len()) / 2;
-        let mut lowest = self.prefixes[winner];
+        let source = self.winner.source;
+        let prefix = self.sources[source].advance()?;
+        let mut winner = Player { prefix, source };
+        let mut node = (source + self.sources.len()) / 2;
         while node > 0 {
-            let rival = self.tree[node];
-            let rival_prefix = self.prefixes[rival];
-            let has_lost = self.precedes((rival, rival_prefix), (winner, lowest))?;
-            (winner, self.tree[node]) =
-                select_unpredictable(has_lost, (rival, winner), (winner, rival));
-            lowest = select_unpredictable(has_lost, rival_prefix, lowest);
+            let rival = self.losers[node];
+            let has_lost = self.precedes(rival, winner)?;
+            // Field by field, since a whole player would be chosen by way of memory.
+            let choose = |a: Player, b: Player| Player {
+                prefix: select_unpredictable(has_lost, a.prefix, b.prefix),
+                source: select_unpredictable(has_lost, a.source, b.source),
+            };
+            self.losers[node] = choose(winner, rival);
+            winner = choose(rival, winner);
             node /= 2;
         }
-        self.tree[0] = winner;
+        self.winner = winner;
+        self.records += 1;
         Ok(())
     }
 
+    /// Returns a copy of the current key, which is made in `copy`.
     #[inline]
-    pub fn copy_key(&mut self, key: &mut Vec<u8>) -> Result<()> {
-        for buffer in [&mut *key, &mut self.large_value] {
-            if buffer.capacity() > KEPT_CAPACITY {
-                *buffer = Vec::new();
-            }
+    pub fn key<'a>(&mut self, copy: &'a mut KeyCopy) -> Result<&'a [u8]> {
+        if self.large_value.capacity() > KEPT_CAPACITY {
+            self.large_value = Vec::new();
         }
-        let source = &self.sources[self.tree[0]];
-        let (head, length) = source.key_head();
-        key.clear();
-        key.extend_from_slice(head);
-        if head.len() < length {
-            key.resize(length, 0);
-            source.read_key(0, key)?;
+        if copy.long.capacity() > KEPT_CAPACITY {
+            copy.long = Vec::new();
         }
-        Ok(())
+        if let Some(prefix) = self.short_key() {
+            copy.short = prefix.to_be_bytes();
+            return Ok(unpack(&copy.short));
+        }
+        let source = &self.sources[self.winner.source];
+        let (_, length) = source.key_head();
+        copy.long.resize(length, 0);
+        source.read_key(0, &mut copy.long)?;
+        Ok(&copy.long)
     }
 
     /// Stands for the current key, if that is short.
     #[inline]
     pub fn short_key(&self) -> Option<u128> {
-        let prefix = self.prefixes[self.tree[0]];
+        let prefix = self.winner.prefix;
         if is_whole(prefix) { Some(prefix) } else { None }
     }
 
     #[inline]
     pub fn has_key(&self, key: &[u8], matching: KeyMatch) -> Result<bool> {
-        let source = &self.sources[self.tree[0]];
+        let source = &self.sources[self.winner.source];
         let (head, length) = source.key_head();
         let is_long_enough =
             length == key.len() || (matching == KeyMatch::Prefix && length > key.len());
@@ -267,15 +264,12 @@ impl Merge {
         Ok(source.compare_from_disk(key.len(), read_key)?.is_eq())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Result<&[u8]> {
-        let source = &self.sources[self.tree[0]];
+        let source = &self.sources[self.winner.source];
         let value = match source {
             Source::Run(reader) => reader.value(&mut self.large_value)?,
-            Source::Batch { batch, positions } => {
-                let (_, value) = batch.get(positions.start - 1);
-                value
-            }
+            Source::Batch(reader) => reader.value(),
         };
         let (_, key_length) = source.key_head();
         // The two lengths mostly take a byte each.
@@ -285,10 +279,10 @@ impl Merge {
 
     /// Writes all that is left.
     pub fn drain_into(&mut self, writer: &mut RunWriter, task: &Task) -> Result<()> {
-        let mut key = Vec::new();
+        let mut copy = KeyCopy::default();
         while !self.is_done() {
-            self.copy_key(&mut key)?;
-            writer.write(&key, self.value()?)?;
+            let key = self.key(&mut copy)?;
+            writer.write(key, self.value()?)?;
             self.advance()?;
             if self.records.is_multiple_of(4096) {
                 task.keep_alive();

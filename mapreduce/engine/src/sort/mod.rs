@@ -10,7 +10,9 @@ mod fold_table;
 mod groups;
 mod map_output;
 mod merge;
+mod prefetch;
 mod prefix;
+mod radix;
 mod run;
 mod spills;
 

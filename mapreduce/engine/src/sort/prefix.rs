@@ -2,6 +2,7 @@
 //! itself.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 /// The longest key that a prefix holds whole.
 pub const WHOLE_LIMIT: usize = 15;
@@ -56,6 +57,38 @@ pub fn prefix(key: &[u8]) -> u128 {
     u128::from(low.swap_bytes()) << 64 | u128::from(high.swap_bytes())
 }
 
+/// The prefix of a key within a buffer. It is quicker, since it may read past the key.
+#[inline(always)]
+pub fn prefix_in(buffer: &[u8], key: Range<usize>) -> u128 {
+    /// For each length, the bits that such a key has in its prefix.
+    const KEPT: [u128; WHOLE_LIMIT + 1] = {
+        let mut kept = [0; WHOLE_LIMIT + 1];
+        let mut length = 0;
+        while length <= WHOLE_LIMIT {
+            kept[length] = !(u128::MAX >> (8 * length));
+            length += 1;
+        }
+        kept
+    };
+    let Some(&bytes) = buffer[key.start..].first_chunk() else {
+        return prefix_at_end(&buffer[key]);
+    };
+    let length = key.end - key.start;
+    let length_byte = length.min(WHOLE_LIMIT + 1) as u128 + 1;
+    u128::from_be_bytes(bytes) & KEPT[length.min(WHOLE_LIMIT)] | length_byte
+}
+
+#[cold]
+fn prefix_at_end(key: &[u8]) -> u128 {
+    prefix(key)
+}
+
+/// The key that [`pack`] has taken whole, given the bytes of both words.
+#[inline]
+pub fn unpack(packed: &[u8; WHOLE_LIMIT + 1]) -> &[u8] {
+    &packed[..usize::from(packed[WHOLE_LIMIT]) - 1]
+}
+
 /// Whether keys with this prefix are equal.
 #[inline]
 pub fn is_whole(prefix: u128) -> bool {
@@ -80,6 +113,7 @@ mod tests {
                 is_open || prefix(&a).cmp(&prefix(&b)) == a.cmp(&b),
                 "{a:?} {b:?}"
             );
+            assert_eq!(prefix_in(&[&a[..], &b].concat(), 0..a.len()), prefix(&a));
             assert_eq!(is_whole(prefix(&a)), a.len() <= WHOLE_LIMIT);
         }
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use sengi_base::{Context, Result, error};
 
+use super::prefix::{prefix, prefix_in};
 use crate::Task;
 use crate::formats::{BlockCodec, BlockWriter};
 
@@ -28,7 +29,7 @@ fn push_varint(bytes: &mut Vec<u8>, mut value: usize) {
     bytes.push(value as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub fn push_record(bytes: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     push_varint(bytes, key.len());
     push_varint(bytes, value.len());
@@ -38,8 +39,17 @@ pub fn push_record(bytes: &mut Vec<u8>, key: &[u8], value: &[u8]) {
 
 /// Where the key and the value of the record at `start` lie. They may reach past the end of
 /// `bytes`.
-#[inline]
+#[inline(always)]
 pub fn parse_record(bytes: &[u8], start: usize) -> Option<(Range<usize>, Range<usize>)> {
+    if let Some(&[key_length @ 0..0x80, value_length @ 0..0x80]) = bytes.get(start..start + 2) {
+        let value_start = start + 2 + usize::from(key_length);
+        let end = value_start + usize::from(value_length);
+        return Some((start + 2..value_start, value_start..end));
+    }
+    parse_long_record(bytes, start)
+}
+
+fn parse_long_record(bytes: &[u8], start: usize) -> Option<(Range<usize>, Range<usize>)> {
     let mut at = start;
     let mut varint = || {
         let mut value = 0;
@@ -233,22 +243,28 @@ impl RunReader {
         }
     }
 
-    /// Moves to the next record, and returns whether there is one.
-    #[inline]
-    pub fn advance(&mut self) -> Result<bool> {
-        self.large = None;
-        match parse_record(&self.buffer, self.value.end) {
-            Some((key, value)) if value.end <= self.buffer.len() => {
-                self.key = key;
-                self.value = value;
-            }
-            _ => return self.advance_past_buffer(),
+    /// Moves to the next record, and returns its key's prefix if there is one.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<Option<u128>> {
+        if let Some((key, value)) = parse_record(&self.buffer, self.value.end)
+            && value.end <= self.buffer.len()
+            && self.large.is_none()
+        {
+            self.key = key.clone();
+            self.value = value;
+            return Ok(Some(prefix_in(&self.buffer, key)));
         }
-        Ok(true)
+        if !self.advance_past_buffer()? {
+            return Ok(None);
+        }
+        let (head, _) = self.key_head();
+        Ok(Some(prefix(head)))
     }
 
+    /// Returns whether there is a record.
     #[cold]
     fn advance_past_buffer(&mut self) -> Result<bool> {
+        self.large = None;
         self.refill(self.value.end)?;
         self.key = 0..0;
         self.value = 0..0;
@@ -324,11 +340,16 @@ impl RunReader {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<'a>(&'a self, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        let Some(large) = &self.large else {
-            return Ok(&self.buffer[self.value.clone()]);
-        };
+        match &self.large {
+            None => Ok(&self.buffer[self.value.clone()]),
+            Some(large) => self.large_value(large, scratch),
+        }
+    }
+
+    #[cold]
+    fn large_value<'a>(&self, large: &LargeRecord, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         scratch.resize((large.value.end - large.value.start) as usize, 0);
         self.run.file.read_exact_at(scratch, large.value.start)?;
         Ok(scratch)
