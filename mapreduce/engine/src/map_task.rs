@@ -2,13 +2,13 @@
 //! key.
 //!
 //! ```text
-//! map -> fold table -> partitioner -> sort buffer -> spills -> merge -> the map's output
+//! map -> key table  -> partitioner -> sort buffer -> spills -> merge -> the map's output
 //!        \---------- mapreduce.task.io.sort.mb ---/  \---- on the local disk ----------/
 //! ```
 //!
-//! 1. **Collect.** Each pair's key is encoded as bytes that sort as the key does. If the combiner
-//!    is a [`Fold`](crate::Fold), the pair goes into a hash table, which merges the values of a
-//!    repeated key and is drained when it is full (`sort/fold_table.rs`). All other pairs, and
+//! 1. **Collect.** Each pair's key is encoded as bytes that sort as the key does. If the job has
+//!    a combiner, the pair goes into a hash table, which combines the values of a repeated key and
+//!    is drained when it is full (`sort/key_table.rs`). All other pairs, and
 //!    those drained, are given their partition and go into the sort buffer.
 //! 2. **Sort.** Records stay where they were put. What is sorted is an index of integers, each made
 //!    of a record's partition, the start of its key, and its offset (`sort/batch.rs`).
@@ -131,14 +131,14 @@ fn map_and_sort<J: Job>(
         job: &copy,
         buffer: SortBuffer::new(spills, task.setting(&SPILL_PERCENT)),
         reduces: task.reduces(),
-        scratch: Vec::new(),
     };
     let mut collector = Collector {
-        front: combiner.front(budget),
+        front: combiner.front(budget, task),
         partitioner,
         task,
         budget,
-        scratch: Vec::new(),
+        key_scratch: Vec::new(),
+        value_scratch: Vec::new(),
         records: 0,
         bytes: 0,
     };
@@ -169,13 +169,11 @@ struct Partitioner<'a, J> {
     job: &'a J,
     buffer: SortBuffer,
     reduces: u32,
-    scratch: Vec<u8>,
 }
 
 impl<J: Job> Partitioner<'_, J> {
-    /// Returns the value's encoded size.
     #[inline]
-    fn push(&mut self, key: &J::Key, encoded_key: &[u8], value: &J::Value) -> Result<usize> {
+    fn push(&mut self, key: &J::Key, encoded_key: &[u8], value: &[u8]) -> Result<()> {
         let partition = self.job.partition(key, self.reduces);
         if partition >= self.reduces {
             return Err(format!(
@@ -184,9 +182,7 @@ impl<J: Job> Partitioner<'_, J> {
             )
             .into());
         }
-        let value = value.encode(&mut self.scratch)?;
-        self.buffer.push(partition, encoded_key, value)?;
-        Ok(value.len())
+        Ok(self.buffer.push(partition, encoded_key, value)?)
     }
 }
 
@@ -197,7 +193,8 @@ struct Collector<'a, J, F> {
     task: &'a Task,
     /// For the front and the buffer together.
     budget: usize,
-    scratch: Vec<u8>,
+    key_scratch: Vec<u8>,
+    value_scratch: Vec<u8>,
     records: u64,
     bytes: u64,
 }
@@ -215,8 +212,7 @@ impl<J: Job, F: Front<J::Value>> Collector<'_, J, F> {
         let mut drained = 0;
         let taken = self.front.drain(|key, value| {
             drained += 1;
-            self.partitioner.push(&*J::Key::decode(key)?, key, value)?;
-            Ok(())
+            self.partitioner.push(&*J::Key::decode(key)?, key, value)
         })?;
         self.task.count(counters::COMBINE_INPUT_RECORDS, taken);
         self.task.count(counters::COMBINE_OUTPUT_RECORDS, drained);
@@ -231,6 +227,8 @@ impl<J: Job, F: Front<J::Value>> Collector<'_, J, F> {
         self.partitioner
             .buffer
             .set_budget(self.budget.saturating_sub(self.front.size()));
+        // If the front has had every pair at once, no key is left to combine.
+        self.partitioner.buffer.skip_combiner_if_unused();
         self.drain_front()?;
         self.task.count(counters::MAP_OUTPUT_RECORDS, self.records);
         self.task.count(counters::MAP_OUTPUT_BYTES, self.bytes);
@@ -242,20 +240,20 @@ impl<J: Job, F: Front<J::Value>> Collector<'_, J, F> {
 impl<J: Job, F: Front<J::Value>> Sealed for Collector<'_, J, F> {}
 
 impl<J: Job, F: Front<J::Value>> Emit<J::Key, J::Value> for Collector<'_, J, F> {
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, key: &J::Key, value: &J::Value) -> Result<()> {
-        let encoded = key.encode(&mut self.scratch);
+        let encoded = key.encode(&mut self.key_scratch);
         self.records += 1;
-        if self.front.take(encoded, value) {
-            self.bytes += (encoded.len() + size_of_val(value)) as u64;
+        if let Some(value_size) = self.front.take(encoded, value) {
+            self.bytes += (encoded.len() + value_size) as u64;
             if self.front.is_full() {
                 return self.drain_front();
             }
             return Ok(());
         }
-        let value_size = self.partitioner.push(key, encoded, value)?;
-        self.bytes += (encoded.len() + value_size) as u64;
-        Ok(())
+        let value = value.encode(&mut self.value_scratch)?;
+        self.bytes += (encoded.len() + value.len()) as u64;
+        self.partitioner.push(key, encoded, value)
     }
 
     fn task(&self) -> &Task {

@@ -48,7 +48,17 @@ impl SortBuffer {
         self.limit = 0;
     }
 
-    #[inline]
+    /// Has all records written as they are, unless there have been some already.
+    pub fn skip_combiner_if_unused(&mut self) {
+        if let Disk::Idle(spills) = &mut self.disk
+            && self.batch.size() == 0
+            && spills.is_empty()
+        {
+            spills.drop_combiner();
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) -> Result<()> {
         if self.batch.size() + Batch::cost(key, value) > self.limit {
             return self.push_past_limit(partition, key, value);

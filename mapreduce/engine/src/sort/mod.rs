@@ -1,13 +1,15 @@
 //! Sorting, spilling, combining and merging within a memory budget. [`map_task`](crate::map_task)
 //! tells how the parts work together.
 //!
-//! Keys and values are plain bytes here, and keys sort as their bytes do. So apart from the fold
+//! Keys and values are plain bytes here, and keys sort as their bytes do. So apart from the key
 //! table and [`Values`], this code is compiled once for all jobs.
 
+mod accumulators;
 mod batch;
 mod buffer;
-mod fold_table;
+mod front;
 mod groups;
+mod key_table;
 mod map_output;
 mod merge;
 mod prefetch;
@@ -16,10 +18,12 @@ mod radix;
 mod run;
 mod spills;
 
+pub use accumulators::{Combining, Folding};
 pub use batch::Batch;
 pub use buffer::SortBuffer;
-pub use fold_table::{FoldTable, Front, NoFront};
+pub use front::{Front, NoFront};
 pub use groups::{Group, Values, for_each_group};
+pub use key_table::KeyTable;
 pub use map_output::{MapStore, locate_partition};
 pub use merge::{Merge, narrow, scratch_file};
 pub use run::{Run, RunWriter};

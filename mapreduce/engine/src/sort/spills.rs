@@ -117,6 +117,14 @@ impl Spills {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.levels.is_empty()
+    }
+
+    pub fn drop_combiner(&mut self) {
+        self.combiner = None;
+    }
+
     fn new_output(&self, size: Option<u64>) -> Result<Level> {
         let file = self.store.create(size)?;
         let start = index_size(self.task.reduces()) as u64;

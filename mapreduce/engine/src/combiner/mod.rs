@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::emit::Sealed;
-use crate::sort::{FoldTable, Front, NoFront, RunCombiner, RunWriter};
+use crate::sort::{Combining, Folding, Front, KeyTable, NoFront, RunCombiner};
 use crate::value::Encode;
 use crate::{Emit, Key, Result, Task, Value, Values};
 
@@ -12,7 +12,7 @@ use crate::{Emit, Key, Result, Task, Value, Values};
 pub trait Combiner<K: ?Sized, V: ?Sized> {
     /// What stands in front of the sort buffer, within this many bytes.
     #[doc(hidden)]
-    fn front(&self, _budget: usize) -> impl Front<V> {
+    fn front(&self, _budget: usize, _: &Task) -> impl Front<V> {
         NoFront
     }
 
@@ -31,8 +31,7 @@ impl<K: ?Sized, V: ?Sized> Combiner<K, V> for NoCombiner {
 
 /// Merges two values into one, as `Fold(|a, b| a + b)` does. The order of merges must not matter.
 ///
-/// This is the fast kind: values are merged in a hash table as they are emitted, before any
-/// sorting.
+/// This is the faster kind: values are merged as they are emitted, and never serialised for that.
 pub struct Fold<F>(pub F);
 
 impl<K, V, F> Combiner<K, V> for Fold<F>
@@ -41,8 +40,8 @@ where
     V: Copy + Serialize + DeserializeOwned + 'static,
     F: Fn(V, V) -> V + Clone + Send + 'static,
 {
-    fn front(&self, budget: usize) -> impl Front<V> {
-        FoldTable::new(self.0.clone(), budget)
+    fn front(&self, budget: usize, _: &Task) -> impl Front<V> {
+        KeyTable::new(Folding::new(self.0.clone()), budget)
     }
 
     fn for_runs(&self, task: &Task) -> Option<RunCombiner> {
@@ -83,29 +82,45 @@ where
     V: Value + ?Sized,
     F: FnMut(&K, &mut Values<V>, &mut dyn Emit<K, V>) -> Result<()> + Clone + Send + 'static,
 {
+    fn front(&self, budget: usize, task: &Task) -> impl Front<V> {
+        let combining = Combining::new(on_bytes(self.0.clone()), task.clone());
+        KeyTable::new(combining, budget)
+    }
+
     fn for_runs(&self, task: &Task) -> Option<RunCombiner> {
-        let mut combine = self.0.clone();
-        let mut scratch = Vec::new();
+        let mut combine = on_bytes(self.0.clone());
         Some(RunCombiner::by_key(
             task.clone(),
             move |key, values: &mut Values<V>, run| {
-                let decoded = K::decode(key)?;
-                let mut out = SameKey {
-                    key,
-                    run,
-                    task: values.task(),
-                    scratch: &mut scratch,
-                };
-                combine(&*decoded, values, &mut out)
+                combine(key, values, &mut |value| Ok(run.write(key, value)?))
             },
         ))
+    }
+}
+
+/// Where a combiner's values go, once they are encoded.
+type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+
+/// The same combiner, for an encoded key.
+fn on_bytes<K: Key + ?Sized, V: Value + ?Sized>(
+    mut combine: impl FnMut(&K, &mut Values<V>, &mut dyn Emit<K, V>) -> Result<()>,
+) -> impl FnMut(&[u8], &mut Values<V>, &mut Sink) -> Result<()> {
+    let mut scratch = Vec::new();
+    move |key, values, sink| {
+        let mut out = SameKey {
+            key,
+            sink,
+            task: values.task(),
+            scratch: &mut scratch,
+        };
+        combine(&*K::decode(key)?, values, &mut out)
     }
 }
 
 /// Takes a combiner's pairs. Another key would break the order of the run.
 struct SameKey<'a> {
     key: &'a [u8],
-    run: &'a mut RunWriter,
+    sink: &'a mut Sink<'a>,
     task: &'a Task,
     scratch: &'a mut Vec<u8>,
 }
@@ -114,13 +129,17 @@ impl Sealed for SameKey<'_> {}
 
 impl<K: Key + ?Sized, V: Value + ?Sized> Emit<K, V> for SameKey<'_> {
     fn emit(&mut self, key: &K, value: &V) -> Result<()> {
-        if key.encode(self.scratch) != self.key {
+        let encoded = key.encode(self.scratch);
+        if !std::ptr::eq(encoded, self.key) && encoded != self.key {
             return Err("a combiner emitted another key than it was given".into());
         }
-        Ok(self.run.write(self.key, value.encode(self.scratch)?)?)
+        (self.sink)(value.encode(self.scratch)?)
     }
 
     fn task(&self) -> &Task {
         self.task
     }
 }
+
+#[cfg(test)]
+mod tests;
