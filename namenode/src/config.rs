@@ -37,7 +37,7 @@ pub struct Config {
 
     /// How many copies a DataNode sends at once, and how many it receives.
     pub repair_streams: u32,
-    pub checkpoint_edits: u64,
+    pub checkpoint_edits: Option<u64>,
 
     pub client_defaults: ClientDefaults,
     /// The settings as they were given. sengi's own clients take them as their defaults.

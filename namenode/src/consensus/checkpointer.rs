@@ -14,25 +14,31 @@ use tokio::sync::Mutex;
 use super::Consensus;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const LEAST_INTERVAL: u64 = 1_000_000;
 
 /// Makes the command for a process that calls [`crate::build_checkpoint`] with the given segment.
 pub type CheckpointCommand = Box<dyn Fn(u64) -> Command + Send + Sync>;
 
 pub struct Checkpointer {
     command: CheckpointCommand,
-    /// How many edits lie between checkpoints.
-    interval: u64,
+    /// How many edits lie between checkpoints, if the operator has said.
+    interval: Option<u64>,
     /// Held while a child runs.
     turn: Mutex<()>,
 }
 
 impl Checkpointer {
-    pub fn new(command: CheckpointCommand, interval: u64) -> Self {
+    pub fn new(command: CheckpointCommand, interval: Option<u64>) -> Self {
         Self {
             command,
             interval,
             turn: Mutex::default(),
         }
+    }
+
+    /// A checkpoint's work grows with the namespace. At a fixed interval, so would each edit's share.
+    fn interval_for(&self, inodes: usize) -> u64 {
+        self.interval.unwrap_or(LEAST_INTERVAL.max(inodes as u64))
     }
 }
 
@@ -47,8 +53,12 @@ impl Consensus {
                 .storage
                 .checkpoint()
                 .map_or(u64::MAX, |it| it.last_edit);
-            let edit = self.core.step(|core| core.position().last_edit);
-            if edit.saturating_sub(checkpointed.max(last_try)) >= self.checkpointer.interval {
+            let (edit, inodes) = self.core.step(|core| {
+                let inodes = core.state().map_or(0, |state| state.tree().len());
+                (core.position().last_edit, inodes)
+            });
+            let interval = self.checkpointer.interval_for(inodes);
+            if edit.saturating_sub(checkpointed.max(last_try)) >= interval {
                 last_try = edit;
                 let _ = self.checkpoint_now().await;
             }

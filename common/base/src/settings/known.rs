@@ -219,8 +219,9 @@ settings! {
         /// For how long of its running time the NameNode knows a retry from a new call.
         RETRY_CACHE_EXPIRY: Duration = "dfs.namenode.retrycache.expirytime.millis", "10m",
             |text| milliseconds(text).and_then(not_instant);
-        /// How many edits lead to a checkpoint, which bounds the replay at a restart.
-        CHECKPOINT_EDITS: u64 = "dfs.namenode.checkpoint.txns", "1000000", |text| number(text, 1..=u64::MAX);
+        /// How many edits lead to a checkpoint, which bounds the replay at a restart. By default a million, or one for each file and folder if those are more.
+        CHECKPOINT_EDITS: Option<u64> = "dfs.namenode.checkpoint.txns", "",
+            |text| optional(text, |text| number(text, 1..=u64::MAX));
         /// How many replicas one DataNode sends, and how many it receives, at a time for repair and balancing.
         REPAIR_STREAMS: u32 = "dfs.namenode.replication.max-streams" | "dfs.max-repl-streams", "4",
             |text| number(text, 1..=256);
