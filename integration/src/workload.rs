@@ -247,7 +247,7 @@ fn check_folder(
     promises.values().map(|promise| promise.least).sum()
 }
 
-/// Runs the writers while `disturb` does its work. Their clients have gone when this returns.
+/// Runs the writers while `disturb` does its work. Their client has gone when this returns.
 pub fn while_writing(
     writers: &mut [Writer],
     connect: impl Fn() -> FileSystem,
@@ -256,8 +256,10 @@ pub fn while_writing(
     let progress = &Progress::default();
     std::thread::scope(|scope| {
         let _stop = progress.stop_on_drop();
+        // With one client between them, their calls go in batches.
+        let fs = connect();
         for writer in writers {
-            let fs = connect();
+            let fs = fs.clone();
             scope.spawn(move || writer.work(&fs, progress));
         }
         disturb(progress);

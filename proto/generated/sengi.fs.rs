@@ -585,28 +585,28 @@ impl NodeState {
     }
 }
 impl crate::Call for DescribeRequest { type Reply = Cluster; const PATH: &'static str = "/sengi.fs.NameNode/Describe"; const READS_ONLY: bool = true; }
-impl crate::Call for StatRequest { type Reply = StatReply; const PATH: &'static str = "/sengi.fs.NameNode/Stat"; const READS_ONLY: bool = true; }
-impl crate::Call for ListRequest { type Reply = Listing; const PATH: &'static str = "/sengi.fs.NameNode/List"; const READS_ONLY: bool = true; }
-impl crate::Call for LocateRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/Locate"; const READS_ONLY: bool = true; }
+impl crate::Call for StatRequest { type Reply = StatReply; const PATH: &'static str = "/sengi.fs.NameNode/Stat"; const READS_ONLY: bool = true; const IS_SHORT: bool = true; }
+impl crate::Call for ListRequest { type Reply = Listing; const PATH: &'static str = "/sengi.fs.NameNode/List"; const READS_ONLY: bool = true; const IS_SHORT: bool = true; }
+impl crate::Call for LocateRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/Locate"; const READS_ONLY: bool = true; const IS_SHORT: bool = true; }
 impl crate::Call for LocateManyRequest { type Reply = Listing; const PATH: &'static str = "/sengi.fs.NameNode/LocateMany"; const READS_ONLY: bool = true; const SIZE_LIMIT: usize = 16 << 20; }
 impl crate::Call for SummarizeRequest { type Reply = Summary; const PATH: &'static str = "/sengi.fs.NameNode/Summarize"; const READS_ONLY: bool = true; }
 impl crate::Call for GetGroupsRequest { type Reply = GroupList; const PATH: &'static str = "/sengi.fs.NameNode/GetGroups"; const READS_ONLY: bool = true; }
 impl crate::Call for RefreshGroupsRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/RefreshGroups"; }
 impl crate::Call for CheckAccessRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/CheckAccess"; const READS_ONLY: bool = true; }
-impl crate::Call for MakeDirectoryRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/MakeDirectory"; }
-impl crate::Call for RenameRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Rename"; }
+impl crate::Call for MakeDirectoryRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/MakeDirectory"; const IS_SHORT: bool = true; }
+impl crate::Call for RenameRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Rename"; const IS_SHORT: bool = true; }
 impl crate::Call for MoveToTrashRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/MoveToTrash"; }
 impl crate::Call for ConcatRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Concat"; const SIZE_LIMIT: usize = 16 << 20; }
-impl crate::Call for DeleteRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Delete"; }
-impl crate::Call for SetAttributesRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/SetAttributes"; }
-impl crate::Call for CreateRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/Create"; }
+impl crate::Call for DeleteRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Delete"; const IS_SHORT: bool = true; }
+impl crate::Call for SetAttributesRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/SetAttributes"; const IS_SHORT: bool = true; }
+impl crate::Call for CreateRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/Create"; const IS_SHORT: bool = true; }
 impl crate::Call for AppendRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/Append"; }
-impl crate::Call for AddBlockRequest { type Reply = LocatedBlock; const PATH: &'static str = "/sengi.fs.NameNode/AddBlock"; }
+impl crate::Call for AddBlockRequest { type Reply = LocatedBlock; const PATH: &'static str = "/sengi.fs.NameNode/AddBlock"; const IS_SHORT: bool = true; }
 impl crate::Call for AbandonBlockRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/AbandonBlock"; }
 impl crate::Call for NewStampRequest { type Reply = LocatedBlock; const PATH: &'static str = "/sengi.fs.NameNode/NewStamp"; }
 impl crate::Call for UpdatePipelineRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/UpdatePipeline"; }
 impl crate::Call for RecordLengthRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/RecordLength"; }
-impl crate::Call for CompleteRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Complete"; }
+impl crate::Call for CompleteRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Complete"; const IS_SHORT: bool = true; }
 impl crate::Call for HoldLeaseRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/HoldLease"; const READS_ONLY: bool = true; }
 impl crate::Call for RecoverLeaseRequest { type Reply = Closed; const PATH: &'static str = "/sengi.fs.NameNode/RecoverLease"; }
 impl crate::Call for TruncateRequest { type Reply = Closed; const PATH: &'static str = "/sengi.fs.NameNode/Truncate"; }

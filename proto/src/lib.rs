@@ -34,6 +34,8 @@ pub const STAGING_ROOT: &str = "/tmp/sengi-staging";
 pub trait Call: prost::Message + Default + Clone + std::fmt::Debug + 'static {
     /// It changes nothing that the audit log is for.
     const READS_ONLY: bool = false;
+    /// It may be part of a batch.
+    const IS_SHORT: bool = false;
     /// The most bytes of a request that a server takes.
     const SIZE_LIMIT: usize = 1 << 20;
     type Reply: prost::Message + Default + 'static;
@@ -44,6 +46,12 @@ pub trait Call: prost::Message + Default + Clone + std::fmt::Debug + 'static {
 pub trait Duplex: prost::Message + Default + 'static {
     type Reply: prost::Message + Default + 'static;
     const PATH: &'static str;
+}
+
+pub mod batch {
+    include!("../generated/sengi.batch.rs");
+
+    pub const MOST_CALLS: usize = 64;
 }
 
 pub mod fs {

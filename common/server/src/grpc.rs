@@ -41,6 +41,14 @@ pub struct StartedCall {
     pub audit_entry: audit::Entry,
 }
 
+impl StartedCall {
+    pub async fn finish(mut self) -> Result<Bytes> {
+        let reply = self.handling.await;
+        self.audit_entry.finish(reply.as_ref().err());
+        reply
+    }
+}
+
 /// A route for one request and one reply.
 pub struct CallRoute {
     pub daemon: Arc<dyn Authenticator>,
@@ -49,15 +57,14 @@ pub struct CallRoute {
 }
 
 impl CallRoute {
-    pub fn into_handler(self) -> MethodRouter {
-        let route = Arc::new(self);
-        post(move |request: Request| route.serve(request)).with_state(())
+    pub fn into_handler(self: Arc<Self>) -> MethodRouter {
+        post(move |request: Request| self.serve(request)).with_state(())
     }
 
     /// The handler runs inside this future, so it is dropped when the client goes away.
     async fn serve(self: Arc<Self>, request: Request) -> Response {
         let (head, body) = request.into_parts();
-        let caller = match self.admit(&head).await {
+        let caller = match admit(&*self.daemon, &head).await {
             Ok(caller) => caller,
             Err(error) => return refusal(error),
         };
@@ -69,31 +76,29 @@ impl CallRoute {
         response.into_response()
     }
 
-    /// Finds out from a request's headers who makes it, and whether that caller's token still
-    /// holds.
-    async fn admit(&self, head: &Parts) -> Result<Caller> {
-        let caller = authentication::caller_of_call(self.daemon.security(), head)?;
-        if let Err(error) = self.daemon.vet(&caller).await {
-            if error.kind() == ErrorKind::PermissionDenied {
-                // The request is still unread, so its route stands for it.
-                let reads_only = true;
-                audit::Entry::new(&caller, &head.uri.path(), reads_only).finish(Some(&error));
-            }
-            return Err(error);
-        }
-        Ok(caller)
-    }
-
     async fn answer(
         &self,
         caller: &Caller,
         request: Bytes,
     ) -> Result<tonic::Response<Bytes>, Status> {
-        let mut call = (self.start)(caller.clone(), request)?;
-        let reply = call.handling.await;
-        call.audit_entry.finish(reply.as_ref().err());
+        let reply = (self.start)(caller.clone(), request)?.finish().await;
         reply.map(tonic::Response::new).map_err(to_status)
     }
+}
+
+/// Finds out from a request's headers who makes it, and whether that caller's token still
+/// holds.
+pub async fn admit(daemon: &dyn Authenticator, head: &Parts) -> Result<Caller> {
+    let caller = authentication::caller_of_call(daemon.security(), head)?;
+    if let Err(error) = daemon.vet(&caller).await {
+        if error.kind() == ErrorKind::PermissionDenied {
+            // The request is still unread, so its route stands for it.
+            let reads_only = true;
+            audit::Entry::new(&caller, &head.uri.path(), reads_only).finish(Some(&error));
+        }
+        return Err(error);
+    }
+    Ok(caller)
 }
 
 /// Hands both directions of a stream to its handler.
@@ -156,6 +161,6 @@ impl DuplexRoute {
     }
 }
 
-fn refusal(error: Error) -> Response {
+pub fn refusal(error: Error) -> Response {
     to_status(error).into_http()
 }

@@ -5,6 +5,7 @@
 
 pub mod audit;
 pub mod authentication;
+mod batch;
 pub mod connections;
 pub mod daemon;
 pub mod disk;

@@ -3,6 +3,7 @@
 //! Only decoding, the handler and encoding depend on a request's type. The rest is in
 //! [`crate::grpc`].
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
@@ -11,17 +12,20 @@ use axum::routing::{MethodRouter, get};
 use tower::util::MapRequestLayer;
 
 use crate::authentication::Authenticator;
+use crate::batch::{BatchRoute, ShortRoute};
 use crate::grpc::{CallRoute, DuplexRoute, StartedCall};
 use crate::monitoring::{self, Monitored};
 use crate::{audit, metrics};
 use sengi_base::Result;
 use sengi_net::rpc::{Caller, Link, codec};
+use sengi_proto::batch::BatchRequest;
 use sengi_proto::{Call, Duplex};
 
 /// Routes whose handlers share a state.
 pub struct Routes<S> {
     state: Arc<S>,
     router: Router,
+    short_routes: HashMap<&'static str, ShortRoute>,
 }
 
 impl<S: Send + Sync + 'static> Routes<S> {
@@ -29,6 +33,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
         Self {
             state,
             router: Router::new(),
+            short_routes: HashMap::new(),
         }
     }
 
@@ -66,7 +71,7 @@ impl<S: Monitored + Authenticator> Routes<S> {
 impl<S: Authenticator> Routes<S> {
     /// The handler's future is dropped if the client goes away.
     pub fn call<C: Call, F>(
-        self,
+        mut self,
         handler: impl Fn(Arc<S>, Caller, C) -> F + Copy + Send + Sync + 'static,
     ) -> Self
     where
@@ -86,7 +91,25 @@ impl<S: Authenticator> Routes<S> {
                 })
             }),
         };
+        let route = Arc::new(route);
+        if C::IS_SHORT {
+            let short_route = ShortRoute {
+                route: route.clone(),
+                counter: metrics::route_counter(C::PATH),
+            };
+            self.short_routes.insert(C::PATH, short_route);
+        }
         self.add(C::PATH, route.into_handler())
+    }
+
+    /// Takes batches of the short calls that have been added so far. Clients send them once an answer
+    /// has had [`sengi_net::rpc::BATCHES_KEY`].
+    pub fn batches(self) -> Self {
+        let route = BatchRoute {
+            daemon: self.state.clone(),
+            routes: self.short_routes.clone(),
+        };
+        self.add(BatchRequest::PATH, route.into_handler())
     }
 
     /// Streams are for daemons. The handler runs to its end, and an error from it reaches the

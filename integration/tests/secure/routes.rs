@@ -8,12 +8,12 @@ use sengi_base::ErrorKind;
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Cluster, Run, http};
 use sengi_net::Stream;
-use sengi_net::rpc::{Connection, block_on};
+use sengi_net::rpc::{Connection, block_on, codec};
 use sengi_net::security::{Claims, Credentials, Scope, Security, Token};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
 use sengi_proto::{
-    AttemptId, BlockId, Call, Duplex, JobId, acls, datanode, fs, jobs, live_jobs, log, masters,
-    quotas, read_message, snapshots, write_message, xattrs,
+    AttemptId, BlockId, Call, Duplex, JobId, acls, batch, datanode, fs, jobs, live_jobs, log,
+    masters, quotas, read_message, snapshots, write_message, xattrs,
 };
 
 const FILE: &str = "/user/owner/private";
@@ -49,6 +49,27 @@ fn call<C: Call>(access: Access, request: C) -> Route {
         is_refusal(connect(address, credentials).call(request.clone()))
     };
     (C::PATH, access, Box::new(attempt))
+}
+
+/// A batch has no more rights than its calls would have by themselves.
+fn batch_of_stat() -> Route {
+    let attempt = |address: &str, credentials: &Credentials| {
+        let stat = fs::StatRequest {
+            path: FILE.to_owned(),
+        };
+        let calls = vec![batch::BatchedCall {
+            path: fs::StatRequest::PATH.to_owned(),
+            id: Vec::new(),
+            request: codec::encode(&stat),
+        }];
+        match connect(address, credentials).call(batch::BatchRequest { calls }) {
+            Ok(reply) => reply
+                .failure
+                .is_some_and(|it| it.kind == "PermissionDenied"),
+            outcome => is_refusal(outcome),
+        }
+    };
+    (batch::BatchRequest::PATH, Access::Owner, Box::new(attempt))
 }
 
 fn duplex<D: Duplex>() -> Route {
@@ -149,6 +170,7 @@ fn table(job: JobId, lease: fs::Lease, block: fs::Block) -> Vec<Route> {
         call(AnyUser, fs::LocateManyRequest::default()),
         call(AnyUser, fs::ReportDamageRequest::default()),
         call(AnyUser, fs::HoldLeaseRequest::default()),
+        batch_of_stat(),
         call(Owner, fs::StatRequest { path: path() }),
         call(Owner, fs::ListRequest { path: path(), ..Default::default() }),
         call(Owner, fs::LocateRequest { path: path(), ..Default::default() }),

@@ -282,6 +282,7 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .call(masters::remove)
         .call(masters::transfer)
         .call(masters::finalize_upgrade)
+        .batches()
 }
 
 async fn acquire_jobtracker_lease(

@@ -18,7 +18,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use sengi_base::{CallId, Error, Result, error};
 use sengi_net::rpc::failover::{FAILS_OVER_KEY, MASTERS_KEY, OUTAGE, REDIRECT, STANDBY_KEY};
-use sengi_net::rpc::to_status;
+use sengi_net::rpc::{BATCHES_KEY, to_status};
 use sengi_proto::masters::AwaitActiveRequest;
 use sengi_server::authentication::caller_of_call;
 
@@ -40,7 +40,9 @@ pub async fn route_to_active(
 ) -> Response {
     let is_active = namenode.core().standing().is_active;
     let mut response = if is_active {
-        next.run(request).await
+        let mut response = next.run(request).await;
+        response.headers_mut().insert(BATCHES_KEY, 1.into());
+        response
     } else {
         serve_as_standby(&namenode, request, next).await
     };

@@ -30,6 +30,20 @@ const LONG_CALLS: [&str; 4] = [
     "RecordVerdict",
 ];
 
+/// The calls that clients make in numbers, and that wait for nothing but their own work.
+const SHORT_CALLS: [&str; 10] = [
+    "Stat",
+    "List",
+    "Locate",
+    "MakeDirectory",
+    "Rename",
+    "Delete",
+    "SetAttributes",
+    "Create",
+    "AddBlock",
+    "Complete",
+];
+
 /// Ties each request type to its route and reply, in place of generated clients and servers.
 struct CallImpls;
 
@@ -57,6 +71,9 @@ fn impl_for(service: &Service, method: &Method) -> String {
     if LONG_CALLS.contains(&method.proto_name.as_str()) {
         items += " const SIZE_LIMIT: usize = 16 << 20;";
     }
+    if service.package == "sengi.fs" && SHORT_CALLS.contains(&method.proto_name.as_str()) {
+        items += " const IS_SHORT: bool = true;";
+    }
     // A job's record holds its spec, which may itself be of that size.
     if method.proto_name == "SaveJobRecords" {
         items += " const SIZE_LIMIT: usize = 32 << 20;";
@@ -77,6 +94,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn generate(folder: &Path) -> Result<(), Box<dyn Error>> {
     let names = [
+        "batch",
         "fs",
         "acls",
         "xattrs",
@@ -97,6 +115,10 @@ fn generate(folder: &Path) -> Result<(), Box<dyn Error>> {
     for id in IDS {
         config.extern_path(format!(".sengi.ids.{id}"), format!("crate::{id}"));
     }
+    config.bytes([
+        ".sengi.batch.BatchedCall.request",
+        ".sengi.batch.BatchedReply.reply",
+    ]);
     config.boxed(".sengi.jobs.TrackerOrder.order.launch");
     config
         .out_dir(folder)

@@ -22,6 +22,7 @@ use tonic::client::{Grpc, GrpcService};
 use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
+use super::batch::{Answer, Identity};
 use super::caller::{self, Caller};
 use super::codec::{self, BytesCodec};
 use super::failover::{CONNECT_LIMIT, STANDBY_KEY, Target, Targets};
@@ -43,7 +44,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const PROBE_HOLD: Duration = Duration::from_secs(5);
 const PROBE_PAUSE: Duration = Duration::from_millis(250);
 /// How long one try of a later call may take. Long polls answer well within it.
-const DEADLINE: Duration = Duration::from_secs(30);
+pub(super) const DEADLINE: Duration = Duration::from_secs(30);
 
 /// A daemon is believed further than its clients are. The longest reply is the record of every live
 /// job.
@@ -68,6 +69,7 @@ impl<M: Message + Default> ReplySlot for M {
 /// A call in the form that all types of request share.
 struct EncodedCall<'a> {
     path: &'static str,
+    is_short: bool,
     id: CallId,
     request: Bytes,
     reply: &'a mut dyn ReplySlot,
@@ -77,6 +79,7 @@ impl<'a> EncodedCall<'a> {
     fn new<C: Call>(request: C, id: CallId, reply: &'a mut C::Reply) -> Self {
         Self {
             path: C::PATH,
+            is_short: C::IS_SHORT,
             id,
             request: codec::encode(&request),
             reply,
@@ -101,7 +104,7 @@ pub fn runtime() -> &'static Runtime {
 /// threads.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     let _context = runtime().enter();
-    pollster::block_on(tokio::task::unconstrained(future))
+    futures_lite::future::block_on(tokio::task::unconstrained(future))
 }
 
 /// A connection to one daemon, or to the active NameNode, as one user. It connects on first use, and again when it must.
@@ -314,7 +317,7 @@ impl Connection {
         let opening = async move {
             let request = self.request(ReceiverStream::new(messages), None);
             let path = PathAndQuery::from_static(path);
-            let mut grpc = ready(&self.targets.current()).await?;
+            let mut grpc = ready(&self.targets.current().channel).await?;
             let response = grpc.streaming(request, path, BytesCodec).await?;
             Ok(response.into_inner())
         };
@@ -356,16 +359,16 @@ impl Connection {
         loop {
             let outcome = tokio::select! {
                 biased;
-                outcome = self.ask(&target, call.path, call.request.clone(), Some(call.id)) => outcome,
+                outcome = self.ask_once(&target, call) => outcome,
                 successor = self.find_successor(&target) => {
                     target = successor;
                     continue;
                 }
             };
             let failure = match outcome {
-                Ok(response) => {
-                    self.targets.note_answer(&target, response.metadata());
-                    return call.reply.fill(response.into_inner());
+                Ok(Answer { headers, reply }) => {
+                    self.targets.note_answer(&target, &headers);
+                    return call.reply.fill(reply);
                 }
                 Err(status) if status.metadata().contains_key(STANDBY_KEY) => {
                     self.note_refusal(&status);
@@ -389,6 +392,31 @@ impl Connection {
         }
     }
 
+    /// Makes a call by itself, or in a batch if there are others like it.
+    async fn ask_once(
+        &self,
+        target: &Target,
+        call: &mut EncodedCall<'_>,
+    ) -> Result<Answer, Status> {
+        let request = call.request.clone();
+        let batcher = &target.batcher;
+        let under_way = call.is_short.then(|| batcher.begin(&request));
+        if under_way.as_ref().is_some_and(|call| call.joins_batch) {
+            let identity = Identity {
+                user: self.user.clone(),
+                token: self.token().cloned(),
+            };
+            return batcher.call(identity, call.path, call.id, request).await;
+        }
+        let response = self.ask(target, call.path, request, Some(call.id)).await?;
+        let (headers, reply, _) = response.into_parts();
+        if call.is_short {
+            batcher.note_headers(&headers);
+        }
+        let headers = Arc::new(headers);
+        Ok(Answer { headers, reply })
+    }
+
     async fn ask(
         &self,
         target: &Target,
@@ -398,7 +426,8 @@ impl Connection {
     ) -> Result<tonic::Response<Bytes>, Status> {
         let request = self.request(request, call);
         let path = PathAndQuery::from_static(path);
-        ready(target).await?.unary(request, path, BytesCodec).await
+        let mut grpc = ready(&target.channel).await?;
+        grpc.unary(request, path, BytesCodec).await
     }
 
     fn note_refusal(&self, status: &Status) {
@@ -481,8 +510,8 @@ impl Connection {
     }
 }
 
-async fn ready(target: &Target) -> Result<Grpc<Channel>, Status> {
-    let mut grpc = Grpc::new(target.channel.clone()).max_decoding_message_size(REPLY_LIMIT);
+pub(super) async fn ready(channel: &Channel) -> Result<Grpc<Channel>, Status> {
+    let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(REPLY_LIMIT);
     grpc.ready()
         .await
         .map_err(|error| Status::from_error(error.into()))?;

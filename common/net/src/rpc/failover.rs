@@ -12,6 +12,7 @@
 //! A standby refuses only callers that say that they can fail over. It forwards the calls of any
 //! other, such as a program built with sengi 0.1.0.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,6 +20,8 @@ use sengi_base::{Error, Result, fail, text};
 use tokio::runtime::Handle;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+
+use super::batch::Batcher;
 
 /// On a request: the caller can fail over.
 pub const FAILS_OVER_KEY: &str = "sengi-fails-over";
@@ -39,6 +42,7 @@ const KEEP_ALIVE_LIMIT: Duration = Duration::from_secs(30);
 pub(super) struct Target {
     pub address: String,
     pub channel: Channel,
+    pub batcher: Arc<Batcher>,
 }
 
 struct Known {
@@ -160,6 +164,7 @@ fn dial(runtime: &Handle, address: &str, tls: Option<&ClientTlsConfig>) -> Resul
         .connect_lazy();
     Ok(Target {
         address: address.to_owned(),
+        batcher: Arc::new(Batcher::new(runtime.clone(), channel.clone())),
         channel,
     })
 }

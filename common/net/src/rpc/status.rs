@@ -6,19 +6,32 @@ use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
 
 use sengi_base::{Error, ErrorKind, error, kind_named, text, without_errno};
+use sengi_proto::batch::Failure;
 
 const KIND_KEY: &str = "sengi-error";
 
 /// Not a `From`, which would tie the public error type to one version of tonic.
 pub fn to_status(error: Error) -> Status {
+    let Failure { kind, message } = to_failure(&error);
     let mut metadata = MetadataMap::new();
-    if let Ok(kind) = format!("{:?}", error.kind()).parse() {
+    if let Ok(kind) = kind.parse() {
         metadata.insert(KIND_KEY, kind);
     }
-    // The message travels escaped in a header, and peers limit those to 16 KiB.
-    let message = error.to_string();
-    let message = text::abridge(&message, 4000);
     Status::with_metadata(Code::FailedPrecondition, message, metadata)
+}
+
+/// The same for one call of a batch.
+pub fn to_failure(error: &Error) -> Failure {
+    Failure {
+        kind: format!("{:?}", error.kind()),
+        // The message may travel escaped in a header, and peers limit those to 16 KiB.
+        message: text::abridge(&error.to_string(), 4000).to_string(),
+    }
+}
+
+pub(super) fn from_failure(failure: Failure) -> Error {
+    let kind = kind_named(&failure.kind).unwrap_or(ErrorKind::Other);
+    Error::new(kind, failure.message)
 }
 
 /// Whether a daemon made this status with [`to_status`]. Any other comes from the transport.
