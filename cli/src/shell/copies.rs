@@ -178,12 +178,10 @@ fn copy(
             preserve: preserve(arguments, &group[0].fs, &destination.place.fs)?,
             direct,
             replication,
+            threads,
             progress: &progress,
             ..Copier::new(&group[0].fs, &destination.place.fs)
         };
-        if let Some(threads) = threads {
-            copier.threads = threads;
-        }
         if let Purpose::Move(on_stored) = purpose {
             copier.copied = on_stored;
         }

@@ -54,7 +54,8 @@ pub struct Copier<'a> {
     /// Write under the final name from the start.
     pub direct: bool,
     pub replication: Option<u32>,
-    pub threads: usize,
+    /// By default, as many as suit the files' size.
+    pub threads: Option<usize>,
     /// Told how many more bytes have been copied.
     pub progress: &'a (dyn Fn(u64) + Sync),
     /// Told of each source folder, and of each source file once its copy is whole.
@@ -73,6 +74,14 @@ impl Plan {
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|(file, _)| file.length).sum()
     }
+
+    /// A small file's time goes on round trips and syncs, which many can share. Large ones would only
+    /// compete for the disks, and each takes memory.
+    fn suitable_threads(&self) -> usize {
+        const SMALL: u64 = 512 << 10;
+        let all_are_small = self.files.iter().all(|(file, _)| file.length <= SMALL);
+        if all_are_small { 48 } else { 8 }
+    }
 }
 
 impl<'a> Copier<'a> {
@@ -84,7 +93,7 @@ impl<'a> Copier<'a> {
             preserve: Preserve::default(),
             direct: false,
             replication: None,
-            threads: 8,
+            threads: None,
             progress: &drop,
             copied: &drop,
         }
@@ -124,6 +133,7 @@ impl<'a> Copier<'a> {
 
     /// Copies all that it can, and returns what went wrong.
     pub fn run(&self, plan: Plan) -> Vec<Error> {
+        let threads = self.threads.unwrap_or(plan.suitable_threads());
         let Plan {
             folders,
             files,
@@ -132,7 +142,7 @@ impl<'a> Copier<'a> {
         // Once the cluster is gone or full, each further file would only wait to fail in the same
         // way.
         let is_hopeless = Mutex::new(false);
-        let outcomes = parallel::map(files, self.threads, |(source, target)| {
+        let outcomes = parallel::map(files, threads, |(source, target)| {
             if *is_hopeless.lock() {
                 return Ok(());
             }

@@ -71,7 +71,7 @@ pub fn normalize(base: &str, path: &str) -> Result<String> {
 }
 
 pub fn join(folder: &str, name: &str) -> String {
-    format!("{}/{name}", folder.trim_end_matches('/'))
+    [folder.trim_end_matches('/'), "/", name].concat()
 }
 
 pub fn base_name(path: &str) -> &str {
