@@ -75,6 +75,9 @@ pub struct OpReadBlock {
     pub len: u64,
     #[prost(bool, optional, tag = "4", default = "true")]
     pub send_checksums: ::core::option::Option<bool>,
+    /// sengi's own: the reader may be on this host, and can read the replica's file itself.
+    #[prost(bool, optional, tag = "100")]
+    pub takes_path: ::core::option::Option<bool>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct OpWriteBlock {
@@ -170,6 +173,9 @@ pub struct BlockOpResponse {
     pub read_op_checksum_info: ::core::option::Option<ReadOpChecksumInfo>,
     #[prost(string, optional, tag = "5")]
     pub message: ::core::option::Option<::prost::alloc::string::String>,
+    /// sengi's own: the packets leave out their data, which lies in this file.
+    #[prost(string, optional, tag = "100")]
+    pub replica_path: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ClientReadStatus {

@@ -115,12 +115,21 @@ pub struct Packet {
 
 impl Packet {
     pub fn read(&mut self, stream: &mut impl Read, format: PacketChecksums) -> io::Result<()> {
+        self.read_preamble(stream, format)?;
+        stream.read_exact(&mut self.data)
+    }
+
+    /// Reads all but the data, and makes room for that.
+    pub fn read_preamble(
+        &mut self,
+        stream: &mut impl Read,
+        format: PacketChecksums,
+    ) -> io::Result<()> {
         self.header = PacketHeader::read(stream, format)?;
         let length = self.header.data_len as usize;
         self.checksums.resize(format.length(length), 0);
         self.data.resize(length, 0);
-        stream.read_exact(&mut self.checksums)?;
-        stream.read_exact(&mut self.data)
+        stream.read_exact(&mut self.checksums)
     }
 
     pub fn write(&self, stream: &mut impl Write) -> io::Result<()> {

@@ -7,6 +7,7 @@
 //!
 //! What to do about a failed node is for the caller to decide.
 
+use std::io;
 use std::time::Duration;
 
 use sengi_proto::read_message;
@@ -27,8 +28,8 @@ pub struct BadLink {
     pub cause: String,
 }
 
-impl From<std::io::Error> for BadLink {
-    fn from(error: std::io::Error) -> Self {
+impl From<io::Error> for BadLink {
+    fn from(error: io::Error) -> Self {
         Self {
             position: 0,
             cause: Error::from(error).to_string(),
@@ -43,10 +44,39 @@ pub fn connect(
     request: &OpWriteBlock,
     timeout: Duration,
 ) -> Result<Stream, BadLink> {
-    let timeout = timeout + TIMEOUT_STEP * request.targets.len() as u32;
-    let mut stream = Stream::connect(address, credentials, timeout)?;
-    request.send(&mut stream)?;
-    let response: BlockOpResponse = read_message(&mut stream, MESSAGE_LIMIT)?;
+    let mut stream = Stream::connect(address, credentials, timeout_for(request, timeout))?;
+    let response = ask(&mut stream, request)?;
+    accept(stream, request, &response)
+}
+
+/// As [`connect`], over a connection that has been idle. Gives nothing if the node has closed that.
+pub fn reconnect(
+    mut stream: Stream,
+    request: &OpWriteBlock,
+    timeout: Duration,
+) -> Option<Result<Stream, BadLink>> {
+    stream.set_timeout(timeout_for(request, timeout)).ok()?;
+    match ask(&mut stream, request) {
+        Ok(response) => Some(accept(stream, request, &response)),
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => Some(Err(error.into())),
+        Err(_) => None,
+    }
+}
+
+fn timeout_for(request: &OpWriteBlock, last_timeout: Duration) -> Duration {
+    last_timeout + TIMEOUT_STEP * request.targets.len() as u32
+}
+
+fn ask(stream: &mut Stream, request: &OpWriteBlock) -> io::Result<BlockOpResponse> {
+    request.send(stream)?;
+    read_message(stream, MESSAGE_LIMIT)
+}
+
+fn accept(
+    stream: Stream,
+    request: &OpWriteBlock,
+    response: &BlockOpResponse,
+) -> Result<Stream, BadLink> {
     if response.is_success() {
         return Ok(stream);
     }

@@ -20,18 +20,31 @@ use sengi_server::metrics::{self, Counter};
 
 use super::admission::refusing;
 use crate::node::DataNode;
-use crate::store::{Files, LocalDisk, Replica, State, chunk_start, pieces};
+use crate::store::{DiskFile, Files, LocalDisk, Replica, State, chunk_start, pieces};
 
 static SENT_BYTES: LazyLock<Counter> =
     LazyLock::new(|| metrics::counter("sengi_datanode_sent_bytes_total", "Bytes of blocks sent"));
 
+static SHORT_CIRCUIT_READS: LazyLock<Counter> = LazyLock::new(|| {
+    metrics::counter(
+        "sengi_datanode_short_circuit_reads_total",
+        "Reads that were offered the replica's file",
+    )
+});
+
 /// The first of Hadoop's kinds of block checksum.
 const MD5_OF_CRCS: i32 = 1;
 
-#[derive(Clone, Copy)]
-enum Checksums {
-    Send,
-    Omit,
+/// Up to here, copying data beside the headers costs less than a call of its own.
+const SHORT_DATA: usize = 32 << 10;
+
+/// What packets have after their headers.
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Everything,
+    OnlyData,
+    /// The reader takes the data from the replica's file.
+    OnlyChecksums,
 }
 
 /// A replica as it was at one moment, so that its length and last checksum go together.
@@ -54,43 +67,72 @@ impl Snapshot {
         })
     }
 
-    /// Sends packets and the empty one that ends them, whose sequence number it returns.
+    /// Sends `opening`, then packets and the empty one that ends them, whose sequence number it returns.
     fn send(
         &self,
         node: &DataNode,
         stream: &mut Stream,
+        opening: Vec<u8>,
         range: Range<u64>,
-        wanted: Checksums,
+        content: Content,
     ) -> Result<i64> {
+        let mut unsent = opening;
         let mut seqno = 0;
         for piece in pieces(range.clone()) {
+            let suspect = || node.queues.verify(&node.store, self.replica.id);
             let checksums = self.files.checksums(&piece, self.state.written);
-            let checksums =
-                checksums.inspect_err(|_| node.queues.verify(&node.store, self.replica.id))?;
-            let checksums = match wanted {
-                Checksums::Send => &checksums[..],
-                Checksums::Omit => &[],
-            };
-            let length = piece.end - piece.start;
-            let header = PacketHeader::data(piece.start, seqno, length as usize);
-            stream.write_all(&header.preamble(checksums))?;
-            if let Err(error) = stream.send_file(&self.files.data, piece.start, length) {
-                // The fault is the disk's, and not the reader's, if it cannot be read here either.
-                let kind = self.state.checksum_kind;
-                if self
-                    .files
-                    .read_verified(piece, kind, self.state.written)
-                    .is_err()
-                {
-                    node.queues.verify(&node.store, self.replica.id);
+            let checksums = checksums.inspect_err(|_| suspect())?;
+            let length = (piece.end - piece.start) as usize;
+            let header = PacketHeader::data(piece.start, seqno, length);
+            unsent.extend(match content {
+                Content::Everything | Content::OnlyChecksums => header.preamble(&checksums),
+                Content::OnlyData => header.preamble(&[]),
+            });
+            if content == Content::OnlyChecksums {
+                if unsent.len() >= SHORT_DATA {
+                    stream.write_all(&std::mem::take(&mut unsent))?;
                 }
-                return Err(error.into());
+            } else if length <= SHORT_DATA {
+                let start = unsent.len();
+                unsent.resize(start + length, 0);
+                let outcome = self
+                    .files
+                    .data
+                    .read_exact_at(&mut unsent[start..], piece.start);
+                outcome.inspect_err(|_| suspect())?;
+            } else {
+                stream.write_all(&std::mem::take(&mut unsent))?;
+                self.send_data(node, stream, piece)?;
             }
             seqno += 1;
         }
         SENT_BYTES.inc_by(range.end - range.start);
-        stream.write_all(&PacketHeader::last(range.end, seqno).preamble(&[]))?;
+        unsent.extend(PacketHeader::last(range.end, seqno).preamble(&[]));
+        stream.write_all(&unsent)?;
         Ok(seqno)
+    }
+
+    fn send_data(&self, node: &DataNode, stream: &mut Stream, piece: Range<u64>) -> Result<()> {
+        let length = piece.end - piece.start;
+        let Err(error) = stream.send_file(&self.files.data, piece.start, length) else {
+            return Ok(());
+        };
+        // The fault is the disk's, and not the reader's, if it cannot be read here either.
+        let kind = self.state.checksum_kind;
+        let reread = self.files.read_verified(piece, kind, self.state.written);
+        if reread.is_err() {
+            node.queues.verify(&node.store, self.replica.id);
+        }
+        Err(error.into())
+    }
+
+    /// For a reader on this host. In secure mode, no reader may open a DataNode's files.
+    fn path_to_offer(&self, node: &DataNode, stream: &Stream) -> Option<String> {
+        if node.security.is_secure() || !stream.is_within_host() {
+            return None;
+        }
+        let path = std::path::absolute(self.replica.path()).ok()?;
+        path.into_os_string().into_string().ok()
     }
 }
 
@@ -116,21 +158,29 @@ pub fn read(node: &DataNode, request: OpReadBlock, stream: &mut Stream) -> Resul
         Ok((snapshot, chunk_start(request.offset)..rounded_end))
     })?;
     let mut checksum = Checksum::from(snapshot.state.checksum_kind);
-    let wanted = if request.send_checksums() {
-        Checksums::Send
-    } else {
+    let mut content = Content::Everything;
+    let mut replica_path = None;
+    if !request.send_checksums() {
         checksum.set_type(ChecksumType::Null);
-        Checksums::Omit
-    };
+        content = Content::OnlyData;
+    } else if request.takes_path()
+        && let Some(path) = snapshot.path_to_offer(node, stream)
+    {
+        SHORT_CIRCUIT_READS.inc();
+        replica_path = Some(path);
+        content = Content::OnlyChecksums;
+    }
     let response = BlockOpResponse {
         read_op_checksum_info: Some(ReadOpChecksumInfo {
             checksum,
             chunk_offset: range.start,
         }),
+        replica_path,
         ..BlockOpResponse::success()
     };
-    write_message(stream, &response)?;
-    snapshot.send(node, stream, range, wanted)?;
+    let mut opening = Vec::new();
+    write_message(&mut opening, &response)?;
+    snapshot.send(node, stream, opening, range, content)?;
     // A client that wants to use the connection again says how the read went.
     read_message::<ClientReadStatus>(stream, MESSAGE_LIMIT)?;
     Ok(())
@@ -235,7 +285,13 @@ fn push(node: &DataNode, snapshot: &Snapshot, target: &DatanodeInfo, stage: Stag
         node.config.socket_timeout,
     )
     .map_err(blame)?;
-    let last_seqno = snapshot.send(node, &mut stream, 0..block.length, Checksums::Send)?;
+    let last_seqno = snapshot.send(
+        node,
+        &mut stream,
+        Vec::new(),
+        0..block.length,
+        Content::Everything,
+    )?;
     if let Err(link) = pipeline::read_ack(&mut stream, last_seqno) {
         // The target may have refused the bytes because they are corrupt here.
         node.store.verify(&snapshot.replica, drop);

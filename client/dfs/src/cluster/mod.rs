@@ -12,6 +12,7 @@ mod writer;
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sengi_base::settings::{self, Configure};
@@ -175,8 +176,11 @@ impl Cluster {
 
     /// Opens a connection to a DataNode.
     fn dial(&self, address: &str) -> io::Result<Stream> {
-        let timeout = self.settings.get(&settings::SOCKET_TIMEOUT);
-        Stream::connect(address, self.namenode.credentials(), timeout)
+        Stream::connect(address, self.namenode.credentials(), self.socket_timeout())
+    }
+
+    fn socket_timeout(&self) -> Duration {
+        self.settings.get(&settings::SOCKET_TIMEOUT)
     }
 
     /// Saves each of these files a call when it is next opened.
@@ -212,6 +216,7 @@ impl Cluster {
                 start_after: entries.last().map_or("", |last| &last.name).to_owned(),
                 with_blocks: listing == Listing::WithBlocks,
             })?;
+            entries.reserve(page.entries.len());
             for mut entry in page.entries {
                 self.complete_blocks(&mut entry)?;
                 entries.push(entry);

@@ -26,10 +26,20 @@
 //! The NameNode does not know how long a block under construction is, so a DataNode is asked for
 //! its visible length when the file is opened. The reader never sees more than that.
 //!
-//! There are no hedged reads and no short-circuit reads of local replicas.
+//! # Short-circuit reads
+//!
+//! For a long range, a DataNode on the reader's host names the replica's file, and sends only the
+//! checksums. The reader takes the data from the file. If anything is wrong with that, it asks again
+//! for the bytes themselves, and only a failure of those counts against the replica. So a file that
+//! belongs to another account, or to another container, costs one request.
+//!
+//! There are no hedged reads.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use sengi_base::clock::Backoff;
@@ -44,7 +54,7 @@ use sengi_proto::transfer::{
     Operation, Status,
 };
 use sengi_proto::{
-    CHUNK_SIZE, NodeId, PacketChecksums, UNKNOWN_FLUSH_LENGTH, read_message, write_message,
+    BlockId, CHUNK_SIZE, NodeId, PacketChecksums, UNKNOWN_FLUSH_LENGTH, read_message, write_message,
 };
 
 use super::Cluster;
@@ -58,9 +68,14 @@ const OVERRUN: u64 = 16 << 10;
 /// After a seek forward by less than this, reading on is preferred to a new request.
 const SKIP_LIMIT: u64 = 1 << 20;
 
+/// A shorter range is quicker to receive than to open.
+const LEAST_SHORT_CIRCUIT: u64 = 256 << 10;
+
 /// One request to one DataNode.
 struct Transfer {
     stream: Stream,
+    /// The replica's file, in a short-circuit read.
+    file: Option<File>,
     node: fs::Node,
     checksums: PacketChecksums,
     block: fs::Block,
@@ -148,6 +163,8 @@ pub struct ClusterReader {
     buffered: Range<u64>,
     /// How often each node has failed this reader.
     failures: HashMap<NodeId, u32>,
+    /// Until a short-circuit read has failed.
+    takes_paths: bool,
 }
 
 impl ClusterReader {
@@ -169,6 +186,7 @@ impl ClusterReader {
             packet: Packet::default(),
             buffered: 0..0,
             failures: HashMap::new(),
+            takes_paths: true,
         };
         if entry.is_open {
             let last_blocks;
@@ -281,6 +299,7 @@ impl ClusterReader {
         match self.receive(&mut transfer) {
             Ok(()) if transfer.remaining.is_empty() => self.release(transfer),
             Ok(()) => self.transfer = Some(transfer),
+            Err(_) if transfer.file.is_some() => self.takes_paths = false,
             Err(error) if error.kind() == ErrorKind::Damaged => {
                 self.report_corrupt_replica(&transfer);
                 failover.add(transfer.node, error);
@@ -347,7 +366,7 @@ impl ClusterReader {
         wanted_end.min(block_end).min(self.length)
     }
 
-    fn request(&self, located: &LocatedBlock, node: &fs::Node) -> Result<Transfer> {
+    fn request(&mut self, located: &LocatedBlock, node: &fs::Node) -> Result<Transfer> {
         let end = self.request_end(located);
         let header = ClientOperationHeader::new(
             &self.cluster.id,
@@ -356,21 +375,32 @@ impl ClusterReader {
             "sengi",
         );
         let offset = self.position - located.offset;
+        let len = end - self.position;
         let request = OpReadBlock {
             header,
             offset,
-            len: end - self.position,
+            len,
             send_checksums: None,
+            takes_path: Some(self.takes_paths && len >= LEAST_SHORT_CIRCUIT),
         };
         let (stream, response) = self.send(&request, &node.address)?;
         let info = match response.read_op_checksum_info {
             Some(info) if response.is_success() => info,
             _ => fail!(Other, "{}", response.message()),
         };
+        let mut file = None;
+        if let Some(path) = response.replica_path.filter(|_| request.takes_path()) {
+            file = open_replica(Path::new(&path), located.block.id);
+            if file.is_none() {
+                self.takes_paths = false;
+                return self.request(located, node);
+            }
+        }
         // A DataNode starts at the beginning of a chunk, since it sends whole checksums.
         let start = self.position - offset % CHUNK_SIZE as u64;
         Ok(Transfer {
             stream,
+            file,
             node: node.clone(),
             checksums: info.checksum.try_into()?,
             block: located.block,
@@ -387,7 +417,8 @@ impl ClusterReader {
             let response = read_message(&mut stream, MESSAGE_LIMIT)?;
             Ok((stream, response))
         };
-        if let Some(idle) = self.cluster.sockets.take(address)
+        if let Some(mut idle) = self.cluster.sockets.take(address)
+            && idle.set_timeout(self.cluster.socket_timeout()).is_ok()
             && let Ok(answered) = ask(idle)
         {
             return Ok(answered);
@@ -416,7 +447,13 @@ impl ClusterReader {
     /// Buffers the next packet, or as much of it as comes before a corrupt chunk.
     fn receive(&mut self, transfer: &mut Transfer) -> Result<()> {
         self.buffered = 0..0;
-        self.packet.read(&mut transfer.stream, transfer.checksums)?;
+        let packet = &mut self.packet;
+        if let Some(file) = &transfer.file {
+            packet.read_preamble(&mut transfer.stream, transfer.checksums)?;
+            file.read_exact_at(&mut packet.data, packet.header.offset())?;
+        } else {
+            packet.read(&mut transfer.stream, transfer.checksums)?;
+        }
         let Packet {
             header,
             checksums,
@@ -453,6 +490,14 @@ impl ClusterReader {
     }
 }
 
+/// The path comes from a peer, so it must name the block, and must not lead to a pipe or a device.
+fn open_replica(path: &Path, block: BlockId) -> Option<File> {
+    if !path.ends_with(block.to_string()) || !path.is_file() {
+        return None;
+    }
+    File::open(path).ok()
+}
+
 fn block_at(blocks: &[LocatedBlock], position: u64) -> Option<&LocatedBlock> {
     let started = blocks.partition_point(|located| located.offset <= position);
     let located = blocks[..started].last()?;
@@ -485,4 +530,21 @@ fn unreadable(located: &LocatedBlock, failed: &[Failure]) -> Error {
             located.block.id
         ),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_file_with_the_blocks_name_is_opened() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        std::fs::write(path("blk_1"), "").unwrap();
+        std::os::unix::fs::symlink("/dev/zero", path("blk_2")).unwrap();
+        assert!(open_replica(&path("blk_1"), BlockId(1)).is_some());
+        assert!(open_replica(&path("blk_1"), BlockId(7)).is_none());
+        assert!(open_replica(&path("blk_2"), BlockId(2)).is_none());
+        assert!(open_replica(&path("blk_3"), BlockId(3)).is_none());
+    }
 }

@@ -1,12 +1,12 @@
-//! Connections to DataNodes that have served a read and can serve another, which small files need
-//! for speed.
+//! Connections to DataNodes that have served a read or a write and can serve another, which small
+//! files need for speed.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sengi_net::Stream;
 
-const KEPT: usize = 16;
+const KEPT: usize = 64;
 /// Well under the time after which a DataNode hangs up.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 

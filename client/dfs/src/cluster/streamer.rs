@@ -1,14 +1,17 @@
 //! The sockets and clocks of a block that is being written. The rules are in `pipeline.rs`.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Result, Settings};
 use sengi_net::Stream;
-use sengi_net::pipeline::{BadLink, connect, read_ack};
+use sengi_net::pipeline::{BadLink, connect, read_ack, reconnect};
 use sengi_net::rpc::Connection;
+use sengi_proto::transfer::OpWriteBlock;
 
 use super::pipeline::{OpenFile, PacketKind, Pipeline, SetUpReason, Step};
+use super::sockets::IdleSockets;
 
 /// How many packets may be unacknowledged. They are kept, to be sent again after a failure.
 const WINDOW: usize = 12;
@@ -35,16 +38,21 @@ impl Timeouts {
 pub struct Streamer {
     pipeline: Pipeline,
     stream: Option<Stream>,
+    /// Where the stream leads.
+    address: String,
+    idle_sockets: Arc<IdleSockets>,
     last_sent: Instant,
     timeouts: Timeouts,
 }
 
 impl Streamer {
     /// Nothing is dialled until there is a packet.
-    pub fn new(pipeline: Pipeline, timeouts: Timeouts) -> Self {
+    pub fn new(pipeline: Pipeline, timeouts: Timeouts, idle_sockets: Arc<IdleSockets>) -> Self {
         Self {
             pipeline,
             stream: None,
+            address: String::new(),
+            idle_sockets,
             last_sent: Instant::now(),
             timeouts,
         }
@@ -54,9 +62,13 @@ impl Streamer {
         &self.pipeline
     }
 
-    /// Hangs up, and turns to a new block.
+    /// Turns to a new block, once the last packet of this one is acknowledged.
     pub fn next_block(&mut self) {
-        *self = Self::new(Pipeline::default(), self.timeouts);
+        if let Some(stream) = self.stream.take() {
+            self.idle_sockets
+                .keep(std::mem::take(&mut self.address), stream);
+        }
+        self.pipeline = Pipeline::default();
     }
 
     /// Sends `data`, and leaves an empty buffer in its place.
@@ -119,7 +131,7 @@ impl Streamer {
 
     /// A send fails at the first node, whichever is at fault. An acknowledgement may know better.
     fn find_bad_link(&mut self, otherwise: BadLink) -> BadLink {
-        if let Some(stream) = &self.stream {
+        if let Some(stream) = &mut self.stream {
             let _ = stream.set_timeout(BLAME_WAIT);
         }
         while !self.pipeline.unacknowledged().is_empty() {
@@ -165,12 +177,8 @@ impl Streamer {
                     self.pipeline.stamp_issued(file, issued)?
                 }
                 Step::Connect { address, request } => {
-                    match connect(
-                        &address,
-                        namenode.credentials(),
-                        &request,
-                        self.timeouts.socket,
-                    ) {
+                    self.address = address;
+                    match self.connect(namenode, &request) {
                         Ok(stream) => {
                             dialled = Some(stream);
                             self.pipeline.connected(file)
@@ -194,6 +202,16 @@ impl Streamer {
                 }
             };
         }
+    }
+
+    fn connect(&self, namenode: &Connection, request: &OpWriteBlock) -> Result<Stream, BadLink> {
+        let timeout = self.timeouts.socket;
+        if let Some(idle) = self.idle_sockets.take(&self.address)
+            && let Some(outcome) = reconnect(idle, request, timeout)
+        {
+            return outcome;
+        }
+        connect(&self.address, namenode.credentials(), request, timeout)
     }
 
     fn send_unacknowledged(&mut self, stream: Stream) -> Result<(), BadLink> {
@@ -222,7 +240,7 @@ mod tests {
             socket: Duration::from_secs(1),
             idle: Duration::from_secs(40),
         };
-        let mut streamer = Streamer::new(Pipeline::default(), timeouts);
+        let mut streamer = Streamer::new(Pipeline::default(), timeouts, Arc::default());
         streamer.stream = Some(Stream::new(socket, timeouts.socket).unwrap());
 
         // The DataNode hears nothing of a wait, so its own count of the silence goes on.

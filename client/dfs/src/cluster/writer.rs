@@ -38,7 +38,11 @@ impl ClusterWriter {
         Self {
             path: path.to_owned(),
             first_length,
-            streamer: Streamer::new(pipeline, Timeouts::new(&cluster.settings)),
+            streamer: Streamer::new(
+                pipeline,
+                Timeouts::new(&cluster.settings),
+                cluster.sockets.clone(),
+            ),
             cluster,
             file,
             buffer: Vec::new(),

@@ -113,6 +113,7 @@ impl HdfsReader {
             offset: self.position - block.start,
             len: block.end - self.position,
             send_checksums: None,
+            takes_path: None,
         };
         let mut stream = self.hdfs.dial(address)?;
         request.send(&mut stream)?;

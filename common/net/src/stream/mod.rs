@@ -5,6 +5,7 @@ mod tls;
 use std::fs::File;
 use std::io::{self, IoSlice, Read, Write};
 use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,14 +28,21 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// reading.
 const SEND_STEP: u64 = 2 << 20;
 
+/// A shorter read takes in what else has arrived, up to this. Messages are read in small steps.
+const READ_AHEAD: usize = 8 << 10;
+
 /// A blocking stream on which no step waits for ever. Clones share the connection, so that one
-/// thread can read while another writes.
+/// thread can read while another writes. Once it is cloned, only one of the two may read.
 #[derive(Clone)]
 pub struct Stream {
     socket: Arc<TcpStream>,
     tls: Option<Arc<tls::Tls>>,
     /// Present at the server's end.
     activity: Option<Arc<Activity>>,
+    timeout: Option<Duration>,
+    ahead: Vec<u8>,
+    /// The part of `ahead` that has not been handed out.
+    unread: Range<usize>,
 }
 
 impl Stream {
@@ -94,18 +102,25 @@ impl Stream {
     pub fn new(socket: TcpStream, timeout: Duration) -> io::Result<Self> {
         socket.set_nonblocking(false)?;
         socket.set_nodelay(true)?;
-        let stream = Self {
+        let mut stream = Self {
             socket: Arc::new(socket),
             tls: None,
             activity: None,
+            timeout: None,
+            ahead: Vec::new(),
+            unread: 0..0,
         };
         stream.set_timeout(timeout)?;
         Ok(stream)
     }
 
-    pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
-        self.socket.set_read_timeout(Some(timeout))?;
-        self.socket.set_write_timeout(Some(timeout))
+    pub fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        if self.timeout != Some(timeout) {
+            self.socket.set_read_timeout(Some(timeout))?;
+            self.socket.set_write_timeout(Some(timeout))?;
+            self.timeout = Some(timeout);
+        }
+        Ok(())
     }
 
     /// Whether the addresses say that both ends are on one machine.
@@ -164,6 +179,23 @@ fn name_timeout(error: io::Error) -> io::Error {
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unread.is_empty() {
+            if buffer.is_empty() || buffer.len() >= READ_AHEAD {
+                return self.receive(buffer);
+            }
+            let mut ahead = std::mem::take(&mut self.ahead);
+            ahead.resize(READ_AHEAD, 0);
+            self.unread = 0..self.receive(&mut ahead)?;
+            self.ahead = ahead;
+        }
+        let count = (&self.ahead[self.unread.clone()]).read(buffer)?;
+        self.unread.start += count;
+        Ok(count)
+    }
+}
+
+impl Stream {
+    fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let _turn = self.activity.as_ref().map(Activity::wait_for_client);
         let read = match &self.tls {
             Some(tls) => tls.read(&self.socket, buffer),
