@@ -27,6 +27,7 @@ mod scheduling;
 mod shell;
 mod shim;
 mod shipped_files;
+mod shortcuts;
 mod site_settings;
 mod snapshots;
 mod staging;
