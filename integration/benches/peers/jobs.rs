@@ -222,6 +222,7 @@ pub fn python() {
     command
         .args([TWO_REDUCERS, "-files"])
         .arg(repository().join("examples/streaming/wordcount.py"))
+        .args(["-cmdenv", "PYTHONUNBUFFERED="])
         .args(["-mapper", "wordcount.py map"])
         .args(["-reducer", "wordcount.py reduce"]);
     let ours = time_job(&cluster, 3, command);

@@ -46,8 +46,8 @@ impl SeaweedFs {
         seaweed
     }
 
-    /// Files written a second, with a sync for each, and files read.
-    fn rates(&self, files: usize) -> [f64; 2] {
+    /// Files written a second, with a sync for each, and files read, unless any has failed.
+    fn rates(&self, files: usize) -> Option<[f64; 2]> {
         let printed = Command::new(installed("seaweedfs/bin/weed"))
             .args(["benchmark", "-fsync", "-master", &self.master])
             .args(format!("-size {SIZE} -c {THREADS} -n {files} -list").split(' '))
@@ -59,8 +59,8 @@ impl SeaweedFs {
             let numbers: Vec<f64> = first_words.map(|word| word.parse().unwrap()).collect();
             numbers.try_into().unwrap()
         };
-        assert_eq!(numbers("Failed requests:"), [0.0; 2]);
-        numbers("Requests per second:")
+        let has_failed = numbers("Failed requests:") != [0.0; 2];
+        (!has_failed).then(|| numbers("Requests per second:"))
     }
 }
 
@@ -76,8 +76,7 @@ pub fn objects() {
     let cluster = Cluster::start("");
     let fs = cluster.connect("dfs.replication=1");
     let seaweed = SeaweedFs::start();
-    // The first writes wait for its master to elect itself and to make volumes.
-    seaweed.rates(100);
+    wait_until("SeaweedFS has volumes", || seaweed.rates(100).is_some());
     let content = data::random_bytes(1, SIZE);
     let mut order: Vec<usize> = (0..FILES).collect();
     fastrand::shuffle(&mut order);
@@ -93,7 +92,7 @@ pub fn objects() {
             }),
         ]);
         settle();
-        theirs.push(seaweed.rates(FILES));
+        theirs.push(seaweed.rates(FILES).unwrap());
     }
     for (index, work) in ["Write files of 4 KiB, synced", "Read files of 4 KiB"]
         .iter()
