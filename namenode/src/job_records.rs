@@ -28,9 +28,7 @@ pub fn save(
         changes,
     } = request;
     check_epoch(leader, user, epoch)?;
-    if leader.safe_mode().has_lost_edits() {
-        leader.safe_mode().check_writable()?;
-    }
+    leader.safe_mode().check_no_lost_edits()?;
     if (epoch, serial) <= leader.state().job_records().last_request {
         return Ok(Done {});
     }
@@ -68,9 +66,7 @@ pub fn save_scheduler_settings(
     request: wire::SaveSchedulerSettingsRequest,
 ) -> Result<Done> {
     check_epoch(leader, user, request.epoch)?;
-    if leader.safe_mode().has_lost_edits() {
-        leader.safe_mode().check_writable()?;
-    }
+    leader.safe_mode().check_no_lost_edits()?;
     leader.at_most_once(user, |tx| {
         let change = JobChange::SaveSchedulerSettings(request.record);
         tx.commit(Edit::ChangeJobRecords(change));

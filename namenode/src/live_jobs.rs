@@ -45,9 +45,7 @@ pub fn acquire_lease(
     request: wire::AcquireLeaseRequest,
 ) -> Result<wire::Lease> {
     leader.access(user).check_superuser()?;
-    if leader.safe_mode().has_lost_edits() {
-        leader.safe_mode().check_writable()?;
-    }
+    leader.safe_mode().check_no_lost_edits()?;
     let now = leader.now();
     let tx = &mut leader.begin();
     let mut start_ms = request.least_start_ms.max(now.wall_ms);

@@ -111,6 +111,14 @@ impl SafeMode {
         self.lost_edits.is_some()
     }
 
+    /// For an edit that touches no block, and so need not wait for the DataNodes' reports.
+    pub fn check_no_lost_edits(&self) -> Result<()> {
+        if self.has_lost_edits() {
+            self.check_writable()?;
+        }
+        Ok(())
+    }
+
     pub fn is_waiting_for(&self, block: BlockId) -> bool {
         self.startup
             .as_ref()

@@ -143,10 +143,7 @@ pub async fn finalize_upgrade(
     }
     namenode
         .serve(caller, |leader, _| {
-            // It deletes no block, so safe mode need not have ended.
-            if leader.safe_mode().has_lost_edits() {
-                leader.safe_mode().check_writable()?;
-            }
+            leader.safe_mode().check_no_lost_edits()?;
             if leader.state().level() < LEVEL {
                 leader.begin().commit(Edit::RaiseLevel { level: LEVEL });
             }
