@@ -624,6 +624,9 @@ impl Core {
             for preemption in
                 self.schedule(|scheduler, cluster| scheduler.plan_preemption(slot, cluster))
             {
+                for victim in &preemption.victims {
+                    self.change_job(victim.job, |job, _| job.count_preempted_worker());
+                }
                 let reason = format!("it was preempted for {}", preemption.job);
                 self.abandon_attempts(preemption.victims.iter().copied().collect(), &reason);
                 self.schedule(|scheduler, cluster| scheduler.hand_over(&preemption, cluster));
@@ -696,6 +699,7 @@ impl Core {
                 .worker_slots(job, &self.trackers, self.now.uptime),
             token: None,
             failure: job.failure().map(str::to_owned),
+            preemptions: job.preempted_workers(),
         })
     }
 

@@ -16,6 +16,7 @@ pub fn page_of(
         }
     }
     AttemptList {
+        log_token: None,
         attempts,
         next: rest.next().map(|(sequence, _)| sequence),
     }

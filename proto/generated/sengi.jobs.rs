@@ -311,6 +311,9 @@ pub struct GraphWorkers {
     /// Why the job has been stopped.
     #[prost(string, optional, tag = "4")]
     pub failure: ::core::option::Option<::prost::alloc::string::String>,
+    /// How many of its workers this JobTracker has preempted.
+    #[prost(uint32, optional, tag = "5")]
+    pub preemptions: ::core::option::Option<u32>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct EndGraphRequest {
@@ -367,6 +370,9 @@ pub struct AttemptList {
     /// Absent from the last page.
     #[prost(uint32, optional, tag = "2")]
     pub next: ::core::option::Option<u32>,
+    /// Opens the job's logs, so that the caller's own token need not go to a worker.
+    #[prost(string, optional, tag = "3")]
+    pub log_token: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ListJobsRequest {
@@ -625,6 +631,9 @@ pub struct Launch {
     /// For a cleanup that does not commit: the job was killed, and has not failed.
     #[prost(bool, optional, tag = "9")]
     pub is_killed: ::core::option::Option<bool>,
+    /// In secure mode, the job's token for this attempt.
+    #[prost(string, optional, tag = "10")]
+    pub token: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TrackerOrder {

@@ -61,7 +61,7 @@ fn connect(wait: &str) -> FileSystem {
 
 fn job(hosts: &Hosts, output: &str) -> std::process::Command {
     let mut command = hosts
-        .sengi(CLIENT, "run --json streaming -input /in -reducer uniq -numReduceTasks 2 -Dmapred.min.split.size=256k");
+        .sengi(CLIENT, "run --json streaming -Dmapreduce.job.queuename=etl -input /in -reducer uniq -numReduceTasks 2 -Dmapred.min.split.size=256k");
     command.args(["-mapper", "sh -c 'sleep 0.2; cat'", "-output", output]);
     command
 }
@@ -123,7 +123,10 @@ fn keep_copying(hosts: &Hosts, progress: &Progress, copied: &Mutex<Vec<String>>)
 
 /// A pipeline of two jobs, which replaces its output. Its driver may fail, and its next run then resumes.
 fn sorting(hosts: &Hosts) -> std::process::Command {
-    let mut command = hosts.sengi(CLIENT, "run --overwrite -Dmapreduce.job.reduces=2");
+    let mut command = hosts.sengi(
+        CLIENT,
+        "run --overwrite -Dmapreduce.job.reduces=2 -Dmapreduce.job.queuename=adhoc",
+    );
     command
         .arg(program("collection-jobs"))
         .args(["sort", "/in", "/sorted"]);
@@ -269,6 +272,7 @@ fn nothing_is_lost_and_every_job_is_exact() {
     let mut checked_jobs = BTreeSet::new();
     let mut disturbed_jobs = 0;
     let mut java_jobs = 0;
+    let mut preemptions = 0;
     let graphs = AtomicU32::new(0);
 
     let rounds = number("ROUNDS", 25);
@@ -346,6 +350,11 @@ fn nothing_is_lost_and_every_job_is_exact() {
                 .unwrap()
                 .wait_at_most(Duration::from_secs(120))
                 .unwrap();
+            let attempts = jobs.get(&listed.id).unwrap().attempts().unwrap();
+            let preempted = attempts
+                .iter()
+                .filter(|attempt| attempt.message.contains("preempted"));
+            preemptions += preempted.count();
             if status.name == "distcp"
                 || status.name.contains("sort")
                 || status.kind != JobKind::MapReduce
@@ -409,7 +418,10 @@ fn nothing_is_lost_and_every_job_is_exact() {
     let graphs = graphs.into_inner();
     assert!(graphs > 0, "no graph has succeeded");
     assert!(java_jobs > 0, "no Java job has succeeded");
-    println!("{graphs} graphs and {java_jobs} Java jobs with the right answer");
+    assert!(preemptions > 0, "no attempt has been preempted");
+    println!(
+        "{graphs} graphs and {java_jobs} Java jobs with the right answer; {preemptions} preemptions"
+    );
     println!("{} faults: {faults:?}", faults.values().sum::<u32>());
     println!(
         "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet \

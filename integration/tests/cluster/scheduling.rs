@@ -115,4 +115,5 @@ fn a_simulated_hog_hardly_slows_small_jobs() {
     assert!(slowdown <= 1.5, "{quiet:?} {hogged:?}");
     assert!(hogged.node_local_percent >= 98.0, "{hogged:?}");
     assert!(hogged.busy_percent >= 99.0, "{hogged:?}");
+    assert!(hogged.lost_percent <= 5.0, "{hogged:?}");
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 use sengi_client::{AttemptState, JobHandle, JobState, TaskKind};
 use sengi_integration::{Cluster, Run, wait_until};
 
+use crate::spawning::graph;
 use crate::{store_input, troubled};
 
 const FOUR_SLOTS: &str =
@@ -61,6 +62,31 @@ fn a_hog_is_preempted_and_loses_nothing() {
     open_gate(&cluster);
     client.finish().succeeded();
     assert_eq!(hog.status().unwrap().failed_attempts, 0);
+}
+
+#[test]
+fn a_graph_outlasts_any_number_of_preemptions() {
+    let cluster = Cluster::start(
+        "--nodes 1 -Dmapred.tasktracker.map.tasks.maximum=2 -Dsengi.scheduler.preempt-after=1ms",
+    );
+    store_input(&cluster, 1);
+    // With one attempt, a task may be lost four times by other causes.
+    let driver = graph(
+        &cluster,
+        "gang 1 --first 2 --gate /gate -Dmapreduce.map.maxattempts=1",
+    )
+    .start();
+    let graph = cluster.job(1);
+    let mut round = 0;
+    while maps(&graph, AttemptState::Killed) < 12 {
+        wait_until("the graph has both slots", || {
+            maps(&graph, AttemptState::Running) == 2
+        });
+        round += 1;
+        word_count(&cluster, "late", &format!("any-{round}")).ok();
+    }
+    cluster.fs.write("/gate", b"").unwrap();
+    driver.finish().succeeded();
 }
 
 #[test]

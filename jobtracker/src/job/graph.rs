@@ -24,6 +24,7 @@ pub struct Graph {
     last_heard: Duration,
     /// Of workers, since a task last finished.
     failures: u32,
+    preemptions: u32,
 }
 
 impl Graph {
@@ -33,6 +34,7 @@ impl Graph {
             wanted_workers: 0,
             last_heard: now,
             failures: 0,
+            preemptions: 0,
         }
     }
 
@@ -52,6 +54,14 @@ impl Graph {
     /// A coordinator that finds the file system out may not get as far as calling.
     pub fn is_abandoned(&self, now: Duration, outage_end: Duration) -> bool {
         now.saturating_sub(self.last_heard.max(outage_end)) > SILENCE_LIMIT
+    }
+
+    pub fn count_preemption(&mut self) {
+        self.preemptions = self.preemptions.wrapping_add(1);
+    }
+
+    pub fn preemptions(&self) -> u32 {
+        self.preemptions
     }
 
     /// Returns whether the workers have now had all their attempts.

@@ -576,9 +576,9 @@ impl Job {
             .map(|(index, _)| index)
     }
 
-    pub fn nodes_with_input(&self, slot: Slot, task: u32) -> &[Place] {
-        let split = self.tasks(slot.kind()).split(task);
-        split.map_or(&[], |split| &split.nodes)
+    /// The waiting tasks that have their input on the node.
+    pub fn waiting_on(&self, slot: Slot, node: Place) -> impl Iterator<Item = u32> {
+        self.tasks(slot.kind()).waiting_on(node)
     }
 
     pub fn resources(&self, slot: Slot) -> Resources {
@@ -608,15 +608,12 @@ impl Job {
         context.emit(Event::Demand(self.demand()));
     }
 
-    /// The running attempts that may be killed for another's sake. A graph's workers may not: they hold its
-    /// results, and it fails if those are lost too often.
+    /// The running attempts that may be killed for another's sake.
     pub fn preemptible(&self, slot: Slot) -> impl Iterator<Item = &Attempt> {
         let running = self.tasks(slot.kind()).running().iter();
         let attempts = running.map(|&index| &self.attempts[index]);
         attempts.filter(|attempt| {
-            self.graph.is_none()
-                && !attempt.may_commit()
-                && self.task(attempt.id).has_attempt_numbers_to_spare()
+            !attempt.may_commit() && self.task(attempt.id).has_attempt_numbers_to_spare()
         })
     }
 }
@@ -712,6 +709,7 @@ impl Job {
         Launch {
             attempt: id,
             user: self.user.clone(),
+            token: None,
             staging: Staging::of(self.id).path,
             split: split.map(|split| split.meta.clone()),
             commit: self.phase == Phase::Cleanup(JobState::Succeeded),
@@ -1175,6 +1173,16 @@ impl Job {
         if let Some(graph) = &mut self.graph {
             graph.hear(summary, wanted_workers, now.uptime);
         }
+    }
+
+    pub fn count_preempted_worker(&mut self) {
+        if let Some(graph) = &mut self.graph {
+            graph.count_preemption();
+        }
+    }
+
+    pub fn preempted_workers(&self) -> Option<u32> {
+        self.graph.as_ref().map(Graph::preemptions)
     }
 
     /// Has as many more workers wait as it takes to have `count`, the first ones near `places`.

@@ -162,6 +162,12 @@ impl Tasks {
         self.waiting.count()
     }
 
+    /// Those that have their input on the node.
+    pub fn waiting_on(&self, node: Place) -> impl Iterator<Item = u32> {
+        let listed = self.waiting.listed_on(node);
+        listed.filter(|&index| self.all[index as usize].state == TaskState::Waiting)
+    }
+
     pub fn resources(&self) -> Resources {
         self.rules.resources
     }

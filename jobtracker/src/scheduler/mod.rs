@@ -81,6 +81,19 @@ struct Assignment {
     node: Place,
 }
 
+impl Assignment {
+    fn pick(job: &mut Job, slot: Slot, offer: &Offer) -> Option<Self> {
+        let (index, role) = job.pick(slot, offer)?;
+        Some(Self {
+            job: job.id(),
+            kind: slot.kind(),
+            index,
+            role,
+            node: offer.node,
+        })
+    }
+}
+
 /// A straggler among those of all jobs.
 struct Candidate {
     job: JobId,
@@ -263,9 +276,7 @@ impl Scheduler {
             if is_reserved && !is_harmless && !placement::is_awaited_on(job, slot, tracker) {
                 continue;
             }
-            if !placement::suits(job, slot, tracker, trackers)
-                || !job.accepts_node(slot, node, trackers, offer.now)
-            {
+            if !placement::may_use(job, slot, tracker, trackers, offer.now) {
                 continue;
             }
             if !trackers.has_room(tracker, job.resources(slot)) {
@@ -278,14 +289,8 @@ impl Scheduler {
             if holder == Some((id, slot)) {
                 self.reservations.release(id, slot);
             }
-            if let Some((index, role)) = job.pick(slot, &offer) {
-                return Some(Assignment {
-                    job: id,
-                    kind: slot.kind(),
-                    index,
-                    role,
-                    node,
-                });
+            if let Some(assignment) = Assignment::pick(job, slot, &offer) {
+                return Some(assignment);
             }
         }
         None
@@ -313,9 +318,7 @@ impl Scheduler {
                 && !self
                     .queues
                     .is_at_cap(job.pool().queue, slot, trackers.slots(slot))
-                && trackers.is_live(tracker, cluster.now.uptime)
-                && placement::suits(job, slot, tracker, trackers)
-                && job.accepts_node(slot, node, trackers, cluster.now.uptime);
+                && placement::may_use(job, slot, tracker, trackers, cluster.now.uptime);
             if !is_of_use {
                 self.reservations.release(id, slot);
             }
@@ -343,15 +346,8 @@ impl Scheduler {
         };
         let job = cluster.jobs.get_mut(&id).expect("a starved job is live");
         if cluster.trackers.get(node).has_free(slot)
-            && let Some((index, role)) = job.pick(slot, &offer)
+            && let Some(assignment) = Assignment::pick(job, slot, &offer)
         {
-            let assignment = Assignment {
-                job: id,
-                kind: slot.kind(),
-                index,
-                role,
-                node,
-            };
             self.launch(assignment, cluster);
         }
     }

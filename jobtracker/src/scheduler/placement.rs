@@ -22,7 +22,20 @@ use crate::job::Job;
 use crate::slot::Slot;
 use crate::trackers::{Tracker, Trackers};
 
-/// Whether the node would do for one of the job's tasks, once it has room.
+/// Whether one of the job's tasks could start on the node, once that has room.
+pub fn may_use(
+    job: &Job,
+    slot: Slot,
+    tracker: &Tracker,
+    trackers: &Trackers,
+    now: Duration,
+) -> bool {
+    trackers.is_live(tracker, now)
+        && suits(job, slot, tracker, trackers)
+        && job.accepts_node(slot, tracker.node(), trackers, now)
+}
+
+/// As [`may_use`], going by the node's version and size alone.
 pub fn suits(job: &Job, slot: Slot, tracker: &Tracker, trackers: &Trackers) -> bool {
     if !job.can_run_on(tracker) || !trackers.is_large_enough(tracker, job.resources(slot)) {
         return false;
@@ -55,9 +68,7 @@ pub fn reducer_in_the_way(
     }
     let map = job.waiting_tasks(Slot::Map).next()?;
     let is_for_maps = |tracker: &&Tracker| {
-        trackers.is_live(tracker, now)
-            && suits(job, Slot::Map, tracker, trackers)
-            && job.accepts_node(Slot::Map, tracker.node(), trackers, now)
+        may_use(job, Slot::Map, tracker, trackers, now)
             && job.task_accepts_node(Slot::Map, map, tracker.node(), trackers, now)
     };
     let stays =

@@ -2,15 +2,19 @@
 //!
 //! A pool is *starved* while it is below its share and has a task waiting. Once that has lasted for
 //! `sengi.scheduler.preempt-after`, each of its tasks gets the place of a *victim*: an attempt of a pool
-//! that keeps its own share without it. The victim is the youngest on the nodes that hold the task's
-//! input, or else the youngest anywhere, since that loses the least work. Its task waits again, and no
-//! failure is counted.
+//! that keeps its own share without it. The youngest go first, since that loses the least work: those on
+//! nodes that hold input of a waiting task, and then any. A victim's task waits again, and no failure is
+//! counted.
+//!
+//! A pool that lacks many slots takes only a part of them, and waits as long again before the next. It
+//! gets the slots that come free meanwhile, and those cost nothing. YARN's Capacity Scheduler calls this
+//! part the *natural termination factor*.
 //!
 //! The slot goes straight to the starved job. In an ordinary offer that job might hold out for a nearer
 //! one, and the victim's would take it back.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sengi_proto::{AttemptId, JobId};
@@ -22,6 +26,11 @@ use super::{Cluster, placement};
 use crate::job::Job;
 use crate::slot::Slot;
 
+/// In one round a pool takes one in this many of the places that it lacks, as on YARN.
+const NATURAL_TERMINATION: u64 = 5;
+/// It may always take this many, so that small jobs and small clusters need one round.
+const SMALLEST_ROUND: u64 = 16;
+
 pub struct Preemption {
     /// The job that gets the slot.
     pub job: JobId,
@@ -31,9 +40,17 @@ pub struct Preemption {
     pub victims: Vec<AttemptId>,
 }
 
-/// For one kind of slot, since when each starved pool has been so.
+#[derive(Clone, Copy)]
+struct Round {
+    /// When the pool began to starve, or else when this round began.
+    since: Duration,
+    /// How many more of its tasks may get a victim's place.
+    allowance: u64,
+}
+
+/// The starved pools, for one kind of slot.
 #[derive(Default)]
-pub struct Starvation(BTreeMap<PoolId, Duration>);
+pub struct Starvation(BTreeMap<PoolId, Round>);
 
 impl Starvation {
     /// Has at most one preemption for each node. The next tick goes on from there.
@@ -50,12 +67,24 @@ impl Starvation {
             if job.waiting_gang().is_some() {
                 continue;
             }
-            if job.startable(slot) > 0 && shares.is_starved(job.pool(), queues.cost(job, slot)) {
-                let since = earlier.get(&job.pool()).copied().unwrap_or(now);
-                self.0.insert(job.pool(), since);
-                if now >= since + patience {
-                    overdue.push(job);
-                }
+            let lacking = shares.room(job.pool(), queues.cost(job, slot));
+            if job.startable(slot) == 0 || lacking == 0 {
+                continue;
+            }
+            let wait = Round {
+                since: now,
+                allowance: 0,
+            };
+            let round = self
+                .0
+                .entry(job.pool())
+                .or_insert(*earlier.get(&job.pool()).unwrap_or(&wait));
+            if now >= round.since + patience {
+                round.since = now;
+                round.allowance = (lacking / NATURAL_TERMINATION).max(SMALLEST_ROUND);
+            }
+            if round.allowance > 0 {
+                overdue.push(job);
             }
         }
         if overdue.is_empty() {
@@ -64,7 +93,10 @@ impl Starvation {
         overdue.sort_by_key(|job| (job.priority(), job.id()));
         let mut planner = Planner::new(slot, queues, cluster, shares);
         for job in overdue {
-            planner.serve(job);
+            let round = self.0.get_mut(&job.pool()).expect("its pool is starved");
+            let planned = planner.plan.len();
+            planner.serve(job, round.allowance);
+            round.allowance -= (planner.plan.len() - planned) as u64;
         }
         planner.plan
     }
@@ -87,8 +119,8 @@ struct Planner<'a> {
     shares: Shares,
     /// The attempts of pools that are over their share, the youngest first.
     candidates: BTreeMap<Place, Vec<Victim>>,
-    /// Their nodes, by the youngest on each.
-    nodes: VecDeque<Place>,
+    /// The node of each of them, the youngest first.
+    nodes: Vec<Place>,
     planned_nodes: BTreeSet<Place>,
     plan: Vec<Preemption>,
 }
@@ -112,7 +144,9 @@ impl<'a> Planner<'a> {
         let mut nodes = Vec::new();
         for (&node, victims) in &mut candidates {
             victims.sort_by_key(|victim| Reverse(victim.youth));
-            nodes.push((Reverse(victims[0].youth), node));
+            for victim in victims {
+                nodes.push((Reverse(victim.youth), node));
+            }
         }
         nodes.sort();
         Self {
@@ -127,63 +161,75 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn serve(&mut self, job: &Job) {
+    fn serve(&mut self, job: &Job, allowance: u64) {
         let cost = self.queues.cost(job, self.slot);
-        let tasks = job
-            .waiting_tasks(self.slot)
-            .take(job.startable(self.slot) as usize);
-        for task in tasks {
-            if !self.shares.is_starved(job.pool(), cost) {
-                return;
-            }
-            let near = job.nodes_with_input(self.slot, task);
-            let choices = near
-                .iter()
-                .filter_map(|&node| self.choose_on(node, job, task));
-            let mut choice = choices.max_by_key(|(_, victims)| victims[0].youth);
-            if choice.is_none() && near.iter().any(|node| self.planned_nodes.contains(node)) {
-                continue;
-            }
-            if choice.is_none() {
-                while self
-                    .nodes
-                    .front()
-                    .is_some_and(|node| self.planned_nodes.contains(node))
-                {
-                    self.nodes.pop_front();
+        let room = self.shares.room(job.pool(), cost);
+        let wanted = room.min(allowance).min(job.startable(self.slot).into()) as usize;
+        let served = self.serve_near_input(job, wanted);
+
+        let tasks = job.waiting_tasks(self.slot);
+        let others = tasks.filter(|task| !served.contains(task));
+        let mut position = 0;
+        for task in others.take(wanted - served.len()) {
+            loop {
+                let Some(&node) = self.nodes.get(position) else {
+                    return;
+                };
+                position += 1;
+                if self.preempt_on(node, job, task) {
+                    break;
                 }
-                choice = self
-                    .nodes
-                    .iter()
-                    .find_map(|&node| self.choose_on(node, job, task));
             }
-            let Some((node, victims)) = choice else {
-                return;
-            };
-            for victim in &victims {
-                self.shares.count_ended(victim.pool, victim.cost);
-            }
-            self.shares.count_started(job.pool(), cost);
-            self.planned_nodes.insert(node);
-            self.plan.push(Preemption {
-                job: job.id(),
-                slot: self.slot,
-                node,
-                victims: victims.iter().map(|victim| victim.attempt).collect(),
-            });
         }
     }
 
+    /// Returns the tasks that have found a place. That includes those whose node has a preemption
+    /// already: a tick's wait costs less than an older victim elsewhere would lose.
+    fn serve_near_input(&mut self, job: &Job, wanted: usize) -> BTreeSet<u32> {
+        let mut served = BTreeSet::new();
+        for position in 0..self.nodes.len() {
+            if served.len() == wanted {
+                break;
+            }
+            let node = self.nodes[position];
+            let mut local_tasks = job.waiting_on(self.slot, node);
+            if let Some(task) = local_tasks.find(|task| !served.contains(task))
+                && (self.planned_nodes.contains(&node) || self.preempt_on(node, job, task))
+            {
+                served.insert(task);
+            }
+        }
+        served
+    }
+
+    /// Returns whether the task gets a place on the node.
+    fn preempt_on(&mut self, node: Place, job: &Job, task: u32) -> bool {
+        let Some(victims) = self.choose_victims(node, job, task) else {
+            return false;
+        };
+        for victim in &victims {
+            self.shares.count_ended(victim.pool, victim.cost);
+        }
+        let cost = self.queues.cost(job, self.slot);
+        self.shares.count_started(job.pool(), cost);
+        self.planned_nodes.insert(node);
+        self.plan.push(Preemption {
+            job: job.id(),
+            slot: self.slot,
+            node,
+            victims: victims.iter().map(|victim| victim.attempt).collect(),
+        });
+        true
+    }
+
     /// The youngest attempts on a node that together make room for a task.
-    fn choose_on(&self, node: Place, job: &Job, task: u32) -> Option<(Place, Vec<Victim>)> {
+    fn choose_victims(&self, node: Place, job: &Job, task: u32) -> Option<Vec<Victim>> {
         let candidates = self.candidates.get(&node)?;
         let trackers = &*self.cluster.trackers;
         let tracker = trackers.get(node);
         let now = self.cluster.now.uptime;
         let is_usable = !self.planned_nodes.contains(&node)
-            && trackers.is_live(tracker, now)
-            && placement::suits(job, self.slot, tracker, trackers)
-            && job.accepts_node(self.slot, node, trackers, now)
+            && placement::may_use(job, self.slot, tracker, trackers, now)
             && job.task_accepts_node(self.slot, task, node, trackers, now);
         if !is_usable {
             return None;
@@ -214,7 +260,7 @@ impl<'a> Planner<'a> {
                         victims.insert(position, spared);
                     }
                 }
-                return Some((node, victims));
+                return Some(victims);
             }
         }
         None

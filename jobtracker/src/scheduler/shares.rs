@@ -63,10 +63,11 @@ impl Shares {
         Self { pools, caps }
     }
 
-    /// Whether it has a task waiting, and would still be within its share with one of this cost.
-    pub fn is_starved(&self, id: PoolId, cost: u32) -> bool {
+    /// How many more tasks of this cost it could run within its share. One is never too many.
+    pub fn room(&self, id: PoolId, cost: u32) -> u64 {
         let pool = self.pools[&id];
-        pool.used < pool.demand && (pool.used == 0 || pool.used + u64::from(cost) <= pool.share)
+        let tasks = pool.share.saturating_sub(pool.used) / u64::from(cost);
+        if pool.used == 0 { tasks.max(1) } else { tasks }
     }
 
     /// How many slots it could lose and still have its share.

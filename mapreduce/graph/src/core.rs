@@ -101,6 +101,8 @@ pub struct Core {
     /// The most workers that there has been room for. A node that is away may come back.
     slots: u32,
     live_slots: u32,
+    /// As the JobTracker last counted them.
+    preemptions: u32,
     /// When the waiting gangs last all fitted those.
     last_fitted: Duration,
     runs: HashMap<RunId, Run>,
@@ -125,6 +127,7 @@ impl Core {
             next_worker: 0,
             slots: 0,
             live_slots: 0,
+            preemptions: 0,
             last_fitted: Duration::ZERO,
             runs: HashMap::default(),
             next_run: 0,
@@ -388,6 +391,18 @@ impl Core {
     pub fn note_slots(&mut self, slots: u32) {
         self.slots = self.slots.max(slots);
         self.live_slots = slots;
+    }
+
+    /// A preemption counts as no failure. Its worker's connection breaks before the JobTracker has
+    /// said why, so the setbacks that were counted meanwhile are forgotten.
+    pub fn note_preemptions(&mut self, count: u32) {
+        if count == self.preemptions {
+            return;
+        }
+        self.preemptions = count;
+        for troubles in self.troubles.values_mut() {
+            troubles.setbacks = 0;
+        }
     }
 
     /// The largest gang that is not refused.

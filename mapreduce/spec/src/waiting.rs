@@ -85,6 +85,12 @@ impl Waiting {
         }
     }
 
+    /// The tasks with input on a node, in the order in which they would start there. Some may have
+    /// started elsewhere.
+    pub fn listed_on(&self, node: Place) -> impl Iterator<Item = u32> {
+        self.by_node.get(&node).into_iter().flatten().copied()
+    }
+
     /// Takes the best task for a free slot, unless the job would rather wait for a nearer one.
     /// `is_current` tells the entries of tasks that still wait, and have never failed.
     pub fn take(

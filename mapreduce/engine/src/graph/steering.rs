@@ -156,7 +156,10 @@ impl Steering {
         if let Some(cause) = &reply.failure {
             return Err(error!(Other, "{} has been stopped: {cause}", self.job));
         }
-        self.coordinator.step(|core| core.note_slots(reply.slots));
+        self.coordinator.step(|core| {
+            core.note_slots(reply.slots);
+            core.note_preemptions(reply.preemptions());
+        });
         Ok(reply)
     }
 

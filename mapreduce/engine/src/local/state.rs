@@ -237,6 +237,7 @@ impl JobControl for LocalJob {
         attempts.retain(|attempt| !request.only_failed || attempt.state() == AttemptState::Failed);
         attempts.sort_by_key(|attempt| attempt.id);
         Ok(AttemptList {
+            log_token: None,
             attempts,
             next: None,
         })
