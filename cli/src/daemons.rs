@@ -143,6 +143,7 @@ impl WorkerOptions {
     fn run(self, cluster: Option<String>, main: fn(Daemon, Worker) -> Result<()>) -> Result<()> {
         let (daemon, namenode, _logs) = self.common.prepare(cluster, ANY_PORT)?;
         let node = self.node.unwrap_or_else(host_name);
+        daemon.listener.security.check_may_be_worker(&node)?;
         let listed_rack = daemon
             .settings
             .get(&settings::RACKS)
@@ -168,6 +169,7 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
     match command {
         Command::Namenode(options) => {
             let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
+            daemon.listener.security.check_may_be_master()?;
             let folder = daemon.folder.clone();
             let web = sengi_web::routes(&daemon)?;
             trash::start_emptier(&daemon)?;
@@ -176,6 +178,7 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
         }
         Command::Jobtracker(options) => {
             let (daemon, namenode, _logs) = options.prepare(cluster, ANY_PORT)?;
+            daemon.listener.security.check_may_be_master()?;
             sengi_jobtracker::run(daemon, &namenode)
         }
         Command::Datanode(options) => options.run(cluster, sengi_datanode::run),

@@ -1,16 +1,20 @@
-//! Making the folder of keys. What is there already stays, apart from the daemons' certificate.
+//! Making the masters' folder of keys, and each worker's. What is there already stays, apart from the daemons' certificate.
 
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
-use sengi_base::{Context, Error, Result, durable, fail};
-use sengi_net::security::{AUTHORITY_FILE, CERTIFICATE_FILE, CLUSTER_KEY_FILE, PRIVATE_KEY_FILE};
+use sengi_base::text::check_name;
+use sengi_base::{Context, Error, Result, clock, durable, fail};
+use sengi_net::security::{
+    AUTHORITY_FILE, CERTIFICATE_FILE, CLUSTER_KEY_FILE, PRIVATE_KEY_FILE, WORKER_KEY_FILE,
+    new_worker_key,
+};
 
 const AUTHORITY_KEY_FILE: &str = "ca.key";
 
@@ -58,7 +62,7 @@ fn authority(folder: &Path) -> Result<Issuer<'static, KeyPair>> {
 
 /// Without hosts, it makes only the cluster key.
 pub fn make(folder: &Path, hosts: &[String]) -> Result<()> {
-    let mut server = named("sengi daemon", hosts)?;
+    let server = named("sengi daemon", hosts)?;
     durable::create_folder(folder).context(folder.display())?;
     if !folder.join(CLUSTER_KEY_FILE).exists() {
         let mut secret = [0; 32];
@@ -71,11 +75,39 @@ pub fn make(folder: &Path, hosts: &[String]) -> Result<()> {
     if hosts.is_empty() {
         return Ok(());
     }
+    write_certificate(server, folder, folder)
+}
+
+/// Makes a folder for one worker, inside the masters' own. Without hosts, it gets no certificate.
+pub fn make_for_worker(folder: &Path, node: &str, hosts: &[String]) -> Result<PathBuf> {
+    check_name("node", node)?;
+    if Path::new(node).file_name() != Some(node.as_ref()) {
+        fail!(InvalidInput, "{node:?} cannot be the name of a folder");
+    }
+    let server = named("sengi worker", hosts)?;
+    let key = new_worker_key(folder, node, clock::wall_ms())?;
+    let target = folder.join("workers").join(node);
+    durable::create_folder(&target).context(target.display())?;
+    if !hosts.is_empty() {
+        write_certificate(server, folder, &target)?;
+        let authority_file = folder.join(AUTHORITY_FILE);
+        let authority = fs::read(&authority_file).context(authority_file.display())?;
+        durable::replace(&target.join(AUTHORITY_FILE), &authority)?;
+    }
+    write_secret(&target.join(WORKER_KEY_FILE), &key)?;
+    Ok(target)
+}
+
+fn write_certificate(
+    mut server: CertificateParams,
+    authority_folder: &Path,
+    folder: &Path,
+) -> Result<()> {
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     server.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate().map_err(Error::other)?;
     let certificate = server
-        .signed_by(&key, &authority(folder)?)
+        .signed_by(&key, &authority(authority_folder)?)
         .map_err(Error::other)?;
     write_secret(&folder.join(PRIVATE_KEY_FILE), &key.serialize_pem())?;
     durable::replace(&folder.join(CERTIFICATE_FILE), certificate.pem().as_bytes())

@@ -47,14 +47,19 @@ fn recover(
     });
 }
 
-fn copy(node: &Arc<DataNode>, datanode::Copy { block, target }: datanode::Copy) {
+fn copy(node: &Arc<DataNode>, order: datanode::Copy) {
+    let datanode::Copy {
+        block,
+        target,
+        token,
+    } = order;
     let failure = Change::CopyFailed(CopyFailure {
         block: block.id,
         target: target.id,
     });
     let source = node.clone();
     let admission = node.queues.copies.push((block.id, target.id), move || {
-        if let Err(error) = transfer::copy(&source, block, &(&target).into()) {
+        if let Err(error) = transfer::copy(&source, block, &(&target).into(), token.as_deref()) {
             tracing::warn!("cannot copy {} to {}: {error}", block.id, target.name);
             source.store.queue_change(failure);
         }

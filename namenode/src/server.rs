@@ -154,12 +154,12 @@ impl NameNode {
             .await
     }
 
-    /// Notes where a caller with the cluster key is.
-    pub fn note_member(&self, caller: &Caller) {
+    /// Notes where a caller with a daemon's key is.
+    fn note_member(&self, caller: &Caller) {
         if let Some(peer) = caller.peer
             && caller
                 .claims()
-                .is_some_and(|claims| claims.scope == Scope::Daemon)
+                .is_some_and(|claims| matches!(claims.scope, Scope::Daemon | Scope::Worker))
         {
             self.trusted.exclude([peer]);
             // A daemon that calls a standby calls the active NameNode too.

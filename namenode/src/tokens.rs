@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use sengi_base::text::check_name;
 use sengi_base::{Result, fail};
-use sengi_net::security::{Claims, DAEMON_USER, Scope};
+use sengi_net::security::{Claims, DAEMON_USER, Scope, worker_user};
 use sengi_proto::JobId;
 use sengi_proto::fs::{self, Done};
 
@@ -16,7 +16,9 @@ use crate::state::{Edit, IssuedToken, State};
 pub fn check_token(state: &State, claims: &Claims) -> Result<()> {
     match claims.scope {
         Scope::Daemon => Ok(()),
-        Scope::User => check_not_revoked(state, &claims.user, claims.id, claims.issued_ms),
+        Scope::User | Scope::Worker => {
+            check_not_revoked(state, &claims.user, claims.id, claims.issued_ms)
+        }
         Scope::Delegated { parent } => {
             check_not_revoked(state, &claims.user, parent, claims.issued_ms)?;
             check_not_revoked(state, &claims.user, claims.id, claims.issued_ms)
@@ -27,6 +29,10 @@ pub fn check_token(state: &State, claims: &Claims) -> Result<()> {
         Scope::Block { .. } => fail!(
             PermissionDenied,
             "Permission denied: the token is for one block"
+        ),
+        Scope::Logs { .. } => fail!(
+            PermissionDenied,
+            "Permission denied: the token is for one job's logs"
         ),
     }
 }
@@ -43,7 +49,7 @@ pub fn check_not_revoked(state: &State, user: &str, token: u64, issued_ms: u64) 
     Ok(())
 }
 
-/// TaskTrackers make a new token for each attempt, so it is the job that is revoked and the date is
+/// Each attempt has a new token, so it is the job that is revoked and the date is
 /// of no account.
 fn check_job_token(state: &State, job: JobId, claims: &Claims) -> Result<()> {
     let record = match state.live_jobs().jobs.get(&job) {
@@ -74,8 +80,8 @@ pub fn new_claims(
 ) -> Result<Claims> {
     leader.access(user).check_superuser()?;
     check_name("user", &request.user)?;
-    if request.user == DAEMON_USER {
-        fail!(InvalidInput, "the name {DAEMON_USER:?} is not for users");
+    if request.user == DAEMON_USER || request.user.starts_with(&worker_user("")) {
+        fail!(InvalidInput, "the name {:?} is not for users", request.user);
     }
     let mut claims = Claims::new(
         &request.user,
@@ -150,7 +156,7 @@ pub fn revoke_tokens(
     })
 }
 
-/// Records an address from which the cluster key has been shown.
+/// Records an address from which a daemon's key has been shown.
 pub fn add_member(leader: &mut Leader, address: IpAddr) {
     if !leader.state().guard().members.contains(&address) {
         leader.begin().commit(Edit::AddMember { address });

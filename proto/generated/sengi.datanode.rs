@@ -89,6 +89,9 @@ pub struct Copy {
     pub block: super::fs::Block,
     #[prost(message, required, tag = "2")]
     pub target: super::fs::Node,
+    /// In secure mode, what lets the target take the block.
+    #[prost(string, optional, tag = "3")]
+    pub token: ::core::option::Option<::prost::alloc::string::String>,
 }
 /// Stop the writer and say what the replica holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]

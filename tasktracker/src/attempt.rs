@@ -203,13 +203,13 @@ impl Runner {
         let attempt = self.launch.attempt;
         let folders = &self.node.folders;
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
-        let token = self.node.security.job_token(&self.launch.user, attempt.job);
         let masters = self.node.masters(&self.launch);
         Assignment {
             protocol: PROTOCOL_VERSION,
             launch: Launch {
                 spec: Some(self.job.spec().clone()),
                 masters: masters.clone(),
+                token: None,
                 ..self.launch.clone()
             },
             namenode: masters[0].clone(),
@@ -219,7 +219,7 @@ impl Runner {
             scratch_folder: text(folders.attempt(attempt)),
             map_output: text(folders.unfinished_map_output(attempt)),
             log: LOG_PATH_FOR_TASKS.to_owned(),
-            token: token.map(|token| token.reveal().to_owned()),
+            token: self.launch.token.clone(),
             job_folder: self.shared_folder().map(text),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sengi_base::{Context, Result};
 use sengi_net::rpc::Caller;
-use sengi_net::security::Security;
+use sengi_net::security::{Scope, Security};
 use sengi_proto::fs::Chunk;
 use sengi_proto::jobs::{AttemptState, GetJobRequest, ReadLogRequest};
 use sengi_server::daemon;
@@ -40,7 +40,9 @@ impl Service {
         caller: Caller,
         request: ReadLogRequest,
     ) -> Result<Chunk> {
-        if caller.token.is_some() {
+        if is_for_logs(&caller) {
+            caller.require(Scope::logs(request.attempt.job))?;
+        } else if caller.token.is_some() {
             // Only the JobTracker knows whose job it is, so the caller must be able to see it
             // there.
             let jobtracker = self.heartbeat.jobtracker()?.as_caller(&caller);
@@ -59,6 +61,11 @@ impl Service {
         })
         .await
     }
+}
+
+fn is_for_logs(caller: &Caller) -> bool {
+    let scope = caller.claims().map(|claims| claims.scope);
+    matches!(scope, Some(Scope::Logs { .. }))
 }
 
 impl Monitored for Service {
@@ -84,6 +91,10 @@ impl Authenticator for Service {
 
     fn vet<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
+            // These only expire.
+            if is_for_logs(caller) {
+                return Ok(());
+            }
             caller.check_may_touch_jobs()?;
             self.node.namenode.vet(caller).await
         })

@@ -18,7 +18,7 @@ use sengi_base::{Result, fail};
 use sengi_engine::locate_partition;
 use sengi_net::Stream;
 use sengi_net::rpc::MESSAGE_LIMIT;
-use sengi_net::security::Scope;
+use sengi_net::security::{Scope, Token};
 use sengi_proto::jobs::{ShuffleHeader, ShuffleRequest, ShuffledRun};
 use sengi_proto::{AttemptId, read_message, write_message};
 use sengi_server::{audit, metrics};
@@ -54,8 +54,11 @@ fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
         );
     }
     let request: ShuffleRequest = read_message(stream, MESSAGE_LIMIT / 16)?;
+    let token = node
+        .security
+        .verify(request.token.as_ref().map(String::as_bytes));
     for &map in &request.maps {
-        let located = open_output(node, &request, map, peer)
+        let located = open_output(node, &token, map, peer)
             .and_then(|file| locate_partition(file.into(), 0, request.partition));
         let mut header = ShuffleHeader::default();
         let runs = match located {
@@ -90,12 +93,16 @@ fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
 /// In a secure cluster, the request's token must be one for the map's job.
 fn open_output(
     node: &Node,
-    request: &ShuffleRequest,
+    verified: &Result<Option<Token>>,
     map: AttemptId,
     peer: IpAddr,
 ) -> Result<File> {
-    let token = request.token.as_ref().map(String::as_bytes);
-    if let Err(error) = node.security.require(token, Scope::job(map.job)) {
+    let admission = match verified {
+        Ok(None) => Ok(()),
+        Ok(Some(token)) => token.claims().require(Scope::job(map.job)),
+        Err(error) => Err(error.clone()),
+    };
+    if let Err(error) = admission {
         audit::refusal(Some(peer), ROUTE, &error);
         return Err(error);
     }

@@ -106,6 +106,9 @@ enum Command {
         /// A name or address that daemons advertise. Without any, only the cluster key is made
         #[arg(long = "host", value_name = "HOST", num_args = 1..)]
         hosts: Vec<String>,
+        /// Make FOLDER/workers/NODE, with a key that is this node's alone and a certificate for the hosts
+        #[arg(long, value_name = "NODE")]
+        worker: Option<String>,
     },
     /// Issue, list and revoke users' tokens
     #[command(subcommand)]
@@ -155,8 +158,15 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
         Command::Balance { threshold } => print_moved(&balance(&namenode()?, threshold.into())?),
         Command::Backup { file } => backup(&namenode()?, &file),
         Command::Restore { file, place } => offline::restore(&place.folder()?, &file),
-        Command::Keys { folder, hosts } => {
-            keys::make(&folder, &hosts)?;
+        Command::Keys {
+            mut folder,
+            hosts,
+            worker,
+        } => {
+            match worker {
+                Some(node) => folder = keys::make_for_worker(&folder, &node, &hosts)?,
+                None => keys::make(&folder, &hosts)?,
+            }
             say!("the keys are in {}", folder.display())
         }
         Command::Masters(command) => masters::run(namenode, command),

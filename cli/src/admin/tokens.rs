@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use sengi_base::{Context, Result};
 use sengi_dfs::NAME_SERVICE;
 use sengi_net::rpc::Connection;
-use sengi_net::security::{Token, delegation};
+use sengi_net::security::{Token, delegation, worker_user};
 use sengi_proto::fs;
 
 use crate::terminal::{format_time, note, print_table, say};
@@ -28,14 +28,17 @@ pub enum Command {
     },
     /// List the tokens that `issue` has given, and that have not expired
     List,
-    /// End one token, or all that a user has
+    /// End one token, all that a user has, or a worker's key
     Revoke {
         /// The id that `issue`, `list` and the audit log show
-        #[arg(required_unless_present = "user", value_parser = |text: &str| u64::from_str_radix(text, 16))]
+        #[arg(required_unless_present_any = ["user", "worker"], value_parser = |text: &str| u64::from_str_radix(text, 16))]
         id: Option<u64>,
         /// Every token that this user has been given so far
         #[arg(long)]
         user: Option<String>,
+        /// Every key that has been made for this node so far
+        #[arg(long, value_name = "NODE", conflicts_with = "user")]
+        worker: Option<String>,
     },
 }
 
@@ -75,7 +78,8 @@ pub fn run(namenode: &Connection, command: Command) -> Result<()> {
             }
             print_table(["ID", "USER", "ISSUED", "EXPIRES", "STATE"], rows)
         }
-        Command::Revoke { id, user } => {
+        Command::Revoke { id, user, worker } => {
+            let user = user.or(worker.as_deref().map(worker_user));
             namenode.call(fs::RevokeTokensRequest { id, user })?;
             say!("revoked")
         }

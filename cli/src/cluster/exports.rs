@@ -37,7 +37,7 @@ pub fn print(layout: &Layout) -> Result<()> {
             let keys = Keys::load(&folder)?;
             let owner = linux::account_name();
             let claims = Claims::new(&owner, Scope::User, clock::wall_ms(), OWNER_TOKEN_MS);
-            let token = keys.sign(&claims);
+            let token = keys.sign(&claims)?;
             let authority = folder.join(AUTHORITY_FILE);
             say!(
                 "export {AUTHORITY_VARIABLE}={}",

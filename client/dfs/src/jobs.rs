@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use sengi_base::{Result, error, fail};
+use sengi_net::security::Token;
 use sengi_proto::{JobId, jobs as wire};
 
 use crate::filesystem::FileSystem;
@@ -167,11 +168,16 @@ impl JobHandle {
 
     /// Copies what an attempt wrote to stdout and stderr from the node that ran it.
     pub fn copy_log(&self, attempt: &Attempt, destination: &mut dyn Write) -> Result<()> {
-        let tracker = self
+        let mut tracker = self
             .control
             .jobtracker()?
             .connection()
             .beside("TaskTracker", &attempt.tracker_address)?;
+        if tracker.token().is_some()
+            && let Some(token) = self.log_token()?
+        {
+            tracker = tracker.with_token(Some(token));
+        }
         let attempt = attempt
             .id
             .parse()
@@ -185,6 +191,20 @@ impl JobHandle {
             destination.write_all(&chunk)?;
             offset += chunk.len() as u64;
         }
+    }
+
+    /// A worker that saw the caller's own token could use it.
+    fn log_token(&self) -> Result<Option<Token>> {
+        let empty_page = self.control.attempts(wire::ListAttemptsRequest {
+            job: self.job,
+            first: u32::MAX,
+            only_failed: false,
+        })?;
+        empty_page
+            .log_token
+            .as_deref()
+            .map(Token::parse)
+            .transpose()
     }
 
     /// Asks for the job to stop and its output to be removed. A job that is publishing its output

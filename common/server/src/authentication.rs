@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
@@ -10,9 +11,24 @@ use tonic::metadata::MetadataMap;
 
 use crate::audit;
 use sengi_base::text::check_name;
-use sengi_base::{Result, fail, linux};
+use sengi_base::{Error, ErrorKind, Result, fail, linux};
 use sengi_net::rpc::{Caller, Stated};
-use sengi_net::security::{DAEMON_USER, Scope, Security, Token};
+use sengi_net::security::{DAEMON_USER, Scope, Security, Token, check_is_worker};
+use sengi_proto::{Call, Duplex, datanode, fs, jobs, live_jobs, masters};
+
+/// All that a worker's own key opens.
+const WORKER_ROUTES: [&str; 6] = [
+    datanode::Heartbeat::PATH,
+    jobs::TrackerHeartbeat::PATH,
+    fs::DescribeRequest::PATH,
+    fs::CheckTokenRequest::PATH,
+    live_jobs::FindJobTrackerRequest::PATH,
+    masters::AwaitActiveRequest::PATH,
+];
+/// How long a worker's open stream may outlast its key.
+const VETTING_INTERVAL: Duration = Duration::from_secs(5);
+
+static ACCOUNT: LazyLock<String> = LazyLock::new(linux::account_name);
 
 /// What a daemon brings to the checking of its callers.
 pub trait Authenticator: Send + Sync + 'static {
@@ -39,18 +55,17 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
 /// |-------------------|-----------------------------------------------------------|
 /// | None (open mode)  | As claimed                                                |
 /// | A daemon's        | As claimed. [`DAEMON_USER`] means this server's account   |
-/// | A block's         | Nobody, since it names no user                            |
+/// | A block's or logs' | Nobody, since it names no user                            |
 /// | Any other         | The one that it names. A claim to be another is refused   |
 fn effective_user(claimed: &str, token: Option<&Token>) -> Result<String> {
-    static ACCOUNT: LazyLock<String> = LazyLock::new(linux::account_name);
     let Some(claims) = token.map(Token::claims) else {
         return take_on_trust(claimed);
     };
     match claims.scope {
         Scope::Daemon if claimed == DAEMON_USER => Ok(ACCOUNT.clone()),
         Scope::Daemon => take_on_trust(claimed),
-        Scope::Block { .. } => Ok(String::new()),
-        Scope::User | Scope::Job { .. } | Scope::Delegated { .. } => {
+        Scope::Block { .. } | Scope::Logs { .. } => Ok(String::new()),
+        Scope::User | Scope::Job { .. } | Scope::Delegated { .. } | Scope::Worker => {
             let user = &claims.user;
             if user != claimed {
                 fail!(
@@ -68,6 +83,41 @@ fn take_on_trust(claimed: &str) -> Result<String> {
     Ok(claimed.to_owned())
 }
 
+fn check_route(token: Option<&Token>, path: &str) -> Result<()> {
+    let is_worker = token.is_some_and(|token| token.claims().scope == Scope::Worker);
+    if is_worker && !WORKER_ROUTES.contains(&path) {
+        fail!(
+            PermissionDenied,
+            "Permission denied: a worker's key is not for this"
+        );
+    }
+    Ok(())
+}
+
+/// Who registers a node. Only the superuser may, and a worker has that right for its own node.
+pub fn registrant(caller: &Caller, node: &str) -> Result<Caller> {
+    let mut registrant = caller.clone();
+    if let Some(claims) = caller.claims()
+        && claims.scope == Scope::Worker
+    {
+        check_is_worker(claims, node)?;
+        registrant.user = ACCOUNT.clone();
+    }
+    Ok(registrant)
+}
+
+/// For a stream, which may stay open for months.
+pub async fn wait_until_revoked(daemon: &dyn Authenticator, caller: &Caller) -> Error {
+    loop {
+        tokio::time::sleep(VETTING_INTERVAL).await;
+        if let Err(error) = daemon.vet(caller).await
+            && error.kind() == ErrorKind::PermissionDenied
+        {
+            return error;
+        }
+    }
+}
+
 pub fn peer_of(head: &Parts) -> Option<IpAddr> {
     let Peer(address) = head.extensions.get()?;
     Some(*address)
@@ -77,12 +127,18 @@ pub fn peer_of(head: &Parts) -> Option<IpAddr> {
 pub fn caller_of_call(security: &Security, head: &Parts) -> Result<Caller> {
     let stated = Stated::read(&MetadataMap::from_headers(head.headers.clone()))?;
     let peer = peer_of(head);
-    authenticate_call(security, stated, peer)
+    authenticate_call(security, stated, head.uri.path(), peer)
         .inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
 }
 
-fn authenticate_call(security: &Security, stated: Stated, peer: Option<IpAddr>) -> Result<Caller> {
+fn authenticate_call(
+    security: &Security,
+    stated: Stated,
+    path: &str,
+    peer: Option<IpAddr>,
+) -> Result<Caller> {
     let token = security.verify(Some(&stated.token))?;
+    check_route(token.as_ref(), path)?;
     let user = effective_user(&stated.user, token.as_ref())?;
     Ok(Caller {
         user,
@@ -102,7 +158,7 @@ pub fn caller_of_page(
     otherwise: &str,
 ) -> Result<Caller> {
     let peer = peer_of(head);
-    authenticate_page(security, token, otherwise, peer)
+    authenticate_page(security, token, otherwise, head.uri.path(), peer)
         .inspect_err(|error| audit::refusal(peer, head.uri.path(), error))
 }
 
@@ -110,9 +166,11 @@ fn authenticate_page(
     security: &Security,
     token: Option<&[u8]>,
     otherwise: &str,
+    path: &str,
     peer: Option<IpAddr>,
 ) -> Result<Caller> {
     let token = security.verify(token)?;
+    check_route(token.as_ref(), path)?;
     let claimed = match &token {
         Some(token) => &token.claims().user,
         None => otherwise,

@@ -121,11 +121,12 @@ impl DuplexRoute {
 
     async fn serve(self: Arc<Self>, request: Request) -> Response {
         let (head, body) = request.into_parts();
-        let caller = match authentication::caller_of_call(self.daemon.security(), &head) {
+        let caller = match admit(&*self.daemon, &head).await {
             Ok(caller) => caller,
             Err(error) => return refusal(error),
         };
-        if let Err(error) = caller.require(Scope::Daemon) {
+        // The cluster key covers this too.
+        if let Err(error) = caller.require(Scope::Worker) {
             audit::refusal(caller.peer, self.path, &error);
             return refusal(error);
         }

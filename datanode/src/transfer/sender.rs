@@ -242,8 +242,14 @@ pub fn transfer(node: &DataNode, request: OpTransferBlock, stream: &mut Stream) 
         } else {
             Stage::TransferWriting
         };
+        // The writer's token is for this block on any node.
+        let token = request
+            .header
+            .base_header
+            .token_text()
+            .and_then(|text| str::from_utf8(text).ok());
         for target in &request.targets {
-            push(node, &snapshot, target, stage)?;
+            push(node, &snapshot, target, stage, token)?;
         }
         Ok(())
     })?;
@@ -251,16 +257,27 @@ pub fn transfer(node: &DataNode, request: OpTransferBlock, stream: &mut Stream) 
 }
 
 /// Copies a complete block to another node, which verifies it.
-pub fn copy(node: &DataNode, block: Block, target: &DatanodeInfo) -> Result<()> {
+pub fn copy(
+    node: &DataNode,
+    block: Block,
+    target: &DatanodeInfo,
+    token: Option<&str>,
+) -> Result<()> {
     let snapshot = Snapshot::take(node, &ExtendedBlock::new(&node.cluster_id(), block))?;
     let found = snapshot.replica.describe();
     if found.block != block || !found.finalized || found.damaged {
         fail!(Damaged, "the replica has changed since the order");
     }
-    push(node, &snapshot, target, Stage::TransferFinalized)
+    push(node, &snapshot, target, Stage::TransferFinalized, token)
 }
 
-fn push(node: &DataNode, snapshot: &Snapshot, target: &DatanodeInfo, stage: Stage) -> Result<()> {
+fn push(
+    node: &DataNode,
+    snapshot: &Snapshot,
+    target: &DatanodeInfo,
+    stage: Stage,
+    token: Option<&str>,
+) -> Result<()> {
     let state = &snapshot.state;
     let block = Block {
         id: snapshot.replica.id,
@@ -268,12 +285,7 @@ fn push(node: &DataNode, snapshot: &Snapshot, target: &DatanodeInfo, stage: Stag
         length: state.written.length,
     };
     let request = OpWriteBlock {
-        header: ClientOperationHeader::new(
-            &node.cluster_id(),
-            block,
-            node.security.token_to_write(block.id).as_deref(),
-            "",
-        ),
+        header: ClientOperationHeader::new(&node.cluster_id(), block, token, ""),
         stage: stage.into(),
         requested_checksum: state.checksum_kind.into(),
         ..OpWriteBlock::default()

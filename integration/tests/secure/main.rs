@@ -2,6 +2,7 @@
 
 mod graphs;
 mod routes;
+mod workers;
 
 use std::process::Command;
 
@@ -33,7 +34,9 @@ fn a_secure_cluster() {
     );
     let [owner, other] = ["owner", "other"].map(|user| issue(&cluster, user));
     files_and_jobs_work_through_failures(&cluster, &owner);
-    routes::every_route_refuses_bad_tokens(&cluster, &owner, &other);
+    let daemons = ["namenode", "jobtracker", "datanode-1", "tasktracker-1"];
+    let addresses = daemons.map(|name| cluster.address_of(name));
+    routes::every_route_refuses_bad_tokens(&cluster, &addresses, &owner, &other);
     a_task_has_its_submitters_rights_until_its_job_ends(&cluster, &owner, &other);
     clients_without_credentials_are_told_why(&cluster);
     a_revoked_users_job_is_killed_and_its_token_ends(&cluster);

@@ -9,7 +9,7 @@ use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Cluster, Run, http};
 use sengi_net::Stream;
 use sengi_net::rpc::{Connection, block_on, codec};
-use sengi_net::security::{Claims, Credentials, Scope, Security, Token};
+use sengi_net::security::{Claims, Credentials, Scope, Security, Token, worker_user};
 use sengi_proto::transfer::{self, BaseHeader, BlockOpResponse, ClientOperationHeader, Operation};
 use sengi_proto::{
     AttemptId, BlockId, Call, Duplex, JobId, acls, batch, datanode, fs, jobs, live_jobs, log,
@@ -17,6 +17,15 @@ use sengi_proto::{
 };
 
 const FILE: &str = "/user/owner/private";
+
+const FOR_WORKERS: [&str; 6] = [
+    fs::DescribeRequest::PATH,
+    fs::CheckTokenRequest::PATH,
+    live_jobs::FindJobTrackerRequest::PATH,
+    masters::AwaitActiveRequest::PATH,
+    datanode::Heartbeat::PATH,
+    jobs::TrackerHeartbeat::PATH,
+];
 
 /// Who gets in, besides the superuser.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +47,16 @@ fn connect(address: &str, credentials: &Credentials) -> Connection {
     Connection::new("daemon", address, credentials.clone())
         .unwrap()
         .as_user(user.unwrap_or("owner"))
+}
+
+/// Spoils the hash, and the signature before it if there is one.
+fn forge(token: &Token) -> String {
+    let mut text = token.reveal().to_owned();
+    let end = text.len();
+    let has_signature = !matches!(token.claims().scope, Scope::Daemon | Scope::User);
+    let start = if has_signature { end - 80 } else { end - 12 };
+    text.replace_range(start..start + 8, "AAAAAAAA");
+    text
 }
 
 fn is_refusal<T>(outcome: sengi_base::Result<T>) -> bool {
@@ -305,7 +324,13 @@ fn table(job: JobId, lease: fs::Lease, block: fs::Block) -> Vec<Route> {
     ]
 }
 
-pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &str) {
+/// `addresses` has a daemon of each kind.
+pub fn every_route_refuses_bad_tokens(
+    cluster: &Cluster,
+    addresses: &[String],
+    owner: &str,
+    other: &str,
+) {
     let Security::Secure(keys) = &cluster.security else {
         panic!("the cluster is open");
     };
@@ -335,17 +360,25 @@ pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &st
     );
 
     // These would open every route, but for their date or their signature.
-    let expired = holding(
-        keys.sign(&Claims::new("owner", Scope::Daemon, 0, 1))
-            .reveal(),
-    );
-    let valid = keys.sign(&Claims::new("owner", Scope::Daemon, 0, u64::MAX));
-    let text = valid.reveal();
-    let altered = holding(&format!(
-        "{}AAAAAAAA{}",
-        &text[..text.len() - 12],
-        &text[text.len() - 4..]
-    ));
+    let sign = |user, scope, lifetime_ms| {
+        keys.sign(&Claims::new(user, scope, 0, lifetime_ms))
+            .unwrap()
+    };
+    let expired = holding(sign("owner", Scope::Daemon, 1).reveal());
+    let scopes = [
+        Scope::Daemon,
+        Scope::User,
+        Scope::job(job),
+        Scope::writing(block),
+        Scope::logs(job),
+    ];
+    let mut useless = vec![nobody.clone(), expired];
+    for scope in scopes {
+        useless.push(holding(&forge(&sign("owner", scope, u64::MAX))));
+    }
+    let other_logs = Scope::logs(JobId { number: 999, ..job });
+    useless.push(holding(sign("", other_logs, u64::MAX).reveal()));
+    let worker = holding(sign(&worker_user("stray"), Scope::Worker, u64::MAX).reveal());
     let other_block = holding(
         &cluster
             .security
@@ -355,11 +388,10 @@ pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &st
     let other_job = cluster
         .security
         .job_token("other", JobId { number: 999, ..job });
-    let other_job = nobody.clone().with_token(other_job);
+    useless.extend([other_block, nobody.clone().with_token(other_job)]);
 
     let mut served = BTreeSet::new();
-    for daemon in cluster.daemons().iter().take(4) {
-        let address = daemon["address"].as_str().unwrap();
+    for address in addresses {
         let metrics = https(address, "GET /metrics", &owner).text();
         for name in metrics.lines().filter_map(|line| {
             line.strip_prefix("sengi_requests_total{route=\"")?
@@ -370,7 +402,7 @@ pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &st
                 .iter()
                 .find(|it| it.0 == name)
                 .unwrap_or_else(|| panic!("classify {name}"));
-            for credentials in [&nobody, &expired, &altered, &other_block, &other_job] {
+            for credentials in &useless {
                 assert_eq!(
                     is_refused(address, credentials),
                     *access != Access::Public,
@@ -382,6 +414,11 @@ pub fn every_route_refuses_bad_tokens(cluster: &Cluster, owner: &str, other: &st
                 is_refused(address, &other),
                 *access == Access::Owner,
                 "{name} for another user"
+            );
+            assert_eq!(
+                is_refused(address, &worker),
+                *access != Access::Public && !FOR_WORKERS.contains(name),
+                "{name} for a worker"
             );
             served.insert(*name);
         }

@@ -8,10 +8,12 @@ use sengi_base::{Error, ErrorKind, Result, Settings, error, fail};
 use sengi_net::rpc::{Caller, Link};
 use sengi_net::security::Scope;
 use sengi_proto::fs::{Done, GetGroupsRequest};
+use sengi_proto::jobs::tracker_order::Order;
 use sengi_proto::live_jobs::{
     AcceptJobRequest, EndJobRequest, MakeStagingFolderRequest, Submitter,
 };
 use sengi_proto::{Call, JobId, jobs};
+use sengi_server::authentication::{registrant, wait_until_revoked};
 use sengi_server::daemon;
 use sengi_server::{Authenticator, Routes};
 use sengi_spec::Staging;
@@ -393,6 +395,15 @@ async fn list_attempts(
     request: jobs::ListAttemptsRequest,
 ) -> Result<jobs::AttemptList> {
     server.read(|core| check_visible(core, &caller, request.job))?;
+    let log_token = server.security().token_for_logs(request.job);
+    let page = read_attempts(server, request).await?;
+    Ok(jobs::AttemptList { log_token, ..page })
+}
+
+async fn read_attempts(
+    server: Server,
+    request: jobs::ListAttemptsRequest,
+) -> Result<jobs::AttemptList> {
     if let Some(page) = server.read(|core| core.list_attempts(&request))? {
         return Ok(page);
     }
@@ -427,13 +438,17 @@ async fn heartbeats(
     let Some(registration) = link.receive().await?.registration else {
         fail!(InvalidInput, "a TaskTracker must register first");
     };
+    let registrant = registrant(&caller, &registration.tracker.node)?;
     let registered = server.step_in(server.epoch()?, |core| {
-        core.register(&caller.user, registration)
+        core.register(&registrant.user, registration)
     });
     let session =
         registered.ok_or_else(|| error!(Unavailable, "this JobTracker has lost its lease"))??;
     let has_orders = server.add_stream(session);
-    let outcome = exchange(&server, session, &has_orders, link).await;
+    let outcome = tokio::select! {
+        outcome = exchange(&server, session, &has_orders, link) => outcome,
+        refusal = wait_until_revoked(&*server, &caller) => Err(refusal),
+    };
     server.remove_stream(session);
     server.step(|core| core.disconnect(session));
     outcome
@@ -453,10 +468,23 @@ async fn exchange(
                 server.step(|core| core.heartbeat(session, reports))?;
             }
             () = has_orders.notified() => {
-                let orders = server.step(|core| core.take_orders(session))?;
+                let mut orders = server.step(|core| core.take_orders(session))?;
+                add_job_tokens(server, &mut orders);
                 let heartbeat_ms = server.heartbeat_interval().as_millis() as u64;
                 link.send(jobs::TrackerOrders { heartbeat_ms, orders }).await?;
             }
+        }
+    }
+}
+
+/// A TaskTracker can make no token, and so can act only for the jobs that it is given.
+fn add_job_tokens(server: &JobTracker, orders: &mut [jobs::TrackerOrder]) {
+    for order in orders {
+        if let Some(Order::Launch(launch)) = &mut order.order {
+            let token = server
+                .security()
+                .job_token(&launch.user, launch.attempt.job);
+            launch.token = token.map(|token| token.reveal().to_owned());
         }
     }
 }

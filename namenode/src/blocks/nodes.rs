@@ -173,7 +173,12 @@ impl Nodes {
         let receiver = self.registered(target);
         receiver.receiving += 1;
         let target = receiver.info.clone();
-        self.order(source, Order::Copy(datanode::Copy { block, target }));
+        let copy = datanode::Copy {
+            block,
+            target,
+            token: None,
+        };
+        self.order(source, Order::Copy(copy));
     }
 
     pub fn note_copy_ended(&mut self, source: NodeId, target: NodeId) {

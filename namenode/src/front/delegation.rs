@@ -29,7 +29,7 @@ pub async fn issue(namenode: &NameNode, caller: &Caller) -> Result<Option<Token>
     // Revoking a user ends their tokens by this date.
     claims.issued_ms = parent.issued_ms;
     tracing::info!(target: audit::TARGET, "{caller} was given token={:016x}", claims.id);
-    Ok(Some(keys.sign(&claims)))
+    Ok(Some(keys.sign(&claims)?))
 }
 
 /// Revokes the caller's own token.

@@ -117,27 +117,40 @@ fn new_stamp(
 }
 
 /// Only the blocks of a file that is located come with tokens, since a listing needs no right to
-/// the file.
-fn add_read_tokens(leader: &Leader, entry: &mut fs::Entry) {
+/// the file. Each takes a signature, so neither the core nor the runtime's thread is held for them all.
+async fn add_read_tokens(namenode: &NameNode, entry: &mut fs::Entry) {
     for located in &mut entry.blocks {
-        located.token = leader.config().security.token_to_read(located.block.id);
+        located.token = namenode.security().token_to_read(located.block.id);
+        if located.token.is_some() {
+            tokio::task::consume_budget().await;
+        }
     }
 }
 
-fn locate(leader: &Leader, user: &User, request: fs::LocateRequest) -> Result<fs::Entry> {
-    let mut entry = reads::locate(leader, user, request)?;
-    add_read_tokens(leader, &mut entry);
+async fn locate(
+    namenode: Arc<NameNode>,
+    caller: Caller,
+    request: fs::LocateRequest,
+) -> Result<fs::Entry> {
+    let mut entry = namenode
+        .serve(caller, |leader, user| reads::locate(leader, user, request))
+        .await?;
+    add_read_tokens(&namenode, &mut entry).await;
     Ok(entry)
 }
 
-fn locate_many(
-    leader: &Leader,
-    user: &User,
+async fn locate_many(
+    namenode: Arc<NameNode>,
+    caller: Caller,
     request: fs::LocateManyRequest,
 ) -> Result<fs::Listing> {
-    let mut entries = reads::locate_many(leader, user, request);
+    let mut entries = namenode
+        .serve(caller, |leader, user| {
+            Ok(reads::locate_many(leader, user, request))
+        })
+        .await?;
     for entry in &mut entries {
-        add_read_tokens(leader, entry);
+        add_read_tokens(&namenode, entry).await;
     }
     Ok(fs::Listing {
         entries,
@@ -164,7 +177,7 @@ async fn issue_token(
         .await?;
     tracing::info!(target: audit::TARGET, "issued token={:016x} to={:?}", claims.id, claims.user);
     Ok(fs::IssuedToken {
-        token: keys.sign(&claims).reveal().to_owned(),
+        token: keys.sign(&claims)?.reveal().to_owned(),
     })
 }
 
@@ -235,8 +248,8 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .read(reads::stat)
         .read(reads::check_access)
         .sliced(|leader, user, request, progress| reads::list(leader, user, request, progress))
-        .read(locate)
-        .read(locate_many)
+        .call(locate)
+        .call(locate_many)
         .sliced(|leader, user, request, progress| reads::summarize(leader, user, request, progress))
         .step(changes::make_directory)
         .step(changes::rename)

@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use sengi_base::{Result, fail};
 use sengi_net::rpc::{Caller, Link};
+use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{Heartbeat, Orders};
+use sengi_server::authentication::{registrant, wait_until_revoked};
 use tokio::sync::Notify;
 
 use crate::core::{Core, Stream};
@@ -19,17 +21,20 @@ pub async fn serve(
     caller: Caller,
     mut link: Link<Heartbeat, Orders>,
 ) -> Result<()> {
-    namenode.note_member(&caller);
     let mut first = link.receive().await?;
     let Some(registration) = first.registration.take() else {
         fail!(InvalidInput, "a DataNode must register first")
     };
-    let user = namenode.groups().identify(caller).await?;
+    let registrant = registrant(&caller, &registration.node.name)?;
+    let user = namenode.groups().identify(registrant).await?;
     let stream = namenode
         .durably(|core| core.register(&user, registration))
         .await?;
     let has_orders = namenode.core().watch_orders(stream.node());
-    let outcome = converse(&namenode, stream, &has_orders, first, link).await;
+    let outcome = tokio::select! {
+        outcome = converse(&namenode, stream, &has_orders, first, link) => outcome,
+        refusal = wait_until_revoked(&*namenode, &caller) => Err(refusal),
+    };
     namenode.core().step(|core| core.disconnect(stream));
     outcome
 }
@@ -104,7 +109,12 @@ async fn converse(
                 sent.add_news(core, &mut answer)?;
                 Ok(answer)
             });
-            let answer = answering.await?;
+            let mut answer = answering.await?;
+            for order in &mut answer.orders {
+                if let Some(Order::Copy(copy)) = &mut order.order {
+                    copy.token = namenode.config().security.token_to_write(copy.block.id);
+                }
+            }
             if answer.orders.len() == order_limit {
                 has_orders.notify_one();
             }

@@ -20,10 +20,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub async fn answer_peer(
     namenode: Arc<NameNode>,
-    caller: Caller,
+    _: Caller,
     link: Link<log::Request, log::Reply>,
 ) -> Result<()> {
-    namenode.note_member(&caller);
     namenode.consensus().answer_peer(link).await
 }
 

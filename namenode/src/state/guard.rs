@@ -11,6 +11,6 @@ pub struct Guard {
     pub revoked_tokens: BTreeSet<u64>,
     /// Each user's tokens up to this time are revoked.
     pub revoked_users: BTreeMap<CompactString, u64>,
-    /// The addresses from which the cluster key has been shown.
+    /// The addresses from which a daemon's key has been shown.
     pub members: BTreeSet<IpAddr>,
 }

@@ -196,15 +196,11 @@ impl<'a> Localizer<'a> {
             socket.set_read_timeout(Some(limits.timeout.max(limits.default_timeout)))?;
         }
         let launch = self.job.launch;
-        let token = self
-            .node
-            .security
-            .job_token(&launch.user, launch.attempt.job);
         let session = Session {
             namenode: self.node.masters(launch).join(","),
             node: self.node.info.node.clone(),
             user: launch.user.clone(),
-            token: token.map(|token| token.reveal().to_owned()),
+            token: launch.token.clone(),
             settings: self.job.spec.settings.clone(),
         };
         send(&socket, &session)?;

@@ -28,7 +28,7 @@ pub struct Caller {
     /// What the calling process says it is, for the audit log.
     pub program: String,
     pub peer: Option<IpAddr>,
-    /// Signed by this cluster and in date. Only the NameNode knows whether it has been revoked.
+    /// In date. Until the NameNode has vetted it, it may be revoked, or on a worker a forged user's.
     pub token: Option<Token>,
     /// It has come by Hadoop RPC, and so without TLS.
     pub is_hadoop_rpc: bool,

@@ -4,11 +4,13 @@
 //! it has the password without sending it, so the server must work that out from the identifier:
 //!
 //! ```text
-//! identifier   Hadoop's own fields | what the token signs | its length (2 bytes) | "sengi"
+//! identifier   Hadoop's own fields | the token's claims | their length (2 bytes) | "sengi"
 //! password     the token's text
 //! ```
 //!
-//! Hadoop's fields are there only for the clients that read them, and are never believed.
+//! Hadoop's fields are there only for the clients that read them, and are never believed. A DataNode
+//! cannot work out a password, so a block's identifier has the whole text in place of the claims. Hadoop's
+//! clients send that in the clear with each transfer anyway.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -47,7 +49,7 @@ pub fn for_namenode(token: &Token, renewer: &str) -> transfer::Token {
     for number in [claims.issued_ms, claims.expires_ms, sequence, key] {
         write_vint(number.min(i64::MAX as u64) as i64, &mut fields);
     }
-    wrap(token, fields, HDFS_KIND)
+    wrap(token, fields, token.head(), HDFS_KIND)
 }
 
 pub fn for_datanode(token: &Token) -> transfer::Token {
@@ -60,12 +62,12 @@ pub fn for_datanode(token: &Token) -> transfer::Token {
     }
     // Four lists that are empty.
     fields.extend([0; 4]);
-    wrap(token, fields, BLOCK_KIND)
+    wrap(token, fields, token.reveal().as_bytes(), BLOCK_KIND)
 }
 
-fn wrap(token: &Token, mut identifier: Vec<u8>, kind: &str) -> transfer::Token {
-    identifier.extend(token.signed());
-    identifier.extend((token.signed().len() as u16).to_be_bytes());
+fn wrap(token: &Token, mut identifier: Vec<u8>, own_part: &[u8], kind: &str) -> transfer::Token {
+    identifier.extend(own_part);
+    identifier.extend((own_part.len() as u16).to_be_bytes());
     identifier.extend(MARK);
     transfer::Token {
         identifier,
@@ -75,8 +77,8 @@ fn wrap(token: &Token, mut identifier: Vec<u8>, kind: &str) -> transfer::Token {
     }
 }
 
-/// What the token with this identifier signs.
-pub(super) fn signed_part(identifier: &[u8]) -> Option<&[u8]> {
+/// What an identifier has beside Hadoop's fields.
+pub(super) fn own_part(identifier: &[u8]) -> Option<&[u8]> {
     let (rest, length) = identifier.strip_suffix(MARK)?.split_last_chunk()?;
     let start = rest.len().checked_sub(u16::from_be_bytes(*length).into())?;
     Some(&rest[start..])
@@ -206,17 +208,19 @@ pub fn credentials_from_environment() -> Result<Credentials> {
 #[cfg(test)]
 mod tests {
     use super::super::Claims;
+    use super::super::token::ClusterKey;
     use super::*;
 
     fn token() -> Token {
-        Token::sign(&Claims::new("ann", Scope::User, 1000, 5000), &[7; 32])
+        let scope = Scope::job(Default::default());
+        ClusterKey::new([7; 32]).sign(&Claims::new("ann", scope, 1000, 5000))
     }
 
     #[test]
     fn a_token_comes_back_from_each_of_hadoops_forms() {
         let token = token();
         let wrapped = for_namenode(&token, "yarn");
-        assert_eq!(signed_part(&wrapped.identifier), Some(token.signed()));
+        assert_eq!(own_part(&wrapped.identifier), Some(token.head()));
         assert_eq!(from_url_text(&url_text(&wrapped)).unwrap(), token.reveal());
         assert_eq!(from_url_text(token.reveal()), None);
         let file = token_file(&token, &["127.0.0.1:8020".to_owned()]);
@@ -224,11 +228,14 @@ mod tests {
     }
 
     #[test]
-    fn an_identifier_does_not_hold_the_signature() {
+    fn an_identifier_holds_neither_the_signature_nor_the_hash() {
         let token = token();
-        let text = BASE64.decode(token.reveal()).unwrap();
-        let signature = &text[text.len() - 32..];
+        let bytes = BASE64.decode(token.reveal()).unwrap();
+        let secrets = &bytes[token.head().len()..];
+        assert_eq!(secrets.len(), 64 + 32);
         let identifier = for_namenode(&token, "").identifier;
-        assert!(!identifier.windows(32).any(|window| window == signature));
+        for secret in secrets.chunks(32) {
+            assert!(!identifier.windows(32).any(|window| window == secret));
+        }
     }
 }

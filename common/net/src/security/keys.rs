@@ -1,4 +1,4 @@
-//! The folder of keys: the cluster's secret, and the certificates for TLS.
+//! The folder of keys: the cluster's secret or a worker's own, and the certificates for TLS.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,12 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tonic::transport::ClientTlsConfig;
 
-use super::token::{Claims, Token};
+use super::token::{Claims, ClusterKey, PublicKey, Scope, Token};
 use sengi_base::{Context, Error, Result, error, fail};
 
 pub const CLUSTER_KEY_FILE: &str = "cluster.key";
+/// The cluster's public key in hexadecimal, and on a second line the worker's token.
+pub const WORKER_KEY_FILE: &str = "worker.key";
 pub const AUTHORITY_FILE: &str = "ca.pem";
 pub const CERTIFICATE_FILE: &str = "server.pem";
 pub const PRIVATE_KEY_FILE: &str = "server.key";
@@ -66,9 +68,19 @@ impl Trust {
     }
 }
 
-/// The secret that signs tokens, the identity that a daemon shows under TLS, and who vouches for it.
+/// In secure mode, the user in the token of the worker that is this node.
+pub fn worker_user(node: &str) -> String {
+    format!("sengi worker {node}")
+}
+
+enum Secret {
+    Cluster(Box<ClusterKey>),
+    Worker { token: Token, public_key: PublicKey },
+}
+
+/// A daemon's secret, the identity that it shows under TLS, and who vouches for that.
 pub struct Keys {
-    secret: [u8; 32],
+    secret: Secret,
     pub server: Arc<ServerConfig>,
     pub trust: Arc<Trust>,
 }
@@ -91,7 +103,7 @@ fn read_secret(file: &Path) -> Result<Vec<u8>> {
     std::fs::read(file).context(file.display())
 }
 
-fn read_cluster_key(file: &Path) -> Result<[u8; 32]> {
+fn read_cluster_key(file: &Path) -> Result<ClusterKey> {
     let digits = read_secret(file)?;
     let mut key = [0; 32];
     if hex::decode_to_slice(digits.trim_ascii(), &mut key).is_err() {
@@ -101,7 +113,48 @@ fn read_cluster_key(file: &Path) -> Result<[u8; 32]> {
             file.display()
         );
     }
-    Ok(key)
+    Ok(ClusterKey::new(key))
+}
+
+fn read_worker_key(file: &Path) -> Result<Secret> {
+    let content = read_secret(file)?;
+    let content = String::from_utf8_lossy(&content);
+    let (digits, token) = content.split_once('\n').unwrap_or_default();
+    let mut public_key = PublicKey::default();
+    if hex::decode_to_slice(digits.trim(), &mut public_key).is_ok()
+        && let Ok(token) = Token::parse(token)
+    {
+        return Ok(Secret::Worker { token, public_key });
+    }
+    fail!(
+        InvalidInput,
+        "{} is damaged; `sengi admin keys --worker` makes a new one",
+        file.display()
+    )
+}
+
+fn read_either_key(folder: &Path) -> Result<Secret> {
+    let cluster_file = folder.join(CLUSTER_KEY_FILE);
+    let worker_file = folder.join(WORKER_KEY_FILE);
+    if !worker_file.exists() {
+        return Ok(Secret::Cluster(read_cluster_key(&cluster_file)?.into()));
+    }
+    if cluster_file.exists() {
+        fail!(
+            InvalidInput,
+            "{} has both {CLUSTER_KEY_FILE} and {WORKER_KEY_FILE}; a master needs only the first, and a worker only the second",
+            folder.display()
+        );
+    }
+    read_worker_key(&worker_file)
+}
+
+/// What a new [`WORKER_KEY_FILE`] holds for this node, given the masters' folder of keys.
+pub fn new_worker_key(folder: &Path, node: &str, now_ms: u64) -> Result<String> {
+    let key = read_cluster_key(&folder.join(CLUSTER_KEY_FILE))?;
+    let claims = Claims::new(&worker_user(node), Scope::Worker, now_ms, u64::MAX);
+    let public_key = hex::encode(key.public_key());
+    Ok(format!("{public_key}\n{}\n", key.sign(&claims).reveal()))
 }
 
 fn read_private_key(file: &Path) -> Result<PrivateKeyDer<'static>> {
@@ -117,7 +170,7 @@ fn read_private_key(file: &Path) -> Result<PrivateKeyDer<'static>> {
 
 impl Keys {
     pub fn load(folder: &Path) -> Result<Self> {
-        let secret = read_cluster_key(&folder.join(CLUSTER_KEY_FILE))?;
+        let secret = read_either_key(folder)?;
         let private_key = read_private_key(&folder.join(PRIVATE_KEY_FILE))?;
         let certificate_file = folder.join(CERTIFICATE_FILE);
         let mut server = ServerConfig::builder_with_provider(provider())
@@ -136,16 +189,42 @@ impl Keys {
         })
     }
 
-    pub fn sign(&self, claims: &Claims) -> Token {
-        Token::sign(claims, &self.secret)
+    pub(super) fn cluster_key(&self) -> Result<&ClusterKey> {
+        match &self.secret {
+            Secret::Cluster(key) => Ok(key),
+            Secret::Worker { .. } => fail!(
+                InvalidInput,
+                "these keys are a worker's, and this takes the masters' {CLUSTER_KEY_FILE}"
+            ),
+        }
     }
 
-    pub(super) fn sign_again(&self, signed: &[u8]) -> Option<Token> {
-        Token::sign_again(signed, &self.secret)
+    pub(super) fn worker_token(&self) -> Option<&Token> {
+        match &self.secret {
+            Secret::Cluster(_) => None,
+            Secret::Worker { token, .. } => Some(token),
+        }
+    }
+
+    pub fn sign(&self, claims: &Claims) -> Result<Token> {
+        Ok(self.cluster_key()?.sign(claims))
     }
 
     pub(super) fn check(&self, token: &Token, now_ms: u64) -> Result<()> {
-        if !token.is_signed_with(&self.secret) {
+        let scope = token.claims().scope;
+        let is_genuine = match &self.secret {
+            Secret::Cluster(key) => key.has_made(token),
+            Secret::Worker { public_key, .. } if scope.is_checked_by_workers() => {
+                token.is_signed_for(public_key)
+            }
+            // It opens nothing on a worker until the NameNode has vetted it, and so checked its hash.
+            Secret::Worker { .. } if scope == Scope::User => true,
+            Secret::Worker { .. } => fail!(
+                PermissionDenied,
+                "Permission denied: a worker does not take this kind of token"
+            ),
+        };
+        if !is_genuine {
             fail!(
                 PermissionDenied,
                 "the token is not this cluster's, or has been altered"

@@ -10,7 +10,7 @@ use sengi_proto::{BlockId, JobId};
 
 use super::credentials::{Credentials, TOKEN_VARIABLE};
 use super::delegation;
-use super::keys::Keys;
+use super::keys::{Keys, worker_user};
 use super::token::{Claims, Scope, Token};
 
 /// In secure mode, what a daemon calls itself. Each server takes that to mean its own account.
@@ -18,9 +18,22 @@ pub const DAEMON_USER: &str = "sengi daemon";
 
 const HOUR_MS: u64 = 3_600_000;
 const BLOCK_TOKEN_LIFETIME_MS: u64 = HOUR_MS;
+const LOG_TOKEN_LIFETIME_MS: u64 = HOUR_MS;
 /// A transfer may take long.
 const PROXIED_TOKEN_LIFETIME_MS: u64 = 24 * HOUR_MS;
 const JOB_TOKEN_LIFETIME_MS: u64 = 7 * 24 * HOUR_MS;
+
+/// Takes the claims of a worker's token.
+pub fn check_is_worker(claims: &Claims, node: &str) -> Result<()> {
+    if claims.user != worker_user(node) {
+        fail!(
+            PermissionDenied,
+            "Permission denied: the key is that of {:?}, and the node is called {node:?}; see --node",
+            claims.user
+        );
+    }
+    Ok(())
+}
 
 /// The mode that a daemon runs in, or that an operator acts in.
 #[derive(Clone)]
@@ -53,19 +66,45 @@ impl Security {
         }
     }
 
-    /// Credentials that may do anything, as anybody.
+    /// With the cluster key, these may do anything, as anybody. A worker's may only register.
     pub fn daemon_credentials(&self) -> Credentials {
-        let token = self.issue(DAEMON_USER, Scope::Daemon, u64::MAX);
+        let token = match self.worker_token() {
+            Some(token) => Some(token.clone()),
+            None => self.issue(DAEMON_USER, Scope::Daemon, u64::MAX),
+        };
         self.anonymous_credentials().with_token(token)
     }
 
-    /// Gives nothing in open mode.
+    fn worker_token(&self) -> Option<&Token> {
+        match self {
+            Self::Open => None,
+            Self::Secure(keys) => keys.worker_token(),
+        }
+    }
+
+    /// Fails if the keys are a worker's.
+    pub fn check_may_be_master(&self) -> Result<()> {
+        if let Self::Secure(keys) = self {
+            keys.cluster_key()?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the keys are another node's.
+    pub fn check_may_be_worker(&self, node: &str) -> Result<()> {
+        match self.worker_token() {
+            Some(token) => check_is_worker(token.claims(), node),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives nothing in open mode, or on a worker.
     fn issue(&self, user: &str, scope: Scope, lifetime_ms: u64) -> Option<Token> {
         let Self::Secure(keys) = self else {
             return None;
         };
         let claims = Claims::new(user, scope, clock::wall_ms(), lifetime_ms);
-        Some(keys.sign(&claims))
+        keys.sign(&claims).ok()
     }
 
     /// Clients ask the NameNode for a new one when they need it.
@@ -82,6 +121,11 @@ impl Security {
         Some(token.reveal().to_owned())
     }
 
+    pub fn token_for_logs(&self, job: JobId) -> Option<String> {
+        let token = self.issue("", Scope::logs(job), LOG_TOKEN_LIFETIME_MS)?;
+        Some(token.reveal().to_owned())
+    }
+
     /// For one request that a proxy user makes on this user's behalf. It never leaves the daemon.
     pub fn proxied_token(&self, user: &str) -> Option<Token> {
         self.issue(user, Scope::User, PROXIED_TOKEN_LIFETIME_MS)
@@ -93,7 +137,7 @@ impl Security {
     }
 
     /// Checks that a token is this cluster's and in date. In open mode none is needed, and there
-    /// are no claims.
+    /// are no claims. A worker leaves a user's token to the NameNode, which must vet it in any case.
     pub fn verify(&self, token: Option<&[u8]>) -> Result<Option<Token>> {
         let Self::Secure(keys) = self else {
             return Ok(None);
@@ -116,7 +160,11 @@ impl Security {
         let Self::Secure(keys) = self else {
             return None;
         };
-        keys.sign_again(delegation::signed_part(identifier)?)
+        let own_part = delegation::own_part(identifier)?;
+        if let Ok(token) = Token::parse(&String::from_utf8_lossy(own_part)) {
+            return matches!(token.claims().scope, Scope::Block { .. }).then_some(token);
+        }
+        keys.cluster_key().ok()?.sign_again(own_part)
     }
 
     /// As [`Self::verify`], for a token whose scope must cover what is asked.

@@ -84,10 +84,10 @@ impl Challenge {
             return Err(not_ours());
         }
         security.verify(Some(token.reveal().as_bytes()))?;
-        if token.claims().scope == Scope::Daemon {
+        if matches!(token.claims().scope, Scope::Daemon | Scope::Worker) {
             fail!(
                 PermissionDenied,
-                "the cluster key is only for connections under TLS"
+                "a daemon's key is only for connections under TLS"
             );
         }
         let success = Sasl {

@@ -373,7 +373,7 @@ impl Storage {
                 self.nodes[host].borrow().verify(id);
                 Ok(())
             }
-            Order::Copy(datanode::Copy { block, target }) => {
+            Order::Copy(datanode::Copy { block, target, .. }) => {
                 let outcome = self.copy(host, block, target.id.0 as usize).await;
                 if outcome.is_err() {
                     let failure = Change::CopyFailed(CopyFailure {
