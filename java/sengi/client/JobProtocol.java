@@ -195,12 +195,32 @@ final class JobProtocol implements ClientProtocol {
 
   @Override
   public QueueInfo getQueue(String name) throws IOException {
-    return new QueueInfo(name, "", QueueState.RUNNING, getAllJobs());
+    QueueInfo[] queues = getQueues();
+    for (QueueInfo queue : queues) {
+      if (queue.getQueueName().equals(name)) {
+        return queue;
+      }
+    }
+    // With no queues set, every name stands for the one that there is.
+    return queues.length == 1 ? queues[0] : null;
   }
 
   @Override
   public QueueInfo[] getQueues() throws IOException {
-    return new QueueInfo[] {getQueue("default")};
+    JobStatus[] allJobs = getAllJobs();
+    List<QueueInfo> queues = new ArrayList<>();
+    for (Message queue : helper.ask(new Message("queues")).messages("queue")) {
+      List<String> members = queue.all("job");
+      List<JobStatus> jobs = new ArrayList<>();
+      for (JobStatus job : allJobs) {
+        if (members.contains(job.getJobID().toString())) {
+          jobs.add(job);
+        }
+      }
+      JobStatus[] statuses = jobs.toArray(new JobStatus[0]);
+      queues.add(new QueueInfo(queue.text("name"), "", QueueState.RUNNING, statuses));
+    }
+    return queues.toArray(new QueueInfo[0]);
   }
 
   @Override

@@ -17,7 +17,8 @@ use sengi_dfs::{
 use sengi_net::security::delegation;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{
-    KillAttemptRequest, KillJobRequest, ListTrackersRequest, NewJobReply, NewJobRequest,
+    GetSchedulerRequest, KillAttemptRequest, KillJobRequest, ListTrackersRequest, NewJobReply,
+    NewJobRequest, QueueStatus,
 };
 use sengi_spec::Staging;
 
@@ -158,6 +159,10 @@ impl Helper {
                 })?;
                 Ok(reply)
             }
+            "queues" => {
+                let queues = self.jobtracker.call(GetSchedulerRequest {})?.queues;
+                Ok(reply.with_all("queue", queues.iter().map(describe_queue)))
+            }
             "trackers" => Ok(reply.with_all("tracker", self.describe_trackers()?)),
             other => fail!(InvalidInput, "the request {other} is unknown"),
         }
@@ -223,6 +228,12 @@ impl Helper {
         }
         Ok(described)
     }
+}
+
+fn describe_queue(queue: &QueueStatus) -> Message {
+    Message::new("queue")
+        .with("name", &queue.name)
+        .with_all("job", &queue.jobs)
 }
 
 fn counters_of(status: JobStatus) -> Vec<Message> {
