@@ -111,7 +111,7 @@ spec:
           args: [tasktracker, --config=/config/sengi.toml, --dir=/data/tasktracker, --port=8023, "--advertise=$(POD).sengi.sengi.svc", --node=$(POD)]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          # Root, so that it can run tasks as nobody.
+          # Root, so that it can run each user's tasks under an id of their own.
           securityContext: {runAsUser: 0}
           readinessProbe: {httpGet: {scheme: HTTPS, port: 8023, path: /readyz}}
           volumeMounts:

@@ -35,7 +35,7 @@ use sengi_base::{Context, Result, logging};
 use sengi_engine::java::{HELPER_ARGUMENT, run_helper};
 use sengi_engine::{KEEPER_ARGUMENT, Style, run_keeper, serve_tasks};
 use sengi_spec::TASK_ARGUMENT;
-use sengi_tasktracker::{LOCALIZER_ARGUMENT, run_localizer};
+use sengi_tasktracker::{LAUNCHER_ARGUMENT, LOCALIZER_ARGUMENT, run_launcher, run_localizer};
 
 use crate::generic::Generic;
 
@@ -89,6 +89,7 @@ pub fn main() -> ExitCode {
     match arguments.get(1).and_then(|first| first.to_str()) {
         Some(TASK_ARGUMENT) => return serve_tasks(&launch::registry()),
         Some(KEEPER_ARGUMENT) => return run_keeper(&arguments[2..]),
+        Some(LAUNCHER_ARGUMENT) => return run_launcher(&arguments[2..]),
         Some(LOCALIZER_ARGUMENT) => return run_localizer(),
         Some(HELPER_ARGUMENT) => return run_helper(),
         _ => {}

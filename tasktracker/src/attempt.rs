@@ -13,7 +13,7 @@
 //! purged.
 //!
 //! **Watch.** The process sends reports over its socket, and each is a sign of life. The attempt
-//! fails if the process says so, ends, stays silent for too long or holds too much memory.
+//! fails if the process says so, ends, stays silent for too long or goes over a limit.
 //!
 //! **Finish.** The order of the steps matters, since the JobTracker acts on the last report at
 //! once. It gives the slot to another attempt, and tells reducers to fetch.
@@ -41,6 +41,7 @@ use sengi_proto::PROTOCOL_VERSION;
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobKind, Launch, TaskKind};
 use sengi_server::daemon;
 use sengi_server::metrics::{self, Counter};
+use sengi_spec::TASK_ARGUMENT;
 use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
 
@@ -50,7 +51,7 @@ use crate::job::LocalJob;
 use crate::localize::Localized;
 use crate::node::Node;
 use crate::removal;
-use crate::sandbox::describe_exit;
+use crate::sandbox::{Account, Controller, Limits, ProcessTree, Start, describe_exit};
 use crate::task_log::{LOG_PATH_FOR_TASKS, LogCopier, LogReader, LogWriter};
 
 static SUCCEEDED: LazyLock<Counter> =
@@ -111,10 +112,12 @@ impl Runner {
     }
 
     pub async fn run(mut self, jobtracker: String, kill: Arc<Notify>) {
+        let job = self.job.clone();
         let outcome = match self.start(jobtracker).await {
             Ok(()) => tokio::select! {
                 biased;
                 () = kill.notified() => Outcome::Killed,
+                cause = job.wait_for_trouble() => Outcome::Failed(cause),
                 result = self.watch() => Outcome::from(result),
             },
             Err(error) => Outcome::Failed(error),
@@ -123,11 +126,17 @@ impl Runner {
     }
 
     async fn start(&mut self, jobtracker: String) -> Result<()> {
-        self.make_job_folders().await?;
-        let localized = self.localize().await?;
-        let log_writer = self.make_attempt_files(localized.clone()).await?;
+        let account = self
+            .job
+            .open_account(self.node.clone(), self.launch.user.clone())
+            .await?;
+        self.make_job_folders(account.clone()).await?;
+        let localized = self.localize(account.clone()).await?;
+        let log_writer = self
+            .make_attempt_files(localized.clone(), account.clone())
+            .await?;
         let assignment = self.assignment(jobtracker);
-        let child = self.find_or_spawn_child(localized).await?;
+        let child = self.find_or_spawn_child(localized, account).await?;
         self.log_copier = Some(LogCopier::start(child.output().clone(), log_writer));
         let child = self.child.insert(child);
         // If the process is gone or does not read, watching it finds that out and says more.
@@ -135,15 +144,14 @@ impl Runner {
         Ok(())
     }
 
-    async fn make_job_folders(&self) -> Result<()> {
+    async fn make_job_folders(&self, account: Account) -> Result<()> {
         let job = self.launch.attempt.job;
-        let folders = [self.node.folders.logs(job), self.node.folders.job(job)];
+        let logs = self.node.folders.logs(job);
+        let job_folder = self.node.folders.job(job);
         let shared_folder = self.shared_folder();
-        let account = self.node.account;
         prepare_disk(move || {
-            for folder in &folders {
-                fs::create_dir_all(folder).context(folder.display())?;
-            }
+            fs::create_dir_all(&logs).context(logs.display())?;
+            account.make_folder(&job_folder)?;
             if let Some(folder) = &shared_folder {
                 fs::create_dir_all(folder).context(folder.display())?;
                 account.give(folder)?;
@@ -158,14 +166,14 @@ impl Runner {
         is_java.then(|| self.node.folders.shared(self.launch.attempt.job))
     }
 
-    async fn localize(&mut self) -> Result<Arc<Localized>> {
+    async fn localize(&mut self, account: Account) -> Result<Arc<Localized>> {
         // Setup and cleanup must work even when the job's own files do not.
         if !self.runs_user_code() {
             return Ok(Arc::new(Localized::default()));
         }
         let localized = self
             .job
-            .localize(self.node.clone(), self.launch.clone())
+            .localize(self.node.clone(), self.launch.clone(), account)
             .await;
         if let Err(error) = &localized {
             self.report.fatal = error.kind() == ErrorKind::Unsupported;
@@ -174,14 +182,17 @@ impl Runner {
     }
 
     /// Makes the attempt's own folder, the work folder in it, and its log.
-    async fn make_attempt_files(&self, localized: Arc<Localized>) -> Result<LogWriter> {
+    async fn make_attempt_files(
+        &self,
+        localized: Arc<Localized>,
+        account: Account,
+    ) -> Result<LogWriter> {
         let attempt = self.launch.attempt;
         let own_folder = self.node.folders.attempt(attempt);
         let work_folder = self.node.folders.work(attempt);
         let side_files = self.node.folders.side_files(attempt.job);
         let log = self.node.folders.log(attempt);
         let log_limit = self.job.limits().log_limit;
-        let account = self.node.account;
         prepare_disk(move || {
             // It must be new: a folder that a task has owned may hold links to anywhere.
             removal::remove(&own_folder);
@@ -224,7 +235,11 @@ impl Runner {
         }
     }
 
-    async fn find_or_spawn_child(&self, localized: Arc<Localized>) -> Result<Child> {
+    async fn find_or_spawn_child(
+        &self,
+        localized: Arc<Localized>,
+        account: Account,
+    ) -> Result<Child> {
         let owner = match self.job.spec().loop_id {
             Some(id) => Owner::Loop {
                 user: self.launch.user.clone(),
@@ -241,12 +256,60 @@ impl Runner {
                 .first()
                 .filter(|_| !self.job.spec().can_fail_over())
                 .cloned(),
+            limits: self
+                .node
+                .sandbox
+                .has_cgroups()
+                .then(|| self.cgroup_limits()),
         };
         if let Some(child) = self.node.idle.take(&role, self.split_identity()) {
             return Ok(child);
         }
         let node = self.node.clone();
-        daemon::unblock(move || Child::spawn(&node.sandbox, role, &localized.program)).await
+        let job = self.launch.attempt.job;
+        let user = self.launch.user.clone();
+        daemon::unblock(move || {
+            let start = Start {
+                program: &localized.program,
+                argument: TASK_ARGUMENT,
+                job,
+                user: &user,
+                account: &account,
+                limits: role.limits,
+            };
+            Child::spawn(&node.sandbox, role, &start)
+        })
+        .await
+    }
+
+    /// The memory that the job allows this attempt, with the name of the setting.
+    fn own_memory_limit(&self) -> Option<(&'static str, u32)> {
+        let limits = self.job.limits();
+        match self.launch.attempt.kind() {
+            TaskKind::Map => Some((settings::MAP_MEMORY_MB.name, limits.map_memory_mb?)),
+            TaskKind::Reduce => Some((settings::REDUCE_MEMORY_MB.name, limits.reduce_memory_mb?)),
+            TaskKind::Setup | TaskKind::Cleanup | TaskKind::Driver => None,
+        }
+    }
+
+    /// An attempt that asks for nothing may have all that the node has for tasks.
+    fn cgroup_memory_limit(&self) -> (&'static str, u32) {
+        let of_node = (settings::NODE_MEMORY_MB.name, self.node.config.memory_mb);
+        self.own_memory_limit().unwrap_or(of_node)
+    }
+
+    fn cgroup_limits(&self) -> Limits {
+        let cores = match self.launch.attempt.kind() {
+            TaskKind::Map => self.job.limits().map_cores,
+            TaskKind::Reduce => self.job.limits().reduce_cores,
+            TaskKind::Setup | TaskKind::Cleanup | TaskKind::Driver => None,
+        };
+        let (_, memory_mb) = self.cgroup_memory_limit();
+        Limits {
+            memory_mb,
+            cores: cores.unwrap_or(1).min(self.node.config.cores),
+            processes: self.node.config.process_limit,
+        }
     }
 
     /// Passes on the process's reports, until the attempt has succeeded or failed.
@@ -270,19 +333,23 @@ impl Runner {
                     match self.report.state() {
                         AttemptState::Running => self.send_report(),
                         AttemptState::Succeeded => {
+                            self.check_cgroup().await?;
                             return self.check_memory(self.report.peak_memory).await;
                         }
                         AttemptState::Failed | AttemptState::Killed => {
+                            self.check_cgroup().await?;
                             fail!(Other, "{}", self.report.message)
                         }
                     }
                 }
                 _ = checks.tick() => {
                     self.check_silence(clock.now().uptime - last_sign_of_life)?;
+                    self.check_cgroup().await?;
                     self.check_memory(None).await?;
                 }
             }
         }
+        self.check_cgroup().await?;
         let ending = describe_exit(self.end_child().await);
         fail!(Other, "the task's process ended with {ending}")
     }
@@ -307,22 +374,45 @@ impl Runner {
         Ok(())
     }
 
-    /// Checks a known peak, or else what the processes hold now.
-    async fn check_memory(&self, peak: Option<u64>) -> Result<()> {
-        let limits = self.job.limits();
-        let (setting, limit_mb) = match self.launch.attempt.kind() {
-            TaskKind::Map => (settings::MAP_MEMORY_MB.name, limits.map_memory_mb),
-            TaskKind::Reduce => (settings::REDUCE_MEMORY_MB.name, limits.reduce_memory_mb),
-            TaskKind::Setup | TaskKind::Cleanup | TaskKind::Driver => return Ok(()),
-        };
-        let Some(limit_mb) = limit_mb else {
-            return Ok(());
-        };
+    fn tree(&self) -> Arc<ProcessTree> {
         let child = self
             .child
             .as_ref()
             .expect("a started attempt has a process");
-        let tree = child.tree().clone();
+        child.tree().clone()
+    }
+
+    /// A script may not notice that the kernel has killed a part of it, and would succeed with too little
+    /// output.
+    async fn check_cgroup(&self) -> Result<()> {
+        if !self.node.sandbox.has_cgroups() {
+            return Ok(());
+        }
+        let tree = self.tree();
+        match daemon::unblock(move || Ok(tree.limit_that_was_met())).await? {
+            Some(Controller::Memory) => {
+                let (setting, limit_mb) = self.cgroup_memory_limit();
+                fail!(
+                    Other,
+                    "the kernel killed it for want of memory, of which {setting} allows {limit_mb} MiB"
+                )
+            }
+            Some(Controller::Pids) => fail!(
+                Other,
+                "it wanted more than the {} processes and threads that {} allows",
+                self.node.config.process_limit,
+                settings::TASK_PROCESS_LIMIT.name
+            ),
+            Some(Controller::Cpu) | None => Ok(()),
+        }
+    }
+
+    /// Checks a known peak, or else what the processes hold now.
+    async fn check_memory(&self, peak: Option<u64>) -> Result<()> {
+        let Some((setting, limit_mb)) = self.own_memory_limit() else {
+            return Ok(());
+        };
+        let tree = self.tree();
         let used =
             daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory()))).await?;
         let used_mb = used >> 20;
@@ -372,14 +462,10 @@ impl Runner {
     /// Nothing but a Java job's JVM may outlive its attempt, so a process that has left others
     /// running does not serve another.
     async fn has_left_strays(&self) -> bool {
-        let child = self
-            .child
-            .as_ref()
-            .expect("a successful attempt has a process");
-        let tree = child.tree().clone();
+        let tree = self.tree();
         let keeps_jvm = self.job.spec().kind() == JobKind::Java && self.report.keeps_jvm();
         let expected = 1 + usize::from(keeps_jvm);
-        daemon::unblock(move || Ok(tree.process_count() > expected))
+        daemon::unblock(move || Ok(tree.processes().len() > expected))
             .await
             .unwrap_or(true)
     }

@@ -17,13 +17,14 @@ use sengi_proto::read_message;
 use sengi_server::audit;
 use sengi_spec::WORKER_SOCKET;
 
+use crate::jobs::Jobs;
 use crate::node::Node;
 
 const ROUTE: &str = "channel";
 const REQUEST_LIMIT: usize = 4 << 10;
 const RELAY_BUFFER: usize = 64 << 10;
 
-pub fn connect(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
+pub fn connect(node: &Node, jobs: &Jobs, stream: &mut Stream, peer: IpAddr) -> Result<()> {
     let ChannelRequest { worker, token } = read_message(stream, REQUEST_LIMIT)?;
     let token = token.as_ref().map(String::as_bytes);
     if let Err(error) = node.security.require(token, Scope::job(worker.job)) {
@@ -31,7 +32,7 @@ pub fn connect(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
         return Err(error);
     }
     let path = node.folders.attempt(worker).join(WORKER_SOCKET);
-    let local = node.account.connect_to_its_socket(&path)?;
+    let local = jobs.account_of(worker.job)?.connect_to_its_socket(&path)?;
     // A channel may be quiet for long. It ends with the worker, or with its other end.
     stream.remove_timeout()?;
     // The caller says no more until the worker has greeted it, so nothing has been read ahead.

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::os::unix::fs::fchown;
-use std::path::Path;
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use prost::Message;
 use sengi_base::{Context, Result};
@@ -11,11 +11,10 @@ use sengi_net::rpc::MESSAGE_LIMIT;
 use sengi_proto::JobId;
 use sengi_proto::jobs::{Assignment, AttemptReport};
 use sengi_server::daemon;
-use sengi_spec::TASK_ARGUMENT;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::sandbox::{ProcessTree, Sandbox};
+use crate::sandbox::{CANNOT_START, Limits, ProcessTree, Sandbox, Start};
 use crate::task_log::OutputPipe;
 
 #[derive(Clone, PartialEq)]
@@ -36,12 +35,14 @@ pub struct Role {
     pub fingerprint: String,
     /// The one NameNode that it calls, if its program cannot fail over.
     pub namenode: Option<String>,
+    /// Those of its cgroup, if it has one.
+    pub limits: Option<Limits>,
 }
 
 /// Dropping it kills the process and all that it has started.
 pub struct Child {
     role: Role,
-    tree: ProcessTree,
+    tree: Arc<ProcessTree>,
     output: OutputPipe,
     socket: UnixStream,
     /// What has been read from the socket, and not yet returned as a report.
@@ -50,17 +51,15 @@ pub struct Child {
 
 impl Child {
     /// This blocks, and must run on one of the runtime's blocking threads.
-    pub fn spawn(sandbox: &Sandbox, role: Role, program: &Path) -> Result<Self> {
+    pub fn spawn(sandbox: &Sandbox, role: Role, start: &Start) -> Result<Self> {
         let (output, their_output) = io::pipe()?;
         // The process opens the pipe again by name, which only its owner may do.
-        if let Some((uid, gid)) = sandbox.account().ids() {
+        if let Some((uid, gid)) = start.account.ids() {
             fchown(&their_output, Some(uid), Some(gid))?;
         }
         let (tree, socket) = sandbox
-            .start(program, TASK_ARGUMENT, their_output.into())
-            .context(
-                "cannot start the job's program, which must be built for this node's platform",
-            )?;
+            .start(start, their_output.into())
+            .context(CANNOT_START)?;
         socket.set_nonblocking(true)?;
         Ok(Self {
             role,
@@ -75,7 +74,7 @@ impl Child {
         &self.role
     }
 
-    pub fn tree(&self) -> &ProcessTree {
+    pub fn tree(&self) -> &Arc<ProcessTree> {
         &self.tree
     }
 
@@ -85,6 +84,7 @@ impl Child {
     }
 
     pub async fn assign(&mut self, assignment: &Assignment) -> Result<()> {
+        self.tree.set_job(assignment.launch.attempt.job);
         let message = assignment.encode_length_delimited_to_vec();
         self.socket.write_all(&message).await?;
         Ok(())

@@ -1,5 +1,6 @@
 //! The settings that a TaskTracker reads, parsed once: its own, and each job's.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use sengi_base::settings::{self, Configure};
@@ -17,8 +18,12 @@ pub struct Config {
     /// What its tasks may ask for together.
     pub memory_mb: u32,
     pub cores: u32,
-    /// The account that tasks run under, if the cluster is secure and the TaskTracker is root.
-    pub task_user: String,
+    /// These five count only in secure mode.
+    pub task_ids: RangeInclusive<u32>,
+    pub task_user: Option<String>,
+    pub task_variables: Vec<String>,
+    pub process_limit: u32,
+    pub scratch_limit: Option<u64>,
     /// The memory in which idle processes may hold loops' parsed splits, in bytes.
     pub loop_cache: u64,
     pub log_retention: Duration,
@@ -46,11 +51,29 @@ impl Config {
             reduce_slots,
             memory_mb: settings.get(&settings::NODE_MEMORY_MB).unwrap_or(memory_mb),
             cores: settings.get(&settings::NODE_CORES).unwrap_or(default_cores),
+            task_ids: settings.get(&settings::TASK_IDS),
             task_user: settings.get(&settings::TASK_USER),
+            task_variables: settings.get(&settings::TASK_VARIABLES),
+            process_limit: settings.get(&settings::TASK_PROCESS_LIMIT),
+            scratch_limit: settings.get(&settings::SCRATCH_LIMIT),
             loop_cache: settings.get(&settings::LOOP_CACHE),
             log_retention: settings.get(&settings::LOG_RETENTION),
             log_limit: log_limit(settings),
             archive_limit: settings.get(&settings::ARCHIVE_LIMIT),
+        }
+    }
+}
+
+/// For a TaskTracker in open mode, where tasks get all its variables in any case.
+pub fn warn_of_secure_settings(settings: &Settings) {
+    for name in [
+        settings::TASK_IDS.name,
+        settings::TASK_USER.name,
+        settings::TASK_PROCESS_LIMIT.name,
+        settings::SCRATCH_LIMIT.name,
+    ] {
+        if settings.text(name).is_some() {
+            tracing::warn!("{name} has no effect outside secure mode");
         }
     }
 }
@@ -63,6 +86,8 @@ pub struct JobLimits {
     pub default_timeout: Duration,
     pub map_memory_mb: Option<u32>,
     pub reduce_memory_mb: Option<u32>,
+    pub map_cores: Option<u32>,
+    pub reduce_cores: Option<u32>,
     /// The most bytes that are kept of one attempt's log. A job may lower the TaskTracker's limit,
     /// and not raise it.
     pub log_limit: u64,
@@ -86,6 +111,8 @@ impl JobLimits {
             default_timeout: Settings::default().get(&settings::TASK_TIMEOUT),
             map_memory_mb: job.get(&settings::MAP_MEMORY_MB),
             reduce_memory_mb: job.get(&settings::REDUCE_MEMORY_MB),
+            map_cores: job.get(&settings::MAP_CORES),
+            reduce_cores: job.get(&settings::REDUCE_CORES),
             log_limit,
             wanted_archive_limit,
         }

@@ -1,20 +1,21 @@
 //! A TaskTracker's local files. Only logs outlive the process.
 //!
-//! In secure mode, tasks can reach `jobs` and the copy of the cluster's certificate, and nothing
-//! else.
+//! In secure mode, a task can reach the folders of its own user's jobs and the copy of the cluster's
+//! certificate, and nothing else.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::Mode;
 use sengi_base::lock::{FolderLock, LOCK_FILE};
 use sengi_base::{Context, Result};
 use sengi_net::security::{AUTHORITY_FILE, Security};
 use sengi_proto::{AttemptId, JobId};
 
-use crate::account::Account;
 use crate::removal::remove;
+use crate::sandbox::is_open_to_all;
 
 /// How long a shipped file stays in the cache after its last use.
 const CACHE_RETENTION: Duration = Duration::from_secs(3600);
@@ -66,10 +67,15 @@ pub fn roll_back(folder: &Path) -> Result<bool> {
 }
 
 impl Folders {
-    pub fn open(folder: &Path, account: Account, security: &Security) -> Result<Self> {
+    pub fn open(folder: &Path, security: &Security) -> Result<Self> {
         let mut root = folder.canonicalize().context(folder.display())?;
-        if !account.can_reach(&root) {
-            root = elsewhere(&root)?;
+        if security.is_secure() && rustix::process::geteuid().is_root() {
+            // Tasks must be able to enter the TaskTracker's folders, and must not be able to put links
+            // into them.
+            rustix::process::umask(Mode::from_raw_mode(0o022));
+            if !is_open_to_all(&root) {
+                root = elsewhere(&root)?;
+            }
         }
         let folders = Self { root };
         if let Security::Secure(keys) = security {
@@ -77,7 +83,14 @@ impl Folders {
             let copy = folders.authority();
             fs::write(&copy, certificate).context(copy.display())?;
         }
-        remove(&folders.root.join("jobs"));
+        for unlisted in [folders.root.join("jobs"), folders.processes()] {
+            remove(&unlisted);
+            if security.is_secure() {
+                fs::create_dir_all(&unlisted).context(unlisted.display())?;
+                fs::set_permissions(&unlisted, fs::Permissions::from_mode(0o711))
+                    .context(unlisted.display())?;
+            }
+        }
         remove(&folders.cache());
         // The daemon's own logs stay in `folder` when tasks work elsewhere.
         for private in [
@@ -98,8 +111,23 @@ impl Folders {
         Ok(folders)
     }
 
-    pub fn cache(&self) -> PathBuf {
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn cache(&self) -> PathBuf {
         self.root.join("cache")
+    }
+
+    /// The cache is kept by user. Otherwise a file's hash would be enough to get another's file.
+    pub fn cached(&self, user: &str, fingerprint: &str) -> PathBuf {
+        let owner = blake3::hash(user.as_bytes());
+        self.cache().join(format!("{owner}-{fingerprint}"))
+    }
+
+    /// In secure mode, holds a folder for each task process.
+    pub fn processes(&self) -> PathBuf {
+        self.root.join("processes")
     }
 
     pub fn job(&self, job: JobId) -> PathBuf {

@@ -4,17 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sengi_base::Result;
+use sengi_base::{Error, Result};
 use sengi_proto::AttemptId;
-use sengi_proto::jobs::{AttemptReport, JobSpec, Launch};
+use sengi_proto::jobs::{AttemptReport, AttemptState, JobSpec, Launch, TaskKind};
 use sengi_server::daemon;
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::{Notify, OnceCell, watch};
 use tokio::task::JoinSet;
 
 use crate::config::{Config, JobLimits};
 use crate::localize::localizer::{Cancellation, JobToLocalize};
 use crate::localize::{self, Localized};
 use crate::node::Node;
+use crate::sandbox::Account;
 
 struct LocalAttempt {
     /// A new registration repeats it.
@@ -25,6 +26,9 @@ struct LocalAttempt {
 pub struct LocalJob {
     spec: JobSpec,
     limits: JobLimits,
+    account: OnceCell<Account>,
+    /// The latest cause for which all its running attempts had to fail.
+    trouble: watch::Sender<Option<Error>>,
     localized: OnceCell<Arc<Localized>>,
     localizer: Cancellation,
     /// Those that have ended too.
@@ -37,6 +41,8 @@ impl LocalJob {
         Self {
             limits: JobLimits::new(&spec, config),
             spec,
+            account: OnceCell::new(),
+            trouble: watch::Sender::default(),
             localized: OnceCell::new(),
             localizer: Cancellation::default(),
             attempts: Mutex::default(),
@@ -52,12 +58,43 @@ impl LocalJob {
         &self.limits
     }
 
+    /// The first caller gets the account that the job's tasks run under here.
+    pub async fn open_account(&self, node: Arc<Node>, user: String) -> Result<Account> {
+        let open = || daemon::unblock(move || node.sandbox.account_of(&user));
+        self.account.get_or_try_init(open).await.cloned()
+    }
+
+    /// Present once an attempt has started.
+    pub fn account(&self) -> Option<&Account> {
+        self.account.get()
+    }
+
+    pub fn fail_running_attempts(&self, cause: Error) {
+        self.trouble.send_replace(Some(cause));
+    }
+
+    /// Gives the next cause for which all running attempts must fail.
+    pub async fn wait_for_trouble(&self) -> Error {
+        let mut trouble = self.trouble.subscribe();
+        trouble.changed().await.expect("the job holds the sender");
+        trouble.borrow().clone().expect("only causes are sent")
+    }
+
+    pub fn runs_reducer(&self, partition: u32) -> bool {
+        self.attempts.lock().iter().any(|(id, attempt)| {
+            id.kind() == TaskKind::Reduce
+                && id.index == partition
+                && attempt.latest_report.state() == AttemptState::Running
+        })
+    }
+
     /// The first caller brings the job's files to this node, while the others wait. If it fails,
     /// the next one tries.
     pub async fn localize(
         self: &Arc<Self>,
         node: Arc<Node>,
         launch: Launch,
+        account: Account,
     ) -> Result<Arc<Localized>> {
         let job = self.clone();
         let work = move || {
@@ -65,6 +102,7 @@ impl LocalJob {
                 spec: &job.spec,
                 limits: &job.limits,
                 launch: &launch,
+                account: &account,
                 cancellation: &job.localizer,
             };
             localize::localize(&node, job).map(Arc::new)

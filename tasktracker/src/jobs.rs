@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sengi_base::{Result, error};
 use sengi_proto::jobs::{AttemptReport, AttemptState, Launch};
 use sengi_proto::{AttemptId, JobId};
 
@@ -12,6 +13,7 @@ use crate::child::Owner;
 use crate::job::LocalJob;
 use crate::node::Node;
 use crate::removal;
+use crate::sandbox::Account;
 
 pub struct Jobs {
     node: Arc<Node>,
@@ -56,8 +58,7 @@ impl Jobs {
     }
 
     pub fn kill(&self, attempt: AttemptId) {
-        let job = self.by_id.lock().get(&attempt.job).cloned();
-        if let Some(job) = job {
+        if let Ok(job) = self.get(attempt.job) {
             job.kill(attempt);
         }
     }
@@ -72,8 +73,29 @@ impl Jobs {
         tokio::spawn(async move {
             runners.join_all().await;
             node.idle.dismiss(&Owner::Job(id));
-            tokio::task::spawn_blocking(move || removal::remove(&node.folders.job(id)));
+            tokio::task::spawn_blocking(move || {
+                let folder = node.folders.job(id);
+                if let Some(account) = job.account() {
+                    account.close_folder(&folder);
+                }
+                removal::remove(&folder);
+            });
         });
+    }
+
+    pub fn get(&self, id: JobId) -> Result<Arc<LocalJob>> {
+        let job = self.by_id.lock().get(&id).cloned();
+        job.ok_or_else(|| error!(NotFound, "{} has nothing of {id}", self.node.info.node))
+    }
+
+    /// Fails unless an attempt of the job has started here.
+    pub fn account_of(&self, id: JobId) -> Result<Account> {
+        let account = self.get(id)?.account().cloned();
+        account.ok_or_else(|| error!(NotFound, "{id} has not started on {}", self.node.info.node))
+    }
+
+    pub fn all(&self) -> HashMap<JobId, Arc<LocalJob>> {
+        self.by_id.lock().clone()
     }
 
     pub fn contains(&self, job: JobId) -> bool {
@@ -90,7 +112,7 @@ impl Jobs {
     }
 
     pub fn inventory(&self) -> Inventory {
-        let by_id = self.by_id.lock().clone();
+        let by_id = self.all();
         let reports = by_id.values().flat_map(|job| job.reports()).collect();
         Inventory {
             jobs: by_id.into_keys().collect(),

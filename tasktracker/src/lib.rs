@@ -3,12 +3,12 @@
 //! It decides nothing about jobs. The JobTracker's orders come down the stream in `heartbeat`, and
 //! `jobs` carries them out. Each launch becomes an `attempt`, whose reports go back through the
 //! `outbox`. Reducers fetch map outputs from `shuffle`, and users read logs through `service`.
-//! Connections to a graph's workers pass through `channels`.
+//! Connections to a graph's workers pass through `channels`. Every process of a job starts in the
+//! `sandbox`.
 //!
 //! Only logs outlive the process. A TaskTracker that restarts registers as a new incarnation, from
 //! which the JobTracker learns that its attempts and map outputs are lost.
 
-mod account;
 mod attempt;
 mod channels;
 mod child;
@@ -23,6 +23,7 @@ mod node;
 mod outbox;
 mod removal;
 mod sandbox;
+mod scratch;
 mod service;
 mod shuffle;
 mod task_log;
@@ -48,6 +49,7 @@ use crate::service::Service;
 
 pub use crate::folders::roll_back;
 pub use crate::localize::localizer::{LOCALIZER_ARGUMENT, run_localizer};
+pub use crate::sandbox::{LAUNCHER_ARGUMENT, run_launcher};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -88,9 +90,15 @@ pub fn run(daemon: Daemon, worker: Worker) -> Result<()> {
     let service = Arc::new(Service::new(node.clone(), jobs.clone(), heartbeat.clone()));
 
     start_sweeping(node.clone(), jobs.clone());
+    if node.security.is_secure() {
+        scratch::start_watching(node.clone(), jobs.clone())?;
+    } else {
+        config::warn_of_secure_settings(&settings);
+    }
     let outcome = daemon::run(async {
         let routes = Routes::new(service).monitored().call(Service::read_log);
-        let server = Server::new(routes).blocking(SHUFFLE, shuffle::server(node.clone()));
+        let server =
+            Server::new(routes).blocking(SHUFFLE, shuffle::server(node.clone(), jobs.clone()));
         tokio::try_join!(
             server.serve(listener),
             keep_registered(&*heartbeat),

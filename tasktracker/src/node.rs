@@ -7,7 +7,6 @@ use sengi_net::rpc::Connection;
 use sengi_net::security::Security;
 use sengi_proto::jobs::{Launch, Tracker};
 
-use crate::account::Account;
 use crate::config::Config;
 use crate::folders::Folders;
 use crate::idle::IdleChildren;
@@ -21,7 +20,6 @@ pub struct Node {
     pub config: Config,
     pub security: Security,
     pub namenode: Connection,
-    pub account: Account,
     pub folders: Folders,
     pub sandbox: Sandbox,
     pub idle: IdleChildren,
@@ -36,11 +34,9 @@ impl Node {
         config: Config,
         security: Security,
     ) -> Result<Self> {
-        let account = Account::choose(&config.task_user, &security)?;
         let namenode = Connection::new("NameNode", namenode, security.daemon_credentials())?;
-        let folders = Folders::open(folder, account, &security)?;
-        let authority = security.is_secure().then(|| folders.authority());
-        let sandbox = Sandbox::new(account, namenode.address(), authority);
+        let folders = Folders::open(folder, &security)?;
+        let sandbox = Sandbox::new(&config, &folders, &security, namenode.address())?;
         let slots = (info.map_slots + info.reduce_slots) as usize;
         let idle = IdleChildren::new(slots, config.loop_cache);
         Ok(Self {
@@ -48,7 +44,6 @@ impl Node {
             config,
             security,
             namenode,
-            account,
             folders,
             sandbox,
             idle,

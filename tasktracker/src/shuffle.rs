@@ -25,27 +25,29 @@ use sengi_server::{audit, metrics};
 use sengi_spec::{CHANNEL_OPENING, SHUFFLE_OPENING};
 
 use crate::channels;
+use crate::jobs::Jobs;
 use crate::node::Node;
+use crate::sandbox::Account;
 
 const ROUTE: &str = "shuffle";
 /// A smaller part of an output is quicker to send than to open.
 const LEAST_IN_PLACE: u64 = 1 << 20;
 
-pub fn server(node: Arc<Node>) -> impl Fn(Stream, IpAddr) {
+pub fn server(node: Arc<Node>, jobs: Arc<Jobs>) -> impl Fn(Stream, IpAddr) {
     let counter = metrics::route_counter(ROUTE);
     move |mut stream, peer| {
         counter.inc();
-        if let Err(error) = serve_request(&node, &mut stream, peer) {
+        if let Err(error) = serve_request(&node, &jobs, &mut stream, peer) {
             tracing::debug!("a shuffle ended: {error}");
         }
     }
 }
 
-fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
+fn serve_request(node: &Node, jobs: &Jobs, stream: &mut Stream, peer: IpAddr) -> Result<()> {
     let mut opening = [0; SHUFFLE_OPENING.len()];
     stream.read_exact(&mut opening)?;
     if opening == CHANNEL_OPENING {
-        return channels::connect(node, stream, peer);
+        return channels::connect(node, jobs, stream, peer);
     }
     if opening != SHUFFLE_OPENING {
         fail!(
@@ -58,7 +60,7 @@ fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
         .security
         .verify(request.token.as_ref().map(String::as_bytes));
     for &map in &request.maps {
-        let located = open_output(node, &token, map, peer)
+        let located = open_output(node, jobs, &token, map, peer)
             .and_then(|file| locate_partition(file.into(), 0, request.partition));
         let mut header = ShuffleHeader::default();
         let runs = match located {
@@ -69,7 +71,8 @@ fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
                 continue;
             }
         };
-        if request.takes_paths() && runs.iter().any(|run| run.length >= LEAST_IN_PLACE) {
+        let is_large = runs.iter().any(|run| run.length >= LEAST_IN_PLACE);
+        if is_large && can_read_in_place(jobs, &request, map) {
             let path = node.folders.map_output(map);
             header.path = Some(path.to_string_lossy().into_owned());
             write_message(stream, &header)?;
@@ -90,9 +93,19 @@ fn serve_request(node: &Node, stream: &mut Stream, peer: IpAddr) -> Result<()> {
     Ok(())
 }
 
+/// Under another TaskTracker of this host, the same user's reducer has another account.
+fn can_read_in_place(jobs: &Jobs, request: &ShuffleRequest, map: AttemptId) -> bool {
+    let Ok(job) = jobs.get(map.job) else {
+        return false;
+    };
+    let is_open = matches!(job.account(), Some(Account::Same));
+    request.takes_paths() && (is_open || job.runs_reducer(request.partition))
+}
+
 /// In a secure cluster, the request's token must be one for the map's job.
 fn open_output(
     node: &Node,
+    jobs: &Jobs,
     verified: &Result<Option<Token>>,
     map: AttemptId,
     peer: IpAddr,
@@ -106,5 +119,6 @@ fn open_output(
         audit::refusal(Some(peer), ROUTE, &error);
         return Err(error);
     }
-    node.account.open_its_file(&node.folders.map_output(map))
+    jobs.account_of(map.job)?
+        .open_its_file(&node.folders.map_output(map))
 }

@@ -1,6 +1,8 @@
 //! Starting other processes, and ending this one on an error or an interruption.
 
+use std::convert::Infallible;
 use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode};
 use std::time::Duration;
 
@@ -20,15 +22,24 @@ static ENDING: Mutex<()> = Mutex::new(());
 /// Starts a program that this process may just have written. The kernel refuses that for a moment
 /// if another child was being started while the file was open.
 pub fn spawn_new_program(command: &mut Command) -> io::Result<Child> {
+    retry_while_busy(|| command.spawn())
+}
+
+/// As [`spawn_new_program`], in place of this process.
+pub fn become_new_program(command: &mut Command) -> io::Result<Infallible> {
+    retry_while_busy(|| Err(command.exec()))
+}
+
+fn retry_while_busy<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 0..BUSY_RETRIES {
-        match command.spawn() {
+        match start() {
             Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
                 std::thread::sleep(Duration::from_millis(5))
             }
             started => return started,
         }
     }
-    command.spawn()
+    start()
 }
 
 /// Kills and reaps all descendants of this process, apart from the `spared` children and theirs.

@@ -91,7 +91,7 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
     };
     assert!(as_user("sengi fsck book.txt --blocks").contains("/rack-2/worker2"));
     let probe = format!(
-        "id -un; cd {}; cat keys/cluster.key keys/server.key 2>&1; ls worker1/data/data 2>&1; true",
+        "id -un; cd {}; cat keys/cluster.key keys/workers/worker1/worker.key 2>&1; ls worker1/data/data 2>&1; true",
         folder.path().display()
     );
     std::fs::write(folder.path().join("probe"), probe).unwrap();
@@ -100,7 +100,7 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
     );
     let seen = as_user("sengi fs -cat seen/part-00000");
     assert!(
-        seen.starts_with("nobody") && seen.matches("Permission denied").count() == 3,
+        seen.starts_with("sengi-task-") && seen.matches("Permission denied").count() == 3,
         "{seen}"
     );
 

@@ -1,5 +1,10 @@
-//! Tasks under an account of their own, and a TaskTracker as the first process of a container. This suite needs
-//! root, `unshare` and `nsenter`.
+//! Tasks under accounts of their own, and a TaskTracker as the first process of a container. This suite needs
+//! root, cgroups, `unshare`, `nsenter`, `setpriv` and the peers.
+
+mod kinds;
+mod limits;
+mod node;
+mod users;
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -39,7 +44,11 @@ fn the_tasks_account_makes_folders_and_cannot_change_files(cluster: &Cluster) {
         .ok();
     let script = "stat -L -c %U folder/f a.tar/file file; chmod u+w file; rm $(readlink file)";
     let seen = probe(cluster, "-files folder,file -archives a.tar", script);
-    assert!(seen.starts_with("nobody\nnobody\nroot\n"), "{seen}");
+    let owners: Vec<&str> = seen.lines().take(3).collect();
+    assert!(
+        owners[0].starts_with("sengi-task-") && owners[1] == owners[0] && owners[2] == "root",
+        "{seen}"
+    );
     assert!(
         seen.contains("Operation not permitted") && seen.contains("Permission denied"),
         "{seen}"
@@ -92,10 +101,11 @@ fn a_task_cannot_kill_its_keeper(cluster: &Cluster) {
     let seen = probe(
         cluster,
         "",
-        "keeper=$(cut -d' ' -f4 /proc/$PPID/stat); head -c12 /proc/$keeper/cmdline; kill -0 $keeper",
+        "keeper=$(cut -d' ' -f4 /proc/$PPID/stat); echo $keeper; kill -0 $keeper",
     );
     assert!(
-        seen.starts_with("sengi-keeper") && seen.contains("Operation not permitted"),
+        seen.starts_with(|first: char| first.is_ascii_digit())
+            && seen.contains("Operation not permitted"),
         "{seen}"
     );
 }

@@ -23,7 +23,7 @@ const INSTALL_DEB: &str = r#"
     done
     dpkg --path-include '*' -i "$PACKAGE"
     systemd-analyze verify --man=no /lib/systemd/system/sengi-*.service
-    id sengi-task && /usr/lib/sengi/hadoop/bin/hadoop version
+    id sengi && /usr/lib/sengi/hadoop/bin/hadoop version
     ls /usr/share/man/man1/sengi.1.gz && bash -c '. /usr/share/bash-completion/completions/sengi'"#;
 
 fn run_jobs(shell: &mut Command, preparation: &str) {

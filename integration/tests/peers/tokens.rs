@@ -147,7 +147,8 @@ fn without_the_setting_only_the_encrypted_route_is_open() {
 #[test]
 fn a_jar_runs_by_its_jobs_token() {
     let cluster = secure_cluster(&format!("{TOKENS} --masters 3"));
-    // Tasks may run under an account that cannot enter this one's home.
+    // Tasks may run under an account that cannot enter this one's home. Of `/tmp`, they see what their
+    // TaskTracker's variables name.
     let jars = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o755))
         .tempdir()
@@ -156,7 +157,9 @@ fn a_jar_runs_by_its_jobs_token() {
     std::fs::write(cluster.local("text"), &text).unwrap();
     let script = r#"
         cp $SENGI_HADOOP_CLASSPATH.jar "$1"
-        export SENGI_HADOOP_CLASSPATH=$1 SENGI_TOKEN=$(cat ann.text)
+        export SENGI_HADOOP_CLASSPATH=$1
+        sengi cluster stop --dir "$0" && sengi cluster start --dir "$0"
+        export SENGI_TOKEN=$(cat ann.text)
         hadoop fs -put text
         hadoop jar $JOBS WordCount text counts
         unset SENGI_TOKEN

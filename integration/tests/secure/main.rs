@@ -49,6 +49,7 @@ fn a_secure_cluster() {
     graphs::channels_open_only_to_the_jobs_token(&cluster, &new_owner, &new_other);
     graphs::only_a_running_drivers_token_submits_jobs(&cluster, &new_owner);
     copies_leave_without_tls_only_when_that_is_allowed(&cluster);
+    a_queue_goes_by_the_tokens_user(&cluster, &new_owner, &new_other);
     logs_hold_changes_and_refusals_and_no_secret(&cluster, [&owner, &other]);
 }
 
@@ -90,6 +91,16 @@ fn a_delegation_token_is_for_files_until_it_is_cancelled(cluster: &Cluster) {
         .outcome()
         .failed_with(&["revoked"]);
     as_holder(cluster, &own, "fs -ls /").ok();
+}
+
+fn a_queue_goes_by_the_tokens_user(cluster: &Cluster, owner: &str, other: &str) {
+    let change =
+        "admin scheduler sengi.scheduler.queues=etl=3 sengi.scheduler.queue-submitters=etl=owner";
+    as_holder(cluster, owner, change).refused(&["Permission denied"]);
+    cluster.script(&format!("sengi {change}")).ok();
+    let job = "run teragen -Dmapreduce.job.queuename=etl 1 queued";
+    as_holder(cluster, owner, job).ok();
+    as_holder(cluster, other, job).refused(&["other may not submit to the queue etl"]);
 }
 
 fn tokens_are_listed(cluster: &Cluster) {

@@ -1,6 +1,7 @@
 package sengi.task;
 
 import java.io.EOFException;
+import java.io.File;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -36,6 +37,9 @@ public final class Child {
     Configuration.addDefaultResource("job.xml");
     Limits.init(conf);
     UserGroupInformation.setConfiguration(conf);
+    if (System.getProperty("user.name").equals("?")) {
+      logInWithoutAccount();
+    }
 
     byte[] stored = Base64.getDecoder().decode(job.text("credentials"));
     DataInputBuffer input = new DataInputBuffer();
@@ -46,6 +50,18 @@ public final class Child {
     credentials.addAll(user.getCredentials());
     user.addCredentials(credentials);
     conf.setCredentials(credentials);
+  }
+
+  /** Hadoop's own login fails under an id that the host has no name for. */
+  private void logInWithoutAccount() throws IOException {
+    String name = System.getenv("HADOOP_USER_NAME");
+    System.setProperty("user.name", name);
+    UserGroupInformation user = UserGroupInformation.createRemoteUser(name);
+    String tokens = System.getenv(UserGroupInformation.HADOOP_TOKEN_FILE_LOCATION);
+    if (tokens != null) {
+      user.addCredentials(Credentials.readTokenStorageFile(new File(tokens), conf));
+    }
+    UserGroupInformation.setLoginUser(user);
   }
 
   /** The arguments name the pipes from and to the task process. */

@@ -46,9 +46,6 @@ pub struct KeeperOptions {
     /// What the program is called in a list of processes, if not by its path.
     pub name: Option<String>,
     pub leads_group: bool,
-    /// The user and group ids that it runs under. The keeper keeps its own, so that the program
-    /// cannot kill it.
-    pub account: Option<(u32, u32)>,
 }
 
 /// The owner's end. Dropping it ends the program and its descendants too, but does not wait for
@@ -224,9 +221,6 @@ fn start_program(arguments: &[OsString], stdin: OwnedFd) -> io::Result<Child> {
     }
     if options.leads_group {
         command.process_group(0);
-    }
-    if let Some((uid, gid)) = options.account {
-        command.uid(uid).gid(gid);
     }
     process::spawn_new_program(&mut command)
 }

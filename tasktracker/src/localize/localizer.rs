@@ -16,6 +16,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -33,7 +34,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::JobLimits;
 use crate::node::Node;
-use crate::sandbox::{ProcessTree, describe_exit};
+use crate::sandbox::{Account, ProcessTree, Start, describe_exit};
 
 /// The one argument with which the `sengi` program becomes a localizer.
 pub const LOCALIZER_ARGUMENT: &str = "--sengi-localizer";
@@ -103,7 +104,7 @@ fn receive<M: DeserializeOwned>(mut socket: &UnixStream) -> Result<M> {
 /// Each side writes its own field before it reads the other's, so at least one sees both.
 #[derive(Default)]
 pub struct Cancellation {
-    process: Mutex<Option<ProcessTree>>,
+    process: Mutex<Option<Arc<ProcessTree>>>,
     is_cancelled: AtomicBool,
 }
 
@@ -115,7 +116,7 @@ impl Cancellation {
         }
     }
 
-    fn attach(&self, process: ProcessTree) -> Result<()> {
+    fn attach(&self, process: Arc<ProcessTree>) -> Result<()> {
         *self.process.lock() = Some(process);
         if self.is_cancelled.load(Ordering::SeqCst) {
             fail!(Other, "the job has ended");
@@ -134,6 +135,7 @@ pub struct JobToLocalize<'a> {
     pub limits: &'a JobLimits,
     /// Of any of its attempts. It names the job and its user.
     pub launch: &'a Launch,
+    pub account: &'a Account,
     pub cancellation: &'a Cancellation,
 }
 
@@ -142,7 +144,7 @@ pub struct JobToLocalize<'a> {
 pub struct Localizer<'a> {
     node: &'a Node,
     job: JobToLocalize<'a>,
-    process: Option<(ProcessTree, UnixStream)>,
+    process: Option<(Arc<ProcessTree>, UnixStream)>,
 }
 
 impl<'a> Localizer<'a> {
@@ -181,21 +183,25 @@ impl<'a> Localizer<'a> {
         Ok(())
     }
 
-    fn start(&self) -> Result<(ProcessTree, UnixStream)> {
+    fn start(&self) -> Result<(Arc<ProcessTree>, UnixStream)> {
         let null = File::options().write(true).open("/dev/null")?;
-        let program = linux::own_executable();
-        let (tree, socket) = self
-            .node
-            .sandbox
-            .start(program, LOCALIZER_ARGUMENT, null.into())?;
+        let launch = self.job.launch;
+        let start = Start {
+            program: linux::own_executable(),
+            argument: LOCALIZER_ARGUMENT,
+            job: launch.attempt.job,
+            user: &launch.user,
+            account: self.job.account,
+            limits: None,
+        };
+        let (tree, socket) = self.node.sandbox.start(&start, null.into())?;
         self.job.cancellation.attach(tree.clone())?;
-        // It needs a timeout, since any task can stop it: they share an account. It says nothing
+        // It needs a timeout, since the user's tasks can stop it: they share an account. It says nothing
         // while it unpacks, so a job's short timeout is not held against it.
         let limits = self.job.limits;
         if !limits.timeout.is_zero() {
             socket.set_read_timeout(Some(limits.timeout.max(limits.default_timeout)))?;
         }
-        let launch = self.job.launch;
         let session = Session {
             namenode: self.node.masters(launch).join(","),
             node: self.node.info.node.clone(),

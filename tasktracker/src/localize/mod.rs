@@ -12,8 +12,8 @@
 //! | `unpacking/N`       | The tasks       | A folder that the localizer is making                 |
 //! | `files/LINK`        | The TaskTracker | What tasks see: copies of originals, finished folders |
 //!
-//! Files that the client has uploaded are cached by the hash of their content, so that a later job
-//! with the same needs no localizer.
+//! Files that the client has uploaded are cached by the hash of their content, so that the same
+//! user's later job with the same files needs no localizer.
 
 mod copies;
 pub mod localizer;
@@ -33,10 +33,10 @@ use sengi_spec::check_link;
 
 use self::copies::{JobCopy, READ_AND_RUN};
 use self::localizer::{Fetched, JobToLocalize, Localizer};
-use crate::account::Account;
 use crate::config::JobLimits;
 use crate::node::Node;
 use crate::removal;
+use crate::sandbox::Account;
 
 pub struct Localized {
     /// What runs the job's maps and reduces.
@@ -111,6 +111,8 @@ pub fn localize(node: &Node, job: JobToLocalize) -> Result<Localized> {
     let mut localization = Localization {
         node,
         limits: job.limits,
+        user: &job.launch.user,
+        account: job.account,
         localizer: Localizer::new(node, job),
         program: folder.join("program"),
         originals: folder.join("originals"),
@@ -128,6 +130,8 @@ pub fn localize(node: &Node, job: JobToLocalize) -> Result<Localized> {
 struct Localization<'a> {
     node: &'a Node,
     limits: &'a JobLimits,
+    user: &'a str,
+    account: &'a Account,
     localizer: Localizer<'a>,
     program: PathBuf,
     originals: PathBuf,
@@ -144,7 +148,7 @@ impl Localization<'_> {
             removal::remove(folder);
             fs::create_dir(folder).context(folder.display())?;
         }
-        self.node.account.give(&self.unpacking)
+        self.account.give(&self.unpacking)
     }
 
     fn add(&mut self, number: &str, file: &ShippedFile) -> Result<()> {
@@ -187,7 +191,7 @@ impl Localization<'_> {
         made_folder: &Path,
     ) -> Result<Fetched> {
         let is_cacheable = !file.fingerprint.is_empty();
-        let cached = self.node.folders.cache().join(&file.fingerprint);
+        let cached = self.node.folders.cached(self.user, &file.fingerprint);
         if is_cacheable && fs::hard_link(&cached, original).is_ok() {
             // The sweep goes by the time of the last use.
             let _ = File::open(original).and_then(|used| used.set_modified(SystemTime::now()));
@@ -203,7 +207,7 @@ impl Localization<'_> {
             .set_permissions(fs::Permissions::from_mode(READ_AND_RUN))
             .context(original.display())?;
         if is_cacheable {
-            // The hash is taken here, since other users' jobs will trust the cache.
+            // The hash is taken here, since later jobs will trust the cache.
             if digest.finalize().to_string() != file.fingerprint {
                 fail!(
                     Damaged,
@@ -220,9 +224,11 @@ impl Localization<'_> {
     /// Tasks under the TaskTracker's own account can write to any of its files, so they never see
     /// the original.
     fn share_file(&mut self, original: PathBuf, target: PathBuf) -> Result<()> {
-        match self.node.account {
+        match self.account {
             Account::Same => self.localized.copies.push(JobCopy::new(original, target)?),
-            Account::Other { .. } => fs::hard_link(&original, &target).context(target.display())?,
+            Account::Named { .. } | Account::Leased(_) => {
+                fs::hard_link(&original, &target).context(target.display())?
+            }
         }
         Ok(())
     }

@@ -1,132 +1,168 @@
-//! Starting processes under the tasks' account, each below a keeper that ends it and all that it
-//! starts.
+//! Starting processes for a job, each below a keeper that ends it and all that it starts.
+//!
+//! ```text
+//! TaskTracker -> keeper -> the job's program                 in open mode
+//! TaskTracker -> keeper -> launcher, and then that program   in secure mode, see `isolation.rs`
+//! ```
+
+mod account;
+mod cgroups;
+mod environment;
+mod ids;
+mod isolation;
+mod launcher;
+mod tree;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::Command;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustix::process::WaitOptions;
 use sengi_base::{Result, linux};
 use sengi_engine::{Keeper, KeeperOptions};
-use sengi_net::security::{AUTHORITY_VARIABLE, TOKEN_VARIABLE};
+use sengi_net::security::{AUTHORITY_VARIABLE, Security, TOKEN_VARIABLE};
+use sengi_proto::JobId;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::account::Account;
+pub use self::account::{Account, is_open_to_all};
+pub use self::cgroups::{Controller, Limits};
+use self::isolation::{Enclosure, Isolation};
+use self::launcher::TASK_NAME;
+pub use self::launcher::{CANNOT_START, LAUNCHER_ARGUMENT, run_launcher};
+pub use self::tree::{ProcessTree, describe_exit};
+use crate::config::Config;
+use crate::folders::Folders;
 
-/// A program and its descendants. They are killed when the last clone is dropped, or when the
-/// TaskTracker dies.
-#[derive(Clone)]
-pub struct ProcessTree {
-    keeper: Arc<Keeper>,
-    keeper_pid: u32,
-}
-
-/// All of these block.
-impl ProcessTree {
-    /// Kills them all, waits until they are gone, and returns how the program ended.
-    pub fn finish(&self) -> Option<ExitStatus> {
-        self.keeper.finish()
-    }
-
-    /// With the program itself.
-    pub fn process_count(&self) -> usize {
-        linux::descendants(self.keeper_pid).len()
-    }
-
-    pub fn resident_memory(&self) -> u64 {
-        linux::descendants(self.keeper_pid)
-            .into_iter()
-            .map(linux::resident_memory)
-            .sum()
-    }
-}
-
-pub fn describe_exit(status: Option<ExitStatus>) -> String {
-    match status {
-        Some(status) => status.to_string(),
-        None => "no result".to_owned(),
-    }
+/// A program to start, with one argument.
+pub struct Start<'a> {
+    pub program: &'a Path,
+    pub argument: &'a str,
+    pub job: JobId,
+    pub user: &'a str,
+    pub account: &'a Account,
+    /// For its cgroup, if it is to have one.
+    pub limits: Option<Limits>,
 }
 
 pub struct Sandbox {
-    account: Account,
     namenode_address: String,
-    /// In secure mode, a copy of the cluster's certificate that the account can read.
-    authority: Option<PathBuf>,
-    keepers: Mutex<Vec<Weak<Keeper>>>,
+    /// Present in secure mode.
+    isolation: Option<Isolation>,
+    /// In secure mode, a copy of the cluster's certificate that tasks can read.
+    authority: PathBuf,
+    trees: Mutex<Vec<Weak<ProcessTree>>>,
 }
 
 impl Sandbox {
-    pub fn new(account: Account, namenode_address: &str, authority: Option<PathBuf>) -> Self {
-        Self {
-            account,
+    pub fn new(
+        config: &Config,
+        folders: &Folders,
+        security: &Security,
+        namenode_address: &str,
+    ) -> Result<Self> {
+        let mut isolation = None;
+        if security.is_secure() {
+            isolation = Some(Isolation::set_up(config, folders)?);
+        }
+        Ok(Self {
             namenode_address: namenode_address.to_owned(),
-            authority,
-            keepers: Mutex::default(),
+            isolation,
+            authority: folders.authority(),
+            trees: Mutex::default(),
+        })
+    }
+
+    /// This blocks.
+    pub fn account_of(&self, user: &str) -> Result<Account> {
+        match &self.isolation {
+            Some(isolation) => isolation.accounts.of(user),
+            None => Ok(Account::Same),
         }
     }
 
-    pub fn account(&self) -> Account {
-        self.account
+    pub fn has_cgroups(&self) -> bool {
+        self.isolation.as_ref().is_some_and(Isolation::has_cgroups)
     }
 
-    /// Starts a program with one argument, and returns the socket that is its stdin. `output`
-    /// becomes its stdout and stderr. It gets no token and no key. This blocks.
-    pub fn start(
-        &self,
-        program: &Path,
-        argument: &str,
-        output: OwnedFd,
-    ) -> Result<(ProcessTree, UnixStream)> {
-        let account = self.account.ids();
-        let options = KeeperOptions {
-            name: Some("sengi-task".to_owned()),
-            leads_group: true,
-            account,
+    /// Returns the socket that is the program's stdin. `output` becomes its stdout and stderr. It gets no
+    /// token and no key. This blocks.
+    pub fn start(&self, start: &Start, output: OwnedFd) -> Result<(Arc<ProcessTree>, UnixStream)> {
+        let mut enclosure = None;
+        if let Some(isolation) = &self.isolation {
+            enclosure = Some(isolation.enclose(start.account, start.limits)?);
+        }
+        let (keeper, pid, socket) = match self.start_keeper(start, enclosure.as_ref(), output) {
+            Ok(started) => started,
+            Err(error) => {
+                enclosure.inspect(Enclosure::clear);
+                return Err(error);
+            }
         };
-        let mut command = Keeper::command(program.as_os_str(), &options)?;
+        let tree = Arc::new(ProcessTree::new(keeper, pid, enclosure, start.job));
+        let mut trees = self.trees.lock();
+        trees.retain(|known| known.strong_count() > 0);
+        trees.push(Arc::downgrade(&tree));
+        Ok((tree, socket))
+    }
+
+    /// Also returns its process's id, which is left to `reap_for_ever`, and the program's stdin.
+    fn start_keeper(
+        &self,
+        start: &Start,
+        enclosure: Option<&Enclosure>,
+        output: OwnedFd,
+    ) -> Result<(Keeper, u32, UnixStream)> {
+        let mut command = self.command(start, enclosure)?;
         command
-            .arg(argument)
+            .arg(start.argument)
+            .env("SENGI_CLUSTER", &self.namenode_address)
+            .env_remove(TOKEN_VARIABLE)
             .stdout(output.try_clone()?)
             .stderr(output);
         // A signal to the TaskTracker's group must leave the keeper to do its work.
         command.process_group(0);
-        command
-            .env("SENGI_CLUSTER", &self.namenode_address)
-            .env_remove(TOKEN_VARIABLE)
-            .env_remove(AUTHORITY_VARIABLE);
-        if let Some(authority) = &self.authority {
-            command.env(AUTHORITY_VARIABLE, authority);
-        }
-        if account.is_some() {
-            command.env_remove("HOME").current_dir("/");
-        }
         let (ours, theirs) = UnixStream::pair()?;
-        // The keeper's process is left to `reap_for_ever`.
         let (keeper, process) = Keeper::start(command, theirs.into())?;
-        let tree = ProcessTree {
-            keeper: Arc::new(keeper),
-            keeper_pid: process.id(),
+        Ok((keeper, process.id(), ours))
+    }
+
+    fn command(&self, start: &Start, enclosure: Option<&Enclosure>) -> Result<Command> {
+        let options = KeeperOptions {
+            name: Some(TASK_NAME.to_owned()),
+            leads_group: true,
         };
-        self.remember(&tree.keeper);
-        Ok((tree, ours))
+        let (Some(isolation), Some(enclosure)) = (&self.isolation, enclosure) else {
+            let mut command = Keeper::command(start.program.as_os_str(), &options)?;
+            command.env_remove(AUTHORITY_VARIABLE);
+            return Ok(command);
+        };
+        let mut command = Keeper::command(linux::own_executable().as_os_str(), &options)?;
+        isolation.set_environment(&mut command, enclosure, start.user);
+        command
+            .args(isolation.plan(enclosure).arguments()?)
+            .arg(start.program)
+            .env(AUTHORITY_VARIABLE, &self.authority);
+        Ok(command)
     }
 
-    fn remember(&self, keeper: &Arc<Keeper>) {
-        let mut keepers = self.keepers.lock();
-        keepers.retain(|known| known.strong_count() > 0);
-        keepers.push(Arc::downgrade(keeper));
+    fn trees(&self) -> Vec<Arc<ProcessTree>> {
+        self.trees.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// For a clean stop. After a crash, each keeper sees its socket close and does the same.
+    pub fn trees_of(&self, job: JobId) -> Vec<Arc<ProcessTree>> {
+        let mut trees = self.trees();
+        trees.retain(|tree| tree.job() == job);
+        trees
+    }
+
+    /// For a clean stop. After a crash, each keeper sees its socket close and ends its processes.
     pub fn finish_all(&self) {
-        let keepers = std::mem::take(&mut *self.keepers.lock());
-        for keeper in keepers.iter().filter_map(Weak::upgrade) {
-            keeper.finish();
+        for tree in self.trees() {
+            tree.finish();
         }
         reap_ended_children();
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -255,8 +256,16 @@ settings! {
             |text| list_of(text, "10.1.0.0/16", |item| item.parse().ok());
         /// In secure mode, whether Hadoop's clients are served from any address, by token and without TLS. Java jobs need it.
         HADOOP_TOKENS: bool = "sengi.security.hadoop-tokens", "false", flag;
-        /// In secure mode, the account under which a TaskTracker that runs as root runs tasks.
-        TASK_USER: String = "sengi.task.user", "nobody", |name| Ok(name.to_owned());
+        /// In secure mode, the user ids that a TaskTracker that runs as root leases to users' tasks. No account may need them.
+        TASK_IDS: RangeInclusive<u32> = "sengi.task.ids", "60800-61183", id_range;
+        /// In place of those, one account for all users' tasks, which can then read each other.
+        TASK_USER: Option<String> = "sengi.task.user", "", |text| optional(text, |name| Ok(name.to_owned()));
+        /// In secure mode, the TaskTracker's variables that tasks get, beside the [usual ones](security.md#tasks).
+        TASK_VARIABLES: Vec<String> = "yarn.nodemanager.env-whitelist", "", list;
+        /// In secure mode, the most processes and threads that an attempt may have at once.
+        TASK_PROCESS_LIMIT: u32 = "sengi.task.process-limit", "4096", |text| number(text, 64..=4_000_000);
+        /// In secure mode, the most scratch space that one job may hold on a node. By default half of the disk.
+        SCRATCH_LIMIT: Option<u64> = "sengi.task.scratch-limit", "", |text| optional(text, size);
         /// What goes to the audit log: `off`, `changes` and refusals, or `all`. By default `changes` in secure mode.
         AUDIT: Option<Audit> = "sengi.audit", "",
             |text| optional(text,

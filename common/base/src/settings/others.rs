@@ -71,7 +71,7 @@ pub const UNHEEDED: &[Unheeded] = &[
     unheeded(Client, &["fs.protected.directories"], &[], "protect folders by their modes"),
     unheeded(Daemon, &["dfs.namenode.name.dir", "dfs.name.dir", "dfs.namenode.edits.dir"], &[],
         "the NameNode keeps its files in --dir"),
-    unheeded(Daemon, &["dfs.hosts"], &[], "any DataNode may join, or in secure mode any with the cluster key"),
+    unheeded(Daemon, &["dfs.hosts"], &[], "any DataNode may join, or in secure mode any with a key"),
     unheeded(Daemon, &["net.topology.script.file.name", "net.topology.table.file.name"], &[], "use sengi.racks"),
     unheeded(Daemon, &["dfs.namenode.replication.min"], &["1"], "a write needs one replica"),
     unheeded(Daemon, &["dfs.namenode.heartbeat.recheck-interval"], &["300000"], "use sengi.node.timeout"),

@@ -25,6 +25,17 @@ pub fn number<T: FromStr + PartialOrd + Display>(
     }
 }
 
+pub fn id_range(text: &str) -> Parsed<RangeInclusive<u32>> {
+    /// Lower ids are the system's own, and some programs take higher ones for negative.
+    const USABLE: RangeInclusive<u32> = 1000..=i32::MAX as u32;
+    let Some((first, last)) = text.split_once('-') else {
+        return Err("expected a range such as 60800-61183".to_owned());
+    };
+    let first = number(first.trim(), USABLE)?;
+    let last = number(last.trim(), first..=*USABLE.end())?;
+    Ok(first..=last)
+}
+
 pub fn flag(text: &str) -> Parsed<bool> {
     text.to_ascii_lowercase()
         .parse()
