@@ -171,6 +171,9 @@ public class Jobs extends Configured implements Tool {
         if (conf.getBoolean("ledger", false)) Ledger.configure(job);
         break;
       case "killed": return kill(job);
+      case "queues":
+        for (QueueInfo queue : new Cluster(conf).getQueues()) System.out.println(queue.getQueueName());
+        return true;
       default: throw new IllegalArgumentException(name);
     }
     if (!job.waitForCompletion(getConf().getBoolean("verbose", false))) return false;

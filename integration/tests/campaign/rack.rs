@@ -14,7 +14,7 @@ pub const MASTERS: usize = 3;
 pub const SERVERS: usize = 7;
 pub const CLIENT: usize = SERVERS;
 const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.client.socket-timeout=1s \
-    -Dsengi.scheduler.delay=200ms -Dsengi.scheduler.queues=etl=3,adhoc=1 -Dsengi.scheduler.preempt-after=500ms \
+    -Dsengi.scheduler.delay=200ms -Dsengi.scheduler.queues=etl=3,adhoc=1 -Dsengi.scheduler.preempt-after=200ms \
     -Ddfs.namenode.checkpoint.txns=3000 -Ddfs.datanode.scan.period.hours=5s -Dmapreduce.job.userlog.retain.hours=5s \
     -Dmapreduce.map.maxattempts=100 -Dmapreduce.reduce.maxattempts=100";
 

@@ -59,6 +59,15 @@ fn a_hog_is_preempted_and_loses_nothing() {
     word_count(&cluster, "late", "any").ok();
     assert_eq!(hog.status().unwrap().state, JobState::Running);
     assert!(maps(&hog, AttemptState::Killed) > 0);
+    let mut gang = graph(&cluster, "gang 2");
+    assert_eq!(
+        gang.env("HADOOP_USER_NAME", "late")
+            .start()
+            .finish()
+            .succeeded()
+            .text(),
+        "1\n"
+    );
     open_gate(&cluster);
     client.finish().succeeded();
     assert_eq!(hog.status().unwrap().failed_attempts, 0);

@@ -442,3 +442,12 @@ fn what_is_missing_is_named() {
     let old_java = sengi_integration::peers::installed("jdk8");
     run(&format!("JAVA_HOME={}", old_java.display())).refused(&["need a later Java"]);
 }
+
+#[test]
+fn a_java_client_sees_the_queues() {
+    let cluster = Cluster::start("--nodes 1 -Dsengi.scheduler.queues=etl=3");
+    let listed = Hadoop::Two
+        .script(&cluster, "hadoop jar $JOBS Jobs queues in out")
+        .ok();
+    assert_eq!(listed, "default\netl\n");
+}

@@ -63,12 +63,13 @@ impl Starvation {
         let earlier = std::mem::take(&mut self.0);
         let mut overdue = Vec::new();
         for job in cluster.jobs.values() {
-            // A part of a gang would only sit idle.
-            if job.waiting_gang().is_some() {
-                continue;
-            }
             let lacking = shares.room(job.pool(), queues.cost(job, slot));
-            if job.startable(slot) == 0 || lacking == 0 {
+            // A part of a gang would only sit idle.
+            let needed = job
+                .waiting_gang()
+                .unwrap_or(0)
+                .saturating_sub(job.running(slot));
+            if job.startable(slot) == 0 || lacking < needed.max(1).into() {
                 continue;
             }
             let wait = Round {
