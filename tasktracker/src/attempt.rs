@@ -113,11 +113,12 @@ impl Runner {
 
     pub async fn run(mut self, jobtracker: String, kill: Arc<Notify>) {
         let job = self.job.clone();
+        let runs_user_code = self.runs_user_code();
         let outcome = match self.start(jobtracker).await {
             Ok(()) => tokio::select! {
                 biased;
                 () = kill.notified() => Outcome::Killed,
-                cause = job.wait_for_trouble() => Outcome::Failed(cause),
+                excess = job.scratch().wait_for_excess(), if runs_user_code => Outcome::Failed(excess),
                 result = self.watch() => Outcome::from(result),
             },
             Err(error) => Outcome::Failed(error),
@@ -171,6 +172,7 @@ impl Runner {
         if !self.runs_user_code() {
             return Ok(Arc::new(Localized::default()));
         }
+        self.job.scratch().check_afresh().await?;
         let localized = self
             .job
             .localize(self.node.clone(), self.launch.clone(), account)

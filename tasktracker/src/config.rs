@@ -18,7 +18,6 @@ pub struct Config {
     /// What its tasks may ask for together.
     pub memory_mb: u32,
     pub cores: u32,
-    /// These five count only in secure mode.
     pub task_ids: RangeInclusive<u32>,
     pub task_user: Option<String>,
     pub task_variables: Vec<String>,

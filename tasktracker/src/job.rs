@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sengi_base::{Error, Result};
+use sengi_base::Result;
 use sengi_proto::AttemptId;
 use sengi_proto::jobs::{AttemptReport, AttemptState, JobSpec, Launch, TaskKind};
 use sengi_server::daemon;
-use tokio::sync::{Notify, OnceCell, watch};
+use tokio::sync::{Notify, OnceCell};
 use tokio::task::JoinSet;
 
 use crate::config::{Config, JobLimits};
@@ -16,6 +16,7 @@ use crate::localize::localizer::{Cancellation, JobToLocalize};
 use crate::localize::{self, Localized};
 use crate::node::Node;
 use crate::sandbox::Account;
+use crate::scratch;
 
 struct LocalAttempt {
     /// A new registration repeats it.
@@ -27,8 +28,7 @@ pub struct LocalJob {
     spec: JobSpec,
     limits: JobLimits,
     account: OnceCell<Account>,
-    /// The latest cause for which all its running attempts had to fail.
-    trouble: watch::Sender<Option<Error>>,
+    scratch: scratch::Verdict,
     localized: OnceCell<Arc<Localized>>,
     localizer: Cancellation,
     /// Those that have ended too.
@@ -42,7 +42,7 @@ impl LocalJob {
             limits: JobLimits::new(&spec, config),
             spec,
             account: OnceCell::new(),
-            trouble: watch::Sender::default(),
+            scratch: scratch::Verdict::default(),
             localized: OnceCell::new(),
             localizer: Cancellation::default(),
             attempts: Mutex::default(),
@@ -69,15 +69,8 @@ impl LocalJob {
         self.account.get()
     }
 
-    pub fn fail_running_attempts(&self, cause: Error) {
-        self.trouble.send_replace(Some(cause));
-    }
-
-    /// Gives the next cause for which all running attempts must fail.
-    pub async fn wait_for_trouble(&self) -> Error {
-        let mut trouble = self.trouble.subscribe();
-        trouble.changed().await.expect("the job holds the sender");
-        trouble.borrow().clone().expect("only causes are sent")
+    pub fn scratch(&self) -> &scratch::Verdict {
+        &self.scratch
     }
 
     pub fn runs_reducer(&self, partition: u32) -> bool {
@@ -103,6 +96,7 @@ impl LocalJob {
                 limits: &job.limits,
                 launch: &launch,
                 account: &account,
+                scratch: &job.scratch,
                 cancellation: &job.localizer,
             };
             localize::localize(&node, job).map(Arc::new)

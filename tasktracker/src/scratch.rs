@@ -1,7 +1,7 @@
 //! The limit on the disk space that one job holds on this node.
 //!
 //! Few file systems have a quota for a folder, so the space is measured, about once a second. It is that
-//! of the job's folder, its processes' temporary folders, and the deleted files that they keep open. When
+//! of the job's folder, its processes' temporary folders, and the deleted files that they keep open. While
 //! it is over the limit, the job's attempts here fail, which frees most of it.
 
 use std::collections::HashSet;
@@ -15,18 +15,55 @@ use std::time::{Duration, Instant};
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags};
 use rustix::path::Arg;
 use sengi_base::settings::SCRATCH_LIMIT;
-use sengi_base::{Context, Result, fail};
+use sengi_base::{Context, Error, Result, fail};
 use sengi_proto::JobId;
+use tokio::sync::watch;
 
 use crate::jobs::Jobs;
 use crate::node::Node;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// A job that has been purged is not measured again.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// With very many files, it rests this many times as long as it has worked.
 const REST: u32 = 4;
 /// Each level takes a descriptor and a stack frame.
 const DEEPEST: usize = 128;
 const BLOCK_SIZE: u64 = 512;
+
+/// What the latest measurement of one job has found.
+pub struct Verdict(watch::Sender<Result<()>>);
+
+impl Default for Verdict {
+    fn default() -> Self {
+        Self(watch::Sender::new(Ok(())))
+    }
+}
+
+impl Verdict {
+    pub fn check(&self) -> Result<()> {
+        self.0.borrow().clone()
+    }
+
+    /// For a new attempt. The one before it may have freed the space by failing.
+    pub async fn check_afresh(&self) -> Result<()> {
+        let mut verdicts = self.0.subscribe();
+        if self.check().is_err() {
+            let _ = tokio::time::timeout(LONGEST_WAIT, verdicts.changed()).await;
+        }
+        self.check()
+    }
+
+    pub async fn wait_for_excess(&self) -> Error {
+        let mut verdicts = self.0.subscribe();
+        loop {
+            if let Err(excess) = self.check() {
+                return excess;
+            }
+            verdicts.changed().await.expect("this holds the sender");
+        }
+    }
+}
 
 pub fn start_watching(node: Arc<Node>, jobs: Arc<Jobs>) -> Result<()> {
     let root = node.folders.root();
@@ -42,9 +79,9 @@ pub fn start_watching(node: Arc<Node>, jobs: Arc<Jobs>) -> Result<()> {
         loop {
             let started = Instant::now();
             for (id, job) in jobs.all() {
-                if let Err(error) = check(&node, id, device, limit) {
-                    job.fail_running_attempts(error);
-                }
+                job.scratch()
+                    .0
+                    .send_replace(check(&node, id, device, limit));
             }
             std::thread::sleep(INTERVAL.max(REST * started.elapsed()));
         }

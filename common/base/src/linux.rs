@@ -1,5 +1,6 @@
 //! The calls that only Linux has.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -197,6 +198,23 @@ pub fn descendants(pid: u32) -> Vec<u32> {
         pending.extend(children(next));
     }
     found
+}
+
+/// Those of all the processes that this one can see.
+pub fn user_ids_in_use() -> BTreeSet<u32> {
+    let mut ids = BTreeSet::new();
+    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let status = fs::read_to_string(entry.path().join("status")).unwrap_or_default();
+        let own = status
+            .lines()
+            .find_map(|line| line.strip_prefix("Uid:"))
+            .unwrap_or_default();
+        ids.extend(
+            own.split_whitespace()
+                .filter_map(|id| id.parse::<u32>().ok()),
+        );
+    }
+    ids
 }
 
 /// Makes this process, in place of `init`, the new parent of each descendant whose parent ends.

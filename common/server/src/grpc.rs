@@ -91,7 +91,10 @@ impl CallRoute {
 pub async fn admit(daemon: &dyn Authenticator, head: &Parts) -> Result<Caller> {
     let caller = authentication::caller_of_call(daemon.security(), head)?;
     if let Err(error) = daemon.vet(&caller).await {
-        if error.kind() == ErrorKind::PermissionDenied {
+        if error.kind() == ErrorKind::PermissionDenied && daemon.security().is_worker() {
+            // The caller's name may be forged.
+            audit::refusal(caller.peer, head.uri.path(), &error);
+        } else if error.kind() == ErrorKind::PermissionDenied {
             // The request is still unread, so its route stands for it.
             let reads_only = true;
             audit::Entry::new(&caller, &head.uri.path(), reads_only).finish(Some(&error));

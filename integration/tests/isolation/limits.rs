@@ -138,6 +138,7 @@ fn scratch_space_has_a_limit_wherever_it_is_taken() {
     for script in [
         "head -c 30m /dev/zero >big",
         "head -c 30m /dev/zero >/tmp/big",
+        "head -c 30m /dev/zero >/dev/shm/big",
         "exec 3>big; rm big; head -c 30m /dev/zero >&3",
     ] {
         node.map("ann", "", &format!("{script}; sleep 20"))
@@ -150,4 +151,14 @@ fn scratch_space_has_a_limit_wherever_it_is_taken() {
         "head -c 10m /dev/zero >small; ln small a; ln small b; sleep 3",
     )
     .ok();
+
+    // Each of these maps is too quick to be seen, and their outputs stay.
+    node.cluster
+        .fs
+        .write("/lines", "x\n".repeat(300).as_bytes())
+        .unwrap();
+    let job = "sengi run streaming -inputformat NLineInputFormat -input /lines -output kept -mapper 'seq 100000'";
+    node.as_user("ann", job)
+        .outcome()
+        .failed_with(&["sengi.task.scratch-limit"]);
 }

@@ -9,7 +9,7 @@ use sengi_integration::{Run, Running, wait_until};
 use crate::node::{Node, PLAINLY, WITHOUT_MOUNTS};
 
 /// What a user's own tasks reach in any case.
-const OF_OWN_ACCOUNT: &str = "see signal trace shipped-file work-folder map-output";
+const OF_OWN_ACCOUNT: &str = "see signal continue trace shipped-file work-folder map-output";
 
 /// A job of ann's whose map has finished, and whose reducer sleeps.
 struct Victim {
@@ -48,10 +48,13 @@ impl Victim {
             path.contains("_r_")
         });
         let cached = only_entry(&node.folder().join("cache"), |_| true);
+        let hosts_objects = fs::read_link("/proc/self/ns/ipc").unwrap();
         let reading = |path: &Path| format!("cat {}", path.display());
         let probes = [
             ("see", format!("cat /proc/{pid}/cmdline")),
             ("signal", format!("kill -0 {pid}")),
+            // The kernel allows this one within a session, whatever the ids.
+            ("continue", format!("kill -CONT {pid}")),
             // The kernel makes the check for tracing here.
             ("trace", format!("cat /proc/{pid}/environ")),
             ("shipped-file", reading(&folder.join("files/reducer"))),
@@ -62,6 +65,13 @@ impl Victim {
             ("tmp", format!("cat /tmp/{mark}")),
             ("var-tmp", format!("cat /var/tmp/{mark}")),
             ("shared-memory", format!("cat /dev/shm/{mark}")),
+            (
+                "system-v",
+                format!(
+                    "[ $(readlink /proc/self/ns/ipc) = '{}' ]",
+                    hosts_objects.display()
+                ),
+            ),
             ("variable", "printenv DAEMONS_SECRET".to_owned()),
             (
                 "new-privileges",
@@ -126,7 +136,9 @@ fn in_open_mode_it_reaches_everything() {
     );
     assert_eq!(
         Victim::start(&node).reached_by(&node, "bob"),
-        format!("{OF_OWN_ACCOUNT} log cache tmp var-tmp shared-memory variable new-privileges")
+        format!(
+            "{OF_OWN_ACCOUNT} log cache tmp var-tmp shared-memory system-v variable new-privileges"
+        )
     );
 }
 
@@ -154,7 +166,7 @@ fn without_mounts_the_ids_still_hold_and_the_tasktracker_says_what_does_not() {
     ]));
     assert_eq!(
         Victim::start(&node).reached_by(&node, "bob"),
-        "see tmp var-tmp shared-memory"
+        "see tmp var-tmp shared-memory system-v"
     );
     let temporary = node.map("bob", "", "mktemp").ok();
     assert!(

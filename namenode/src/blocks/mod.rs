@@ -757,7 +757,7 @@ fn reason_to_refuse(cluster: &Cluster, registration: &Registration) -> Option<St
     }
     if let Some(twin) = cluster.nodes.get(info.id)
         && cluster.is_responsive(twin)
-        && twin.info.address != info.address
+        && (twin.info.address != info.address || twin.info.name != info.name)
     {
         return Some(format!(
             "its folder is a copy of the one that {} is serving",

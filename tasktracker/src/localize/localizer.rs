@@ -35,6 +35,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::JobLimits;
 use crate::node::Node;
 use crate::sandbox::{Account, ProcessTree, Start, describe_exit};
+use crate::scratch;
 
 /// The one argument with which the `sengi` program becomes a localizer.
 pub const LOCALIZER_ARGUMENT: &str = "--sengi-localizer";
@@ -136,6 +137,7 @@ pub struct JobToLocalize<'a> {
     /// Of any of its attempts. It names the job and its user.
     pub launch: &'a Launch,
     pub account: &'a Account,
+    pub scratch: &'a scratch::Verdict,
     pub cancellation: &'a Cancellation,
 }
 
@@ -240,6 +242,7 @@ impl<'a> Localizer<'a> {
                 Reply::Bytes(length) => {
                     chunk.resize(length, 0);
                     socket.read_exact(&mut chunk).map_err(|_| ended())?;
+                    self.job.scratch.check()?;
                     store(&chunk)?;
                 }
                 Reply::Done(fetched) => return Ok(fetched),

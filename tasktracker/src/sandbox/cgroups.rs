@@ -72,10 +72,13 @@ impl Group {
         if members.lines().any(|member| member != own_id) {
             fail!(Unsupported, "the TaskTracker has no cgroup to itself");
         }
-        // Those of an earlier run are empty, since their keepers have ended.
         for entry in fs::read_dir(&group.folder).into_iter().flatten().flatten() {
             if entry.file_name().to_string_lossy().starts_with(TASK_PREFIX) {
-                let _ = fs::remove_dir(entry.path());
+                let of_earlier_run = Self {
+                    folder: entry.path(),
+                    ..group
+                };
+                of_earlier_run.remove();
             }
         }
         let own = group.make_child("tasktracker")?;
@@ -87,6 +90,10 @@ impl Group {
             }
         }
         Ok(group)
+    }
+
+    pub fn limits_memory(&self) -> bool {
+        self.controller == Controller::Memory
     }
 
     fn find(controller: Controller, membership: &str) -> Option<Self> {

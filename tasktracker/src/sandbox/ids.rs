@@ -1,21 +1,24 @@
 //! Leasing user ids from a range, one to each user who has something on this node.
 //!
 //! An id must never stand for two users at once, and a host may have several TaskTrackers. So a
-//! TaskTracker first *claims* an id, by a link of that name to its own folder. A claim outlasts the
-//! process, as the files of its jobs do after a crash, and ends when the folder is deleted.
+//! TaskTracker first *claims* an id, by a file of that name which names its own folder and the id's latest
+//! user. A claim outlasts the process, as the files of its jobs do after a crash, and ends when the folder
+//! is deleted.
 //!
-//! It then lends its ids to users. One comes back when the user's last job folder and process are gone,
-//! and goes to another user only once the range has no unclaimed id left.
+//! An id comes back when its user's last job folder and process are gone. It goes to another user only
+//! once the range has no unclaimed id left, and never while any process on the host has it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::ops::RangeInclusive;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use sengi_base::settings::TASK_IDS;
-use sengi_base::{Context, Result, fail};
+use sengi_base::{Context, Error, Result, durable, fail, linux};
+use serde::{Deserialize, Serialize};
 
 /// Where a host's TaskTrackers keep their claims.
 pub const CLAIMS: &str = "/run/sengi-task-ids";
@@ -29,9 +32,15 @@ impl Lease {
     }
 }
 
+/// What the file holds.
+#[derive(Serialize, Deserialize)]
+struct Claim {
+    owner: PathBuf,
+    user: String,
+}
+
 struct Claimed {
     id: u32,
-    /// Its latest.
     user: String,
     lease: Weak<u32>,
 }
@@ -53,81 +62,106 @@ impl IdPool {
             .mode(0o700)
             .create(claims)
             .context(claims.display())?;
-        Ok(Self {
+        let mut pool = Self {
             range,
             claims: claims.to_owned(),
             owner: owner.to_owned(),
             claimed: Mutex::default(),
-        })
+        };
+        for entry in fs::read_dir(claims).context(claims.display())?.flatten() {
+            if let Ok(id) = entry.file_name().to_string_lossy().parse()
+                && let Some(claim) = pool.read_claim(id)
+                && claim.owner == owner
+                && pool.range.contains(&id)
+                && !is_an_accounts(id)
+            {
+                pool.claimed.get_mut().push(Claimed {
+                    id,
+                    user: claim.user,
+                    lease: Weak::new(),
+                });
+            }
+        }
+        Ok(pool)
     }
 
     /// This blocks.
     pub fn lease(&self, user: &str) -> Result<Lease> {
-        if let Some(lease) = self.lend(user, |claimed| claimed.user == user) {
+        if let Some(lease) = self.renew(user) {
             return Ok(lease);
         }
         // The folder's lock keeps this process's other threads out too.
         let lock = File::open(&self.claims).context(self.claims.display())?;
         lock.lock().context(self.claims.display())?;
-        if let Some(lease) = self.lend(user, |claimed| claimed.user == user) {
+        if let Some(lease) = self.renew(user) {
             return Ok(lease);
         }
-        let new_id = self.claim()?;
-        if let Some(id) = new_id {
-            let unused = Claimed {
-                id,
-                user: String::new(),
-                lease: Weak::new(),
-            };
-            self.claimed.lock().insert(0, unused);
-        }
-        match self.lend(user, |claimed| claimed.lease.strong_count() == 0) {
-            Some(lease) => Ok(lease),
-            None => fail!(
+        let running = linux::user_ids_in_use();
+        let Some(id) = self
+            .find_unclaimed(&running)
+            .or_else(|| self.take_back(&running))
+        else {
+            fail!(
                 Busy,
                 "every id in {}={}-{} is taken, by other users' tasks or by accounts; widen the range",
                 TASK_IDS.name,
                 self.range.start(),
                 self.range.end()
-            ),
-        }
+            );
+        };
+        self.write_claim(id, user)?;
+        let lease = Arc::new(id);
+        self.claimed.lock().push(Claimed {
+            id,
+            user: user.to_owned(),
+            lease: Arc::downgrade(&lease),
+        });
+        Ok(Lease(lease))
     }
 
-    /// Lends the first id that fits.
-    fn lend(&self, user: &str, fits: impl Fn(&Claimed) -> bool) -> Option<Lease> {
+    /// Gives the user's id, if they still have one.
+    fn renew(&self, user: &str) -> Option<Lease> {
         let mut all = self.claimed.lock();
-        let position = all.iter().position(fits)?;
+        let position = all.iter().position(|claimed| claimed.user == user)?;
         let mut claimed = all.remove(position);
         let lease = claimed
             .lease
             .upgrade()
             .unwrap_or_else(|| Arc::new(claimed.id));
-        claimed.user = user.to_owned();
         claimed.lease = Arc::downgrade(&lease);
         all.push(claimed);
         Some(Lease(lease))
     }
 
-    fn claim(&self) -> Result<Option<u32>> {
-        let known: Vec<u32> = self
-            .claimed
-            .lock()
-            .iter()
-            .map(|claimed| claimed.id)
-            .collect();
-        for id in self.range.clone() {
-            let link = self.claims.join(id.to_string());
-            let is_anothers = link
-                .read_link()
-                .is_ok_and(|owner| owner != self.owner && owner.exists());
-            if is_anothers || known.contains(&id) || is_an_accounts(id) {
-                continue;
-            }
-            let _ = fs::remove_file(&link);
-            symlink(&self.owner, &link).context(link.display())?;
-            return Ok(Some(id));
-        }
-        Ok(None)
+    fn find_unclaimed(&self, running: &BTreeSet<u32>) -> Option<u32> {
+        self.range.clone().find(|&id| {
+            let is_claimed = self
+                .read_claim(id)
+                .is_some_and(|claim| claim.owner.exists());
+            !is_claimed && !running.contains(&id) && !is_an_accounts(id)
+        })
+    }
+
+    fn take_back(&self, running: &BTreeSet<u32>) -> Option<u32> {
+        let mut all = self.claimed.lock();
+        let is_free =
+            |claimed: &Claimed| claimed.lease.strong_count() == 0 && !running.contains(&claimed.id);
+        let position = all.iter().position(is_free)?;
+        Some(all.remove(position).id)
+    }
+
+    fn read_claim(&self, id: u32) -> Option<Claim> {
+        let content = fs::read(self.claims.join(id.to_string())).ok()?;
+        serde_json::from_slice(&content).ok()
+    }
+
+    fn write_claim(&self, id: u32, user: &str) -> Result<()> {
+        let claim = Claim {
+            owner: self.owner.clone(),
+            user: user.to_owned(),
+        };
+        let content = serde_json::to_vec(&claim).map_err(Error::other)?;
+        durable::replace(&self.claims.join(id.to_string()), &content)
     }
 }
 
@@ -162,6 +196,16 @@ mod tests {
         let cats = pool.lease("cat").unwrap();
         assert_eq!(cats.id(), FIRST);
         assert!(pool.lease("ann").is_err());
+    }
+
+    #[test]
+    fn a_user_has_the_same_id_after_a_restart() {
+        let host = tempfile::tempdir().unwrap();
+        let lease = |user| pool(host.path(), "tracker").lease(user).unwrap().id();
+        assert_eq!(
+            [lease("ann"), lease("bob"), lease("ann")],
+            [FIRST, FIRST + 1, FIRST]
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@
 //! |-------------------------------|-----------------------------|------------------|
 //! | An id for each user           | Root                        | `ids.rs`         |
 //! | A clean environment           |                             | `environment.rs` |
-//! | `no_new_privs`                |                             | `launcher.rs`    |
+//! | `no_new_privs`, and a session |                             | `launcher.rs`    |
 //! | A private `/tmp` and `/proc`  | Root, with `CAP_SYS_ADMIN`  | `launcher.rs`    |
 //! | Memory, processor, processes  | A delegated cgroup          | `cgroups.rs`     |
 //! | Scratch space                 |                             | `scratch.rs`     |
@@ -136,6 +136,7 @@ impl Isolation {
         let is_leased = matches!(enclosure.account, Account::Leased(_));
         let mounts = Mounts {
             temporary: enclosure.temporary(),
+            has_shared_memory: self.cgroups.iter().any(Group::limits_memory),
             kept: self.kept_paths.clone(),
             accounts: is_leased.then(|| enclosure.accounts_file()),
             hides_processes: self.privacy == Privacy::TemporaryAndProcesses,

@@ -44,6 +44,8 @@ pub struct Plan {
 pub struct Mounts {
     /// Becomes `/tmp` and `/var/tmp`. No task may be able to reach it yet.
     pub temporary: PathBuf,
+    /// Whether `/dev/shm` is in memory, which only a cgroup counts. Otherwise it is `temporary` too.
+    pub has_shared_memory: bool,
     /// What lies in the host's own such folders, and stays in sight. None lies in another.
     pub kept: Vec<PathBuf>,
     /// Takes the place of the host's list of accounts.
@@ -76,6 +78,8 @@ impl Plan {
     }
 
     fn carry_out(&self) -> Result<()> {
+        // Otherwise the task would have the TaskTracker's terminal, and could send SIGCONT to any other.
+        rustix::process::setsid().map_err(io::Error::from)?;
         for file in &self.cgroups {
             fs::write(file, std::process::id().to_string()).context(file.display())?;
         }
@@ -112,7 +116,7 @@ impl Mounts {
             }
         }
         for folder in PRIVATE_FOLDERS {
-            if folder == SHARED_MEMORY && Path::new(folder).is_dir() {
+            if folder == SHARED_MEMORY && self.has_shared_memory && Path::new(folder).is_dir() {
                 rustix::mount::mount(
                     "tmpfs",
                     folder,

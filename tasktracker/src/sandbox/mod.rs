@@ -133,7 +133,8 @@ impl Sandbox {
     fn command(&self, start: &Start, enclosure: Option<&Enclosure>) -> Result<Command> {
         let options = KeeperOptions {
             name: Some(TASK_NAME.to_owned()),
-            leads_group: true,
+            // A launcher starts a session, which the leader of a group cannot.
+            leads_group: enclosure.is_none(),
         };
         let (Some(isolation), Some(enclosure)) = (&self.isolation, enclosure) else {
             let mut command = Keeper::command(start.program.as_os_str(), &options)?;

@@ -82,6 +82,11 @@ impl Security {
         }
     }
 
+    /// Whether it has a worker's own key, and not the cluster's.
+    pub fn is_worker(&self) -> bool {
+        self.worker_token().is_some()
+    }
+
     /// Fails if the keys are a worker's.
     pub fn check_may_be_master(&self) -> Result<()> {
         if let Self::Secure(keys) = self {
