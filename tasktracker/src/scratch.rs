@@ -79,9 +79,8 @@ pub fn start_watching(node: Arc<Node>, jobs: Arc<Jobs>) -> Result<()> {
         loop {
             let started = Instant::now();
             for (id, job) in jobs.all() {
-                job.scratch()
-                    .0
-                    .send_replace(check(&node, id, device, limit));
+                let verdict = check(&node, id, device, limit);
+                job.scratch().0.send_modify(|latest| *latest = verdict);
             }
             std::thread::sleep(INTERVAL.max(REST * started.elapsed()));
         }
