@@ -8,8 +8,10 @@ use clap::{ArgGroup, Args, Subcommand};
 use jiff::tz::TimeZone;
 use sengi_base::text::one_line;
 use sengi_base::{Result, clock, error, fail};
-use sengi_client::{ErrorKind, FileSystem, JobHandle, JobKind, JobState, JobStatus, Jobs};
-use sengi_dfs::JobTracker;
+use sengi_client::{
+    ErrorKind, FileSystem, JobHandle, JobKind, JobState, JobStatus, Jobs, TaskCounts,
+};
+use sengi_dfs::{JobTracker, attempts_in_outline};
 use sengi_engine::{
     copy_driver_output, describe_counters, describe_graph, status_json, wait_as_run_does,
 };
@@ -38,7 +40,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show a job's state, progress, counters and failures
+    /// Show a job's state, progress, counters and failures, and what has held it up
     Status {
         id: String,
         /// Print JSON, with every attempt
@@ -135,6 +137,14 @@ fn percent(share: f32) -> String {
     format!("{}%", (share * 100.0).floor())
 }
 
+fn progress(share: f32, tasks: u32, counts: Option<TaskCounts>) -> String {
+    let whole = format!("{} of {tasks}", percent(share));
+    match counts {
+        Some(counts) if counts.finished < tasks => format!("{whole}: {counts}"),
+        _ => whole,
+    }
+}
+
 fn elapsed(job: &JobStatus) -> String {
     let end_ms = job.finish_ms.unwrap_or_else(clock::wall_ms);
     let elapsed_ms = end_ms.saturating_sub(job.start_ms);
@@ -204,15 +214,16 @@ fn status(jobs: &Jobs, job: &JobHandle) -> Result<()> {
         }
     } else {
         say!(
-            "Maps:     {} of {}",
-            percent(status.map_progress),
-            status.maps
+            "Maps:     {}",
+            progress(status.map_progress, status.maps, status.map_counts)
         )?;
         say!(
-            "Reduces:  {} of {}",
-            percent(status.reduce_progress),
-            status.reduces
+            "Reduces:  {}",
+            progress(status.reduce_progress, status.reduces, status.reduce_counts)
         )?;
+    }
+    for finding in job.findings()? {
+        say!("Finding:  {}", one_line(&finding))?;
     }
     say!("Output:   {}", one_line(&status.output))?;
     if let Some(cause) = &status.failure {
@@ -230,7 +241,7 @@ fn status(jobs: &Jobs, job: &JobHandle) -> Result<()> {
 }
 
 pub fn logs(job: &JobHandle, only: Option<&str>) -> Result<()> {
-    let mut attempts = job.attempts()?;
+    let mut attempts = attempts_in_outline(job)?;
     attempts.retain(|attempt| only.is_none_or(|id| id == attempt.id));
     if let Some(id) = only
         && attempts.is_empty()

@@ -16,7 +16,8 @@
 pub use sengi_base::{Error, ErrorKind, Result, Settings};
 pub use sengi_dfs::{AsyncFileSystem, AsyncReader, AsyncWriter};
 pub use sengi_dfs::{
-    Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority, TaskKind,
+    Attempt, AttemptState, Counters, InputRange, JobState, JobStatus, Locality, Priority,
+    TaskCounts, TaskKind,
 };
 pub use sengi_dfs::{BlockLocation, Difference, FileStatus, QuotaUsage, Replica, Summary};
 pub use sengi_dfs::{CreateOptions, FileSystem};

@@ -17,6 +17,7 @@ use crate::fence::Fence;
 use crate::namenodes::NameNodes;
 use crate::order_queues::OrderQueues;
 use crate::store::{DataFolders, Identity, LocalDisk, Store};
+use crate::transfer::{RECEIVED_BYTES, SENT_BYTES};
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -83,7 +84,11 @@ impl DataNode {
     }
 
     pub fn measure_space(&self) {
-        let space = self.store.volumes().space();
+        let space = fs::Space {
+            sent: Some(SENT_BYTES.get()),
+            received: Some(RECEIVED_BYTES.get()),
+            ..self.store.volumes().space()
+        };
         *self.space.lock() = space;
     }
 

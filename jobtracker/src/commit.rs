@@ -90,6 +90,9 @@ pub async fn end_job(jobtracker: Arc<JobTracker>, epoch: u64, job: JobId) {
     };
     match jobtracker.call_until_answered(epoch, request).await {
         Ok(_) => {
+            if let Some(table) = jobtracker.read(|core| core.attempt_table(job)) {
+                jobtracker.tables().keep_if_large(job, Arc::new(table));
+            }
             jobtracker.step_in(epoch, |core| core.end_is_durable(job));
         }
         Err(error) => abort_unless_lease_lost(&error),

@@ -25,6 +25,7 @@ use sengi_spec::place::{Place, Places};
 use crate::config::Config;
 use crate::effect::Effect;
 use crate::history::History;
+use crate::inspection::Table;
 use crate::job::{Attempt, Context, Event, Job, Phase, Submission, graph};
 use crate::paging::page_of;
 use crate::scheduler::{Cluster, Explainer, Scheduler, SchedulerConfig, reducer_in_the_way};
@@ -55,6 +56,7 @@ pub struct Core {
     events: Vec<Event>,
     effects: Vec<Effect>,
     has_progressed: bool,
+    last_tick: Option<Duration>,
 }
 
 /// Time, the file system, and what the caller collects after each step.
@@ -74,6 +76,7 @@ impl Core {
             events: Vec::new(),
             effects: Vec::new(),
             has_progressed: false,
+            last_tick: None,
             config,
         }
     }
@@ -148,6 +151,19 @@ impl Core {
         self.scheduler.note_new_work();
         self.dispatch();
         self.preempt();
+        self.count_waits();
+    }
+
+    fn count_waits(&mut self) {
+        let now = self.now.uptime;
+        let Some(last_tick) = self.last_tick.replace(now) else {
+            return;
+        };
+        if self.storage == Storage::Available {
+            for job in self.jobs.values_mut() {
+                job.count_wait(now.saturating_sub(last_tick), &self.trackers);
+            }
+        }
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -589,19 +605,37 @@ impl Core {
         self.scheduler.status(&self.jobs, &self.trackers)
     }
 
+    pub fn forget_tracker(&mut self, user: &str, name: &str) -> Result<()> {
+        self.check_superuser(user, "remove a node")?;
+        let lost = self
+            .trackers
+            .lost()
+            .find(|tracker| tracker.info().node == name);
+        let Some(node) = lost.map(|tracker| tracker.node()) else {
+            fail!(NotFound, "no lost TaskTracker is called {name}");
+        };
+        self.trackers.forget(node);
+        Ok(())
+    }
+
+    fn check_superuser(&self, user: &str, action: &str) -> Result<()> {
+        let superuser = &self.config.superuser;
+        if user != superuser {
+            fail!(
+                PermissionDenied,
+                "Permission denied: only {superuser} may {action}"
+            );
+        }
+        Ok(())
+    }
+
     /// Checks an operator's changes, and gives what to save and then to pass to [`Self::load_settings`].
     pub fn prepare_settings(
         &self,
         user: &str,
         changes: &BTreeMap<String, String>,
     ) -> Result<LoadedSettings> {
-        if user != self.config.superuser {
-            fail!(
-                PermissionDenied,
-                "Permission denied: only {} may change the scheduler's settings",
-                self.config.superuser
-            );
-        }
+        self.check_superuser(user, "change the scheduler's settings")?;
         Ok(LoadedSettings {
             settings: self.scheduler.config().changed(changes)?.values().clone(),
             replaces: self.config.scheduler.values().clone(),
@@ -968,6 +1002,13 @@ impl Core {
         live.map(|tracker| tracker.info().clone()).collect()
     }
 
+    pub fn lost_trackers(&self) -> Vec<String> {
+        self.trackers
+            .lost()
+            .map(|tracker| tracker.info().node.clone())
+            .collect()
+    }
+
     /// The attempts of a job that has ended are only in the store, and give `None`.
     pub fn list_attempts(&self, request: &ListAttemptsRequest) -> Result<Option<AttemptList>> {
         if !self.knows(request.job) {
@@ -977,8 +1018,44 @@ impl Core {
             return Ok(None);
         };
         let rest = job.attempts_from(request.first).iter();
-        let described = rest.map(|attempt| (attempt.sequence, attempt.describe(&self.trackers)));
+        let describe = |attempt| job.describe(attempt, request.with_counters(), &self.trackers);
+        let described = rest.map(|attempt| (attempt.sequence, describe(attempt)));
         Ok(Some(page_of(described, request)))
+    }
+
+    /// The attempt with this sequence number, while its job is live.
+    pub fn attempt(&self, job: JobId, sequence: u32) -> Option<jobs::Attempt> {
+        let job = self.jobs.get(&job)?;
+        let attempt = job.attempts_from(sequence).first()?;
+        Some(job.describe(attempt, true, &self.trackers))
+    }
+
+    /// All attempts of a job, while it is live.
+    pub fn attempt_table(&self, job: JobId) -> Option<Table> {
+        let attempts = self.jobs.get(&job)?.attempts_from(0);
+        let mut table = Table::default();
+        let mut positions = foldhash::HashMap::default();
+        table.rows.reserve_exact(attempts.len());
+        for attempt in attempts {
+            let name = || &self.trackers.get(attempt.node).info().node;
+            let node = positions
+                .entry(attempt.node)
+                .or_insert_with(|| table.add_node(name()));
+            table.rows.push(attempt.row(*node));
+        }
+        Some(table)
+    }
+
+    /// The jobs that have ended with at least this many tasks, the latest last.
+    pub fn large_ended_jobs(&self, tasks: u32) -> Vec<JobId> {
+        let large = self
+            .history
+            .iter()
+            .filter(|status| status.maps + status.reduces >= tasks);
+        large
+            .map(|status| status.job)
+            .filter(|&job| self.has_ended(job))
+            .collect()
     }
 
     /// Whether [`Self::map_outputs`] has anything to say, if only that the job has ended.

@@ -17,6 +17,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit, ones
 use crate::config::Config;
 use crate::core::Core;
 use crate::effect::Effect;
+use crate::inspection::TableCache;
 use crate::staged::StagingArea;
 use crate::store::disk::DiskStore;
 use crate::store::replicated::ReplicatedStore;
@@ -26,6 +27,7 @@ use crate::trackers::Session;
 const DEADLINE: Duration = Duration::from_secs(30);
 /// How many submitted jobs are read at once.
 const PARALLEL_SUBMISSIONS: usize = 8;
+const PARALLEL_INSPECTIONS: usize = 4;
 
 struct HeldLease {
     epoch: u64,
@@ -83,9 +85,12 @@ pub struct JobTracker {
     security: Security,
     namenode: Connection,
     store: DiskStore,
+    tables: TableCache,
     staging: StagingArea,
     /// Bounds the memory and threads that reading submitted jobs takes.
     submissions: Arc<Semaphore>,
+    /// The same for the tables of attempts that are being sorted.
+    inspections: Arc<Semaphore>,
     /// Each change of the scheduler's settings builds on the one before.
     configurations: Semaphore,
     heartbeat_interval: Duration,
@@ -112,7 +117,9 @@ impl JobTracker {
             staging: StagingArea::new(namenode.clone()),
             namenode,
             store,
+            tables: TableCache::default(),
             submissions: Arc::new(Semaphore::new(PARALLEL_SUBMISSIONS)),
+            inspections: Arc::new(Semaphore::new(PARALLEL_INSPECTIONS)),
             configurations: Semaphore::new(1),
             heartbeat_interval,
         }
@@ -124,6 +131,10 @@ impl JobTracker {
 
     pub fn store(&self) -> &DiskStore {
         &self.store
+    }
+
+    pub fn tables(&self) -> &TableCache {
+        &self.tables
     }
 
     /// For writing, under the lease with this epoch.
@@ -207,6 +218,11 @@ impl JobTracker {
     pub async fn turn_to_submit(&self) -> Result<OwnedSemaphorePermit> {
         let submissions = self.submissions.clone();
         submissions.acquire_owned().await.map_err(Error::other)
+    }
+
+    pub async fn turn_to_inspect(&self) -> Result<OwnedSemaphorePermit> {
+        let inspections = self.inspections.clone();
+        inspections.acquire_owned().await.map_err(Error::other)
     }
 
     pub async fn turn_to_configure(&self) -> Result<SemaphorePermit<'_>> {

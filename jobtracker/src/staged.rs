@@ -198,6 +198,13 @@ fn check_spec(spec: &JobSpec) -> Result<()> {
     if !fits_its_kind {
         fail!(InvalidInput, "it has more tasks than a job of its kind can");
     }
+    if spec
+        .pipeline
+        .as_ref()
+        .is_some_and(|pipeline| pipeline.after.len() > sengi_spec::PREDECESSOR_LIMIT)
+    {
+        fail!(InvalidInput, "it names too many jobs that come before it");
+    }
     let texts = [&spec.name, &spec.stage, &spec.output];
     if texts.iter().any(|text| text.len() > TEXT_LIMIT) {
         fail!(

@@ -206,6 +206,17 @@ impl Trackers {
         all.filter(move |tracker| self.is_live(tracker, now))
     }
 
+    /// Those that have registered in this run of the JobTracker, and are gone.
+    pub fn lost(&self) -> impl Iterator<Item = &Tracker> {
+        let all = self.all.values();
+        all.filter(|tracker| tracker.has_registered && tracker.presence == Presence::Lost)
+    }
+
+    /// A lost tracker is no longer listed. It stays for the attempts that have run on it.
+    pub fn forget(&mut self, node: Place) {
+        self.update(node, |tracker| tracker.has_registered = false);
+    }
+
     /// The least busy first.
     pub fn with_free(&self, slot: Slot) -> Vec<Place> {
         let free = &self.free[slot as usize];
@@ -218,6 +229,19 @@ impl Trackers {
             slots = slots.saturating_add(size.slots(slot).saturating_mul(nodes));
         }
         slots
+    }
+
+    /// How many tasks that each want so much could run at once.
+    pub fn room_for(&self, wanted: Resources, slot: Slot) -> u32 {
+        let mut tasks: u32 = 0;
+        for (size, &nodes) in &self.sizes {
+            let at_once = size
+                .resources
+                .times_covered(wanted)
+                .min(size.slots(slot).into()) as u32;
+            tasks = tasks.saturating_add(at_once.saturating_mul(nodes));
+        }
+        tasks
     }
 
     pub fn largest(&self) -> NodeSize {

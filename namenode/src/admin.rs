@@ -48,7 +48,10 @@ pub fn decommission(
         let name = request.node.as_str();
         let cluster = tx.cluster();
         let is_registered = cluster.nodes.iter().any(|node| node.info.name == name);
-        if !is_registered && !tx.state().header().decommissioning.contains(name) {
+        let state = tx.state();
+        let is_known =
+            state.known_nodes().contains_key(name) || state.header().decommissioning.contains(name);
+        if !is_registered && !is_known {
             fail!(
                 NotFound,
                 "no DataNode is called {name}; `sengi admin report` lists them"
@@ -68,6 +71,43 @@ pub fn decommission(
             node: name.into(),
             decommissioning: !request.cancel,
         });
+        Ok(())
+    })
+}
+
+/// Only a dead node is removed, since its replicas have been made up for as far as they can be.
+pub fn remove_node(
+    leader: &mut Leader,
+    user: &User,
+    request: fs::RemoveNodeRequest,
+) -> Result<Done> {
+    leader.access(user).check_superuser()?;
+    leader.check_finalized("record of its nodes")?;
+    leader.safe_mode().check_no_lost_edits()?;
+    leader.at_most_once(user, |tx| {
+        let name = request.node.as_str();
+        let mut is_known = tx.state().known_nodes().contains_key(name);
+        for node in tx
+            .cluster()
+            .nodes
+            .iter()
+            .filter(|node| node.info.name == name)
+        {
+            if !node.dead {
+                fail!(
+                    InvalidInput,
+                    "{name} is not dead; decommission it, stop it, and wait until it counts as dead"
+                );
+            }
+            is_known = true;
+        }
+        if !is_known {
+            fail!(
+                NotFound,
+                "no DataNode is called {name}; `sengi admin report` lists them"
+            );
+        }
+        tx.commit(Edit::RemoveNode { name: name.into() });
         Ok(())
     })
 }

@@ -20,7 +20,7 @@ use sengi_base::{Result, fail, settings};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, Heartbeat, InitRecovery, RecoveryInfo, Registration};
-use sengi_proto::fs::{BalanceReply, Block, ClusterReport, Done};
+use sengi_proto::fs::{BalanceReply, Block, ClusterReport, Done, Node};
 use sengi_proto::{BlockId, InodeId, NodeId, Stamp, UNKNOWN_FLUSH_LENGTH};
 
 use crate::blocks::{BlockManager, Cluster, Context, ReplicaState, ReportKind, Session, Survey};
@@ -35,7 +35,7 @@ use crate::recovery::{Absent, Answer, Decision, Next, Recoveries, decide_length}
 use crate::safe_mode::SafeMode;
 use crate::slices::{SLICE, SNAPSHOT_SLICE};
 use crate::standby::Knowledge;
-use crate::state::{BlockChange, Edit, GENERATIONS, ROOT, State, serial_at};
+use crate::state::{BlockChange, Edit, GENERATIONS, KnownNode, ROOT, State, serial_at};
 
 pub struct Leader {
     config: Arc<Config>,
@@ -250,6 +250,7 @@ impl Leader {
         if !self.safe_mode.is_on() {
             self.age_retry_cache();
             self.drop_outdated_groups();
+            self.remember_nodes();
             follow_schedules(&mut self.begin());
             self.leases.follow_open_files(&self.state, now);
             self.recoveries.forget_deleted_files(&self.state);
@@ -268,6 +269,25 @@ impl Leader {
                 self.apply(Edit::AgeRetryCache);
             }
         }
+    }
+
+    /// For those that have registered in safe mode, or with a standby.
+    fn remember_nodes(&mut self) {
+        let mut new = Vec::new();
+        for node in self.cluster().nodes.iter() {
+            if node.session.is_some() && self.is_worth_remembering(&node.info) {
+                new.push(KnownNode::of(&node.info));
+            }
+        }
+        for node in new {
+            self.apply(Edit::RememberNode(node));
+        }
+    }
+
+    /// Only a new name is recorded, or two DataNodes of one name would overwrite each other for ever. Nothing is
+    /// before the upgrade is finalized, since sengi 0.1.0 could not read the record.
+    fn is_worth_remembering(&self, node: &Node) -> bool {
+        self.state.level() > 0 && !self.state.known_nodes().contains_key(node.name.as_str())
     }
 
     /// Otherwise the mapping would be back in force if the setting ever returned to its old value.
@@ -429,6 +449,9 @@ impl Leader {
         for old in self.blocks.nodes_replaced_by(info) {
             self.with_blocks(|blocks, context| blocks.remove_node(context, old));
             self.work_off_backlog();
+        }
+        if !self.safe_mode.is_on() && self.is_worth_remembering(info) {
+            self.apply(Edit::RememberNode(KnownNode::of(info)));
         }
         Ok(self.with_blocks(|blocks, context| blocks.connect(context, registration.node)))
     }
@@ -725,7 +748,10 @@ impl Transaction<'_> {
             BlockChange::Completed(_)
             | BlockChange::Replication(_)
             | BlockChange::Decommissioning => self.leader.replicate(),
-            BlockChange::None | BlockChange::Released(_) | BlockChange::Moved(_) => {}
+            BlockChange::None
+            | BlockChange::Released(_)
+            | BlockChange::Moved(_)
+            | BlockChange::NodeRemoved(_) => {}
         }
     }
 

@@ -591,7 +591,7 @@ fn heartbeat(changes: impl IntoIterator<Item = Change>) -> Heartbeat {
         space: fs::Space {
             capacity: 1 << 40,
             free: 1 << 40,
-            failed_folders: Vec::new(),
+            ..Default::default()
         },
         changes: changes.collect(),
         ..Default::default()

@@ -100,8 +100,12 @@ impl Standby {
     }
 
     pub fn apply(&mut self, edit: &Edit) -> Result<()> {
-        if let BlockChange::Released(released) = self.known.state.apply(edit)? {
-            self.known.blocks.forget_blocks(&released.deleted);
+        match self.known.state.apply(edit)? {
+            BlockChange::Released(released) => self.known.blocks.forget_blocks(&released.deleted),
+            BlockChange::NodeRemoved(name) => {
+                self.with_blocks(|blocks, context| blocks.remove_absent_nodes(context, &name))
+            }
+            _ => {}
         }
         let next_block = BlockId(self.known.state.next_serial());
         while let Some(report) = self.early.first_entry()

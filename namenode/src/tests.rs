@@ -143,7 +143,7 @@ fn report(leader: &mut Leader, session: Session, blocks: &[fs::Block]) {
         space: fs::Space {
             capacity: 1 << 40,
             free: 1 << 40,
-            failed_folders: Vec::new(),
+            ..Default::default()
         },
         changes: blocks
             .iter()

@@ -146,6 +146,71 @@ pub struct Listing {
     pub remaining: u64,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct BrowseRequest {
+    #[prost(string, required, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    /// What the names contain, in either case of ASCII.
+    #[prost(string, required, tag = "2")]
+    pub part_of_name: ::prost::alloc::string::String,
+    #[prost(enumeration = "browse_request::Order", required, tag = "3")]
+    pub order: i32,
+    #[prost(bool, required, tag = "4")]
+    pub is_descending: bool,
+    #[prost(message, optional, tag = "5")]
+    pub after: ::core::option::Option<browse_request::Place>,
+}
+/// Nested message and enum types in `BrowseRequest`.
+pub mod browse_request {
+    /// An entry's place in the order. Its value is its size, its time, or 0.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Place {
+        #[prost(uint64, required, tag = "1")]
+        pub value: u64,
+        #[prost(string, required, tag = "2")]
+        pub name: ::prost::alloc::string::String,
+    }
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+    #[repr(i32)]
+    pub enum Order {
+        Name = 0,
+        Size = 1,
+        Time = 2,
+    }
+    impl Order {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::Name => "NAME",
+                Self::Size => "SIZE",
+                Self::Time => "TIME",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "NAME" => Some(Self::Name),
+                "SIZE" => Some(Self::Size),
+                "TIME" => Some(Self::Time),
+                _ => None,
+            }
+        }
+    }
+}
+/// It has at most 200 entries.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct BrowseReply {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: ::prost::alloc::vec::Vec<Entry>,
+    /// How many names fit, and how many of those come before these.
+    #[prost(uint64, required, tag = "2")]
+    pub total: u64,
+    #[prost(uint64, required, tag = "3")]
+    pub passed: u64,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct LocateRequest {
     #[prost(string, required, tag = "1")]
     pub path: ::prost::alloc::string::String,
@@ -414,6 +479,11 @@ pub struct Space {
     /// One line for each folder that is out of service.
     #[prost(string, repeated, tag = "3")]
     pub failed_folders: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The bytes of blocks that the DataNode has moved since its start.
+    #[prost(uint64, optional, tag = "4")]
+    pub sent: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "5")]
+    pub received: ::core::option::Option<u64>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct NodeReport {
@@ -472,6 +542,11 @@ pub struct ClusterReport {
 pub struct SetSafeModeRequest {
     #[prost(bool, required, tag = "1")]
     pub on: bool,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RemoveNodeRequest {
+    #[prost(string, required, tag = "1")]
+    pub node: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DecommissionRequest {
@@ -609,6 +684,7 @@ impl NodeState {
 impl crate::Call for DescribeRequest { type Reply = Cluster; const PATH: &'static str = "/sengi.fs.NameNode/Describe"; const READS_ONLY: bool = true; }
 impl crate::Call for StatRequest { type Reply = StatReply; const PATH: &'static str = "/sengi.fs.NameNode/Stat"; const READS_ONLY: bool = true; const IS_SHORT: bool = true; }
 impl crate::Call for ListRequest { type Reply = Listing; const PATH: &'static str = "/sengi.fs.NameNode/List"; const READS_ONLY: bool = true; const IS_SHORT: bool = true; }
+impl crate::Call for BrowseRequest { type Reply = BrowseReply; const PATH: &'static str = "/sengi.fs.NameNode/Browse"; const READS_ONLY: bool = true; }
 impl crate::Call for LocateRequest { type Reply = Entry; const PATH: &'static str = "/sengi.fs.NameNode/Locate"; const READS_ONLY: bool = true; const IS_SHORT: bool = true; }
 impl crate::Call for LocateManyRequest { type Reply = Listing; const PATH: &'static str = "/sengi.fs.NameNode/LocateMany"; const READS_ONLY: bool = true; const SIZE_LIMIT: usize = 16 << 20; }
 impl crate::Call for SummarizeRequest { type Reply = Summary; const PATH: &'static str = "/sengi.fs.NameNode/Summarize"; const READS_ONLY: bool = true; }
@@ -643,6 +719,7 @@ impl crate::Call for CheckTokenRequest { type Reply = Done; const PATH: &'static
 impl crate::Call for ReportRequest { type Reply = ClusterReport; const PATH: &'static str = "/sengi.fs.NameNode/Report"; const READS_ONLY: bool = true; }
 impl crate::Call for SetSafeModeRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/SetSafeMode"; }
 impl crate::Call for DecommissionRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/Decommission"; }
+impl crate::Call for RemoveNodeRequest { type Reply = Done; const PATH: &'static str = "/sengi.fs.NameNode/RemoveNode"; }
 impl crate::Call for BalanceRequest { type Reply = BalanceReply; const PATH: &'static str = "/sengi.fs.NameNode/Balance"; }
 impl crate::Call for DeleteOrphansRequest { type Reply = Count; const PATH: &'static str = "/sengi.fs.NameNode/DeleteOrphans"; }
 impl crate::Call for RecoverOrphansRequest { type Reply = Count; const PATH: &'static str = "/sengi.fs.NameNode/RecoverOrphans"; }

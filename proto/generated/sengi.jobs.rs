@@ -95,6 +95,17 @@ pub struct JobSpec {
     /// A Java job whose committer publishes its output. The staged output folder then stays unused.
     #[prost(bool, optional, tag = "15")]
     pub has_own_committer: ::core::option::Option<bool>,
+    #[prost(message, optional, tag = "16")]
+    pub pipeline: ::core::option::Option<Pipeline>,
+}
+/// A job's place among those that one run of a program submits.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Pipeline {
+    #[prost(fixed64, required, tag = "1")]
+    pub id: u64,
+    /// The jobs whose outputs it reads.
+    #[prost(message, repeated, tag = "2")]
+    pub after: ::prost::alloc::vec::Vec<crate::JobId>,
 }
 /// All that the JobTracker knows of a split.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -205,6 +216,24 @@ pub struct JobStatus {
     /// That its tasks ask for more than any node has.
     #[prost(string, optional, tag = "22")]
     pub warning: ::core::option::Option<::prost::alloc::string::String>,
+    /// Absent from a job that ended under sengi 0.1.0.
+    #[prost(message, optional, tag = "23")]
+    pub map_counts: ::core::option::Option<TaskCounts>,
+    #[prost(message, optional, tag = "24")]
+    pub reduce_counts: ::core::option::Option<TaskCounts>,
+    /// The time that it has lost for want of slots that it could have used.
+    #[prost(uint64, optional, tag = "25")]
+    pub waited_ms: ::core::option::Option<u64>,
+    #[prost(message, optional, tag = "26")]
+    pub pipeline: ::core::option::Option<Pipeline>,
+}
+/// The other tasks wait, or never ran.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TaskCounts {
+    #[prost(uint32, required, tag = "1")]
+    pub finished: u32,
+    #[prost(uint32, required, tag = "2")]
+    pub running: u32,
 }
 /// A graph of tasks, with those of one function taken together.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -352,6 +381,113 @@ pub struct Attempt {
     pub message: ::prost::alloc::string::String,
     #[prost(uint64, optional, tag = "12")]
     pub peak_memory: ::core::option::Option<u64>,
+    #[prost(message, repeated, tag = "13")]
+    pub counters: ::prost::alloc::vec::Vec<Counter>,
+    /// For a map: the length of its whole split, and whether any node holds that.
+    #[prost(uint64, optional, tag = "14")]
+    pub input_length: ::core::option::Option<u64>,
+    #[prost(bool, optional, tag = "15", default = "true")]
+    pub has_blocks: ::core::option::Option<bool>,
+    #[prost(message, repeated, tag = "16")]
+    pub heavy_keys: ::prost::alloc::vec::Vec<HeavyKey>,
+}
+/// One of the few keys of which a reducer has had the most records.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HeavyKey {
+    #[prost(string, required, tag = "1")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(uint64, required, tag = "2")]
+    pub records: u64,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FindAttemptsRequest {
+    #[prost(message, required, tag = "1")]
+    pub job: crate::JobId,
+    #[prost(message, optional, tag = "2")]
+    pub id: ::core::option::Option<crate::AttemptId>,
+    #[prost(enumeration = "TaskKind", optional, tag = "3")]
+    pub kind: ::core::option::Option<i32>,
+    #[prost(enumeration = "AttemptState", optional, tag = "4")]
+    pub state: ::core::option::Option<i32>,
+    #[prost(string, optional, tag = "5")]
+    pub node: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(enumeration = "find_attempts_request::Order", required, tag = "6")]
+    pub order: i32,
+    #[prost(bool, required, tag = "7")]
+    pub is_descending: bool,
+    #[prost(uint32, required, tag = "8")]
+    pub skip: u32,
+    /// At most 100 are given.
+    #[prost(uint32, required, tag = "9")]
+    pub limit: u32,
+}
+/// Nested message and enum types in `FindAttemptsRequest`.
+pub mod find_attempts_request {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+    #[repr(i32)]
+    pub enum Order {
+        Start = 0,
+        Time = 1,
+        RecordsIn = 2,
+        RecordsOut = 3,
+        BytesIn = 4,
+        BytesOut = 5,
+    }
+    impl Order {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::Start => "START",
+                Self::Time => "TIME",
+                Self::RecordsIn => "RECORDS_IN",
+                Self::RecordsOut => "RECORDS_OUT",
+                Self::BytesIn => "BYTES_IN",
+                Self::BytesOut => "BYTES_OUT",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "START" => Some(Self::Start),
+                "TIME" => Some(Self::Time),
+                "RECORDS_IN" => Some(Self::RecordsIn),
+                "RECORDS_OUT" => Some(Self::RecordsOut),
+                "BYTES_IN" => Some(Self::BytesIn),
+                "BYTES_OUT" => Some(Self::BytesOut),
+                _ => None,
+            }
+        }
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FoundAttempts {
+    #[prost(message, repeated, tag = "1")]
+    pub attempts: ::prost::alloc::vec::Vec<Attempt>,
+    /// How many fit the request.
+    #[prost(uint32, required, tag = "2")]
+    pub total: u32,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct InspectJobRequest {
+    #[prost(message, required, tag = "1")]
+    pub job: crate::JobId,
+    /// How many attempts to give for a timeline, up to 1,000.
+    #[prost(uint32, required, tag = "2")]
+    pub bars: u32,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Inspection {
+    /// What has held the job up, in words.
+    #[prost(string, repeated, tag = "1")]
+    pub findings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Those that went badly and then the longest, without messages, splits and counters.
+    #[prost(message, repeated, tag = "2")]
+    pub bars: ::prost::alloc::vec::Vec<Attempt>,
+    #[prost(uint32, required, tag = "3")]
+    pub attempts: u32,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ListAttemptsRequest {
@@ -362,6 +498,8 @@ pub struct ListAttemptsRequest {
     pub first: u32,
     #[prost(bool, required, tag = "3")]
     pub only_failed: bool,
+    #[prost(bool, optional, tag = "4")]
+    pub with_counters: ::core::option::Option<bool>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AttemptList {
@@ -492,6 +630,14 @@ pub struct ListTrackersRequest {
 pub struct TrackerList {
     #[prost(message, repeated, tag = "1")]
     pub trackers: ::prost::alloc::vec::Vec<Tracker>,
+    /// The nodes whose TaskTrackers have registered with this JobTracker, and are gone.
+    #[prost(string, repeated, tag = "2")]
+    pub lost: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ForgetTrackerRequest {
+    #[prost(string, required, tag = "1")]
+    pub node: ::prost::alloc::string::String,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct MapOutputsRequest {
@@ -576,6 +722,8 @@ pub struct AttemptReport {
     /// Its process keeps a JVM for the next attempt.
     #[prost(bool, optional, tag = "13")]
     pub keeps_jvm: ::core::option::Option<bool>,
+    #[prost(message, repeated, tag = "14")]
+    pub heavy_keys: ::prost::alloc::vec::Vec<HeavyKey>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TrackerRegistration {
@@ -666,6 +814,14 @@ pub struct ReadLogRequest {
     pub attempt: crate::AttemptId,
     #[prost(uint64, required, tag = "2")]
     pub offset: u64,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LogChunk {
+    #[prost(bytes = "vec", required, tag = "1")]
+    pub data: ::prost::alloc::vec::Vec<u8>,
+    /// Of the whole log.
+    #[prost(uint64, optional, tag = "2")]
+    pub length: ::core::option::Option<u64>,
 }
 /// From a TaskTracker to its child process, which answers with AttemptReports.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -995,6 +1151,8 @@ impl crate::Call for NewJobRequest { type Reply = NewJobReply; const PATH: &'sta
 impl crate::Call for SubmitJobRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/SubmitJob"; }
 impl crate::Call for GetJobRequest { type Reply = JobStatus; const PATH: &'static str = "/sengi.jobs.JobTracker/GetJob"; const READS_ONLY: bool = true; }
 impl crate::Call for ListAttemptsRequest { type Reply = AttemptList; const PATH: &'static str = "/sengi.jobs.JobTracker/ListAttempts"; const READS_ONLY: bool = true; }
+impl crate::Call for FindAttemptsRequest { type Reply = FoundAttempts; const PATH: &'static str = "/sengi.jobs.JobTracker/FindAttempts"; const READS_ONLY: bool = true; }
+impl crate::Call for InspectJobRequest { type Reply = Inspection; const PATH: &'static str = "/sengi.jobs.JobTracker/InspectJob"; const READS_ONLY: bool = true; }
 impl crate::Call for ListJobsRequest { type Reply = JobList; const PATH: &'static str = "/sengi.jobs.JobTracker/ListJobs"; const READS_ONLY: bool = true; }
 impl crate::Call for KillJobRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/KillJob"; }
 impl crate::Call for KillAttemptRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/KillAttempt"; }
@@ -1002,6 +1160,7 @@ impl crate::Call for SetPriorityRequest { type Reply = super::fs::Done; const PA
 impl crate::Call for SetLimitsRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/SetLimits"; }
 impl crate::Call for GetSchedulerRequest { type Reply = SchedulerStatus; const PATH: &'static str = "/sengi.jobs.JobTracker/GetScheduler"; const READS_ONLY: bool = true; }
 impl crate::Call for ConfigureSchedulerRequest { type Reply = SchedulerStatus; const PATH: &'static str = "/sengi.jobs.JobTracker/ConfigureScheduler"; }
+impl crate::Call for ForgetTrackerRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/ForgetTracker"; }
 impl crate::Call for ListTrackersRequest { type Reply = TrackerList; const PATH: &'static str = "/sengi.jobs.JobTracker/ListTrackers"; const READS_ONLY: bool = true; }
 impl crate::Call for MapOutputsRequest { type Reply = MapOutputList; const PATH: &'static str = "/sengi.jobs.JobTracker/MapOutputs"; const READS_ONLY: bool = true; }
 impl crate::Call for FetchFailureRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/ReportFetchFailure"; const SIZE_LIMIT: usize = 16 << 20; }
@@ -1009,4 +1168,4 @@ impl crate::Call for CanCommitRequest { type Reply = CanCommitReply; const PATH:
 impl crate::Call for SteerGraphRequest { type Reply = GraphWorkers; const PATH: &'static str = "/sengi.jobs.JobTracker/SteerGraph"; const READS_ONLY: bool = true; }
 impl crate::Call for EndGraphRequest { type Reply = super::fs::Done; const PATH: &'static str = "/sengi.jobs.JobTracker/EndGraph"; const SIZE_LIMIT: usize = 16 << 20; }
 impl crate::Duplex for TrackerHeartbeat { type Reply = TrackerOrders; const PATH: &'static str = "/sengi.jobs.JobTracker/Heartbeat"; }
-impl crate::Call for ReadLogRequest { type Reply = super::fs::Chunk; const PATH: &'static str = "/sengi.jobs.TaskTracker/ReadLog"; const READS_ONLY: bool = true; }
+impl crate::Call for ReadLogRequest { type Reply = LogChunk; const PATH: &'static str = "/sengi.jobs.TaskTracker/ReadLog"; const READS_ONLY: bool = true; }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use sengi_base::{Context, Result};
 use sengi_net::rpc::Caller;
 use sengi_net::security::{Scope, Security};
-use sengi_proto::fs::Chunk;
-use sengi_proto::jobs::{AttemptState, GetJobRequest, ReadLogRequest};
+use sengi_proto::jobs::{AttemptState, GetJobRequest, LogChunk, ReadLogRequest};
 use sengi_server::daemon;
 use sengi_server::metrics::Gauges;
 use sengi_server::monitoring::Monitored;
@@ -39,7 +38,7 @@ impl Service {
         self: Arc<Self>,
         caller: Caller,
         request: ReadLogRequest,
-    ) -> Result<Chunk> {
+    ) -> Result<LogChunk> {
         if is_for_logs(&caller) {
             caller.require(Scope::logs(request.attempt.job))?;
         } else if caller.token.is_some() {
@@ -57,7 +56,10 @@ impl Service {
             let log = LogReader::open(&path)
                 .with_context(|| format!("the log on {}", self.node.info.node))?;
             let data = log.read_at(request.offset, LOG_CHUNK)?;
-            Ok(Chunk { data })
+            Ok(LogChunk {
+                data,
+                length: Some(log.length()),
+            })
         })
         .await
     }

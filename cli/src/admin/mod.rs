@@ -16,11 +16,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::settings::{Configure, SCHEDULER_PREFIX};
 use sengi_base::text::{binary_size, count};
-use sengi_base::{ErrorKind, Result, durable, fail, tolerating};
+use sengi_base::{CallId, ErrorKind, Result, durable, fail, tolerating};
 use sengi_dfs::{Cluster, choose_cluster, named_cluster, namenodes};
-use sengi_net::rpc::Connection;
+use sengi_net::rpc::{self, Connection};
 use sengi_net::security::{Credentials, Security};
 use sengi_proto::fs;
+use sengi_proto::jobs::ForgetTrackerRequest;
 use sengi_proto::masters::ListMastersRequest;
 
 pub use self::tokens::write_token_file;
@@ -30,6 +31,7 @@ use crate::terminal::{self, say};
 use crate::{hadoop_home, keys};
 
 const SAFE_MODE_POLL: Duration = Duration::from_millis(100);
+const JOBTRACKER_LIMIT: Duration = Duration::from_secs(10);
 const BALANCE_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Args)]
@@ -63,6 +65,11 @@ enum Command {
         /// Put the node back in service
         #[arg(long)]
         cancel: bool,
+    },
+    /// Forget a dead node that will not come back
+    RemoveNode {
+        /// The node's name, such as node-2
+        node: String,
     },
     /// Move blocks until each node holds its share, in proportion to its capacity
     Balance {
@@ -168,6 +175,10 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
                 None => keys::make(&folder, &hosts)?,
             }
             say!("the keys are in {}", folder.display())
+        }
+        Command::RemoveNode { node } => {
+            remove_node(&namenode()?, &node)?;
+            say!("{node} is removed")
         }
         Command::Masters(command) => masters::run(namenode, command),
         Command::Upgrade(command) => upgrade::run(namenode, command),
@@ -298,4 +309,28 @@ fn backup(namenode: &Connection, file: &Path) -> Result<()> {
         file.display(),
         count(offset, "byte")
     )
+}
+
+/// A node may have had a DataNode, a TaskTracker or both.
+fn remove_node(namenode: &Connection, node: &str) -> Result<()> {
+    let removal = namenode.call(fs::RemoveNodeRequest {
+        node: node.to_owned(),
+    });
+    if removal
+        .as_ref()
+        .is_err_and(|error| error.kind() != ErrorKind::NotFound)
+    {
+        return removal.map(drop);
+    }
+    // A JobTracker that is away is not waited for, since it starts with no lost trackers.
+    if let Some(address) = namenode.call(fs::DescribeRequest {})?.jobtracker {
+        let request = ForgetTrackerRequest {
+            node: node.to_owned(),
+        };
+        let jobtracker = namenode.beside("JobTracker", &address)?;
+        if rpc::block_on(jobtracker.try_once(request, CallId::next(), JOBTRACKER_LIMIT)).is_ok() {
+            return Ok(());
+        }
+    }
+    removal.map(drop)
 }

@@ -222,6 +222,46 @@ pub struct JobStatus {
     /// That its tasks ask for more than any node has, in words. A list of jobs leaves this out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// How far its maps are. Absent for a local job, and for one that ended under sengi 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub map_counts: Option<TaskCounts>,
+    /// The same for its reducers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reduce_counts: Option<TaskCounts>,
+}
+
+/// How many of a job's tasks of one kind are in each state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskCounts {
+    /// They have succeeded, or have failed within what the job tolerates.
+    pub finished: u32,
+    /// They have an attempt that runs.
+    pub running: u32,
+    /// The others. In a job that has ended, they never finished.
+    pub waiting: u32,
+}
+
+impl TaskCounts {
+    fn from_wire(counts: Option<wire::TaskCounts>, total: u32) -> Option<Self> {
+        let wire::TaskCounts { finished, running } = counts?;
+        let waiting = total.saturating_sub(finished).saturating_sub(running);
+        Some(Self {
+            finished,
+            running,
+            waiting,
+        })
+    }
+}
+
+impl fmt::Display for TaskCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} finished, {} running, {} waiting",
+            self.finished, self.running, self.waiting
+        )
+    }
 }
 
 fn default_queue() -> String {
@@ -252,6 +292,8 @@ impl JobStatus {
             queue: status.queue().to_owned(),
             waiting: status.waiting,
             warning: status.warning,
+            map_counts: TaskCounts::from_wire(status.map_counts, status.maps),
+            reduce_counts: TaskCounts::from_wire(status.reduce_counts, status.reduces),
             driver: status.driver.map(|driver| driver.to_string()),
             graph: status.graph.map(GraphStatus::from_wire),
             exit_code: status.exit_code,
@@ -313,6 +355,8 @@ pub struct Attempt {
     pub message: String,
     /// The most resident memory that its process held, in bytes.
     pub peak_memory: Option<u64>,
+    /// Until it has succeeded, these are as it last reported them, and at most 200.
+    pub counters: Counters,
     #[serde(skip)]
     pub(crate) tracker_address: String,
 }
@@ -341,7 +385,13 @@ impl Attempt {
             progress: attempt.progress,
             message: attempt.message,
             peak_memory: attempt.peak_memory,
+            counters: gather_counters(attempt.counters),
             tracker_address: attempt.tracker_address,
         }
     }
+}
+
+/// For a caller that has asked the JobTracker itself.
+pub fn job_status(status: wire::JobStatus) -> JobStatus {
+    JobStatus::from_wire(status)
 }

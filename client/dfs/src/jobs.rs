@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use sengi_base::{Result, error, fail};
+use sengi_base::{ErrorKind, Result, error, fail, tolerating};
+use sengi_net::rpc::Connection;
 use sengi_net::security::Token;
 use sengi_proto::{JobId, jobs as wire};
 
@@ -66,6 +67,29 @@ pub fn has_shown_end(job: &JobHandle) -> bool {
     job.has_shown_end.load(Ordering::Relaxed)
 }
 
+/// As [`JobHandle::attempts`], without counters, which are most of the bytes.
+pub fn attempts_in_outline(job: &JobHandle) -> Result<Vec<Attempt>> {
+    job.list_attempts(Selection::AllWithoutCounters)
+}
+
+/// A connection to the TaskTracker at this address, over which the job's logs can be read. It shows a token
+/// for those alone, since a worker that saw the caller's own could use it.
+pub fn tracker_for_logs(jobtracker: &JobTracker, job: JobId, address: &str) -> Result<Connection> {
+    let tracker = jobtracker.connection().beside("TaskTracker", address)?;
+    if tracker.token().is_none() {
+        return Ok(tracker);
+    }
+    let empty_page = jobtracker.call(wire::ListAttemptsRequest {
+        job,
+        first: u32::MAX,
+        ..Default::default()
+    })?;
+    match empty_page.log_token {
+        Some(text) => Ok(tracker.with_token(Some(Token::parse(&text)?))),
+        None => Ok(tracker),
+    }
+}
+
 /// A cluster's jobs, running and finished.
 pub struct Jobs {
     jobtracker: Arc<JobTracker>,
@@ -98,6 +122,7 @@ impl Jobs {
 #[derive(Clone, Copy, PartialEq)]
 enum Selection {
     All,
+    AllWithoutCounters,
     Failed,
 }
 
@@ -159,6 +184,7 @@ impl JobHandle {
                 job: self.job,
                 first,
                 only_failed: selection == Selection::Failed,
+                with_counters: Some(selection != Selection::AllWithoutCounters),
             })?;
             attempts.extend(page.attempts.into_iter().map(Attempt::from_wire));
             next = page.next;
@@ -166,18 +192,26 @@ impl JobHandle {
         Ok(attempts)
     }
 
+    /// What has held the job up so far, each in a few sentences. A local job has none.
+    pub fn findings(&self) -> Result<Vec<String>> {
+        let Ok(jobtracker) = self.control.jobtracker() else {
+            return Ok(Vec::new());
+        };
+        let request = wire::InspectJobRequest {
+            job: self.job,
+            bars: 0,
+        };
+        // A JobTracker of sengi 0.1.0 has no such call.
+        Ok(tolerating(ErrorKind::Unsupported, jobtracker.call(request))?.findings)
+    }
+
     /// Copies what an attempt wrote to stdout and stderr from the node that ran it.
     pub fn copy_log(&self, attempt: &Attempt, destination: &mut dyn Write) -> Result<()> {
-        let mut tracker = self
-            .control
-            .jobtracker()?
-            .connection()
-            .beside("TaskTracker", &attempt.tracker_address)?;
-        if tracker.token().is_some()
-            && let Some(token) = self.log_token()?
-        {
-            tracker = tracker.with_token(Some(token));
-        }
+        let tracker = tracker_for_logs(
+            self.control.jobtracker()?,
+            self.job,
+            &attempt.tracker_address,
+        )?;
         let attempt = attempt
             .id
             .parse()
@@ -191,20 +225,6 @@ impl JobHandle {
             destination.write_all(&chunk)?;
             offset += chunk.len() as u64;
         }
-    }
-
-    /// A worker that saw the caller's own token could use it.
-    fn log_token(&self) -> Result<Option<Token>> {
-        let empty_page = self.control.attempts(wire::ListAttemptsRequest {
-            job: self.job,
-            first: u32::MAX,
-            only_failed: false,
-        })?;
-        empty_page
-            .log_token
-            .as_deref()
-            .map(Token::parse)
-            .transpose()
     }
 
     /// Asks for the job to stop and its output to be removed. A job that is publishing its output

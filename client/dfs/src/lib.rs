@@ -43,9 +43,11 @@ pub use graph_status::{GraphEdge, GraphFunction, GraphStatus};
 pub use hadoop::Hdfs;
 pub use job_status::{
     Attempt, AttemptState, Counters, InputRange, JobKind, JobState, JobStatus, Locality, Priority,
-    TaskKind, gather_counters,
+    TaskCounts, TaskKind, gather_counters, job_status,
 };
-pub use jobs::{JobControl, JobHandle, Jobs, has_shown_end, job_handle};
+pub use jobs::{
+    JobControl, JobHandle, Jobs, attempts_in_outline, has_shown_end, job_handle, tracker_for_logs,
+};
 pub use jobtracker::JobTracker;
 pub use path::{Location, base_name, by_inode, join, of_entry, parent};
 pub use quotas::QuotaUsage;

@@ -88,6 +88,23 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Such as `512 B` or `1.5 GiB`.
+pub fn byte_size(bytes: u64) -> String {
+    let unit = if bytes < 1024 { " B" } else { "iB" };
+    binary_size(bytes) + unit
+}
+
+/// Such as `250 ms`, `4.2 s` or `3 min 5 s`.
+pub fn span(milliseconds: u64) -> String {
+    let seconds = milliseconds / 1000;
+    match seconds {
+        0 => format!("{milliseconds} ms"),
+        1..120 => format!("{:.1} s", milliseconds as f64 / 1000.0),
+        120..7200 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
 /// The host of `HOST:PORT`, without the brackets of an IPv6 address.
 pub fn host_of(address: &str) -> &str {
     let host = match address.rsplit_once(':') {

@@ -19,7 +19,8 @@ use sengi_server::{audit, metrics};
 use self::admission::{admit, refusing};
 use crate::node::DataNode;
 
-pub use sender::copy;
+pub use receiver::RECEIVED_BYTES;
+pub use sender::{SENT_BYTES, copy};
 
 /// Takes the rest of an operation after its code.
 type Handler = fn(&DataNode, &mut Stream) -> Result<()>;

@@ -33,7 +33,7 @@ use super::responder::{Outcome, Responder};
 use crate::node::DataNode;
 use crate::store::{BlockReceiver, LocalDisk};
 
-static RECEIVED_BYTES: LazyLock<Counter> = LazyLock::new(|| {
+pub static RECEIVED_BYTES: LazyLock<Counter> = LazyLock::new(|| {
     metrics::counter(
         "sengi_datanode_received_bytes_total",
         "Bytes of blocks received",

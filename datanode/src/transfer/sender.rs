@@ -22,7 +22,7 @@ use super::admission::refusing;
 use crate::node::DataNode;
 use crate::store::{DiskFile, Files, LocalDisk, Replica, State, chunk_start, pieces};
 
-static SENT_BYTES: LazyLock<Counter> =
+pub static SENT_BYTES: LazyLock<Counter> =
     LazyLock::new(|| metrics::counter("sengi_datanode_sent_bytes_total", "Bytes of blocks sent"));
 
 static SHORT_CIRCUIT_READS: LazyLock<Counter> = LazyLock::new(|| {

@@ -2,212 +2,52 @@
 //! files of one block each. The NameNode is a real process. Its DataNodes only report replicas, and
 //! hold no bytes.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sengi_base::clock::Now;
 use sengi_base::linux::account_name;
 use sengi_client::{FileSystem, Settings};
 use sengi_dfs::Internals;
 use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::{Run, http, own_loopback_address, sengi, wait_until};
-use sengi_namenode::fs::{opening, writes};
-use sengi_namenode::stored::{Ownership, State, write_checkpoint};
-use sengi_namenode::{Config, Leader, User, admin};
-use sengi_net::rpc::{self, Connection};
-use sengi_net::security::{Credentials, Security};
-use sengi_proto::datanode::change::Change;
-use sengi_proto::datanode::{self, Heartbeat, Registration};
+use sengi_namenode::{Leader, admin};
 use sengi_proto::fs::{self, NodeState};
-use sengi_proto::{FILE_BLOCK_LIMIT, NodeId, PROTOCOL_VERSION, hadoop};
+use sengi_proto::{FILE_BLOCK_LIMIT, hadoop};
 
 use crate::figures::{Figure, compare, seconds, settle};
+use crate::synthetic::{OWNER, make_namespace, start_datanode, user, write_file};
 
 const FILES: usize = 10_000_000;
 const FOLDERS: usize = 10;
 const LIMIT_MS: f64 = 50.0;
-/// Not the superuser, whose deletions need no check.
-const OWNER: &str = "owner";
-const REPORT_BATCH: usize = 10_000;
 
-fn user(name: &str) -> User {
-    User {
-        name: name.to_owned(),
-        groups: Default::default(),
-        call: None,
-    }
-}
-
-fn registration(number: u64) -> Registration {
-    let name = format!("node-{number}");
-    let node = fs::Node {
-        id: NodeId(number),
-        name: name.clone(),
-        rack: "/rack".to_owned(),
-        address: name,
-    };
-    Registration {
-        node,
-        protocol: PROTOCOL_VERSION,
-        ..Default::default()
-    }
-}
-
-fn heartbeat(blocks: &[fs::Block]) -> Heartbeat {
-    let stored = |&block| {
-        Change::Stored(datanode::Replica {
-            block,
-            finalized: true,
-            damaged: false,
-        })
-    };
-    Heartbeat {
-        space: fs::Space {
-            capacity: 1 << 50,
-            free: 1 << 50,
-            failed_folders: Vec::new(),
-        },
-        changes: blocks
-            .iter()
-            .map(|block| datanode::Change {
-                change: Some(stored(block)),
-            })
-            .collect(),
-        ..Default::default()
-    }
-}
-
-fn write_file(leader: &mut Leader, path: String, count: usize, blocks: &mut Vec<fs::Block>) {
-    let owner = user(OWNER);
-    let holder = "bench".to_owned();
-    let request = fs::CreateRequest {
-        path,
-        holder: holder.clone(),
-        mode: 0o644,
-        parents: true,
-        replication: 1,
-        block_size: 512,
-        ..Default::default()
-    };
-    let lease = fs::Lease {
-        file: opening::create(leader, &owner, request).unwrap().id,
-        holder,
-    };
-    let mut last = None;
-    for _ in 0..count {
-        let request = fs::AddBlockRequest {
-            lease: lease.clone(),
-            previous: last,
-            ..Default::default()
-        };
-        last = Some(fs::Block {
-            length: 512,
-            ..writes::add_block(leader, &owner, request).unwrap().block
-        });
-        blocks.extend(last);
-    }
-    writes::complete(leader, &owner, fs::CompleteRequest { lease, last }).unwrap();
-    leader.drain_edits().for_each(drop);
-}
-
-/// Fills a NameNode's folder through its leader, which is far quicker than through its port.
-/// `node-1` is being decommissioned. Returns all blocks.
-fn make_namespace(folder: &Path) -> Vec<fs::Block> {
-    let superuser = user(&account_name());
-    let ownership = Ownership {
-        owner: account_name().into(),
-        group: "supergroup".into(),
-    };
-    let namespace = State::new("bench".to_owned(), &ownership, 0).unwrap();
-    let mut leader = Leader::new(
-        namespace,
-        Config::new(&Settings::default(), account_name(), Security::Open),
-        1,
-    );
-    leader.set_time(Now {
-        wall_ms: sengi_base::clock::wall_ms(),
-        uptime: Duration::ZERO,
-    });
-    for number in [1, 2] {
-        let session = leader.register(&superuser, registration(number)).unwrap();
-        leader
-            .heartbeat(
-                session,
-                Heartbeat {
-                    ends_full_report: true,
-                    ..heartbeat(&[])
-                },
-            )
-            .unwrap();
-    }
+/// `node-1` is being decommissioned.
+fn fill(leader: &mut Leader, blocks: &mut Vec<fs::Block>) {
     admin::decommission(
-        &mut leader,
-        &superuser,
+        leader,
+        &user(&account_name()),
         fs::DecommissionRequest {
             node: "node-1".to_owned(),
             cancel: false,
         },
     )
     .unwrap();
-    let mut blocks = Vec::new();
     write_file(
-        &mut leader,
+        leader,
         "/tmp/tree/large/file".to_owned(),
         FILE_BLOCK_LIMIT,
-        &mut blocks,
+        blocks,
     );
     for number in 0..FILES {
         let name = (number as u32).wrapping_mul(0x9e37_79b9);
         write_file(
-            &mut leader,
+            leader,
             format!("/tmp/tree/{}/file-{name:010}", number % FOLDERS),
             1,
-            &mut blocks,
+            blocks,
         );
     }
-    let backup = folder.join("backup");
-    let file = std::fs::File::create(&backup).unwrap();
-    write_checkpoint(
-        &mut std::io::BufWriter::new(file),
-        leader.state(),
-        &Default::default(),
-    )
-    .unwrap();
-    sengi_namenode::lock_home(folder)
-        .unwrap()
-        .restore(&backup)
-        .unwrap();
-    blocks
-}
-
-/// Plays a DataNode with all the blocks, until the flag that it returns is set.
-fn start_datanode(address: &str, number: u64, blocks: Arc<[fs::Block]>) -> Arc<AtomicBool> {
-    let namenode = Connection::new("NameNode", address, Credentials::default()).unwrap();
-    let must_stop = Arc::new(AtomicBool::new(false));
-    let flag = must_stop.clone();
-    let opening = Heartbeat {
-        registration: Some(registration(number)),
-        ..heartbeat(&[])
-    };
-    let mut link = rpc::block_on(namenode.open(opening)).unwrap();
-    let sender = link.sender();
-    std::thread::spawn(move || while rpc::block_on(link.receive()).is_ok() {});
-    std::thread::spawn(move || {
-        for batch in blocks.chunks(REPORT_BATCH) {
-            rpc::block_on(sender.send(heartbeat(batch))).unwrap();
-        }
-        let mut next = Heartbeat {
-            ends_full_report: true,
-            ..heartbeat(&[])
-        };
-        while !must_stop.load(Ordering::Relaxed) && rpc::block_on(sender.send(next)).is_ok() {
-            next = heartbeat(&[]);
-            std::thread::sleep(Duration::from_millis(500));
-        }
-    });
-    flag
 }
 
 /// Prints the longest that a `stat` or a `/healthz` took while the work was under way.
@@ -233,7 +73,7 @@ fn measure(work: &str, address: &str, run: impl FnOnce() + Send) {
 
 pub fn stalls() {
     let folder = tempfile::tempdir().unwrap();
-    let blocks: Arc<[fs::Block]> = make_namespace(folder.path()).into();
+    let blocks: Arc<[fs::Block]> = make_namespace(folder.path(), fill).into();
     settle();
     let host = own_loopback_address();
     let address = &format!("{host}:8020");

@@ -21,11 +21,11 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use crate::core::{Core, unknown};
 use crate::job::Submission;
-use crate::paging::{ATTEMPT_PAGE, page_of};
+use crate::paging::{ATTEMPT_PAGE, page_of, unpack};
 use crate::server::JobTracker;
 use crate::store::JobStore;
 use crate::trackers::Session;
-use crate::{loaded_settings, recovery};
+use crate::{inspection, loaded_settings, recovery};
 
 type Server = Arc<JobTracker>;
 
@@ -68,9 +68,12 @@ pub fn routes(jobtracker: Server) -> Routes<JobTracker> {
         .while_active(submit_job)
         .while_active(get_job)
         .while_active(list_attempts)
+        .while_active(find_attempts)
+        .while_active(inspect_job)
         .while_active(map_outputs)
         .while_active(list_jobs)
         .while_active(list_trackers)
+        .while_active(forget_tracker)
         .while_active(kill_job)
         .while_active(kill_attempt)
         .while_active(set_priority)
@@ -346,8 +349,19 @@ async fn list_trackers(
     _: jobs::ListTrackersRequest,
 ) -> Result<jobs::TrackerList> {
     Ok(jobs::TrackerList {
-        trackers: server.read(|core| core.list_trackers()),
+        trackers: server.read(Core::list_trackers),
+        lost: server.read(Core::lost_trackers),
     })
+}
+
+async fn forget_tracker(
+    server: Server,
+    caller: Caller,
+    request: jobs::ForgetTrackerRequest,
+) -> Result<Done> {
+    caller.require(Scope::User)?;
+    server.step(|core| core.forget_tracker(&caller.user, &request.node))?;
+    Ok(Done {})
 }
 
 /// In open mode everybody sees every job.
@@ -411,10 +425,35 @@ async fn read_attempts(
         let stored = server
             .store()
             .attempts(request.job, request.first, ATTEMPT_PAGE + 1)?;
-        let attempts = stored
-            .into_iter()
-            .map(|stored| (stored.sequence, stored.attempt));
-        Ok(page_of(attempts, &request))
+        Ok(page_of(stored.into_iter().map(unpack), &request))
+    })
+    .await
+}
+
+async fn find_attempts(
+    server: Server,
+    caller: Caller,
+    request: jobs::FindAttemptsRequest,
+) -> Result<jobs::FoundAttempts> {
+    server.read(|core| check_visible(core, &caller, request.job))?;
+    let turn = server.turn_to_inspect().await?;
+    daemon::unblock(move || {
+        let _turn = turn;
+        inspection::find_attempts(&server, &request)
+    })
+    .await
+}
+
+async fn inspect_job(
+    server: Server,
+    caller: Caller,
+    request: jobs::InspectJobRequest,
+) -> Result<jobs::Inspection> {
+    server.read(|core| check_visible(core, &caller, request.job))?;
+    let turn = server.turn_to_inspect().await?;
+    daemon::unblock(move || {
+        let _turn = turn;
+        inspection::inspect(&server, &request)
     })
     .await
 }

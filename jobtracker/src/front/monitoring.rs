@@ -46,6 +46,12 @@ impl Monitored for JobTracker {
             "Registered TaskTrackers",
             trackers.len() as u64,
         );
+        let lost = self.read(Core::lost_trackers).len() as u64;
+        gauges.set(
+            "sengi_lost_tasktrackers",
+            "TaskTrackers that have registered, and are gone",
+            lost,
+        );
         gauges.set("sengi_map_slots", "Their slots for maps", map_slots);
         gauges.set(
             "sengi_reduce_slots",

@@ -17,9 +17,15 @@ use std::time::Duration;
 use sengi_base::clock::Now;
 use sengi_base::text;
 use sengi_proto::AttemptId;
-use sengi_proto::jobs::{self, AttemptReport, AttemptState, FileRange, Locality, StoredAttempt};
+use sengi_proto::jobs::{
+    self, AttemptReport, AttemptState, FileRange, HeavyKey, Locality, StoredAttempt,
+};
+use sengi_spec::amounts::Amounts;
 use sengi_spec::place::{Place, Split};
+use sengi_spec::{HEAVY_KEY_LENGTH, HEAVY_KEYS};
 
+use super::counters::TaskCounters;
+use crate::inspection::Row;
 use crate::trackers::{Tracker, Trackers};
 
 const MESSAGE_LIMIT: usize = 6000;
@@ -43,6 +49,9 @@ pub struct Attempt {
     pub incarnation: u64,
     pub locality: Option<Locality>,
     pub role: Role,
+    /// For a map: the length of its split, and whether any node holds that.
+    input_length: Option<u64>,
+    has_blocks: bool,
     /// By the JobTracker's uptime.
     pub started: Duration,
     start_ms: u64,
@@ -55,6 +64,9 @@ pub struct Attempt {
     peak_memory: Option<u64>,
     output_files: u32,
     may_commit: bool,
+    counters: TaskCounters,
+    amounts: Amounts,
+    heavy_keys: Vec<HeavyKey>,
 }
 
 impl Attempt {
@@ -66,6 +78,7 @@ impl Attempt {
         tracker: &Tracker,
         now: Now,
     ) -> Self {
+        let input_length = split.map(|split| split.meta.length);
         Self {
             id,
             sequence,
@@ -73,6 +86,8 @@ impl Attempt {
             incarnation: tracker.incarnation(),
             locality: split.map(|split| split.locality(tracker.node(), tracker.rack())),
             role,
+            input_length,
+            has_blocks: split.is_none_or(|split| !split.nodes.is_empty()),
             started: now.uptime,
             start_ms: now.wall_ms,
             state: AttemptState::Running,
@@ -84,9 +99,13 @@ impl Attempt {
             peak_memory: None,
             output_files: 0,
             may_commit: false,
+            counters: TaskCounters::default(),
+            amounts: Amounts::of(id.kind(), input_length.unwrap_or(0), &[]),
+            heavy_keys: Vec::new(),
         }
     }
 
+    /// It has no counters yet.
     pub fn restore(stored: StoredAttempt, node: Place) -> Self {
         let attempt = stored.attempt;
         Self {
@@ -100,6 +119,8 @@ impl Attempt {
             } else {
                 Role::Regular
             },
+            input_length: attempt.input_length,
+            has_blocks: attempt.has_blocks(),
             started: Duration::ZERO,
             start_ms: attempt.start_ms,
             state: attempt.state(),
@@ -111,6 +132,9 @@ impl Attempt {
             peak_memory: attempt.peak_memory,
             output_files: stored.output_files,
             may_commit: false,
+            counters: TaskCounters::default(),
+            amounts: Amounts::default(),
+            heavy_keys: attempt.heavy_keys,
         }
     }
 
@@ -167,6 +191,25 @@ impl Attempt {
         self.message = text::abridge(&report.message, MESSAGE_LIMIT).into_owned();
         self.peak_memory = report.peak_memory;
         self.output_files = report.output_files;
+        self.heavy_keys = std::mem::take(&mut report.heavy_keys);
+        self.heavy_keys.truncate(HEAVY_KEYS);
+        for heavy in &mut self.heavy_keys {
+            heavy.key = text::abridge(&heavy.key, HEAVY_KEY_LENGTH).into_owned();
+        }
+    }
+
+    pub fn counters(&self) -> &TaskCounters {
+        &self.counters
+    }
+
+    /// `keep` gives the form in which the job keeps them.
+    pub fn set_counters(
+        &mut self,
+        named: Vec<jobs::Counter>,
+        keep: impl FnOnce(Vec<jobs::Counter>) -> TaskCounters,
+    ) {
+        self.amounts = Amounts::of(self.id.kind(), self.input_length.unwrap_or(0), &named);
+        self.counters = keep(named);
     }
 
     pub fn set_message(&mut self, message: &str) {
@@ -200,7 +243,23 @@ impl Attempt {
         }
     }
 
-    /// As clients and the store have it.
+    /// `node` is the position of its node's name in the table.
+    pub fn row(&self, node: u32) -> Row {
+        Row {
+            id: self.id,
+            sequence: self.sequence,
+            node,
+            state: self.state,
+            locality: self.locality,
+            has_blocks: self.has_blocks,
+            is_speculative: self.role == Role::Speculative,
+            start_ms: self.start_ms,
+            finish_ms: self.finish_ms,
+            amounts: self.amounts,
+        }
+    }
+
+    /// As clients and the store have it, but for its counters.
     pub fn describe(&self, trackers: &Trackers) -> jobs::Attempt {
         let tracker = trackers.get(self.node).info();
         jobs::Attempt {
@@ -216,6 +275,10 @@ impl Attempt {
             progress: self.progress,
             message: self.message.clone(),
             peak_memory: self.peak_memory,
+            counters: Vec::new(),
+            input_length: self.input_length,
+            has_blocks: (!self.has_blocks).then_some(false),
+            heavy_keys: self.heavy_keys.clone(),
         }
     }
 }

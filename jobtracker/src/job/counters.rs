@@ -1,5 +1,7 @@
 //! A job's counters. Each task counts once: a new result takes the place of the one before.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use sengi_proto::jobs::{AttemptState, Counter, Locality};
 use sengi_spec::counters::{
@@ -13,7 +15,7 @@ use crate::slot::Slot;
 const COUNTER_LIMIT: usize = 50_000;
 
 /// Values by their position in the job's totals.
-pub type TaskCounters = Box<[(u32, i64)]>;
+pub type TaskCounters = Arc<[(u32, i64)]>;
 
 /// Of the attempts of one kind.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +31,8 @@ pub struct Counters {
     /// By group and name.
     positions: HashMap<(String, String), u32>,
     totals: Vec<Counter>,
+    /// For each total, whether a task that has succeeded has it. The others are only names.
+    is_counted: Vec<bool>,
     tallies: [Tally; 2],
     failed_attempts: u32,
 }
@@ -49,18 +53,24 @@ impl Counters {
                     name: name.clone(),
                     value: 0,
                 });
+                self.is_counted.push(false);
                 self.totals.len() as u32 - 1
             })
     }
 
+    /// For an attempt whose counters are not part of the totals.
+    pub fn without_names(&mut self, counters: impl IntoIterator<Item = Counter>) -> TaskCounters {
+        let counters = counters.into_iter();
+        counters
+            .map(|counter| (self.position(counter.group, counter.name), counter.value))
+            .collect()
+    }
+
     /// Adds a task's counters to the totals, with one more for where a map ran.
     pub fn add(&mut self, counters: Vec<Counter>, locality: Option<Locality>) -> TaskCounters {
-        let values: TaskCounters = counters
-            .into_iter()
-            .chain(locality.map(locality_counter))
-            .map(|counter| (self.position(counter.group, counter.name), counter.value))
-            .collect();
-        for &(position, value) in &values {
+        let values = self.without_names(counters.into_iter().chain(locality.map(locality_counter)));
+        for &(position, value) in values.iter() {
+            self.is_counted[position as usize] = true;
             let total = &mut self.totals[position as usize].value;
             *total = total.wrapping_add(value);
         }
@@ -68,7 +78,7 @@ impl Counters {
     }
 
     pub fn subtract(&mut self, values: &TaskCounters) {
-        for &(position, value) in values {
+        for &(position, value) in values.iter() {
             let total = &mut self.totals[position as usize].value;
             *total = total.wrapping_sub(value);
         }
@@ -111,7 +121,12 @@ impl Counters {
 
     /// The tasks' counters, and then the JobTracker's own.
     pub fn list(&self, running_attempts: impl Fn(Slot) -> usize) -> Vec<Counter> {
-        let mut counters = self.totals.clone();
+        let mut counters = Vec::new();
+        for (total, &is_counted) in self.totals.iter().zip(&self.is_counted) {
+            if is_counted {
+                counters.push(total.clone());
+            }
+        }
         for (slot, noun, (_, time)) in [
             (Slot::Map, "map", MAP_TIME),
             (Slot::Reduce, "reduce", REDUCE_TIME),
@@ -136,7 +151,7 @@ impl Counters {
 
     pub fn check_invariants<'a>(&self, of_tasks: impl Iterator<Item = &'a TaskCounters>) {
         let mut sums = vec![0_i64; self.totals.len()];
-        for &(position, value) in of_tasks.flatten() {
+        for &(position, value) in of_tasks.flat_map(|values| values.iter()) {
             let sum = &mut sums[position as usize];
             *sum = sum.wrapping_add(value);
         }

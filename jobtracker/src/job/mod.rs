@@ -34,13 +34,13 @@ use sengi_base::settings::{self, Configure, Speculation};
 use sengi_base::{Settings, text};
 use sengi_proto::jobs::verdict::Writer;
 use sengi_proto::jobs::{
-    AttemptReport, AttemptState, Counter, GraphSummary, GraphWorker, JobKind, JobSpec, JobState,
-    JobStatus, Launch, Locality, MapOutput, MapOutputList, MapOutputsRequest, Priority, SplitMeta,
-    StoredAttempt, StoredJob, TaskKind, Verdict, Winner,
+    self, AttemptReport, AttemptState, Counter, GraphSummary, GraphWorker, JobKind, JobSpec,
+    JobState, JobStatus, Launch, Locality, MapOutput, MapOutputList, MapOutputsRequest, Priority,
+    SplitMeta, StoredAttempt, StoredJob, TaskCounts, TaskKind, Verdict, Winner,
 };
 use sengi_proto::{AttemptId, JobId};
-use sengi_spec::Staging;
 use sengi_spec::place::{Place, Places, Split};
+use sengi_spec::{Staging, UNFINISHED_COUNTERS};
 
 use self::attempt::AttemptIndex;
 pub use self::attempt::{Attempt, Role};
@@ -131,6 +131,8 @@ pub struct Job {
     blacklist: Blacklist,
     /// The share of the maps that must have finished before a reducer starts.
     slow_start: f64,
+    /// The time that it has lost for want of slots.
+    waited: Duration,
 }
 
 /// Making a job, afresh or from the store.
@@ -196,6 +198,7 @@ impl Job {
             counters: Counters::default(),
             blacklist: Blacklist::new(job_settings.get(&settings::NODE_FAILURES)),
             slow_start: job_settings.get(&settings::SLOW_START),
+            waited: Duration::ZERO,
         }
     }
 
@@ -218,11 +221,13 @@ impl Job {
         self.exit_code = status.exit_code;
         self.priority = status.priority();
         self.start_ms = status.start_ms;
+        self.waited = Duration::from_millis(status.waited_ms());
     }
 
     /// For an attempt at one of this job's tasks. They come in the order in which they started.
     pub fn restore_attempt(&mut self, mut stored: StoredAttempt, node: Place) {
         let counters = std::mem::take(&mut stored.counters);
+        let uncounted = std::mem::take(&mut stored.attempt.counters);
         let attempt = Attempt::restore(stored, node);
         let id = attempt.id;
         let state = attempt.state();
@@ -233,8 +238,10 @@ impl Job {
             self.counters.count_ended(&attempt);
         }
         self.attempts.push(attempt);
-        if !counters.is_empty() {
-            self.replace_counters(id, counters, None);
+        if counters.is_empty() {
+            self.note_counters(index, uncounted);
+        } else {
+            self.replace_counters(index, counters, None);
         }
         match state {
             AttemptState::Succeeded if self.task(id).state == TaskState::Waiting => {
@@ -463,7 +470,35 @@ impl Job {
             queue: Some(self.queue.clone()),
             waiting: None,
             warning: None,
+            map_counts: Some(self.counts(TaskKind::Map)),
+            reduce_counts: Some(self.counts(TaskKind::Reduce)),
+            waited_ms: Some(self.waited.as_millis() as u64),
+            pipeline: self.spec.pipeline.clone(),
         }
+    }
+
+    fn counts(&self, kind: TaskKind) -> TaskCounts {
+        let tasks = self.tasks(kind);
+        // A task with two attempts counts once.
+        let is_first =
+            |&&index: &&AttemptIndex| self.task(self.attempts[index].id).running[0] == index;
+        TaskCounts {
+            finished: tasks.finished(),
+            running: tasks.running().iter().filter(is_first).count() as u32,
+        }
+    }
+
+    pub fn describe(
+        &self,
+        attempt: &Attempt,
+        with_counters: bool,
+        trackers: &Trackers,
+    ) -> jobs::Attempt {
+        let mut described = attempt.describe(trackers);
+        if with_counters {
+            described.counters = self.counters.with_names(attempt.counters());
+        }
+        described
     }
 
     pub fn status(&self) -> JobStatus {
@@ -543,6 +578,22 @@ impl Job {
 
     pub fn wants(&self, slot: Slot) -> bool {
         self.is_time_for(slot) && self.tasks(slot.kind()).want_slot()
+    }
+
+    /// Adds to the time lost in waiting. With half the slots that it could use, a job loses half of `time`.
+    pub fn count_wait(&mut self, time: Duration, trackers: &Trackers) {
+        let Some(slot) = Slot::BOTH
+            .into_iter()
+            .find(|&slot| self.startable(slot) > 0)
+        else {
+            return;
+        };
+        let running = self.running(slot);
+        let usable = trackers
+            .room_for(self.resources(slot), slot)
+            .min(running + self.startable(slot))
+            .max(1);
+        self.waited += time * usable.saturating_sub(running) / usable;
     }
 
     pub fn has_tasks(&self, slot: Slot) -> bool {
@@ -811,11 +862,15 @@ impl Job {
             return false;
         }
         attempt.update(&mut report, context.now.uptime);
+        if report.state() != AttemptState::Succeeded && !report.counters.is_empty() {
+            self.note_counters(index, std::mem::take(&mut report.counters));
+        }
+        let attempt = &self.attempts[index];
         match report.state() {
             AttemptState::Running => {}
             AttemptState::Succeeded => {
                 let locality = attempt.locality;
-                self.replace_counters(report.attempt, report.counters, locality);
+                self.replace_counters(index, report.counters, locality);
                 self.succeed(index, context);
             }
             reported @ (AttemptState::Failed | AttemptState::Killed) => {
@@ -979,13 +1034,22 @@ impl Job {
         }
     }
 
+    /// For an attempt that has not succeeded, and so does not count in the job's totals.
+    fn note_counters(&mut self, index: AttemptIndex, mut counters: Vec<Counter>) {
+        counters.truncate(UNFINISHED_COUNTERS);
+        self.attempts[index].set_counters(counters, |named| self.counters.without_names(named));
+    }
+
     fn replace_counters(
         &mut self,
-        id: AttemptId,
+        index: AttemptIndex,
         counters: Vec<Counter>,
         locality: Option<Locality>,
     ) {
-        let new = self.counters.add(counters, locality);
+        let attempt = &mut self.attempts[index];
+        attempt.set_counters(counters, |named| self.counters.add(named, locality));
+        let id = attempt.id;
+        let new = attempt.counters().clone();
         let old = self.tasks_mut(id.kind()).replace_counters(id.index, new);
         self.counters.subtract(&old);
     }
@@ -1134,8 +1198,13 @@ impl Job {
         self.retry(index, Retry::Allowed, context);
     }
 
-    fn save_attempt(&self, index: AttemptIndex, counters: Vec<Counter>, context: &mut Context) {
-        let stored = self.attempts[index].to_stored(counters, context.trackers);
+    /// `counted` are its counters, if they are part of the job's totals.
+    fn save_attempt(&self, index: AttemptIndex, counted: Vec<Counter>, context: &mut Context) {
+        let attempt = &self.attempts[index];
+        let mut stored = attempt.to_stored(counted, context.trackers);
+        if stored.counters.is_empty() {
+            stored.attempt.counters = self.counters.with_names(attempt.counters());
+        }
         context.emit(Event::SaveAttempt(Box::new(stored)));
     }
 }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 
 use crate::Result;
+use crate::heavy_keys::describe_bytes;
 
 /// What pairs are sorted and grouped by: bytes, text, or any [`KeyPart`].
 ///
@@ -25,6 +26,12 @@ pub trait Key: ToOwned + 'static {
     #[inline]
     fn group_length(_bytes: &[u8]) -> Option<usize> {
         None
+    }
+
+    /// An encoded key in words, for people.
+    #[doc(hidden)]
+    fn describe_encoded(bytes: &[u8]) -> String {
+        describe_bytes(bytes)
     }
 
     /// Hadoop's hash of the encoded bytes, without its sign bit.
@@ -140,6 +147,12 @@ pub trait KeyPart: Clone + 'static {
     /// Takes one value from the front of the bytes.
     fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self>;
 
+    /// An encoded value in words, for people.
+    #[doc(hidden)]
+    fn describe_part(bytes: &[u8]) -> String {
+        describe_bytes(bytes)
+    }
+
     /// A list of `u8` is a string of bytes, which has a form of its own. These two tell it apart.
     #[doc(hidden)]
     #[inline]
@@ -181,6 +194,10 @@ macro_rules! key_from_part {
         impl<$($parameter: KeyPart),*> Key for $type {
             $($more)?
 
+            fn describe_encoded(bytes: &[u8]) -> String {
+                Self::describe_part(bytes)
+            }
+
             #[inline]
             fn encode<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
                 encode_part(self, scratch)
@@ -208,6 +225,10 @@ macro_rules! integer_parts {
             #[inline]
             fn take(bytes: &mut impl Iterator<Item = u8>) -> Option<Self> {
                 Some(Self::from_be_bytes(take_array(bytes)?) ^ <$type>::MIN)
+            }
+
+            fn describe_part(bytes: &[u8]) -> String {
+                decode_part::<Self>(bytes).map_or_else(|_| describe_bytes(bytes), |number| number.to_string())
             }
         }
         key_from_part! {

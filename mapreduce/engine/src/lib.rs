@@ -24,6 +24,7 @@ mod driver;
 mod emit;
 mod formats;
 pub mod graph;
+mod heavy_keys;
 pub mod java;
 mod job;
 mod keeper;
@@ -54,6 +55,7 @@ pub use driver::{
 };
 pub use emit::Emit;
 pub use formats::Codec;
+pub use formats::binary::{AVRO, PARQUET, SEQUENCE_FILE, format_of};
 pub use formats::sequence::{SequenceFileInput, SequenceFileOutput, Writable};
 #[cfg(feature = "avro")]
 pub use formats::tables::AvroInput;

@@ -46,6 +46,7 @@ pub fn reduce_groups<V: ?Sized>(
     group_length: impl Fn(&[u8]) -> Option<usize>,
     mut reduce: impl FnMut(&[u8], &mut Values<V>) -> Result<()>,
 ) -> Result<()> {
+    merge.notes_heavy_keys = true;
     let mut groups = 0;
     for_each_group(&mut merge, task, group_length, |key, values| {
         groups += 1;
@@ -66,6 +67,7 @@ pub fn run_reduce<J: Job>(
     scratch: &Path,
 ) -> Result<()> {
     let merge = copy_and_sort(task, shuffle, scratch)?;
+    task.describe_keys_with(J::Key::describe_encoded);
     job.start(task)?;
     let mut output = J::Output::open(task)?;
     reduce_groups(merge, task, J::Key::group_length, |key, values| {

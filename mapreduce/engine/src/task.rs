@@ -12,9 +12,11 @@ use sengi_base::{ErrorKind, Settings, text, tolerating};
 use sengi_dfs::{CreateOptions, FileSystem, Writer, join, parent};
 use sengi_proto::AttemptId;
 use sengi_proto::jobs::{self, AttemptReport, FileRange, JobSpec, TaskKind};
+use sengi_spec::UNFINISHED_COUNTERS;
 
 use crate::Result;
 use crate::formats::{BadRecords, Rejected};
+use crate::heavy_keys::HeavyKeys;
 use crate::reads::Reads;
 
 /// The most counters that one task may have. Later names count into one, which says so.
@@ -60,7 +62,39 @@ struct Notes {
     step: Step,
     first_input: Option<FileRange>,
     current_file: Option<String>,
+    /// Its input goes into a pipe, and so is read ahead of the command that works on it.
+    feeds_command: bool,
+    heavy_keys: HeavyKeys,
     counters: BTreeMap<(String, String), Counter>,
+}
+
+impl Notes {
+    fn counters(&self) -> impl Iterator<Item = jobs::Counter> {
+        self.counters
+            .iter()
+            .map(|((group, name), counter)| jobs::Counter {
+                group: group.clone(),
+                name: name.clone(),
+                value: counter.0.load(Relaxed),
+            })
+    }
+
+    /// What follows the word "reading" in the message of a failure.
+    fn describe_position(&self, offset: u64) -> Option<String> {
+        let file = self.current_file.as_ref()?;
+        let first = self.first_input.as_ref()?;
+        if !self.feeds_command {
+            return Some(format!("{file} at offset {offset}"));
+        }
+        let start = if first.path == *file {
+            first.start.to_string()
+        } else {
+            format!("{} of {}", first.start, first.path)
+        };
+        Some(format!(
+            "{file} ahead of the command, so the record that it was on lies between offset {start} and offset {offset}"
+        ))
+    }
 }
 
 /// Differs from an earlier one if the task has done anything since.
@@ -449,25 +483,29 @@ impl Task {
             progress: step.share_before + step.share * within_step.min(1.0),
             message: notes.status.clone(),
             split: notes.first_input.clone(),
-            position: notes
-                .current_file
-                .as_ref()
-                .map(|file| format!("{file} at offset {position}")),
+            position: notes.describe_position(position),
+            counters: notes.counters().take(UNFINISHED_COUNTERS).collect(),
+            heavy_keys: notes.heavy_keys.keys.clone(),
             output_files: self.0.output_files.load(Relaxed),
             ..AttemptReport::default()
         }
     }
 
     pub(crate) fn counters(&self) -> Vec<jobs::Counter> {
-        let notes = self.0.notes.lock();
-        let mut counters = Vec::new();
-        for ((group, name), counter) in &notes.counters {
-            counters.push(jobs::Counter {
-                group: group.clone(),
-                name: name.clone(),
-                value: counter.0.load(Relaxed),
-            });
-        }
-        counters
+        self.0.notes.lock().counters().collect()
+    }
+
+    pub(crate) fn note_feeding_command(&self) {
+        self.0.notes.lock().feeds_command = true;
+    }
+
+    pub(crate) fn describe_keys_with(&self, describe: fn(&[u8]) -> String) {
+        self.0.notes.lock().heavy_keys.describe = describe;
+    }
+
+    /// Returns how many records the next key must exceed.
+    #[cold]
+    pub(crate) fn note_heavy_key(&self, key: &[u8], records: u64) -> u64 {
+        self.0.notes.lock().heavy_keys.add(key, records)
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! Nothing here is a stable interface, apart from the stored formats.
 
+pub mod amounts;
 pub mod counters;
 pub mod graph;
 pub mod place;
@@ -10,7 +11,10 @@ mod protocol;
 mod staging;
 pub mod waiting;
 
-pub use protocol::{CHANNEL_OPENING, SHUFFLE_OPENING, TASK_ARGUMENT, WORKER_SOCKET};
+pub use protocol::{
+    CHANNEL_OPENING, HEAVY_KEY_LENGTH, HEAVY_KEYS, PREDECESSOR_LIMIT, SHUFFLE_OPENING,
+    TASK_ARGUMENT, UNFINISHED_COUNTERS, WORKER_SOCKET,
+};
 pub use staging::{
     MAP_LIMIT, SPEC_LIMIT, SUCCESS, Staging, TEMPORARY, check_link, hidden_output, remove_output,
 };

@@ -264,6 +264,17 @@ impl BlockManager {
         self.nodes.remove(node);
     }
 
+    pub fn remove_absent_nodes(&mut self, context: Context, name: &str) {
+        let absent = self
+            .nodes
+            .iter()
+            .filter(|node| node.info.name == name && node.session.is_none());
+        let ids: Vec<NodeId> = absent.map(|node| node.info.id).collect();
+        for id in ids {
+            self.remove_node(context, id);
+        }
+    }
+
     pub fn connect(&mut self, context: Context, info: fs::Node) -> Session {
         tracing::info!(
             node = info.name,
@@ -495,6 +506,7 @@ impl BlockManager {
                 self.review_some(context);
             }
             BlockChange::Decommissioning => self.review_all(context),
+            BlockChange::NodeRemoved(name) => self.remove_absent_nodes(context, name),
         }
     }
 

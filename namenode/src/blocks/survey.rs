@@ -62,6 +62,7 @@ impl Survey {
             .iter()
             .map(|node| self.describe(cluster, node))
             .collect();
+        add_absent_nodes(cluster, &mut nodes);
         // Shorter names first, so that `node-10` follows `node-9`.
         nodes.sort_by(|a, b| {
             (a.node.name.len(), &a.node.name).cmp(&(b.node.name.len(), &b.node.name))
@@ -207,6 +208,31 @@ impl Survey {
             Some(false) => NodeState::Decommissioning,
             None if cluster.is_responsive(node) => NodeState::Live,
             None => NodeState::Unreachable,
+        }
+    }
+}
+
+/// Those that have served the cluster, and have not registered since this NameNode started.
+fn add_absent_nodes(cluster: &Cluster, reports: &mut Vec<fs::NodeReport>) {
+    let context = cluster.context;
+    let state = if context.now < context.config.node_timeout {
+        NodeState::Unreachable
+    } else {
+        NodeState::Dead
+    };
+    let present: BTreeSet<&str> = cluster
+        .nodes
+        .iter()
+        .map(|node| node.info.name.as_str())
+        .collect();
+    for (name, known) in context.state.known_nodes() {
+        if !present.contains(name.as_str()) {
+            reports.push(fs::NodeReport {
+                node: known.info(),
+                state: state.into(),
+                silent_ms: context.now.as_millis() as u64,
+                ..fs::NodeReport::default()
+            });
         }
     }
 }

@@ -19,7 +19,9 @@ use sengi_server::{Authenticator, Routes, audit, daemon};
 
 use super::{heartbeats, masters, routing};
 use crate::front::delegation;
-use crate::fs::{acls, changes, diff, opening, quotas, reads, removal, snapshots, writes, xattrs};
+use crate::fs::{
+    acls, browsing, changes, diff, opening, quotas, reads, removal, snapshots, writes, xattrs,
+};
 use crate::leader::Leader;
 use crate::leases::HoldEnd;
 use crate::permissions::User;
@@ -248,6 +250,7 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .read(reads::stat)
         .read(reads::check_access)
         .sliced(|leader, user, request, progress| reads::list(leader, user, request, progress))
+        .sliced(|leader, user, request, progress| browsing::browse(leader, user, request, progress))
         .call(locate)
         .call(locate_many)
         .sliced(|leader, user, request, progress| reads::summarize(leader, user, request, progress))
@@ -289,6 +292,7 @@ fn routes_of_active(namenode: Arc<NameNode>) -> Routes<NameNode> {
         .sliced(|leader, _, _: &fs::ReportRequest, survey| Ok(leader.survey(survey)))
         .step(admin::set_safe_mode)
         .step(admin::decommission)
+        .step(admin::remove_node)
         .step(admin::balance)
         .sliced(admin::delete_orphans)
         .sliced(lost_and_found::recover_orphans)

@@ -69,6 +69,16 @@ impl Monitored for NameNode {
                 "Blocks with no sound replica",
                 report.missing,
             ),
+            (
+                "sengi_orphan_blocks",
+                "Blocks that no file has owned since a restore",
+                report.orphans,
+            ),
+            (
+                "sengi_refused_datanodes",
+                "DataNodes that were last turned away",
+                report.refusals.len() as u64,
+            ),
             ("sengi_replica_copies", "Copies under way", report.copies),
             (
                 "sengi_safe_mode",

@@ -6,6 +6,7 @@
 //! permissions and retries are settled in one place.
 
 pub mod acls;
+pub mod browsing;
 pub mod changes;
 pub(crate) mod creation;
 pub mod diff;

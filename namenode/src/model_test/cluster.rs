@@ -135,7 +135,7 @@ impl Cluster {
             space: fs::Space {
                 capacity: 1 << 40,
                 free: 1 << 40,
-                failed_folders: Vec::new(),
+                ..Default::default()
             },
             changes: changes.into_iter().map(wrap).collect(),
             ends_full_report,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::acl::Acl;
 use super::job_records::JobChange;
+use super::known_nodes::KnownNode;
 use super::live_jobs::{JobTrackerLease, LiveJob};
 use super::side_tables::Quota;
 use super::snapshots::{Schedule, Snapshot, SnapshotId};
@@ -235,4 +236,8 @@ pub enum Edit {
     },
     RecordToken(IssuedToken),
     LoadGroups(Option<LoadedGroups>),
+    RememberNode(KnownNode),
+    RemoveNode {
+        name: CompactString,
+    },
 }

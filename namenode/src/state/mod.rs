@@ -8,6 +8,7 @@ mod edit;
 mod guard;
 mod history;
 mod job_records;
+mod known_nodes;
 mod live_jobs;
 mod namespace;
 mod reach;
@@ -35,6 +36,7 @@ pub use block_map::{BlockMap, SHARDS};
 pub use edit::{Attributes, Edit, LoadedGroups, NewInode};
 pub use history::Key;
 pub use job_records::{JobChange, JobRecords};
+pub use known_nodes::{KnownNode, KnownNodes};
 pub use live_jobs::{JobTrackerLease, LiveJob, LiveJobs};
 pub use namespace::{BlockInfo, Namespace, Released};
 pub use reach::Reach;
@@ -66,6 +68,8 @@ pub enum BlockChange {
     Replication(Box<[BlockId]>),
     /// A node's replicas have ceased to count, or count again.
     Decommissioning,
+    /// The node of this name is gone for good.
+    NodeRemoved(String),
 }
 
 /// A serial number that no counter has reached by this time, at up to a million steps a second.
@@ -88,6 +92,7 @@ pub struct State {
     job_records: JobRecords,
     tokens: IssuedTokens,
     groups: Option<LoadedGroups>,
+    known_nodes: KnownNodes,
 }
 
 impl Deref for State {
@@ -148,6 +153,10 @@ impl State {
 
     pub fn loaded_groups(&self) -> Option<&LoadedGroups> {
         self.groups.as_ref()
+    }
+
+    pub fn known_nodes(&self) -> &KnownNodes {
+        &self.known_nodes
     }
 
     pub fn level(&self) -> u32 {
@@ -308,6 +317,13 @@ impl State {
                 self.tokens.add(token.clone());
             }
             Edit::LoadGroups(groups) => self.groups = groups.clone(),
+            Edit::RememberNode(node) => {
+                self.known_nodes.insert(node.name.clone(), node.clone());
+            }
+            Edit::RemoveNode { name } => {
+                self.known_nodes.remove(name);
+                change = BlockChange::NodeRemoved(name.to_string());
+            }
             Edit::RevokeToken { id } => {
                 self.guard.revoked_tokens.insert(*id);
                 self.live_jobs.revoke(|job| job.token == Some(*id));
@@ -391,6 +407,7 @@ impl State {
         .chain(self.namespace.records())
         .chain(self.tokens.iter().cloned().map(Record::Token))
         .chain(self.groups.clone().map(Record::Groups))
+        .chain(self.known_nodes.values().cloned().map(Record::KnownNode))
         .chain(self.retry_cache.records().map(Record::Calls))
         .chain([
             Record::LiveJobs(self.live_jobs.clone()),
@@ -416,6 +433,7 @@ impl State {
             | Record::PrivateHomes(_)
             | Record::Level(_)
             | Record::Token(_)
+            | Record::KnownNode(_)
             | Record::DeletedSnapshots { .. }
             | Record::JobChange(_)
             | Record::LastJobRequest(..) => Vec::new(),
@@ -438,6 +456,9 @@ impl State {
             Record::Header(header) => self.header = header,
             Record::Token(token) => self.tokens.add(token),
             Record::Groups(groups) => self.groups = Some(groups),
+            Record::KnownNode(node) => {
+                self.known_nodes.insert(node.name.clone(), node);
+            }
             Record::Call(call, inode, _) => self.retry_cache.remember(ANY_USER, call, inode),
             Record::Calls(calls) => self.retry_cache.load(calls),
             of_namespace => self.namespace.load(of_namespace)?,

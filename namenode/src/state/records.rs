@@ -14,6 +14,7 @@ use super::edit::LoadedGroups;
 use super::guard::Guard;
 use super::history::Key;
 use super::job_records::JobChange;
+use super::known_nodes::KnownNode;
 use super::live_jobs::LiveJobs;
 use super::retry_cache::CallsRecord;
 use super::side_tables::{Quota, Xattrs};
@@ -116,4 +117,5 @@ pub enum Record {
     CopyOf(InodeId, BlockId, Stamp, u64),
     Token(IssuedToken),
     Groups(LoadedGroups),
+    KnownNode(KnownNode),
 }

@@ -203,11 +203,14 @@ impl LogReader {
         }
     }
 
+    pub fn length(&self) -> u64 {
+        let in_ring = self.ring.as_ref().map_or(0, Ring::kept);
+        self.head_length + self.note.len() as u64 + in_ring
+    }
+
     /// The last `most` bytes.
     pub fn read_end(&self, most: u64) -> io::Result<Vec<u8>> {
-        let in_ring = self.ring.as_ref().map_or(0, Ring::kept);
-        let length = self.head_length + self.note.len() as u64 + in_ring;
-        let start = length.saturating_sub(most);
+        let start = self.length().saturating_sub(most);
         let mut bytes = Vec::new();
         loop {
             let part = self.read_at(start + bytes.len() as u64, most)?;

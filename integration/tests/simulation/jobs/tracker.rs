@@ -241,6 +241,7 @@ impl Jobs {
     /// Checker: no two attempts of a task are running with leave to commit it.
     fn check_grant(&self, core: &Core, attempt: AttemptId) {
         let request = jobs::ListAttemptsRequest {
+            with_counters: None,
             job: attempt.job,
             ..Default::default()
         };

@@ -317,10 +317,12 @@ pub fn status_json(job: &JobHandle) -> Result<String> {
     struct Whole {
         #[serde(flatten)]
         status: JobStatus,
+        findings: Vec<String>,
         attempts: Vec<Attempt>,
     }
     serde_json::to_string(&Whole {
         status: job.status()?,
+        findings: job.findings()?,
         attempts: job.attempts()?,
     })
     .map_err(Error::other)

@@ -18,6 +18,7 @@ mod job_graph;
 mod kept;
 mod mirror;
 mod options;
+mod pipeline;
 mod rounds;
 mod stages;
 
@@ -165,6 +166,7 @@ pub struct Driver {
     /// Something has failed, so the finished stages stay for the next run.
     keeps_stages: bool,
     rounds: Option<Rounds>,
+    writers: pipeline::Writers,
 }
 
 impl Driver {
@@ -189,6 +191,7 @@ impl Driver {
             records_every_job: true,
             keeps_stages: false,
             rounds: None,
+            writers: pipeline::Writers::new(),
         }
     }
 
@@ -470,11 +473,20 @@ impl Driver {
         self.stages.prepare_inputs(&mut request)?;
         let is_within_collection =
             request.role != Role::Job && self.stages.is_temporary(&request.output);
+        let side_files = request.side_files.iter().map(|file| &file.source);
+        let inputs = request.inputs.iter().flatten().chain(side_files);
+        let pipeline = self
+            .writers
+            .place_after(inputs.filter_map(|path| self.fs.resolve(path).ok()));
         let mut plan = Plan::new(request, &self.fs, &self.settings)?;
         if self.options.explain {
             display::explain(&plan, self.options.json)?;
             return Err(Explained.into());
         }
+        let output = plan.spec.output.clone();
+        // Until a job of the cluster takes its place, as none does for a stage that is resumed or run locally.
+        self.writers.note(output.clone(), pipeline.after.clone());
+        plan.spec.pipeline = Some(pipeline);
         plan.spec.reads_prefix = ticket.map(|ticket| self.stages.reads_prefix(ticket));
         if let Some(rounds) = &mut self.rounds {
             rounds.join(&mut plan);
@@ -489,7 +501,9 @@ impl Driver {
             if let Some(rounds) = &mut self.rounds {
                 rounds.note_submission(&plan);
             }
-            self.submit_to_cluster(plan, ticket)?
+            let job = self.submit_to_cluster(plan, ticket)?;
+            self.writers.note(output, Vec::from_iter(job.id().parse()));
+            job
         };
         self.remember(&job)?;
         Ok(job)

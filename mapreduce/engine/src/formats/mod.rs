@@ -1,7 +1,7 @@
 //! How jobs read their input and write their output.
 
 mod bad_records;
-mod binary;
+pub mod binary;
 mod blocks;
 mod both;
 mod cached;

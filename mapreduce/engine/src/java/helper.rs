@@ -12,7 +12,7 @@ use sengi_base::settings::{self, Configure, Reader};
 use sengi_base::{ErrorKind, Result, Settings, fail, logging, process};
 use sengi_dfs::{
     Attempt, Cluster, FileSystem, Internals, JobHandle, JobState, JobStatus, JobTracker, TaskKind,
-    choose_cluster, job_handle,
+    attempts_in_outline, choose_cluster, job_handle,
 };
 use sengi_net::security::delegation;
 use sengi_proto::JobId;
@@ -143,7 +143,7 @@ impl Helper {
                 let attempts = if request.get("only-failed")? {
                     job.failed_attempts()?
                 } else {
-                    job.attempts()?
+                    attempts_in_outline(&job)?
                 };
                 Ok(reply.with_all("attempt", attempts.iter().filter_map(describe_attempt)))
             }

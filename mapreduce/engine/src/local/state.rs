@@ -91,6 +91,7 @@ fn describe(task: &Task, start_ms: u64) -> Attempt {
         start_ms,
         progress: report.progress,
         message: report.message,
+        counters: report.counters,
         ..Attempt::default()
     }
 }
@@ -151,6 +152,7 @@ impl LocalJob {
             Ok(()) => {
                 attempt.progress = 1.0;
                 attempt.set_state(AttemptState::Succeeded);
+                attempt.counters = task.counters();
                 state.add_counters(task.counters());
             }
             Err(_) if state.failure.is_some() => attempt.set_state(AttemptState::Killed),

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 
 use super::merge::{KeyCopy, KeyMatch, Merge};
+use crate::heavy_keys::LIGHT;
 use crate::value::deserialise;
 use crate::{Error, Result, Task};
 
@@ -137,6 +138,11 @@ pub fn for_each_group<V: ?Sized>(
 ) -> Result<()> {
     let mut copy = KeyCopy::default();
     let is_reduce = !task.is_map();
+    let mut heavy = if merge.notes_heavy_keys {
+        LIGHT
+    } else {
+        u64::MAX
+    };
     while !merge.is_done() {
         let key = merge.key(&mut copy)?;
         if is_reduce {
@@ -146,6 +152,7 @@ pub fn for_each_group<V: ?Sized>(
             Some(prefix) => (prefix, KeyMatch::Prefix),
             None => (key, KeyMatch::Whole),
         };
+        let records_before = merge.records;
         let group = Group {
             key: shared,
             matching,
@@ -161,6 +168,10 @@ pub fn for_each_group<V: ?Sized>(
         }
         outcome?;
         values.group.finish()?;
+        let records = merge.records - records_before;
+        if records > heavy {
+            heavy = task.note_heavy_key(shared, records);
+        }
     }
     Ok(())
 }

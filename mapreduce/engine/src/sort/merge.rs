@@ -124,6 +124,8 @@ pub struct Merge {
     /// How many records, and how many of their bytes, have been passed.
     pub records: u64,
     pub bytes: u64,
+    /// Whether the task is told which keys have the most records.
+    pub notes_heavy_keys: bool,
 }
 
 impl Merge {
@@ -154,6 +156,7 @@ impl Merge {
             large_value: Vec::new(),
             records: 0,
             bytes: 0,
+            notes_heavy_keys: false,
         };
         for node in (1..count).rev() {
             let left = winners[2 * node];

@@ -194,6 +194,7 @@ impl Streaming {
         let Step::Command(words) = step else {
             return Ok(None);
         };
+        task.note_feeding_command();
         Ok(Some(start_command(role, words, &self.variables, task)?))
     }
 }

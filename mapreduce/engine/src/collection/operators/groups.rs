@@ -115,6 +115,7 @@ impl<K: KeyPart, V: DeserializeOwned + 'static, R: 'static, U: 'static> Operator
             Order::Any => None,
             Order::Sorted => Some(u32::from_le_bytes(*key.last_chunk()?) as usize),
         };
+        input.task().describe_keys_with(K::describe_part);
         receive(input, group_length, |key, values| {
             let mut next = || match decode(values.next_ref()?) {
                 Ok(value) => Some(value),

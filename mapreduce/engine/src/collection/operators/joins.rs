@@ -180,6 +180,7 @@ impl<K: KeyPart, V: Record, W: Record, P: 'static> Operator for Join<K, V, W, P>
             right: Vec::new(),
             spilled: None,
         };
+        input.task().describe_keys_with(K::describe_part);
         let without_side = |key: &[u8]| key.len().checked_sub(1);
         receive(input, without_side, |key, values| {
             held.join(values, unmatched, |left, right| {
