@@ -171,7 +171,7 @@ pub fn run(cluster: Option<String>, command: Command) -> Result<()> {
             let (daemon, _, _logs) = options.prepare(cluster, DEFAULT_PORT)?;
             daemon.listener.security.check_may_be_master()?;
             let folder = daemon.folder.clone();
-            let web = sengi_web::routes(&daemon)?;
+            let web = sengi_web::routes(&daemon, text_command)?;
             trash::start_emptier(&daemon)?;
             let checkpointer = Box::new(move |segment| checkpoint_command(&folder, segment));
             sengi_namenode::run(daemon, web, checkpointer)
@@ -203,5 +203,13 @@ fn checkpoint_command(folder: &Path, segment: u64) -> process::Command {
         .arg(folder)
         .arg(segment.to_string())
         .arg(process::id().to_string());
+    command
+}
+
+fn text_command(namenodes: &str, path: &str) -> process::Command {
+    let mut command = process::Command::new(linux::own_executable());
+    command
+        .arg0("sengi")
+        .args(["--cluster", namenodes, "fs", "-text", path]);
     command
 }

@@ -54,6 +54,11 @@ impl Gateway {
         self.silence_limit
     }
 
+    /// With the daemon's own rights. It is no clone of `own`, which must never follow a standby's redirect.
+    pub fn connect_as_daemon(&self) -> Result<Connection> {
+        self.own.beside("NameNode", self.own.address())
+    }
+
     pub async fn own_role(&self) -> Result<Role> {
         self.own.send(GetRoleRequest {}).await
     }

@@ -25,14 +25,17 @@ use sengi_server::daemon::Daemon;
 
 use crate::gateway::Gateway;
 
+pub use crate::console::TextCommand;
+
 /// The routes for this NameNode.
-pub fn routes(daemon: &Daemon) -> Result<Router> {
-    let gateway = Gateway::new(daemon)?;
-    let mut routes = Routes::new(Arc::new(gateway));
+pub fn routes(daemon: &Daemon, text_command: TextCommand) -> Result<Router> {
+    let gateway = Arc::new(Gateway::new(daemon)?);
+    let mut routes = Routes::new(gateway.clone());
     for path in ["/webhdfs/v1", "/webhdfs/v1/", "/webhdfs/v1/{*path}"] {
         routes = routes.page(path, any(webhdfs::serve));
     }
     routes = routes.page("/jmx", get(jmx::serve));
-    let router = Router::from(console::add_routes(routes));
-    Ok(router.route_layer(middleware::from_fn(load::refuse_surplus)))
+    let router = Router::from(routes).merge(console::routes(gateway, text_command)?);
+    let router = router.route_layer(middleware::from_fn(load::refuse_surplus));
+    Ok(router.fallback(console::no_such_page))
 }

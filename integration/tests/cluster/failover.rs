@@ -227,6 +227,10 @@ fn roles_are_shown_wherever_operators_look() {
         let role = if is_active { "active" } else { "standby" };
         let get = |path: &str| http::request(address, &format!("GET {path}"), &[], b"");
 
+        // For its charts, a standby asks the active one.
+        wait_until("the console has a sample", || {
+            get("/").text().contains(" B stored")
+        });
         assert!(get("/readyz").text().contains(role));
         let gauge = format!("sengi_active {}", u8::from(is_active));
         assert!(get("/metrics").text().lines().any(|line| line == gauge));

@@ -1,7 +1,7 @@
 //! The console in headless Chromium. `SCREENSHOTS` names a folder in which to keep its pictures.
 
 use sengi_client::{AttemptState, TaskKind};
-use sengi_integration::peers::peer;
+use sengi_integration::peers::{installed, peer};
 use sengi_integration::{Cluster, Run, data, program, repository, wait_until};
 
 #[test]
@@ -18,6 +18,13 @@ fn the_console_shows_the_cluster_files_and_a_running_job() {
         .fs
         .write(&format!("/odd/{markup}"), markup.as_bytes())
         .unwrap();
+    let long_name = "a-very-long-name-".repeat(12);
+    for name in ["two  spaces", "two spaces", " leading", &long_name] {
+        cluster
+            .fs
+            .write(&format!("/odd-names/{name}"), b"")
+            .unwrap();
+    }
     let trouble = "-Dtest.map.*.*=sleep:450 -Dtest.map.9.0=sleep:60000 -Dtest.reduce.*.*=sleep:700 -Dmapreduce.job.reduces=3";
     let run = |words: &str| {
         let mut command = cluster.sengi("run");
@@ -29,6 +36,7 @@ fn the_console_shows_the_cluster_files_and_a_running_job() {
     ))
     .arg("-Dtest.map.20.0=error:a bad record")
     .ok();
+    run("/odd /diamond -Dtest.graph=diamond").ok();
     let mut waiting = run(&format!(
         "/odd /waiting -Dtest.reduce.*.*=wait-for:{}",
         cluster.local("gate").display()
@@ -41,7 +49,7 @@ fn the_console_shows_the_cluster_files_and_a_running_job() {
         .start();
     wait_until("its map has failed once", || {
         cluster
-            .job(2)
+            .job(5)
             .attempts()
             .unwrap()
             .iter()
@@ -53,6 +61,28 @@ fn the_console_shows_the_cluster_files_and_a_running_job() {
         .arg(script)
         .args([&cluster.address, markup])
         .arg(pictures)
+        .args([
+            installed("axe/axe_playwright_python/axe.min.js"),
+            program("sengi-under-test"),
+        ])
         .current_dir(&cluster.home)
+        .ok();
+}
+
+#[test]
+fn signing_in_returns_to_a_deep_link() {
+    let cluster = Cluster::start("--secure --nodes 1");
+    let token = cluster.script("sengi admin token issue ann").ok();
+    let script = repository().join("integration/tests/peers/console_sign_in.py");
+    let table = r#"
+        export SENGI_TOKEN=$1
+        echo '{"word": "seen"}' >rows; sengi fs -put rows
+        sengi run streaming -input rows -output table -mapper cat -reducer NONE -io keyonlytext \
+            -outputformat parquet -Dsengi.output.schema='word string' -Dmapreduce.job.maps=1
+        sengi fs -mv 'table/part-*' 'my table'"#;
+    cluster.script(table).arg(token.trim()).ok();
+    peer("python")
+        .arg(script)
+        .args([&cluster.address, token.trim()])
         .ok();
 }

@@ -1,15 +1,18 @@
-//! The cluster by rack.
+//! The first page: a verdict, the problems, the last hour, and the masters and nodes.
 
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
+use sengi_base::text::byte_size;
 use sengi_base::{Result, text};
-use sengi_dfs::JobTracker;
-use sengi_proto::fs::{NodeReport, ReportRequest};
-use sengi_proto::jobs::{ListTrackersRequest, Tracker};
-use sengi_proto::masters::{ListMastersRequest, Master};
+use sengi_proto::fs::{NodeReport, NodeState};
+use sengi_proto::jobs::Tracker;
+use sengi_proto::masters::MasterState;
 
-use super::layout::{self, Page, Section, size};
+use super::charts;
+use super::health::{self, Problem, Severity};
+use super::layout::{self, Page, Section, number};
+use super::overview::Overview;
 use super::visit::Visit;
 
 #[derive(Default)]
@@ -42,18 +45,20 @@ fn by_rack<'a>(
 fn card(name: &str, node: &Node) -> Markup {
     html! {
         article {
-            h3 {
-                (name) " "
+            h4 {
+                (layout::name(name)) " "
                 @if let Some(storage) = node.storage {
                     (layout::state(storage.state().as_str_name()))
                 }
             }
-            @if let Some(storage) = node.storage {
+            @if let Some(storage) = node.storage.filter(|storage| storage.state() == NodeState::Dead) {
+                p { "Not heard from for at least " (text::span(storage.silent_ms)) }
+            } @else if let Some(storage) = node.storage {
                 @let space = &storage.space;
                 meter max=(space.capacity) value=(space.capacity.saturating_sub(space.free))
                     aria-label="Disk in use" {}
-                p { (size(space.free)) " free of " (size(space.capacity)) }
-                p { (text::count(storage.replicas, "replica")) ", " (size(storage.used)) }
+                p { (byte_size(space.free)) " free of " (byte_size(space.capacity)) }
+                p { (text::count(storage.replicas, "replica")) ", " (byte_size(storage.used)) }
                 @if storage.sending + storage.receiving > 0 {
                     p.busy {
                         "Repair: sending " (storage.sending) ", receiving " (storage.receiving)
@@ -74,56 +79,72 @@ fn card(name: &str, node: &Node) -> Markup {
     }
 }
 
-fn master_card(master: &Master) -> Markup {
+fn verdict(problems: &[Problem]) -> Markup {
+    let (class, words) = match problems.first().map(|worst| worst.severity) {
+        None => ("good", "Healthy"),
+        Some(Severity::Warning) => ("warning", "Needs attention"),
+        Some(Severity::Critical) => ("critical", "Unhealthy"),
+    };
     html! {
-        article {
-            h3 { (master.address) " " (layout::state(master.state().as_str_name())) }
-            p.quiet { "Log entries behind: " (master.lag) }
+        section #health class={ "verdict " (class) } {
+            h2 { (words) }
+            @for problem in problems {
+                p id=(problem.alert) { strong { (problem.what) } " " (layout::prose(problem.advice)) }
+            }
+        }
+    }
+}
+
+fn totals(overview: &Overview) -> Markup {
+    let report = &overview.report;
+    let (capacity, used, free) = report.totals();
+    layout::facts(&[
+        ("Live nodes", overview.live_nodes().len().to_string()),
+        (
+            "Dead nodes",
+            overview.nodes_in(&[NodeState::Dead]).len().to_string(),
+        ),
+        ("Stored", byte_size(used)),
+        ("Free", byte_size(free)),
+        ("Capacity", byte_size(capacity)),
+        ("Files and folders", number(report.inodes)),
+        ("Blocks", number(report.blocks)),
+        ("Being copied", number(report.copies)),
+    ])
+}
+
+fn masters(overview: &Overview) -> Markup {
+    html! {
+        ul.masters aria-label="Masters" {
+            @for master in &overview.masters {
+                li {
+                    "NameNode " (master.address) " " (layout::state(master.state().as_str_name()))
+                    @if master.state() != MasterState::Active && master.lag > 0 {
+                        span.quiet { " " (number(master.lag)) " behind" }
+                    }
+                }
+            }
+            @if let Ok(compute) = &overview.compute {
+                li { "JobTracker " (compute.address) " " (layout::state("active")) }
+            }
         }
     }
 }
 
 pub fn page(visit: &Visit) -> Result<Page> {
-    let report = visit.cluster.namenode().call(ReportRequest {})?;
-    let masters = visit
-        .cluster
-        .namenode()
-        .call(ListMastersRequest {})?
-        .masters;
-    // Without the JobTracker, the page still shows the DataNodes.
-    let listed = JobTracker::of(&visit.fs)
-        .and_then(|jobtracker| jobtracker.connection().call(ListTrackersRequest {}));
-    let trackers: &[Tracker] = match &listed {
-        Ok(list) => &list.trackers,
+    let overview = Overview::ask(visit.cluster.namenode())?;
+    let trackers: &[Tracker] = match &overview.compute {
+        Ok(compute) => &compute.trackers.trackers,
         Err(_) => &[],
     };
-    let racks = by_rack(&report.nodes, trackers);
-    let (capacity, used, free) = report.totals();
     let body = html! {
-        @if let Some(reason) = &report.safe_mode { p.alert { "Safe mode: " (reason) } }
-        @if report.missing > 0 {
-            p.alert {
-                "No sound replica is left of " (text::count(report.missing, "block"))
-                ". sengi fsck names the files."
-            }
-        }
-        @if let Err(error) = &listed { p.alert { (error) } }
-        @for refusal in &report.refusals { p.alert { "Refused " (refusal) } }
-        (layout::facts(&[
-            ("Stored", size(used)),
-            ("Free", size(free)),
-            ("Capacity", size(capacity)),
-            ("Files and folders", report.inodes.to_string()),
-            ("Blocks", report.blocks.to_string()),
-            ("Under-replicated", report.under_replicated.to_string()),
-            ("Being copied", report.copies.to_string()),
-        ]))
-        @if masters.len() > 1 {
-            h2 { "Masters" }
-            div.cards { @for master in &masters { (master_card(master)) } }
-        }
-        @for (rack, nodes) in &racks {
-            h2 { (rack) }
+        (verdict(&health::problems(&overview)))
+        (totals(&overview))
+        (masters(&overview))
+        (charts::draw(&visit.console.history.samples()))
+        h2 { "Nodes" }
+        @for (rack, nodes) in &by_rack(&overview.report.nodes, trackers) {
+            h3 { (layout::name(rack)) }
             div.cards { @for ((_, name), node) in nodes { (card(name, node)) } }
         }
     };

@@ -1,137 +1,20 @@
-//! The file browser.
-
-use std::collections::BTreeSet;
-use std::io::Read;
+//! The file browser: what a path's page has, whether it is a file or a folder.
 
 use maud::{Markup, html};
-use sengi_base::{Result, text};
-use sengi_dfs::{FileStatus, Replica, base_name, join};
-use sengi_proto::fs::ListRequest;
+use sengi_base::Result;
+use sengi_base::settings::{Configure, TRASH_INTERVAL};
+use sengi_base::text::{self, byte_size};
+use sengi_dfs::{FileStatus, base_name, join};
+use sengi_proto::snapshots::{ListSnapshottableRequest, Snapshottable};
 
-use super::layout::{self, Page, Section, size};
-use super::links::{self, encode};
+use super::layout::{self, Page, Section, number};
 use super::visit::Visit;
+use super::{file, folder, links};
 
-const PREVIEW_SIZE: u64 = 16 << 10;
-const MAPPED_BLOCKS: usize = 256;
-
-fn folder(visit: &Visit, path: &str) -> Result<Markup> {
-    let start_after = visit
-        .parameters
-        .text("after")
-        .unwrap_or_default()
-        .to_owned();
-    let listing = visit.cluster.namenode().call(ListRequest {
-        path: path.to_owned(),
-        start_after,
-        with_blocks: false,
-    })?;
-    Ok(html! {
-        table {
-            tr {
-                th { "Name" } th.number { "Size" } th.number { "Replicas" }
-                th { "Mode" } th { "Owner" } th { "Changed" }
-            }
-            @for entry in &listing.entries {
-                tr {
-                    td {
-                        a href=(links::file(&join(path, &entry.name))) {
-                            (text::one_line(&entry.name)) @if entry.is_directory { "/" }
-                        }
-                    }
-                    td.number { @if !entry.is_directory { (size(entry.length)) } }
-                    td.number { @if !entry.is_directory { (entry.replication) } }
-                    td { code { (text::mode_letters(entry.is_directory, entry.mode)) } }
-                    td { (entry.owner) ":" (entry.group) }
-                    td.quiet { (layout::time(entry.modified_ms)) }
-                }
-            }
-        }
-        @match listing.entries.last() {
-            None => p.quiet { "This folder is empty." },
-            Some(last) if listing.remaining > 0 => p {
-                a href={ (links::file(path)) "&after=" (encode(&last.name)) } {
-                    (listing.remaining) " more"
-                }
-            },
-            Some(_) => {}
-        }
-    })
-}
-
-fn is_on(node: &str, replicas: &[Replica]) -> bool {
-    replicas.iter().any(|replica| replica.node == node)
-}
-
-/// A row for each node and a column for each block.
-fn block_map(file: &FileStatus) -> Markup {
-    let blocks = &file.blocks[..file.blocks.len().min(MAPPED_BLOCKS)];
-    let holders = blocks
-        .iter()
-        .flat_map(|block| block.replicas.iter().chain(&block.damaged));
-    // By the name's length first, so that node-10 follows node-9.
-    let nodes: BTreeSet<_> = holders
-        .map(|replica| (&replica.rack, replica.node.len(), &replica.node))
-        .collect();
-    html! {
-        @if blocks.len() < file.blocks.len() {
-            p.quiet { "The first " (blocks.len()) " are shown. sengi fsck --blocks lists all." }
-        }
-        @if !file.is_open && file.blocks.iter().any(|block| block.replicas.is_empty()) {
-            p.alert { "A block has no sound replica." }
-        }
-        div.wide { table.blocks {
-            @for (rack, _, node) in nodes {
-                tr {
-                    th { (node) " " span.quiet { (rack) } }
-                    @for block in blocks {
-                        td.held[is_on(node, &block.replicas)].damaged[is_on(node, &block.damaged)]
-                            title={
-                                "blk_" (block.id) ": " (size(block.length))
-                                " from byte " (block.offset)
-                            } {}
-                    }
-                }
-            }
-        } }
-    }
-}
-
-fn preview(visit: &Visit, path: &str) -> Result<String> {
-    let mut reader = visit.fs.open(path)?;
-    let mut start = Vec::new();
-    reader.expect_end(PREVIEW_SIZE);
-    reader.take(PREVIEW_SIZE).read_to_end(&mut start)?;
-    Ok(String::from_utf8_lossy(&start).into_owned())
-}
-
-fn file(visit: &Visit, file: &FileStatus) -> Markup {
-    let changed = if file.is_open {
-        "being written".to_owned()
-    } else {
-        layout::time(file.modified_ms)
-    };
-    html! {
-        (layout::facts(&[
-            ("Size", size(file.length)),
-            ("Blocks", format!("{} of up to {}", file.blocks.len(), size(file.block_size))),
-            ("Replicas", file.replication.to_string()),
-            ("Owner", format!("{}:{}", file.owner, file.group)),
-            ("Mode", text::mode_letters(false, file.mode)),
-            ("Changed", changed),
-        ]))
-        p { a.button href={ "/download?path=" (encode(&file.path)) } { "Download" } }
-        h2 { "Where its blocks are" }
-        (block_map(file))
-        h2 {
-            @if file.length > PREVIEW_SIZE { "Its first " (size(PREVIEW_SIZE)) } @else { "Content" }
-        }
-        @match preview(visit, &file.path) {
-            Ok(text) => pre { (text) },
-            Err(error) => p.alert { (error) },
-        }
-    }
-}
+pub const TRASH: &str = ".Trash";
+const SNAPSHOTS: &str = ".snapshot";
+/// How many of the folders with snapshots the root's page lists.
+const LISTED_SNAPSHOTTABLE: usize = 50;
 
 /// The folders above a path, from the root down.
 fn ancestors(path: &str) -> Vec<&str> {
@@ -143,6 +26,122 @@ fn ancestors(path: &str) -> Vec<&str> {
         .collect()
 }
 
+/// Says so if the path is in a snapshot or in the trash.
+fn whereabouts(visit: &Visit, path: &str) -> Markup {
+    let names: Vec<&str> = path.split('/').collect();
+    if let Some(position) = names.iter().position(|name| *name == SNAPSHOTS) {
+        let folder = format!("/{}", names[1..position].join("/"));
+        return html! {
+            p.note {
+                @match names.get(position + 1) {
+                    Some(snapshot) => { "This is in the snapshot " (layout::name(snapshot)) " of " }
+                    None => "These are the snapshots of ",
+                }
+                a href=(links::file(&folder)) { (layout::name(&folder)) } ". Nothing in a snapshot can change."
+            }
+        };
+    }
+    let ["", "user", user, TRASH, in_trash @ ..] = &names[..] else {
+        return html! {};
+    };
+    let interval = visit.cluster.settings().get(&TRASH_INTERVAL);
+    html! {
+        p.note {
+            "This is the trash of " (layout::name(user)) "."
+            @if in_trash.len() > 1 { " It was at " (layout::name(&format!("/{}", in_trash[1..].join("/")))) "." }
+            @if !interval.is_zero() { " What is here is kept for at least " (text::span(interval.as_millis() as u64)) "." }
+            " " code { "sengi fs -mv" } " gets it back."
+        }
+    }
+}
+
+fn snapshots_of(folder: &Snapshottable) -> Markup {
+    html! {
+        a href=(links::file(&join(&folder.path, SNAPSHOTS))) { (text::count(folder.snapshots, "snapshot")) }
+        @if let Some(schedule) = &folder.schedule {
+            ", one every " (text::span(schedule.every_ms)) ", of which " (schedule.keep) " are kept"
+        }
+    }
+}
+
+/// The visitor's trash, and the folders with snapshots that they may list.
+fn ways_back(visit: &Visit) -> Result<Markup> {
+    let trash = format!("/user/{}/{TRASH}", visit.cluster.namenode().user());
+    let folders = visit
+        .cluster
+        .namenode()
+        .call(ListSnapshottableRequest {})?
+        .folders;
+    Ok(html! {
+        @if let Ok(Some(_)) = visit.fs.find(&trash) { p { a href=(links::file(&trash)) { "Your trash" } } }
+        @if !folders.is_empty() {
+            h2 { "Folders with snapshots" }
+            ul {
+                @for folder in folders.iter().take(LISTED_SNAPSHOTTABLE) {
+                    li { (layout::name(&folder.path)) ": " (snapshots_of(folder)) }
+                }
+                @if folders.len() > LISTED_SNAPSHOTTABLE { li { code { "hdfs lsSnapshottableDir" } " lists the rest." } }
+            }
+        }
+    })
+}
+
+fn folder_facts(visit: &Visit, folder: &FileStatus) -> Result<Markup> {
+    let mut listed = Vec::new();
+    if folder.is_snapshottable {
+        listed = visit
+            .cluster
+            .namenode()
+            .call(ListSnapshottableRequest {})?
+            .folders;
+    }
+    // In a snapshot, the usage could only be had by a walk.
+    let is_in_snapshot = folder.path.split('/').any(|name| name == SNAPSHOTS);
+    let usage = if is_in_snapshot {
+        None
+    } else {
+        visit.fs.quota_usage(&folder.path).ok()
+    };
+    Ok(html! {
+        dl.facts {
+            div { dt { "Owner" } dd { (layout::name(&format!("{}:{}", folder.owner, folder.group))) } }
+            div { dt { "Mode" } dd { (text::mode_letters(true, folder.mode)) } }
+            @if let Some(usage) = usage {
+                // The root's quota on names is only Hadoop's way of having none.
+                @let name_quota = usage.name_quota.filter(|&quota| quota < i64::MAX as u64);
+                (amount("Files and folders", usage.names, name_quota, number))
+                (amount("Space with replicas", usage.space, usage.space_quota, byte_size))
+            }
+            @if folder.is_snapshottable {
+                div {
+                    dt { "Snapshots" }
+                    dd {
+                        @match listed.iter().find(|listed| listed.path == folder.path) {
+                            Some(listed) => (snapshots_of(listed)),
+                            None => a href=(links::file(&join(&folder.path, SNAPSHOTS))) { "Show them" },
+                        }
+                    }
+                }
+            }
+        }
+    })
+}
+
+fn amount(title: &str, used: u64, quota: Option<u64>, words: fn(u64) -> String) -> Markup {
+    html! {
+        div {
+            dt { (title) }
+            dd {
+                (words(used))
+                @if let Some(quota) = quota {
+                    " of a quota of " (words(quota))
+                    meter value=(used) max=(quota) high=(quota / 10 * 9) optimum="0" aria-label=(title) {}
+                }
+            }
+        }
+    }
+}
+
 pub fn page(visit: &Visit) -> Result<Page> {
     let status = visit.fs.status(&visit.path())?;
     let path = &status.path;
@@ -150,13 +149,19 @@ pub fn page(visit: &Visit) -> Result<Page> {
     let body = html! {
         p.crumbs {
             @for folder in ancestors(path) {
-                a href=(links::file(folder)) { (base_name(folder)) "/" }
+                a href=(links::file(folder)) { (layout::name(&format!("{}/", base_name(folder)))) }
             }
         }
+        (whereabouts(visit, path))
+        @if status.has_acl {
+            p.acl { "ACL: " @for entry in visit.fs.acl(path)?.split(',') { code { (layout::name(entry)) } " " } }
+        }
         @if status.is_directory {
-            (folder(visit, path)?)
+            (folder_facts(visit, &status)?)
+            (folder::draw(visit, path)?)
+            @if path == "/" { (ways_back(visit)?) }
         } @else {
-            @for located in visit.fs.list_with_blocks(path)? { (file(visit, &located)) }
+            @for located in visit.fs.list_with_blocks(path)? { (file::draw(visit, &located)) }
         }
     };
     Ok(Page {

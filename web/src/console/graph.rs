@@ -31,7 +31,7 @@ pub fn draw(graph: &GraphStatus) -> Markup {
         @if graph.waiting_gang > 0 {
             p.alert { "It waits until " (graph.waiting_gang) " workers can run at once." }
         }
-        div.graph.wide {
+        div.graph.wide role="region" aria-label="Functions" tabindex="0" {
             svg width=(ARCS_WIDTH) height=(height) role="img" aria-label="Edges between the functions" {
                 @for edge in &graph.edges {
                     path class=(edge.kind) d=(arc(edge)) {
@@ -58,7 +58,7 @@ pub fn draw(graph: &GraphStatus) -> Markup {
         }
         p.legend {
             @for kind in KINDS {
-                span { svg height="10" { path class=(kind) d="M0 5 h20" {} } (kind) }
+                span { svg height="10" aria-hidden="true" { path class=(kind) d="M0 5 h20" {} } (kind) }
             }
         }
     }

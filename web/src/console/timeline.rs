@@ -1,45 +1,55 @@
 //! A job's attempts as bars over time, with a band for each node.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use sengi_base::clock;
-use sengi_base::text::abridge;
-use sengi_dfs::{Attempt, AttemptState, JobStatus, Locality, TaskKind};
+use sengi_base::text::{abridge, span};
+use sengi_dfs::{JobKind, JobStatus};
+use sengi_proto::jobs::{Attempt, AttemptState, Inspection, Locality, TaskKind};
 
-use super::layout::span;
-use super::links;
+use super::layout::{self, number};
+use super::{attempts, links};
 
 /// Past this, the shortest of the attempts that went well are left out.
-const BAR_LIMIT: usize = 3000;
+pub const BAR_LIMIT: u32 = 1000;
 const LEFT: f64 = 110.0;
 const WIDTH: f64 = 960.0;
 const AXIS_HEIGHT: usize = 22;
 const LANE_HEIGHT: usize = 15;
 const BAND_GAP: usize = 8;
-const LEGEND: [(&str, &str); 8] = [
+/// Each is listed if some bar has its class.
+const LEGEND: [(&str, &str); 10] = [
     ("node", "map on its node"),
     ("rack", "map in its rack"),
     ("off", "map elsewhere"),
+    ("map", "map"),
+    ("worker", "worker"),
     ("reduce", "reduce"),
-    ("service", "setup, cleanup"),
+    ("service", "setup, cleanup, driver"),
     ("failed", "failed"),
-    ("node killed", "killed"),
-    ("node backup", "backup"),
+    ("killed", "killed"),
+    ("backup", "backup"),
 ];
 
-fn classes(attempt: &Attempt) -> String {
-    let colour = match (attempt.state, attempt.kind, attempt.locality) {
+fn classes(attempt: &Attempt, job: &JobStatus) -> String {
+    let is_graph = job.kind == JobKind::Graph;
+    let colour = match (
+        attempt.state(),
+        attempt.id.kind(),
+        attempts::locality(attempt, is_graph),
+    ) {
         (AttemptState::Failed, _, _) => "failed",
         (_, _, Some(Locality::Node)) => "node",
         (_, _, Some(Locality::Rack)) => "rack",
-        (_, TaskKind::Map, _) => "off",
-        (_, TaskKind::Reduce, _) => "reduce",
+        (_, _, Some(Locality::Off)) => "off",
+        (_, TaskKind::Map, None) if is_graph => "worker",
+        (_, TaskKind::Map, None) => "map",
+        (_, TaskKind::Reduce, None) => "reduce",
         _ => "service",
     };
     let mut classes = format!("bar {colour}");
-    if attempt.state == AttemptState::Killed {
+    if attempt.state() == AttemptState::Killed {
         classes += " killed";
     }
     if attempt.speculative {
@@ -119,39 +129,33 @@ impl<'a> Band<'a> {
     }
 }
 
-/// The attempts that get a bar, in the order of their starts.
-fn choose<'a>(attempts: &'a [Attempt], axis: &Axis) -> Vec<&'a Attempt> {
-    let mut shown: Vec<&Attempt> = attempts.iter().collect();
-    shown.sort_by_key(|attempt| {
-        let went_well = attempt.state == AttemptState::Succeeded && !attempt.speculative;
-        (went_well, Reverse(axis.duration_ms(attempt)))
-    });
-    shown.truncate(BAR_LIMIT);
-    shown.sort_by_key(|attempt| attempt.start_ms);
-    shown
-}
-
 fn bar(job: &JobStatus, attempt: &Attempt, axis: &Axis, y: usize) -> Markup {
     let duration_ms = axis.duration_ms(attempt);
     html! {
-        a href=(links::log(&job.id, &attempt.id)) {
-            title { (attempt.id) ": " (attempt.state) " after " (span(duration_ms)) }
-            rect class=(classes(attempt)) x=(axis.x(attempt.start_ms)) y=(y)
+        // The keyboard reaches the same pages through the table of attempts.
+        a href=(links::log(attempt.id)) tabindex="-1" {
+            title { (attempts::task_name(attempt, job.kind == JobKind::Graph)) ": " (span(duration_ms)) }
+            rect class=(classes(attempt, job)) x=(axis.x(attempt.start_ms)) y=(y)
                 width=(axis.width(duration_ms).max(2.0)) height=(LANE_HEIGHT - 2) rx="2" {}
-            @if attempt.state == AttemptState::Failed {
+            @if attempt.state() == AttemptState::Failed {
                 text.cross x=(axis.x(axis.finish_ms(attempt))) y=(y + 11) { "✕" }
             }
         }
     }
 }
 
-pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
+pub fn draw(job: &JobStatus, inspection: &Inspection) -> Markup {
     let axis = Axis {
         start_ms: job.start_ms,
         end_ms: job.finish_ms.unwrap_or_else(clock::wall_ms),
     };
-    let shown = choose(attempts, &axis);
-    let left_out = attempts.len() - shown.len();
+    let shown = &inspection.bars;
+    let left_out = inspection.attempts.saturating_sub(shown.len() as u32);
+    let used: Vec<String> = shown.iter().map(|attempt| classes(attempt, job)).collect();
+    let is_used = |class| {
+        used.iter()
+            .any(|classes| classes.split(' ').any(|used| used == class))
+    };
 
     // By the name's length first, so that node-10 follows node-9.
     let mut bands = BTreeMap::<(usize, &str), Band>::new();
@@ -167,10 +171,8 @@ pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
         height += band.height();
     }
 
-    html! {
-        svg.timeline viewBox={ "0 0 " (LEFT + WIDTH + 30.0) " " (height) }
-            aria-label="Attempts over time"
-        {
+    let picture = html! {
+        svg.timeline viewBox={ "0 0 " (LEFT + WIDTH + 30.0) " " (height) } {
             @for tick in (0..=axis.total_ms()).step_by(axis.tick_ms() as usize) {
                 @let x = LEFT + axis.width(tick);
                 line x1=(x) x2=(x) y1=(AXIS_HEIGHT - 4) y2=(height) {}
@@ -184,14 +186,19 @@ pub fn draw(job: &JobStatus, attempts: &[Attempt]) -> Markup {
                 }
             }
         }
+    };
+    html! {
+        (layout::wide("Attempts over time", picture))
         p.legend {
             @for (class, meaning) in LEGEND {
-                span {
-                    svg viewBox="0 0 20 12" { rect class=(class) width="20" height="12" rx="2" {} }
-                    (meaning)
+                @if is_used(class) {
+                    span {
+                        svg viewBox="0 0 20 12" aria-hidden="true" { rect class=(class) width="20" height="12" rx="2" {} }
+                        (meaning)
+                    }
                 }
             }
-            @if left_out > 0 { span { (left_out) " short attempts are left out" } }
+            @if left_out > 0 { span { (number(left_out)) " shorter attempts are left out" } }
         }
     }
 }
