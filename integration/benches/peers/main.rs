@@ -2,6 +2,7 @@
 
 mod capped;
 mod collections;
+mod console;
 mod figures;
 mod footprint;
 mod graphs;
@@ -15,6 +16,7 @@ mod scale;
 mod small_files;
 mod stalls;
 mod storage;
+mod synthetic;
 mod variants;
 
 /// A name, whether it runs by default, and the code.
@@ -49,6 +51,7 @@ const ROWS: &[(&str, bool, fn())] = &[
     ("many-tasks", false, scale::tasks),
     ("many-files", false, scale::files),
     ("stalls", false, stalls::stalls),
+    ("console", false, console::pages),
     ("replication", false, masters::replication),
     ("failover", false, masters::failover),
     ("quiet-hour", false, masters::quiet_hour),
