@@ -1345,6 +1345,9 @@ impl Job {
         if self.tasks(TaskKind::Map).are_finished() {
             return true;
         }
+        if self.spec.reduces == 0 {
+            return false;
+        }
         // A reducer of an earlier run may have read a map whose success was never stored.
         let maps = self.tasks(TaskKind::Map).all();
         if !maps.iter().all(|map| map.has_finished_once) {
@@ -1352,7 +1355,7 @@ impl Job {
         }
         let owes_files =
             |attempt: &Attempt| attempt.output_files() > 0 && !self.task(attempt.id).is_finished();
-        self.spec.reduces > 0 && !self.attempts.iter().any(owes_files)
+        !self.attempts.iter().any(owes_files)
     }
 
     fn winning_writers(&self) -> Vec<Writer> {
