@@ -78,35 +78,47 @@ pub fn browse(
 
 impl Browsing {
     /// Returns whether that was the last slice.
+    ///
+    /// Inodes and blocks lie anywhere in memory. Each loop here does little, so that the processor
+    /// can wait for many of them at once.
     fn advance(&mut self, folder: View, request: &BrowseRequest) -> bool {
-        let wanted = request.part_of_name.to_ascii_lowercase();
-        let mut lower_case = String::new();
-        let mut work = 0;
         let start = std::mem::take(&mut self.last_name);
+        let mut slice = Vec::new();
+        let mut work = 0;
         for (name, view) in folder.entries_after(&start) {
-            name.clone_into(&mut lower_case);
-            lower_case.make_ascii_lowercase();
-            if let Some(view) = view
-                && lower_case.contains(&wanted)
-            {
-                self.consider(name, view, request);
+            if let Some(view) = view {
+                slice.push((name, view));
                 work += view.inode.block_count();
             }
             work += 1;
             if work >= BROWSING_SLICE {
                 self.last_name = name.to_owned();
-                return false;
+                break;
             }
         }
-        true
-    }
-
-    fn consider(&mut self, name: &str, view: View, request: &BrowseRequest) {
-        let value = match request.order() {
+        if !request.part_of_name.is_empty() {
+            let wanted = request.part_of_name.to_ascii_lowercase();
+            let mut lower_case = String::new();
+            slice.retain(|(name, _)| {
+                (*name).clone_into(&mut lower_case);
+                lower_case.make_ascii_lowercase();
+                lower_case.contains(&wanted)
+            });
+        }
+        let order = request.order();
+        let values = slice.iter().map(|(_, view)| match order {
             Order::Name => 0,
             Order::Size => view.length(),
             Order::Time => view.modified_ms(),
-        };
+        });
+        let values: Vec<u64> = values.collect();
+        for (&(name, view), value) in slice.iter().zip(values) {
+            self.consider(name, view.id, value, request);
+        }
+        work < BROWSING_SLICE
+    }
+
+    fn consider(&mut self, name: &str, id: InodeId, value: u64, request: &BrowseRequest) {
         self.total += 1;
         if let Some(after) = &request.after {
             let comparison = (value, name).cmp(&(after.value, after.name.as_str()));
@@ -123,7 +135,7 @@ impl Browsing {
         self.best.push(Candidate {
             value,
             position: self.total,
-            id: view.id,
+            id,
         });
     }
 
