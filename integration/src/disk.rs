@@ -1,5 +1,7 @@
 //! A disk on a loop device, whose power can be cut. This needs root.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -7,15 +9,23 @@ use crate::{Run, repository, wait_until};
 
 pub struct Disk {
     pub mount: PathBuf,
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
 }
 
 impl Disk {
     pub fn make(size: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o755))
+            .tempdir()
+            .unwrap();
+        // A task with mounts of its own would otherwise keep its copy of the disk's through a restore.
+        Command::new("mount")
+            .args(["--bind", "--make-shared"])
+            .args([folder.path(); 2])
+            .ok();
         let disk = Self {
             mount: folder.path().join("disk"),
-            _folder: folder,
+            folder,
         };
         disk.command("make").arg(size).ok();
         disk
@@ -69,5 +79,9 @@ impl Drop for Disk {
         wait_until("the disk is removed", || {
             !self.mount.exists() || self.command("remove").outcome().code == Some(0)
         });
+        Command::new("umount")
+            .arg("--lazy")
+            .arg(self.folder.path())
+            .ok();
     }
 }

@@ -9,6 +9,12 @@ use sengi_integration::hosts::Hosts;
 use sengi_integration::{Run, data, wait_until};
 
 use crate::rack::{CLIENT, DESCRIPTORS, Daemon, MASTERS, Rack, SERVERS, daemons_of, port_of};
+use crate::user::User;
+
+/// In seconds. The largest are past a block token's life, and past the age at which staged jobs count as abandoned.
+const CLOCK_JUMPS: [i64; 6] = [-86_400, -7200, -90, 90, 7200, 86_400];
+/// A clock that has been put right is still off by up to this many seconds.
+const CLOCK_SKEW: i64 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -24,6 +30,8 @@ pub enum Kind {
     WipedMaster,
     /// More idle connections than the daemon has descriptors.
     Crowd,
+    /// A host's time of day jumps, and then jumps back.
+    ClockJump,
 }
 
 pub enum Undo {
@@ -35,10 +43,12 @@ pub enum Undo {
     StartInTurn,
     Rejoin,
     HangUp(Vec<TcpStream>),
+    ResetClock(usize),
 }
 
 pub struct Injector<'a> {
     pub hosts: &'a Hosts,
+    pub operator: &'a User<'a>,
     pub random: fastrand::Rng,
     /// Those of the jobs' input, which nobody changes.
     pub blocks: Vec<u64>,
@@ -103,6 +113,11 @@ impl Injector<'_> {
                 });
                 return Undo::HangUp(crowd.collect());
             }
+            Kind::ClockJump => {
+                rack.site
+                    .set_clock(host, self.random.choice(CLOCK_JUMPS).unwrap());
+                return Undo::ResetClock(host);
+            }
             Kind::FlippedBit => {
                 self.random.shuffle(&mut self.blocks);
                 let holders = || (host..SERVERS).chain(MASTERS..host);
@@ -121,7 +136,7 @@ impl Injector<'_> {
 
     fn wait_for_all_masters(&self) {
         wait_until("all masters vote and answer", || {
-            let list = self.hosts.sengi(CLIENT, "admin masters list").outcome();
+            let list = self.operator.sengi("admin masters list").outcome();
             list.text().matches("standby").count() == MASTERS - 1
         });
     }
@@ -152,6 +167,9 @@ impl Injector<'_> {
                 rack.start(self.hosts);
                 self.wait_for_all_masters();
             }
+            Undo::ResetClock(host) => rack
+                .site
+                .set_clock(host, self.random.i64(-CLOCK_SKEW..=CLOCK_SKEW)),
             Undo::HangUp(crowd) => drop(crowd),
             Undo::Resume(daemon) => rack.signal(daemon, Signal::CONT),
             Undo::Reconnect => (0..SERVERS).for_each(|host| self.hosts.drop_from(host, &[])),

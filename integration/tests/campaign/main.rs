@@ -1,28 +1,31 @@
-//! Writers, a reader, copies and jobs on real processes, under random faults. It needs root, loop devices, `ip`,
-//! `nft` and the peers.
+//! Two users' writers, readers and jobs on a secure cluster of real processes, under random faults. It needs root,
+//! loop devices, `ip`, `nft` and the peers.
 //!
 //! `ROUNDS` sets its length, and `SEED` the order of the faults.
 
+mod clients;
 mod faults;
 mod rack;
+mod site;
+mod user;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use faults::{Injector, Kind};
 use rack::{CLIENT, MASTERS, Rack, SERVERS};
 use sengi_base::clock::wall_ms;
-use sengi_client::{FileSystem, JobKind, JobState, Jobs, Settings};
+use sengi_client::{FileSystem, JobKind, JobState, Jobs};
 use sengi_integration::hosts::Hosts;
-use sengi_integration::java::{self, Hadoop};
 use sengi_integration::workload::{Progress, Writer, while_writing};
-use sengi_integration::{Run, data, program, wait_until};
+use sengi_integration::{Run, data, java, wait_until};
+use site::Site;
+use user::User;
 
 /// A round's faults. Those of one step overlap, on different hosts.
-const HARSH_ROUND: [&[Kind]; 10] = {
+const HARSH_ROUND: [&[Kind]; 11] = {
     use Kind::*;
     [
         &[PowerCut],
@@ -31,10 +34,11 @@ const HARSH_ROUND: [&[Kind]; 10] = {
         &[PowerCut],
         &[FullDisk, Kill],
         &[Kill, FlippedBit],
-        &[Partition, Pause],
+        &[Partition, Pause, ClockJump],
         &[LateStart],
         &[WipedMaster],
         &[Crowd, Crowd],
+        &[ClockJump, Kill],
     ]
 };
 /// The last rounds leave the daemons alive, so that growth would show.
@@ -47,178 +51,295 @@ const GENTLE_ROUNDS: u64 = 4;
 /// For memory in MiB, descriptors, threads and disk in MiB.
 const USAGE_LIMITS: [u64; 4] = [150, 150, 100, 150];
 
-fn connect(wait: &str) -> FileSystem {
-    let mut settings = Settings::default();
-    let mut fs = None;
-    settings.set("sengi.client.wait", wait).unwrap();
-    wait_until("the NameNode answers", || {
-        FileSystem::connect(&rack::namenodes(), &settings)
-            .map(|it| fs = Some(it))
-            .is_ok()
-    });
-    fs.unwrap()
+/// Each file's name and content.
+type Output = Vec<(String, Vec<u8>)>;
+
+struct Users<'a> {
+    operator: User<'a>,
+    ann: User<'a>,
+    bob: User<'a>,
+    revoked: User<'a>,
 }
 
-fn job(hosts: &Hosts, output: &str) -> std::process::Command {
-    let mut command = hosts
-        .sengi(CLIENT, "run --json streaming -Dmapreduce.job.queuename=etl -input /in -reducer uniq -numReduceTasks 2 -Dmapred.min.split.size=256k");
-    command.args(["-mapper", "sh -c 'sleep 0.2; cat'", "-output", output]);
-    command
+/// The paths that a round's clients were told are written.
+#[derive(Default)]
+struct Promised {
+    streamed: Vec<String>,
+    counted: Vec<String>,
+    copied: Vec<String>,
 }
 
-fn output_of(fs: &FileSystem, folder: &str) -> Vec<(String, Vec<u8>)> {
-    fs.list(folder)
-        .unwrap()
-        .iter()
-        .map(|file| (file.name().to_owned(), fs.read(&file.path).unwrap()))
-        .collect()
+#[derive(Debug, Default)]
+struct Tally {
+    faults: BTreeMap<Kind, u32>,
+    acknowledged_changes: u64,
+    jobs_under_faults: usize,
+    java_jobs: usize,
+    graphs: usize,
+    preemptions: usize,
+    refusals: usize,
 }
 
-fn keep_reading(input: &[u8], progress: &Progress) {
-    let fs = connect("1s");
-    while !progress.must_stop.load(Ordering::Relaxed) {
-        let mut read = Vec::new();
-        let is_whole = fs
-            .open("/in")
-            .is_ok_and(|mut file| file.read_to_end(&mut read).is_ok());
-        assert!(
-            if is_whole {
-                read == input
-            } else {
-                input.starts_with(&read)
-            },
-            "a read has given wrong bytes"
+struct Campaign<'a> {
+    hosts: &'a Hosts,
+    users: &'a Users<'a>,
+    rack: Rack<'a>,
+    injector: Injector<'a>,
+    /// The operator's.
+    fs: FileSystem,
+    input: &'a [u8],
+    /// What the Streaming job gives without faults.
+    quiet: Output,
+    /// When this round's faults were in force.
+    spans: Vec<RangeInclusive<u64>>,
+    checked_jobs: BTreeSet<String>,
+    tally: Tally,
+}
+
+fn output_of(fs: &FileSystem, folder: &str) -> Output {
+    let mut output = Vec::new();
+    for file in fs.list(folder).unwrap() {
+        output.push((file.name().to_owned(), fs.read(&file.path).unwrap()));
+    }
+    output
+}
+
+fn is_whole(operator: &User, fs: &FileSystem) -> bool {
+    let report = operator.sengi("admin report --json").outcome().stdout;
+    let report: serde_json::Value = serde_json::from_slice(&report).unwrap_or_default();
+    (0..SERVERS - MASTERS).all(|node| report["nodes"][node]["state"] == "live")
+        && report["under_replicated"] == 0
+        && report["missing"] == 0
+        && Jobs::of(fs).is_ok_and(|jobs| jobs.list().is_ok())
+}
+
+/// Or else the jumps would test nothing.
+fn check_that_clocks_can_be_set(site: &Site, fs: &FileSystem) {
+    for host in 0..MASTERS {
+        site.set_clock(host, 600);
+    }
+    fs.create_dir("/ahead").unwrap();
+    assert!(fs.status("/ahead").unwrap().modified_ms > wall_ms() + 300_000);
+    for host in 0..MASTERS {
+        site.set_clock(host, 0);
+    }
+}
+
+fn prepare_files(users: &Users, fs: &FileSystem, input: &[u8]) {
+    fs.write("/in", input).unwrap();
+    for name in ["ann", "bob"] {
+        let home = format!("/user/{name}");
+        fs.create_dir_all(&home).unwrap();
+        fs.set_owner(&home, Some(name), None).unwrap();
+    }
+    users
+        .ann
+        .connect("60s")
+        .write(clients::SECRET, b"secret")
+        .unwrap();
+    users.operator.sengi("admin token revoke --user eve").ok();
+    fs.create_dir("/out").unwrap();
+    fs.set_mode("/out", 0o1777).unwrap();
+    // These snapshots catch tasks in mid-write, and the files of those that are then killed.
+    users
+        .operator
+        .sengi("admin snapshot schedule /out --every 3s --keep 2")
+        .ok();
+}
+
+impl<'a> Campaign<'a> {
+    fn start(
+        hosts: &'a Hosts,
+        site: &'a Site,
+        users: &'a Users,
+        input: &'a [u8],
+        seed: u64,
+    ) -> Self {
+        let mut rack = Rack::new(site);
+        hosts.enter(CLIENT);
+        rack.start(hosts);
+        let fs = users.operator.connect("60s");
+        wait_until("the cluster is up", || is_whole(&users.operator, &fs));
+        check_that_clocks_can_be_set(site, &fs);
+        prepare_files(users, &fs, input);
+        clients::streaming_job(&users.ann, "/user/ann/quiet").ok();
+        clients::sorting(&users.bob).ok();
+        let blocks = &fs.list_with_blocks("/in").unwrap()[0].blocks;
+        let injector = Injector {
+            hosts,
+            operator: &users.operator,
+            random: fastrand::Rng::with_seed(seed),
+            blocks: blocks.iter().map(|block| block.id).collect(),
+            flips: 0,
+        };
+        Self {
+            hosts,
+            users,
+            rack,
+            injector,
+            quiet: output_of(&fs, "/user/ann/quiet"),
+            fs,
+            input,
+            spans: Vec::new(),
+            checked_jobs: BTreeSet::new(),
+            tally: Tally::default(),
+        }
+    }
+
+    fn take_step(&mut self, kinds: &[Kind]) {
+        let started = wall_ms();
+        let mut victims = Vec::from_iter(0..SERVERS);
+        self.injector.random.shuffle(&mut victims);
+        let mut undos = Vec::new();
+        for (&kind, host) in kinds.iter().zip(victims) {
+            undos.push(self.injector.inject(&mut self.rack, kind, host));
+            *self.tally.faults.entry(kind).or_default() += 1;
+        }
+        // A quarter of them last longer than a node's timeout.
+        let duration_ms = self.injector.random.choice([0, 100, 400, 1900]).unwrap();
+        std::thread::sleep(Duration::from_millis(duration_ms));
+        for undo in undos {
+            self.injector.undo(&mut self.rack, undo);
+        }
+        self.rack.start(self.hosts);
+        self.spans.push(started..=wall_ms());
+    }
+
+    fn disturb_clients(&mut self, steps: &[&[Kind]], progress: &Progress) -> Promised {
+        let Users {
+            ann, bob, revoked, ..
+        } = self.users;
+        let site = self.rack.site;
+        let input = self.input;
+        std::thread::scope(|scope| {
+            let stop = progress.stop_on_drop();
+            scope.spawn(|| clients::keep_reading(bob, input, progress));
+            scope.spawn(|| clients::keep_sorting(bob, progress));
+            let refusals = scope.spawn(|| clients::keep_prying(bob, revoked, progress));
+            let graphs = scope.spawn(|| clients::keep_spawning(bob, progress));
+            let counted = scope.spawn(|| clients::keep_counting_in_java(ann, site, progress));
+            let copied = scope.spawn(|| clients::keep_copying(ann, progress));
+            let streamed = [ann, bob]
+                .map(|user| scope.spawn(move || clients::keep_submitting(user, progress)));
+            for kinds in steps {
+                progress.wait_for_more(self.injector.random.u64(1..12));
+                self.take_step(kinds);
+            }
+            drop(stop);
+            self.tally.refusals += refusals.join().unwrap();
+            self.tally.graphs += graphs.join().unwrap();
+            self.tally.acknowledged_changes += progress.acknowledged.load(Ordering::Relaxed);
+            Promised {
+                streamed: streamed.map(|thread| thread.join().unwrap()).concat(),
+                counted: counted.join().unwrap(),
+                copied: copied.join().unwrap(),
+            }
+        })
+    }
+
+    fn run_round(&mut self, steps: &[&[Kind]], writers: &mut [Writer]) {
+        let mut steps = steps.to_vec();
+        self.injector.random.shuffle(&mut steps);
+        self.spans.clear();
+        let operator = &self.users.operator;
+        let mut promised = Promised::default();
+        while_writing(
+            writers,
+            || operator.connect("3s"),
+            |progress| promised = self.disturb_clients(&steps, progress),
         );
-        std::thread::sleep(Duration::from_millis(100));
-    }
-}
-
-/// A submission that a fault refuses makes no job, and a client may lose sight of its job. Whichever JobTracker has
-/// had it, every output is checked afterwards.
-fn keep_submitting(hosts: &Hosts, progress: &Progress, succeeded: &Mutex<Vec<String>>) {
-    while !progress.must_stop.load(Ordering::Relaxed) {
-        let output = format!("/out/{:x}", fastrand::u64(..));
-        let outcome = job(hosts, &output).outcome();
-        if !outcome.stdout.is_empty() {
-            assert_eq!(outcome.json()["state"], "SUCCEEDED", "{}", outcome.stderr);
-            succeeded.lock().unwrap().push(output);
+        wait_until("the cluster is whole again", || {
+            self.rack.start(self.hosts);
+            is_whole(operator, &self.fs)
+        });
+        for writer in writers {
+            writer.check(&self.fs);
         }
-        std::thread::sleep(Duration::from_millis(100));
+        self.check_jobs();
+        self.check_streamed(promised.streamed);
+        self.check_counted(promised.counted);
+        self.check_copies(promised.copied);
+        self.check_sorted();
     }
-}
 
-/// A copy may fail under faults. Each that succeeds must be there afterwards.
-fn keep_copying(hosts: &Hosts, progress: &Progress, copied: &Mutex<Vec<String>>) {
-    while !progress.must_stop.load(Ordering::Relaxed) {
-        let target = format!("/copies/{:x}", fastrand::u64(..));
-        let outcome = hosts
-            .sengi(CLIENT, &format!("distcp /in {target}"))
-            .outcome();
-        if outcome.code == Some(0) {
-            copied.lock().unwrap().push(target);
-        }
-        std::thread::sleep(Duration::from_secs(1));
-    }
-}
-
-/// A pipeline of two jobs, which replaces its output. Its driver may fail, and its next run then resumes.
-fn sorting(hosts: &Hosts) -> std::process::Command {
-    let mut command = hosts.sengi(
-        CLIENT,
-        "run --overwrite -Dmapreduce.job.reduces=2 -Dmapreduce.job.queuename=adhoc",
-    );
-    command
-        .arg(program("collection-jobs"))
-        .args(["sort", "/in", "/sorted"]);
-    command
-}
-
-fn keep_sorting(hosts: &Hosts, progress: &Progress) {
-    while !progress.must_stop.load(Ordering::Relaxed) {
-        sorting(hosts).outcome();
-        std::thread::sleep(Duration::from_secs(1));
-    }
-}
-
-/// Graphs may fail when a fault outlasts their client's patience. One that succeeds must be right.
-fn keep_spawning(hosts: &Hosts, progress: &Progress, succeeded: &AtomicU32) {
-    let graphs = [
-        ("lineage 8 /", "560000\n"),
-        ("gang 3", "3\n"),
-        ("--detach gang 2 --first 2", "1\n"),
-    ];
-    for (words, expected) in graphs.iter().cycle() {
-        if progress.must_stop.load(Ordering::Relaxed) {
-            return;
-        }
-        let mut outcome = hosts
-            .sengi(CLIENT, "run")
-            .arg(program("graph-jobs"))
-            .args(words.split(' '))
-            .outcome();
-        if words.starts_with("--detach") && outcome.code == Some(0) {
-            outcome = hosts
-                .sengi(CLIENT, &format!("job wait {}", outcome.text().trim()))
-                .outcome();
-        }
-        if outcome.code == Some(0) {
-            assert_eq!(outcome.text(), *expected, "{words}");
-            succeeded.fetch_add(1, Ordering::Relaxed);
-        } else {
-            println!("the graph `{words}` has failed: {}", outcome.stderr);
-        }
-        std::thread::sleep(Duration::from_millis(500));
-    }
-}
-
-/// Hadoop's own client gives up sooner than sengi's, so a Java job may fail. One that succeeds must be right.
-fn keep_counting_in_java(hosts: &Hosts, progress: &Progress, counted: &Mutex<Vec<String>>) {
-    let home = tempfile::tempdir().unwrap();
-    let hadoop = home.path().join("hadoop");
-    std::os::unix::fs::symlink(program("sengi-under-test"), &hadoop).unwrap();
-    while !progress.must_stop.load(Ordering::Relaxed) {
-        let output = format!("/java/{:x}", fastrand::u64(..));
-        let mut command = hosts.command(CLIENT, &hadoop);
-        Hadoop::Two.set_environment(&mut command);
-        command
-            .env("SENGI_CLUSTER", rack::namenodes())
-            .env_remove("HADOOP_USER_NAME")
-            .arg("jar")
-            .arg(java::own_jobs())
-            .args([
-                "WordCount",
-                "-Dmapred.min.split.size=524288",
-                "/in",
-                &output,
-            ]);
-        let outcome = command.outcome();
-        if outcome.code == Some(0) {
-            counted.lock().unwrap().push(output);
-        } else {
-            let cause = outcome
-                .stderr
-                .lines()
-                .find(|line| line.contains("Exception"));
-            println!("a Java job has failed: {}", cause.unwrap_or_default());
+    /// Every Streaming job must succeed, whether or not its client has seen that.
+    fn check_jobs(&mut self) {
+        let jobs = Jobs::of(&self.fs).unwrap();
+        for listed in jobs.list().unwrap() {
+            if !self.checked_jobs.insert(listed.id.clone()) {
+                continue;
+            }
+            let job = jobs.get(&listed.id).unwrap();
+            let status = job.wait_at_most(Duration::from_secs(120)).unwrap();
+            for attempt in job.attempts().unwrap() {
+                self.tally.preemptions += usize::from(attempt.message.contains("preempted"));
+            }
+            if status.name == "distcp"
+                || status.name.contains("sort")
+                || status.kind != JobKind::MapReduce
+            {
+                continue;
+            }
+            assert_eq!(status.state, JobState::Succeeded, "{status:?}");
+            assert!(
+                output_of(&self.fs, &status.output) == self.quiet,
+                "{status:?}"
+            );
+            let finish_ms = status.finish_ms.unwrap();
+            let overlaps = |span: &RangeInclusive<u64>| {
+                *span.start() <= finish_ms && status.start_ms <= *span.end()
+            };
+            self.tally.jobs_under_faults += usize::from(self.spans.iter().any(overlaps));
         }
     }
-}
 
-fn check_sorted(fs: &FileSystem, input: &[u8]) {
-    let parts = output_of(fs, "/sorted");
-    let lines: Vec<u8> = parts.into_iter().flat_map(|(_, content)| content).collect();
-    let input = [input.strip_suffix(b"\n").unwrap_or(input), b"\n"].concat();
-    assert!(data::sorted_lines(&lines) == data::sorted_lines(&input));
-}
-
-/// Whatever became of its job, a copy that has its name is whole.
-fn check_copies(fs: &FileSystem, input: &[u8], copied: Vec<String>) {
-    let found = fs.glob("/copies/[0-9a-f]*").unwrap();
-    for path in copied.iter().chain(found.iter().map(|file| &file.path)) {
-        assert!(fs.read(path).unwrap() == input, "{path}");
+    fn check_streamed(&self, promised: Vec<String>) {
+        let mut outputs = BTreeSet::from_iter(promised);
+        for folder in self.fs.glob("/out/*").unwrap() {
+            outputs.insert(folder.path);
+        }
+        for output in outputs {
+            assert!(output_of(&self.fs, &output) == self.quiet, "{output}");
+            self.fs.remove_all(&output).unwrap();
+        }
+        for file in self.fs.glob("/out/.snapshot/*/*/part-*").unwrap() {
+            // The schedule may delete it at any moment.
+            if let Ok(content) = self.fs.read(&file.path) {
+                assert!(
+                    self.quiet.contains(&(file.name().to_owned(), content)),
+                    "{}",
+                    file.path
+                );
+            }
+        }
     }
-    for file in found {
-        fs.remove(&file.path).unwrap();
+
+    fn check_counted(&mut self, promised: Vec<String>) {
+        for output in promised {
+            let counts = self.fs.read(&format!("{output}/part-r-00000")).unwrap();
+            assert!(counts == data::word_counts(self.input), "{output}");
+            self.fs.remove_all(&output).unwrap();
+            self.tally.java_jobs += 1;
+        }
+    }
+
+    /// Whatever became of its job, a copy that has its name is whole.
+    fn check_copies(&self, promised: Vec<String>) {
+        let mut copies = BTreeSet::from_iter(promised);
+        for file in self.fs.glob("/user/ann/copies/[0-9a-f]*").unwrap() {
+            copies.insert(file.path);
+        }
+        for copy in copies {
+            assert!(self.fs.read(&copy).unwrap() == self.input, "{copy}");
+            self.fs.remove(&copy).unwrap();
+        }
+    }
+
+    fn check_sorted(&self) {
+        let parts = output_of(&self.fs, "/user/bob/sorted");
+        let lines: Vec<u8> = parts.into_iter().flat_map(|(_, content)| content).collect();
+        let input = [self.input.strip_suffix(b"\n").unwrap_or(self.input), b"\n"].concat();
+        assert!(data::sorted_lines(&lines) == data::sorted_lines(&input));
     }
 }
 
@@ -227,204 +348,35 @@ fn nothing_is_lost_and_every_job_is_exact() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     // The peers are installed while this thread still has the machine's network.
     java::own_jobs();
+    let site = Site::new();
     let hosts = Hosts::new(CLIENT + 1);
-    let mut rack = Rack::new();
+    let users = Users {
+        operator: User::new("root", &site, &hosts),
+        ann: User::new("ann", &site, &hosts),
+        bob: User::new("bob", &site, &hosts),
+        revoked: User::new("eve", &site, &hosts),
+    };
     let input = &data::text(1, 1 << 20)[..1 << 20];
-    hosts.enter(CLIENT);
-    rack.start(&hosts);
-    let fs = connect("60s");
-    let report = || {
-        serde_json::from_slice::<serde_json::Value>(
-            &hosts.sengi(CLIENT, "admin report --json").outcome().stdout,
-        )
-        .unwrap_or_default()
-    };
-    let is_whole = |report: serde_json::Value| {
-        (0..SERVERS - MASTERS).all(|node| report["nodes"][node]["state"] == "live")
-            && report["under_replicated"] == 0
-            && report["missing"] == 0
-    };
-    wait_until("the cluster is up", || {
-        is_whole(report()) && Jobs::of(&fs).is_ok()
-    });
-    fs.write("/in", input).unwrap();
-    job(&hosts, "/quiet").ok();
-    let quiet = output_of(&fs, "/quiet");
-    sorting(&hosts).ok();
-    let blocks = fs.list_with_blocks("/in").unwrap()[0]
-        .blocks
-        .iter()
-        .map(|it| it.id)
-        .collect();
-    let mut injector = Injector {
-        hosts: &hosts,
-        random: fastrand::Rng::with_seed(number("SEED", 1)),
-        blocks,
-        flips: 0,
-    };
-    let mut writers = [Writer::new(1), Writer::new(2).with_snapshots(&fs)];
-    // These snapshots catch tasks in mid-write, and the files of those that are then killed.
-    fs.create_dir("/out").unwrap();
-    hosts
-        .sengi(CLIENT, "admin snapshot schedule /out --every 3s --keep 2")
-        .ok();
-    let mut faults = BTreeMap::<Kind, u32>::new();
-    let mut checked_jobs = BTreeSet::new();
-    let mut disturbed_jobs = 0;
-    let mut java_jobs = 0;
-    let mut preemptions = 0;
-    let graphs = AtomicU32::new(0);
+    let mut campaign = Campaign::start(&hosts, &site, &users, input, number("SEED", 1));
+    let mut writers = [Writer::new(1), Writer::new(2).with_snapshots(&campaign.fs)];
 
     let rounds = number("ROUNDS", 25);
-    let mut acknowledged = 0;
     for round in 0..rounds + GENTLE_ROUNDS {
-        let mut steps = if round < rounds {
-            HARSH_ROUND.to_vec()
+        let steps: &[_] = if round < rounds {
+            &HARSH_ROUND
         } else {
-            GENTLE_ROUND.to_vec()
+            &GENTLE_ROUND
         };
-        let mut spans = Vec::new();
-        let succeeded = Mutex::default();
-        let copied = Mutex::default();
-        let counted = Mutex::default();
-        injector.random.shuffle(&mut steps);
-        while_writing(
-            &mut writers,
-            || connect("3s"),
-            |progress| {
-                std::thread::scope(|scope| {
-                    let _stop = progress.stop_on_drop();
-                    scope.spawn(|| keep_reading(input, progress));
-                    scope.spawn(|| keep_sorting(&hosts, progress));
-                    scope.spawn(|| keep_spawning(&hosts, progress, &graphs));
-                    scope.spawn(|| keep_counting_in_java(&hosts, progress, &counted));
-                    scope.spawn(|| keep_copying(&hosts, progress, &copied));
-                    (0..2).for_each(|_| {
-                        drop(scope.spawn(|| keep_submitting(&hosts, progress, &succeeded)))
-                    });
-                    for kinds in steps {
-                        progress.wait_for_more(injector.random.u64(1..12));
-                        let first = injector.random.usize(..SERVERS);
-                        let started = wall_ms();
-                        let victims =
-                            [first, (first + injector.random.usize(1..SERVERS)) % SERVERS];
-                        let undos: Vec<_> = kinds
-                            .iter()
-                            .zip(victims)
-                            .map(|(&kind, host)| injector.inject(&mut rack, kind, host))
-                            .collect();
-                        kinds
-                            .iter()
-                            .for_each(|&kind| *faults.entry(kind).or_default() += 1);
-                        // A quarter of them last longer than a node's timeout.
-                        std::thread::sleep(Duration::from_millis(
-                            [0, 100, 400, 1900][injector.random.usize(..4)],
-                        ));
-                        undos
-                            .into_iter()
-                            .for_each(|undo| injector.undo(&mut rack, undo));
-                        rack.start(&hosts);
-                        spans.push(started..=wall_ms());
-                    }
-                });
-                acknowledged += progress.acknowledged.load(Ordering::Relaxed);
-            },
-        );
-        wait_until("the cluster is whole again", || {
-            (
-                rack.start(&hosts),
-                is_whole(report()) && Jobs::of(&fs).is_ok_and(|it| it.list().is_ok()),
-            )
-                .1
-        });
-        let bytes: usize = writers.iter_mut().map(|writer| writer.check(&fs)).sum();
-        let jobs = Jobs::of(&fs).unwrap();
-        for listed in jobs
-            .list()
-            .unwrap()
-            .into_iter()
-            .filter(|listed| checked_jobs.insert(listed.id.clone()))
-        {
-            let status = jobs
-                .get(&listed.id)
-                .unwrap()
-                .wait_at_most(Duration::from_secs(120))
-                .unwrap();
-            let attempts = jobs.get(&listed.id).unwrap().attempts().unwrap();
-            let preempted = attempts
-                .iter()
-                .filter(|attempt| attempt.message.contains("preempted"));
-            preemptions += preempted.count();
-            if status.name == "distcp"
-                || status.name.contains("sort")
-                || status.kind != JobKind::MapReduce
-            {
-                continue;
-            }
-            assert!(
-                status.state == JobState::Succeeded && output_of(&fs, &status.output) == quiet,
-                "{status:?}"
-            );
-
-            disturbed_jobs += u32::from(spans.iter().any(|span| {
-                *span.start() <= status.finish_ms.unwrap() && status.start_ms <= *span.end()
-            }));
+        campaign.run_round(steps, &mut writers);
+        let usage = campaign.rack.usage();
+        println!("round {round}: memory, descriptors, threads, disk: {usage:?}");
+        for (used, limit) in usage.into_iter().zip(USAGE_LIMITS) {
+            assert!(used <= limit, "something grows");
         }
-        for output in counted.into_inner().unwrap() {
-            assert!(
-                output_of(&fs, &output)[1].1 == data::word_counts(input),
-                "{output}"
-            );
-            fs.remove_all(&output).unwrap();
-            java_jobs += 1;
-        }
-        check_sorted(&fs, input);
-        check_copies(&fs, input, copied.into_inner().unwrap());
-        let outputs = fs
-            .glob("/out/*")
-            .unwrap()
-            .into_iter()
-            .map(|folder| folder.path);
-        for output in outputs
-            .chain(succeeded.into_inner().unwrap())
-            .collect::<BTreeSet<_>>()
-        {
-            assert!(output_of(&fs, &output) == quiet, "{output}");
-            fs.remove_all(&output).unwrap();
-        }
-        for file in fs.glob("/out/.snapshot/*/*/part-*").unwrap() {
-            // The schedule may delete it at any moment.
-            if let Ok(content) = fs.read(&file.path) {
-                assert!(
-                    quiet.contains(&(file.name().to_owned(), content)),
-                    "{}",
-                    file.path
-                );
-            }
-        }
-        let usage = rack.usage();
-        println!(
-            "round {round}: {bytes} bytes checked, {disturbed_jobs} jobs so far; memory, descriptors, threads, disk: \
-             {usage:?}"
-        );
-        assert!(
-            usage
-                .iter()
-                .zip(USAGE_LIMITS)
-                .all(|(used, limit)| *used <= limit),
-            "something grows"
-        );
     }
-    let graphs = graphs.into_inner();
-    assert!(graphs > 0, "no graph has succeeded");
-    assert!(java_jobs > 0, "no Java job has succeeded");
-    assert!(preemptions > 0, "no attempt has been preempted");
-    println!(
-        "{graphs} graphs and {java_jobs} Java jobs with the right answer; {preemptions} preemptions"
-    );
-    println!("{} faults: {faults:?}", faults.values().sum::<u32>());
-    println!(
-        "{acknowledged} acknowledged changes with no byte lost; {disturbed_jobs} jobs under faults with the quiet \
-         run's output"
-    );
+    let tally = &campaign.tally;
+    println!("{} faults. {tally:#?}", tally.faults.values().sum::<u32>());
+    assert!(tally.acknowledged_changes > 0 && tally.jobs_under_faults > 0);
+    assert!(tally.graphs > 0 && tally.java_jobs > 0);
+    assert!(tally.preemptions > 0 && tally.refusals > 0);
 }

@@ -1,4 +1,4 @@
-//! A cluster whose hosts each have their own network namespace and disk.
+//! A secure cluster whose hosts each have their own network namespace and disk.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,6 +9,8 @@ use sengi_integration::disk::Disk;
 use sengi_integration::hosts::Hosts;
 use sengi_integration::{Run, Running, program};
 
+use crate::site::Site;
+
 /// The first hosts are the masters, and the other servers are workers.
 pub const MASTERS: usize = 3;
 pub const SERVERS: usize = 7;
@@ -16,7 +18,7 @@ pub const CLIENT: usize = SERVERS;
 const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.client.socket-timeout=1s \
     -Dsengi.scheduler.delay=200ms -Dsengi.scheduler.queues=etl=3,adhoc=1 -Dsengi.scheduler.preempt-after=200ms \
     -Ddfs.namenode.checkpoint.txns=3000 -Ddfs.datanode.scan.period.hours=5s -Dmapreduce.job.userlog.retain.hours=5s \
-    -Dmapreduce.map.maxattempts=100 -Dmapreduce.reduce.maxattempts=100";
+    -Dmapreduce.map.maxattempts=100 -Dmapreduce.reduce.maxattempts=100 -Dsengi.security.hadoop-tokens=true";
 
 /// A host, and a command that runs a daemon.
 pub type Daemon = (usize, &'static str);
@@ -46,14 +48,20 @@ pub fn namenodes() -> String {
     Vec::from_iter(addresses).join(",")
 }
 
-pub struct Rack {
+pub fn node_name(host: usize) -> String {
+    format!("node-{host}")
+}
+
+pub struct Rack<'a> {
+    pub site: &'a Site,
     running: BTreeMap<Daemon, Running>,
     pub disks: Vec<Disk>,
 }
 
-impl Rack {
-    pub fn new() -> Self {
+impl<'a> Rack<'a> {
+    pub fn new(site: &'a Site) -> Self {
         Self {
+            site,
             running: BTreeMap::new(),
             disks: (0..SERVERS).map(|_| Disk::make("1G")).collect(),
         }
@@ -88,16 +96,20 @@ impl Rack {
             .arg(role);
         command.args([
             &format!("-Dsengi.masters={}", namenodes()),
-            "--insecure",
+            &format!(
+                "-Dsengi.security.keys={}",
+                self.site.keys_of(host).display()
+            ),
             "--bind",
             &Hosts::ip(host),
         ]);
         command
             .arg(format!("--port={}", port_of(daemon)))
             .args(SETTINGS.split_whitespace());
+        self.site.set_daemons_environment(host, &mut command);
         if matches!(role, "datanode" | "tasktracker") {
             command.args([
-                format!("--node=node-{host}"),
+                format!("--node={}", node_name(host)),
                 format!("--rack=/rack-{}", Hosts::rack(host)),
             ]);
         }
@@ -172,7 +184,7 @@ impl Rack {
     }
 }
 
-impl Drop for Rack {
+impl Drop for Rack<'_> {
     fn drop(&mut self) {
         for (daemon, running) in self.running.iter().filter(|_| std::thread::panicking()) {
             running

@@ -1,0 +1,171 @@
+//! What the users do while things break. A client may fail under faults, but what succeeds must be right.
+
+use std::io::Read;
+use std::process::Command;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use sengi_integration::java::{self, Hadoop};
+use sengi_integration::workload::Progress;
+use sengi_integration::{Run, program};
+
+use crate::site::Site;
+use crate::user::User;
+
+/// It is in a home folder, which only its owner may enter.
+pub const SECRET: &str = "/user/ann/secret";
+
+/// Returns what the steps have given, once the round is over.
+fn repeat<T>(progress: &Progress, pause_ms: u64, mut step: impl FnMut() -> Option<T>) -> Vec<T> {
+    let mut results = Vec::new();
+    while !progress.must_stop.load(Ordering::Relaxed) {
+        results.extend(step());
+        std::thread::sleep(Duration::from_millis(pause_ms));
+    }
+    results
+}
+
+fn new_path_in(folder: &str) -> String {
+    format!("{folder}/{:x}", fastrand::u64(..))
+}
+
+pub fn streaming_job(user: &User, output: &str) -> Command {
+    let mut command = user.sengi("run --json streaming -input /in -reducer uniq -numReduceTasks 2");
+    command
+        .args([
+            "-Dmapreduce.job.queuename=etl",
+            "-Dmapred.min.split.size=256k",
+        ])
+        .args(["-mapper", "sh -c 'sleep 0.2; cat'", "-output", output]);
+    command
+}
+
+/// A pipeline of two jobs, which replaces its output. Its driver may fail, and its next run then resumes.
+pub fn sorting(user: &User) -> Command {
+    let mut command =
+        user.sengi("run --overwrite -Dmapreduce.job.reduces=2 -Dmapreduce.job.queuename=adhoc");
+    command
+        .arg(program("collection-jobs"))
+        .args(["sort", "/in", "/user/bob/sorted"]);
+    command
+}
+
+pub fn keep_sorting(user: &User, progress: &Progress) {
+    repeat(progress, 1000, || sorting(user).outcome().code);
+}
+
+pub fn keep_reading(user: &User, input: &[u8], progress: &Progress) {
+    let fs = user.connect("1s");
+    repeat(progress, 100, || {
+        let mut read = Vec::new();
+        let is_whole = fs
+            .open("/in")
+            .is_ok_and(|mut file| file.read_to_end(&mut read).is_ok());
+        assert!(input.starts_with(&read), "a read has given wrong bytes");
+        assert!(
+            !is_whole || read.len() == input.len(),
+            "a read has ended early"
+        );
+        Some(())
+    });
+}
+
+/// Returns how often the cluster has refused. It may also be away.
+pub fn keep_prying(other: &User, revoked: &User, progress: &Progress) -> usize {
+    let mut tries = [
+        (other, SECRET, "Permission denied"),
+        (revoked, "/in", "revoked"),
+    ]
+    .into_iter()
+    .cycle();
+    let refusals = repeat(progress, 200, || {
+        let (user, path, reason) = tries.next()?;
+        match user.try_to_connect("1s").and_then(|fs| fs.read(path)) {
+            Ok(_) => panic!("{path} has been read without the right to"),
+            Err(error) => error.to_string().contains(reason).then_some(()),
+        }
+    });
+    refusals.len()
+}
+
+/// Returns the outputs of the jobs that it has seen succeed. A submission that a fault refuses makes no job, and a
+/// client may lose sight of its job.
+pub fn keep_submitting(user: &User, progress: &Progress) -> Vec<String> {
+    repeat(progress, 100, || {
+        let output = new_path_in("/out");
+        let outcome = streaming_job(user, &output).outcome();
+        if outcome.stdout.is_empty() {
+            return None;
+        }
+        assert_eq!(outcome.json()["state"], "SUCCEEDED", "{}", outcome.stderr);
+        Some(output)
+    })
+}
+
+/// Returns the copies that have succeeded.
+pub fn keep_copying(user: &User, progress: &Progress) -> Vec<String> {
+    repeat(progress, 1000, || {
+        let target = new_path_in("/user/ann/copies");
+        let outcome = user.sengi(&format!("distcp /in {target}")).outcome();
+        (outcome.code == Some(0)).then_some(target)
+    })
+}
+
+/// Returns how many graphs have succeeded. One fails when a fault outlasts its client's patience.
+pub fn keep_spawning(user: &User, progress: &Progress) -> usize {
+    let graphs = [
+        ("lineage 8 /", "560000\n"),
+        ("gang 3", "3\n"),
+        ("--detach gang 2 --first 2", "1\n"),
+    ];
+    let mut graphs = graphs.into_iter().cycle();
+    let successes = repeat(progress, 500, || {
+        let (words, expected) = graphs.next()?;
+        let mut outcome = user
+            .sengi("run")
+            .arg(program("graph-jobs"))
+            .args(words.split(' '))
+            .outcome();
+        if words.starts_with("--detach") && outcome.code == Some(0) {
+            outcome = user
+                .sengi(&format!("job wait {}", outcome.text().trim()))
+                .outcome();
+        }
+        if outcome.code != Some(0) {
+            println!("the graph `{words}` has failed: {}", outcome.stderr);
+            return None;
+        }
+        assert_eq!(outcome.text(), expected, "{words}");
+        Some(())
+    });
+    successes.len()
+}
+
+/// Returns the outputs of the jobs that have succeeded. Hadoop's own client gives up sooner than sengi's.
+pub fn keep_counting_in_java(user: &User, site: &Site, progress: &Progress) -> Vec<String> {
+    repeat(progress, 0, || {
+        let output = new_path_in("/user/ann/java");
+        let mut command = user.command(site.hadoop());
+        Hadoop::Two.set_environment(&mut command);
+        command.arg("jar").arg(java::own_jobs());
+        command.args([
+            "WordCount",
+            "-Dmapred.min.split.size=524288",
+            "/in",
+            &output,
+        ]);
+        let outcome = command.outcome();
+        if outcome.code != Some(0) {
+            let cause = outcome
+                .stderr
+                .lines()
+                .find(|line| line.contains("Exception"));
+            println!(
+                "a Java job has failed: {}",
+                cause.unwrap_or(&outcome.stderr)
+            );
+            return None;
+        }
+        Some(output)
+    })
+}
