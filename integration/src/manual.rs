@@ -1,9 +1,61 @@
 //! Following the manual as a reader would.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Run, repository};
+use tempfile::TempDir;
+
+use crate::{Run, own_loopback_address, program, repository};
+
+/// The home folder of somebody who types the manual's commands, and starts a cluster there.
+pub struct Home {
+    folder: TempDir,
+    host: String,
+}
+
+impl Home {
+    pub fn make() -> Self {
+        let folder = TempDir::new().unwrap();
+        std::os::unix::fs::symlink(program("sengi-under-test"), folder.path().join("sengi"))
+            .unwrap();
+        Self {
+            folder,
+            host: own_loopback_address(),
+        }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The one change to the script is that a new cluster gets an address of its own.
+    pub fn follow(&self, script: &str) -> Command {
+        let mut script = script.to_owned();
+        if !self.path(".sengi").exists() {
+            let start = format!("sengi cluster start --bind {}", self.host);
+            script = script.replacen("sengi cluster start", &start, 1);
+        }
+        let prelude =
+            "PATH=$PWD:$PATH; unset HADOOP_USER_NAME HADOOP_CONF_DIR SENGI_CLUSTER SENGI_MASTERS";
+        let mut command = Command::new("sh");
+        command
+            .args(["-ec", &format!("{prelude}\n{script}")])
+            .env("HOME", self.folder.path())
+            .current_dir(&self.folder);
+        command
+    }
+
+    /// The same, after `eval "$(sengi cluster env)"`.
+    pub fn go_on(&self, script: &str) -> Command {
+        self.follow(&format!("eval \"$(sengi cluster env)\"\n{script}"))
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        self.follow("sengi cluster stop").outcome();
+    }
+}
 
 /// The code blocks of one language on a page.
 pub fn blocks(page: &str, language: &str) -> Vec<String> {

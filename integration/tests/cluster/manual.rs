@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use sengi_integration::{Run, program, repository};
+use sengi_integration::manual::{Home, blocks};
+use sengi_integration::{Cluster, Run, program, repository};
 
 #[test]
 fn the_settings_page_lists_what_the_code_reads() {
@@ -49,4 +50,46 @@ fn the_demo_runs_many_maps() {
         printed.contains("of 24 maps node-local") && printed.contains("The commonest words"),
         "{printed}"
     );
+}
+
+#[test]
+fn the_readmes_cluster_counts_words() {
+    let [_, session, _] = blocks("README.md", "sh").try_into().unwrap();
+    // The suite `packages` installs.
+    let session = session
+        .strip_prefix("cargo install --locked --path cli\n")
+        .unwrap();
+    let home = Home::make();
+    std::fs::write(home.path("README.md"), "b a b\n").unwrap();
+    assert!(home.follow(session).ok().contains("a\t1\nb\t2\n"));
+}
+
+#[test]
+fn the_page_on_operations_can_be_followed() {
+    let [one_machine, three_masters, backup] =
+        blocks("docs/operations.md", "sh").try_into().unwrap();
+    let home = Home::make();
+    home.follow(&one_machine).ok();
+    home.follow("sengi cluster start").ok();
+    home.go_on("echo kept | sengi fs -put - /file").ok();
+    home.go_on(&backup).ok();
+    let listed = home.follow(&three_masters).ok();
+    assert_eq!(listed.matches("standby").count(), 2, "{listed}");
+    assert_eq!(home.go_on("sengi fs -cat /file").ok(), "kept\n");
+}
+
+#[test]
+fn the_shells_examples_work() {
+    let [examples] = blocks("docs/shell.md", "sh").try_into().unwrap();
+    let cluster = Cluster::start("--nodes 1");
+    let other = Cluster::start("--nodes 1");
+    cluster
+        .script("mkdir logs; echo line >logs/2026-01-31; echo big | gzip >big.gz")
+        .ok();
+    let listed = cluster
+        .script(&examples.replace("other:8020", &other.address))
+        .ok();
+    assert!(listed.contains("/logs/2026-01-31"), "{listed}");
+    assert_eq!(cluster.fs.read("big.txt").unwrap(), b"big\n");
+    assert_eq!(other.fs.read("/logs/2026-01-31").unwrap(), b"line\n");
 }

@@ -128,11 +128,12 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
 fn a_fixture_serves_clients_outside_its_namespace() {
     let hosts = Hosts::new(2);
     let folder = tempfile::tempdir().unwrap();
-    let mut start = hosts.sengi(
-        0,
-        "cluster start --foreground --insecure --bind 0.0.0.0 --advertise 10.88.0.1 --dir",
-    );
-    let cluster = start.arg(folder.path()).start();
+    let command = manual::blocks("docs/clients.md", "sh").pop().unwrap();
+    let words = command
+        .strip_prefix("sengi")
+        .unwrap()
+        .replace("HOST", &Hosts::ip(0));
+    let cluster = hosts.sengi(0, &words).env("HOME", folder.path()).start();
     wait_until("it takes writes", || {
         hosts.sengi(1, "fs -put Cargo.toml /f").outcome().code == Some(0)
     });

@@ -6,6 +6,7 @@ mod distcp;
 mod failover;
 mod jars;
 mod java;
+mod manual;
 mod mapreduce;
 mod reports;
 mod sequence_files;

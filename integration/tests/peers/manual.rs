@@ -1,0 +1,91 @@
+//! The manual's commands that need real clients. Those for Java jobs are in `jars`, and the tutorial has its own test.
+
+use sengi_integration::manual::{Home, blocks};
+use sengi_integration::peers::{Hdfs, installed, peer};
+use sengi_integration::{Cluster, Run, repository};
+
+const MRJOB: &str = "from mrjob.job import MRJob
+
+class Lines(MRJob):
+    def mapper(self, _, line):
+        yield 'lines', 1
+
+    def reducer(self, key, ones):
+        yield key, sum(ones)
+
+Lines.run()
+";
+
+/// Lines for the start of a script, after which these commands are the real ones.
+fn real_clients() -> String {
+    format!(
+        "hadoop() {{ shift; '{}' \"$@\"; }}\nrclone() {{ '{}' --config '' \"$@\"; }}\n",
+        peer("hadoop-fs").get_program().display(),
+        installed("rclone/bin/rclone").display()
+    )
+}
+
+#[test]
+fn the_page_on_streaming_can_be_followed() {
+    let [session] = blocks("docs/streaming.md", "sh").try_into().unwrap();
+    let home = Home::make();
+    std::fs::copy(
+        repository().join("examples/streaming/wordcount.py"),
+        home.path("count.py"),
+    )
+    .unwrap();
+    std::fs::write(home.path("job.py"), MRJOB).unwrap();
+    home.follow("mkdir texts; echo b a b >texts/one").ok();
+    let python = format!(
+        "python() {{ '{}' \"$@\"; }}\n",
+        peer("python").get_program().display()
+    );
+    let printed = home
+        .follow(&(python + &session))
+        .env("PEERS_HOME", installed(""))
+        .ok();
+    assert!(printed.contains("\"lines\"\t1\n"), "{printed}");
+    assert_eq!(
+        home.go_on("hadoop fs -cat 'counts/part-*'").ok(),
+        "a\t1\nb\t2\n"
+    );
+}
+
+#[test]
+fn the_page_on_clients_can_be_followed() {
+    // The suite `hosts` starts the fixture.
+    let [shells, rclone, moving_in, _fixture] = blocks("docs/clients.md", "sh").try_into().unwrap();
+    let cluster = Cluster::start("--nodes 1");
+    let spare = Cluster::start("--nodes 1");
+    let old = Hdfs::start(1);
+    let follow = |block: &str| {
+        let block = block
+            .replace("127.0.0.1:8020", &cluster.address)
+            .replace("hdfs://old-namenode:8020", &old.url())
+            .replace("spare:8020", &spare.address);
+        cluster
+            .script(&(real_clients() + &block))
+            .env("USER", "me")
+            .ok()
+    };
+    follow("echo noted >notes.txt; mkdir photos; echo photo >photos/one");
+    assert!(follow(&shells).ends_with("noted\n"));
+    follow(&rclone);
+    assert_eq!(cluster.fs.read("/tmp/photos/one").unwrap(), b"photo\n");
+    follow("hadoop fs -put photos hdfs://old-namenode:8020/data");
+    follow(&moving_in);
+    assert_eq!(spare.fs.read("/data/one").unwrap(), b"photo\n");
+}
+
+#[test]
+fn the_token_from_the_page_on_security_lets_hadoops_shell_in() {
+    let [commands] = blocks("docs/security.md", "sh").try_into().unwrap();
+    let cluster = Cluster::start("--secure --nodes 1 -Dsengi.security.hadoop-tokens=true");
+    let script = format!(
+        "{}{commands}hadoop fs -mkdir {}/tmp/made",
+        real_clients(),
+        cluster.url()
+    );
+    cluster.script(&script).ok();
+    assert_eq!(cluster.fs.status("/tmp/made").unwrap().owner, "ann");
+}
