@@ -1,9 +1,10 @@
 //! The promises to users of the release: its programs work with today's daemons, and its clusters start under them.
 
 use std::fs::Permissions;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use sengi_integration::release::RELEASE;
 use sengi_integration::{Cluster, Run, data, own_loopback_address, program, wait_until};
@@ -165,6 +166,78 @@ fn a_secure_cluster_of_the_release_starts_and_finishes_its_jobs() {
             .mode();
         assert_eq!(mode & 0o077, 0, "{private}");
     }
+}
+
+#[test]
+fn a_busy_secure_cluster_upgrades_by_the_manuals_steps() {
+    let old = &RELEASE.sengi;
+    let new = &today();
+    let site = Site::start(old, "--secure");
+    site.run(old, old, "fs -put text").ok();
+    // One writer goes on afterwards, and the other never comes back.
+    let [mut writer, vanishing] = ["open", "abandoned"].map(|name| {
+        let words = format!("fs -appendToFile - {name}");
+        let mut writer = site.run(old, old, &words).stdin(Stdio::piped()).start();
+        writer
+            .child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&site.text)
+            .unwrap();
+        writer
+    });
+    let length = |name: &str| {
+        let printed = site
+            .run(old, old, &format!("fs -stat %b {name}"))
+            .outcome()
+            .text();
+        printed.trim().parse().unwrap_or(0)
+    };
+    let whole_blocks = 3 << 16;
+    wait_until("both have written some blocks", || {
+        length("open") >= whole_blocks && length("abandoned") >= whole_blocks
+    });
+    let words = "run streaming -Dmapreduce.job.maps=1 -Dmapreduce.map.speculative=false -Dmapred.min.split.size=1m \
+        -input text -output streamed -reducer NONE -mapper";
+    let first_attempt_hangs =
+        "sh -c 'case $mapreduce_task_attempt_id in *_0) echo hanging >&2; sleep 1000;; esac; cat'";
+    let client = site.run(old, old, words).arg(first_attempt_hangs).start();
+    wait_until("the map runs", || {
+        let listing = site.run(old, old, "job list").ok();
+        let id = listing
+            .split_whitespace()
+            .find(|word| word.starts_with("job_"));
+        id.is_some_and(|id| {
+            site.run(old, old, &format!("job logs {id}"))
+                .outcome()
+                .text()
+                .contains("hanging")
+        })
+    });
+
+    site.run(old, old, "admin backup names.backup").ok();
+    site.manage(old, "stop").ok();
+    drop(vanishing);
+    site.manage(new, "start").ok();
+    site.run(new, new, "admin upgrade finalize").ok();
+
+    let mut input = writer.child.stdin.take().unwrap();
+    input.write_all(&site.text).unwrap();
+    drop(input);
+    writer.finish().succeeded();
+    client.finish().succeeded();
+    let read = |path: &str| {
+        site.run(new, new, &format!("fs -cat {path}"))
+            .outcome()
+            .succeeded()
+            .stdout
+    };
+    assert!(read("open") == site.text.repeat(2));
+    let abandoned = read("abandoned");
+    assert!(abandoned.len() >= whole_blocks && site.text.starts_with(&abandoned));
+    assert!(data::word_counts(&read("streamed/part-*")) == data::word_counts(&site.text));
+    site.run(new, new, "admin snapshot allow /user").ok();
 }
 
 #[test]
