@@ -118,7 +118,7 @@ impl Core {
             self.storage_changed = self.now.uptime;
             self.storage = storage;
             self.has_progressed = true;
-            self.scheduler.note_new_work();
+            self.scheduler.offer_all_anew();
             self.dispatch();
         }
     }
@@ -148,7 +148,7 @@ impl Core {
         self.schedule(Scheduler::review_reservations);
         self.schedule(Scheduler::plan_speculation);
         // A job that has passed up slots may have waited long enough by now.
-        self.scheduler.note_new_work();
+        self.scheduler.offer_all_anew();
         self.dispatch();
         self.preempt();
         self.count_waits();
@@ -225,12 +225,11 @@ impl Core {
         let result = change(job, &mut context);
         for event in self.events.drain(..) {
             match event {
-                Event::TasksEnqueued => self.scheduler.note_new_work(),
+                Event::TasksEnqueued => self.scheduler.note_new_tasks(id),
                 Event::SlotlessTaskWaits => self.scheduler.add_slotless(id),
                 Event::Demand(demand) => self.scheduler.set_demand(job, demand),
                 Event::AttemptKilled { attempt, node } => {
                     self.trackers.order(node, Order::Kill(attempt));
-                    self.scheduler.note_new_work();
                 }
                 Event::AttemptAdopted {
                     attempt,
@@ -248,6 +247,7 @@ impl Core {
                 } => {
                     self.scheduler.attempt_ended(job, attempt, role);
                     self.trackers.release(node, attempt);
+                    self.scheduler.note_free_slot(node);
                 }
                 Event::NodeTimed { node, slowness } => self.trackers.note_slowness(node, slowness),
                 Event::Progressed => self.has_progressed = true,

@@ -27,6 +27,7 @@
 //!
 //! Offers share out only the slots that come free. `preemption.rs` takes back those that do not.
 
+mod changes;
 mod config;
 mod explanation;
 mod placement;
@@ -45,6 +46,7 @@ use sengi_proto::live_jobs::Storage;
 use sengi_proto::{AttemptId, JobId};
 use sengi_spec::place::Place;
 
+use self::changes::Changes;
 pub use self::config::SchedulerConfig;
 pub use self::explanation::Explainer;
 use self::placement::Reservations;
@@ -108,8 +110,7 @@ pub struct Scheduler {
     starvation: [Starvation; 2],
     /// Jobs whose setup, cleanup or driver task waits for a tracker.
     slotless: BTreeSet<JobId>,
-    /// Some job has tasks that have not been offered the free slots.
-    has_new_work: bool,
+    changes: Changes,
     speculative_attempts: usize,
     /// A node that is slower than this gets no speculative attempts.
     slowness_limit: f32,
@@ -122,7 +123,7 @@ impl Scheduler {
             reservations: Reservations::default(),
             starvation: Default::default(),
             slotless: BTreeSet::new(),
-            has_new_work: false,
+            changes: Changes::default(),
             speculative_attempts: 0,
             slowness_limit: f32::INFINITY,
         }
@@ -154,12 +155,20 @@ impl Scheduler {
             }
             self.requeue(job);
         }
-        self.has_new_work = true;
+        self.offer_all_anew();
     }
 
-    /// Has the next dispatch offer all free slots.
-    pub fn note_new_work(&mut self) {
-        self.has_new_work = true;
+    /// Has the next dispatch offer all free slots to all jobs.
+    pub fn offer_all_anew(&mut self) {
+        self.changes.is_general = true;
+    }
+
+    pub fn note_new_tasks(&mut self, job: JobId) {
+        self.changes.jobs.insert(job);
+    }
+
+    pub fn note_free_slot(&mut self, node: Place) {
+        self.changes.nodes.insert(node);
     }
 
     pub fn add_slotless(&mut self, job: JobId) {
@@ -167,7 +176,9 @@ impl Scheduler {
     }
 
     pub fn set_demand(&mut self, job: &Job, demand: Demand) {
-        self.has_new_work |= self.queues.set_demand(job, demand);
+        if self.queues.set_demand(job, demand) {
+            self.note_new_tasks(job.id());
+        }
     }
 
     /// Takes a job out of the queues for slots.
@@ -185,7 +196,7 @@ impl Scheduler {
         self.dequeue(job);
         self.slotless.remove(&job.id());
         for slot in Slot::BOTH {
-            self.has_new_work |= self.reservations.release(job.id(), slot);
+            self.changes.is_general |= self.reservations.release(job.id(), slot);
         }
     }
 
@@ -206,11 +217,12 @@ impl Scheduler {
             self.queues.count_ended(job, slot);
             // A limit or a cap may have kept tasks from slots on other nodes.
             let is_capped = self.config().queues[job.pool().queue].cap_percent < 100;
-            self.has_new_work |= self.queues.set_demand(job, job.demand()) || is_capped;
+            self.changes.is_general |= is_capped;
+            self.set_demand(job, job.demand());
         }
     }
 
-    /// Offers all free slots if there is new work, one to a tracker in each round, so that the work
+    /// Makes the offers that the changes call for, one to a tracker in each round, so that the work
     /// spreads.
     pub fn dispatch(&mut self, cluster: &mut Cluster) {
         if cluster.trackers.largest() != self.queues.largest_node() {
@@ -221,17 +233,19 @@ impl Scheduler {
                 self.launch_slotless(job, cluster);
             }
         }
-        if !std::mem::take(&mut self.has_new_work) {
-            return;
-        }
+        let changes = std::mem::take(&mut self.changes);
         for slot in Slot::BOTH {
             let slots = cluster.trackers.slots(slot);
             if self.queues.in_order(slot, slots).next().is_none() {
                 continue;
             }
-            let mut round = cluster.trackers.with_free(slot);
+            let mut round = if changes.is_general || !changes.jobs.is_empty() {
+                cluster.trackers.with_free(slot)
+            } else {
+                Vec::from_iter(changes.nodes.iter().copied())
+            };
             while !round.is_empty() {
-                round.retain(|&node| self.offer(node, slot, cluster));
+                round.retain(|&node| self.offer(node, slot, changes.takers_on(node), cluster));
             }
         }
     }
@@ -239,20 +253,32 @@ impl Scheduler {
     /// Offers the free slots of one tracker.
     pub fn fill(&mut self, node: Place, cluster: &mut Cluster) {
         for slot in Slot::BOTH {
-            while self.offer(node, slot, cluster) {}
+            while self.offer(node, slot, None, cluster) {}
         }
     }
 
     /// Returns whether a task was started.
-    fn offer(&mut self, node: Place, slot: Slot, cluster: &mut Cluster) -> bool {
-        let Some(assignment) = self.assign(node, slot, cluster) else {
+    fn offer(
+        &mut self,
+        node: Place,
+        slot: Slot,
+        takers: Option<&BTreeSet<JobId>>,
+        cluster: &mut Cluster,
+    ) -> bool {
+        let Some(assignment) = self.assign(node, slot, takers, cluster) else {
             return false;
         };
         self.launch(assignment, cluster);
         true
     }
 
-    fn assign(&mut self, node: Place, slot: Slot, cluster: &mut Cluster) -> Option<Assignment> {
+    fn assign(
+        &mut self,
+        node: Place,
+        slot: Slot,
+        takers: Option<&BTreeSet<JobId>>,
+        cluster: &mut Cluster,
+    ) -> Option<Assignment> {
         let trackers = &*cluster.trackers;
         let tracker = trackers.get(node);
         if cluster.storage != Storage::Available
@@ -271,6 +297,9 @@ impl Scheduler {
                 !trackers.is_oversized(cluster.jobs[&id].resources(slot))
             });
         for id in self.queues.in_order(slot, trackers.slots(slot)) {
+            if takers.is_some_and(|takers| !takers.contains(&id)) && holder != Some((id, slot)) {
+                continue;
+            }
             let job = cluster.jobs.get_mut(&id).expect("a queued job is live");
             let is_harmless = only_room_is_reserved && job.resources(slot).is_nothing();
             if is_reserved && !is_harmless && !placement::is_awaited_on(job, slot, tracker) {
@@ -410,7 +439,7 @@ impl Scheduler {
         self.attempt_started(job, launch.attempt, role);
         self.requeue(job);
         if let Some(slot) = Slot::of(kind) {
-            self.has_new_work |= self.reservations.release(id, slot);
+            self.changes.is_general |= self.reservations.release(id, slot);
         }
         cluster
             .trackers
