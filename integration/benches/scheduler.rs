@@ -1,4 +1,4 @@
-//! The scheduler's speed, and what its policies achieve in the simulator.
+//! The scheduler's speed, and what its policies achieve in the simulator. Arguments choose sections.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -148,8 +148,25 @@ fn hogs(nodes: usize, span: Duration) {
 }
 
 fn main() {
-    costs();
-    rules();
-    hogs(NODES, Duration::from_secs(1800));
-    hogs(10 * NODES, Duration::from_secs(600));
+    let sections: [(&str, fn()); 4] = [
+        ("costs", costs),
+        ("rules", rules),
+        ("hogs", || hogs(NODES, Duration::from_secs(1800))),
+        ("large", || hogs(10 * NODES, Duration::from_secs(600))),
+    ];
+    let chosen: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
+    for name in &chosen {
+        assert!(
+            sections.iter().any(|section| section.0 == name),
+            "no section is called {name}"
+        );
+    }
+    for (name, run) in sections {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            run();
+        }
+    }
 }
