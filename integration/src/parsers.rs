@@ -1,16 +1,18 @@
 //! Each of sengi's own parsers as a function of any bytes. None may panic, hang or take much memory.
 //! The fuzzers in `fuzz/` call these, and so does an ordinary test.
 
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
+use std::os::fd::AsRawFd;
 
 use prost::Message;
+use sengi_base::settings::RawSettings;
 use sengi_base::stored;
 use sengi_dfs::xattrs::{self, Encoding};
-use sengi_engine::{KeyFields, Merge, locate_partition};
+use sengi_engine::{Codec, KeyFields, Merge, locate_partition, print_pairs};
 use sengi_namenode::stored::{
     Committed, Ownership, Record, Replay, State, journal_header, read_checkpoint, write_checkpoint,
 };
-use sengi_net::security::delegation;
+use sengi_net::security::{Token, delegation};
 use sengi_proto::MasterId;
 use sengi_proto::acls::{Change, parse_entries};
 use sengi_proto::log::entry::Payload;
@@ -21,7 +23,7 @@ use sengi_tables::{Partitions, Shape, TableReader, write_json};
 
 pub type Parser = fn(&[u8]);
 
-pub const ALL: [(&str, Parser); 12] = [
+pub const ALL: [(&str, Parser); 16] = [
     ("hadoop_rpc", hadoop_rpc),
     ("hadoop_tokens", hadoop_tokens),
     ("packets", packets),
@@ -34,6 +36,10 @@ pub const ALL: [(&str, Parser); 12] = [
     ("csv", csv),
     ("avro", avro),
     ("parquet", parquet),
+    ("sequence_files", sequence_files),
+    ("block_codecs", block_codecs),
+    ("tokens", tokens),
+    ("site_files", site_files),
 ];
 
 /// A few bytes may hold any number of rows, so only the first are read.
@@ -69,6 +75,46 @@ fn parquet(bytes: &[u8]) {
         0..u64::MAX,
         &Shape::Unknown,
     ));
+}
+
+fn sequence_files(bytes: &[u8]) {
+    let _ = print_pairs(Cursor::new(bytes), |_| Ok(()));
+}
+
+/// The other codecs' framing is their libraries'.
+fn block_codecs(bytes: &[u8]) {
+    for codec in [Codec::Snappy, Codec::Lz4] {
+        if let Ok(plain) = codec.decode_unbuffered(bytes) {
+            let _ = std::io::copy(&mut plain.take(1 << 20), &mut std::io::sink());
+        }
+    }
+}
+
+fn tokens(bytes: &[u8]) {
+    if let Ok(token) = Token::parse(&String::from_utf8_lossy(bytes)) {
+        assert!(
+            Token::parse(token.reveal()).is_ok_and(|again| again.claims().id == token.claims().id)
+        );
+    }
+}
+
+fn site_files(bytes: &[u8]) {
+    // It would read whatever file the bytes name.
+    if String::from_utf8_lossy(bytes)
+        .replace('\0', "")
+        .contains("href")
+    {
+        return;
+    }
+    let mut file = sengi_base::linux::memory_file().unwrap();
+    file.write_all(bytes).unwrap();
+    let mut settings = RawSettings::default();
+    if settings
+        .load_xml(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
+        .is_ok()
+    {
+        let _ = settings.check(&[]);
+    }
 }
 
 fn acls_and_attributes(bytes: &[u8]) {

@@ -56,7 +56,7 @@ pub use driver::{
 pub use emit::Emit;
 pub use formats::Codec;
 pub use formats::binary::{AVRO, PARQUET, SEQUENCE_FILE, format_of};
-pub use formats::sequence::{SequenceFileInput, SequenceFileOutput, Writable};
+pub use formats::sequence::{SequenceFileInput, SequenceFileOutput, Writable, print_pairs};
 #[cfg(feature = "avro")]
 pub use formats::tables::AvroInput;
 #[cfg(feature = "csv")]
