@@ -313,24 +313,35 @@ fn backup(namenode: &Connection, file: &Path) -> Result<()> {
 
 /// A node may have had a DataNode, a TaskTracker or both.
 fn remove_node(namenode: &Connection, node: &str) -> Result<()> {
-    let removal = namenode.call(fs::RemoveNodeRequest {
+    let request = fs::RemoveNodeRequest {
         node: node.to_owned(),
-    });
-    if removal
-        .as_ref()
-        .is_err_and(|error| error.kind() != ErrorKind::NotFound)
-    {
-        return removal.map(drop);
-    }
-    // A JobTracker that is away is not waited for, since it starts with no lost trackers.
-    if let Some(address) = namenode.call(fs::DescribeRequest {})?.jobtracker {
-        let request = ForgetTrackerRequest {
-            node: node.to_owned(),
-        };
-        let jobtracker = namenode.beside("JobTracker", &address)?;
-        if rpc::block_on(jobtracker.try_once(request, CallId::next(), JOBTRACKER_LIMIT)).is_ok() {
-            return Ok(());
+    };
+    match namenode.call(request) {
+        Ok(_) => {
+            if let Err(error) = tolerating(ErrorKind::NotFound, forget_tracker(namenode, node)) {
+                tracing::warn!("its TaskTracker stays listed: {error}");
+            }
+            Ok(())
         }
+        Err(unknown) if unknown.kind() == ErrorKind::NotFound => {
+            match forget_tracker(namenode, node) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Err(unknown),
+                outcome => outcome,
+            }
+        }
+        Err(error) => Err(error),
     }
-    removal.map(drop)
+}
+
+/// A JobTracker that is away is not waited for, since it starts with no lost trackers.
+fn forget_tracker(namenode: &Connection, node: &str) -> Result<()> {
+    let Some(address) = namenode.call(fs::DescribeRequest {})?.jobtracker else {
+        fail!(NotFound, "there is no JobTracker");
+    };
+    let request = ForgetTrackerRequest {
+        node: node.to_owned(),
+    };
+    let jobtracker = namenode.beside("JobTracker", &address)?;
+    rpc::block_on(jobtracker.try_once(request, CallId::next(), JOBTRACKER_LIMIT))?;
+    Ok(())
 }

@@ -195,6 +195,25 @@ fn mistakes_get_pages_that_explain() {
 }
 
 #[test]
+fn a_table_whose_rows_are_left_out_says_so() {
+    let cluster = Cluster::start("--nodes 1");
+    let rows = format!(
+        "{{\"word\": \"short\"}}\n{{\"word\": \"{}\"}}\n",
+        "€".repeat(2 << 20)
+    );
+    cluster.fs.write("/rows", rows.as_bytes()).unwrap();
+    let script = "sengi run streaming -input /rows -output /table -mapper cat -reducer NONE -io keyonlytext \
+            -outputformat parquet -Dsengi.output.schema='word string' -Dmapreduce.job.maps=1
+        sengi fs -mv '/table/part-*' /table.parquet";
+    cluster.script(script).ok();
+    let text = page(&cluster, "/files?path=/table.parquet");
+    assert!(
+        text.contains(">short<") && text.contains("too large to show in full"),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_dead_node_is_remembered_until_it_is_removed() {
     let cluster = Cluster::start("--nodes 2 --masters 3 -Dsengi.node.timeout=2s");
     let is_dead = || get(&cluster, "/").text().contains("Dead: node-2.");
@@ -246,6 +265,9 @@ fn a_lost_tasktracker_without_a_datanode_is_a_problem_until_it_is_removed() {
             .ok()
             .contains("Total Nodes:2")
     });
+    cluster
+        .sengi("admin remove-node compute")
+        .refused(&["is not lost"]);
     drop(tracker);
     wait_until("it is lost", || {
         page(&cluster, "/").contains("The TaskTracker is gone from compute.")

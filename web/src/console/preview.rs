@@ -11,7 +11,7 @@ use std::time::Duration;
 use maud::{Markup, html};
 use rustix::process::{Pid, Resource, Rlimit};
 use sengi_base::text::{abridge, byte_size};
-use sengi_base::{Error, Result, error, fail};
+use sengi_base::{Error, Result, fail};
 use sengi_dfs::{FileStatus, by_inode};
 use sengi_engine::{AVRO, PARQUET, SEQUENCE_FILE, format_of};
 use sengi_net::rpc::block_on;
@@ -64,10 +64,10 @@ pub fn draw(visit: &Visit, file: &FileStatus) -> Result<Markup> {
     let markup = match format_of(&visit.fs, &file.path, &start)? {
         Some(format @ (PARQUET | AVRO)) => html! {
             p { "It is " (format) "." }
-            @match read_rows(visit, file) {
-                Ok(rows) => (table(&rows)),
-                Err(error) => p.alert { (error) },
-            }
+            @let mut rows = Vec::new();
+            @let outcome = read_rows(visit, file, &mut rows);
+            @if outcome.is_ok() || !rows.is_empty() { (table(&rows)) }
+            @if let Err(error) = outcome { p.alert { (error.to_string().replace(&by_inode(file.id), &file.path)) } }
         },
         Some(SEQUENCE_FILE) => {
             html! { p { "It is a SequenceFile. " code { "sengi fs -text" } " prints it." } }
@@ -129,8 +129,7 @@ fn parse_row(line: &str) -> Result<Row> {
         return Ok(row);
     }
     // An Avro file need not hold records.
-    let value = serde_json::from_str(line)
-        .map_err(|_| error!(Other, "its first row is too large to show"))?;
+    let value = serde_json::from_str(line).map_err(Error::other)?;
     Ok(vec![("value".to_owned(), value)])
 }
 
@@ -155,8 +154,8 @@ fn decoder(visit: &Visit, file: &FileStatus) -> Command {
     command
 }
 
-/// The first lines that it prints. It is killed when this is dropped.
-async fn run_decoder(command: Command) -> Result<Vec<String>> {
+/// The decoder is killed when this is dropped.
+async fn run_decoder(command: Command, rows: &mut Vec<Row>) -> Result<()> {
     let mut child = tokio::process::Command::from(command)
         .kill_on_drop(true)
         .spawn()?;
@@ -179,18 +178,23 @@ async fn run_decoder(command: Command) -> Result<Vec<String>> {
         errors.read_to_end(&mut message).await.map(|_| message)
     });
     let output = child.stdout.take().expect("it is piped");
-    let mut output = BufReader::new(output.take(ROWS_SIZE)).lines();
-    let mut lines = Vec::new();
-    while lines.len() < ROWS
-        && let Ok(Some(line)) = output.next_line().await
-    {
-        lines.push(line);
+    let mut output = BufReader::new(output).take(ROWS_SIZE);
+    let mut line = Vec::new();
+    while output.read_until(b'\n', &mut line).await? > 0 && line.ends_with(b"\n") {
+        rows.push(parse_row(&String::from_utf8_lossy(&line))?);
+        if rows.len() == ROWS {
+            return Ok(());
+        }
+        line.clear();
     }
-    if !lines.is_empty() {
-        return Ok(lines);
+    if output.limit() == 0 {
+        fail!(
+            Other,
+            "its rows are too large to show in full; `sengi fs -text` prints them"
+        );
     }
     match child.wait().await?.code() {
-        Some(0) => Ok(lines),
+        Some(0) => Ok(()),
         Some(_) => {
             let message = message.await.map_err(Error::other)??;
             Err(Error::other(String::from_utf8_lossy(&message).trim()))
@@ -199,30 +203,15 @@ async fn run_decoder(command: Command) -> Result<Vec<String>> {
     }
 }
 
-fn read_rows(visit: &Visit, file: &FileStatus) -> Result<Vec<Row>> {
+/// The rows before an error are kept.
+fn read_rows(visit: &Visit, file: &FileStatus, rows: &mut Vec<Row>) -> Result<()> {
     let Ok(_turn) = visit.console.previews.decoders.try_acquire() else {
         fail!(Busy, "too many tables are being read; load the page again");
     };
-    let decoding = async { timeout(DECODER_TIME, run_decoder(decoder(visit, file))).await };
-    let lines = match block_on(decoding) {
-        Ok(Ok(lines)) => lines,
-        Ok(Err(error)) => fail!(
-            Other,
-            "{}",
-            error.to_string().replace(&by_inode(file.id), &file.path)
-        ),
-        Err(_) => fail!(Other, "{TOO_COSTLY}"),
-    };
-    let mut rows = Vec::new();
-    for line in &lines {
-        match parse_row(line) {
-            Ok(row) => rows.push(row),
-            Err(error) if rows.is_empty() => return Err(error),
-            // The last line may have been cut.
-            Err(_) => break,
-        }
-    }
-    Ok(rows)
+    let decoding = run_decoder(decoder(visit, file), rows);
+    // The timer has to be made within the runtime.
+    let outcome = block_on(async { timeout(DECODER_TIME, decoding).await });
+    outcome.map_err(|_| Error::other(TOO_COSTLY))?
 }
 
 fn cell(value: &RawValue) -> Markup {
