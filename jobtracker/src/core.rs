@@ -245,7 +245,8 @@ impl Core {
                     node,
                     role,
                 } => {
-                    self.scheduler.attempt_ended(job, attempt, role);
+                    self.scheduler
+                        .attempt_ended(job, attempt, role, &self.trackers);
                     self.trackers.release(node, attempt);
                     self.scheduler.note_free_slot(node);
                 }
@@ -337,6 +338,7 @@ impl Core {
         let session = self
             .trackers
             .connect(node, rack, info, incarnation, current, now);
+        self.scheduler.note_free_slot(node);
         for job in ended {
             self.trackers.order(node, Order::Purge(job));
         }
@@ -359,7 +361,10 @@ impl Core {
     }
 
     pub fn heartbeat(&mut self, session: Session, reports: Vec<AttemptReport>) -> Result<()> {
-        let node = self.trackers.heartbeat(session, self.now.uptime)?;
+        let (node, was_silent) = self.trackers.heartbeat(session, self.now.uptime)?;
+        if was_silent {
+            self.scheduler.note_free_slot(node);
+        }
         let mut has_ended_attempt = false;
         for report in reports {
             has_ended_attempt |= report.state() != AttemptState::Running;
@@ -607,15 +612,7 @@ impl Core {
 
     pub fn forget_tracker(&mut self, user: &str, name: &str) -> Result<()> {
         self.check_superuser(user, "remove a node")?;
-        let lost = self
-            .trackers
-            .lost()
-            .find(|tracker| tracker.info().node == name);
-        let Some(node) = lost.map(|tracker| tracker.node()) else {
-            fail!(NotFound, "no lost TaskTracker is called {name}");
-        };
-        self.trackers.forget(node);
-        Ok(())
+        self.trackers.forget(name)
     }
 
     fn check_superuser(&self, user: &str, action: &str) -> Result<()> {

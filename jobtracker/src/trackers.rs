@@ -197,8 +197,11 @@ impl Trackers {
 
     /// Whether it can be given work now.
     pub fn is_live(&self, tracker: &Tracker, now: Duration) -> bool {
-        let heard_since = now.saturating_sub(MISSED_HEARTBEATS * self.heartbeat_interval);
-        tracker.is_connected() && tracker.last_heard >= heard_since
+        tracker.is_connected() && tracker.last_heard >= self.must_be_heard_since(now)
+    }
+
+    fn must_be_heard_since(&self, now: Duration) -> Duration {
+        now.saturating_sub(MISSED_HEARTBEATS * self.heartbeat_interval)
     }
 
     pub fn live(&self, now: Duration) -> impl Iterator<Item = &Tracker> {
@@ -213,8 +216,20 @@ impl Trackers {
     }
 
     /// A lost tracker is no longer listed. It stays for the attempts that have run on it.
-    pub fn forget(&mut self, node: Place) {
-        self.update(node, |tracker| tracker.has_registered = false);
+    pub fn forget(&mut self, name: &str) -> Result<()> {
+        let mut all = self.all.values();
+        let Some(tracker) = all.find(|tracker| tracker.has_registered && tracker.info.node == name)
+        else {
+            fail!(NotFound, "no TaskTracker is called {name}");
+        };
+        if tracker.presence != Presence::Lost {
+            fail!(
+                InvalidInput,
+                "the TaskTracker of {name} is not lost; stop it first"
+            );
+        }
+        self.update(tracker.node, |tracker| tracker.has_registered = false);
+        Ok(())
     }
 
     /// The least busy first.
@@ -393,9 +408,10 @@ impl Trackers {
     }
 
     /// Returns whose session it is.
-    pub fn heartbeat(&mut self, session: Session, now: Duration) -> Result<Place> {
-        self.in_session(session)?.last_heard = now;
-        Ok(session.node)
+    /// Returns its node, and whether it had been silent for too long to be given work.
+    pub fn heartbeat(&mut self, session: Session, now: Duration) -> Result<(Place, bool)> {
+        let last_heard = std::mem::replace(&mut self.in_session(session)?.last_heard, now);
+        Ok((session.node, last_heard < self.must_be_heard_since(now)))
     }
 
     pub fn disconnect(&mut self, session: Session, now: Duration) {

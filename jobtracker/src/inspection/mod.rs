@@ -30,7 +30,9 @@ const MOST_BARS: u32 = 1000;
 const FOUND_SIZE: usize = 4 << 20;
 
 fn table_of(server: &JobTracker, job: JobId) -> Result<Arc<Table>> {
-    match server.read(|core| core.attempt_table(job)) {
+    // In one step, since a JobTracker that begins to stand by would take a live job for one that has ended.
+    let live = server.read(|core| core.status(job).map(|_| core.attempt_table(job)))?;
+    match live {
         Some(table) => Ok(Arc::new(table)),
         None => server.tables().get(server.store(), job),
     }
@@ -47,7 +49,6 @@ fn whole_attempt(server: &JobTracker, row: &Row) -> Result<Option<Attempt>> {
 
 /// This blocks.
 pub fn find_attempts(server: &JobTracker, request: &FindAttemptsRequest) -> Result<FoundAttempts> {
-    server.read(|core| core.status(request.job))?;
     let table = table_of(server, request.job)?;
     let rows = table.find(request, clock::wall_ms());
     let mut found = FoundAttempts {

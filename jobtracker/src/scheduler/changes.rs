@@ -3,6 +3,8 @@
 //! A job that has passed up a slot will do so again, until the job, the node or the time has changed.
 //! So between ticks a new job is offered every free slot, and a slot that has come free is offered to
 //! every job, but not every slot to every job. On 10,000 nodes that would take all of a processor.
+//!
+//! A job whose delay has run out is thus seen only at the next tick, and a new job may get in before it.
 
 use std::collections::BTreeSet;
 

@@ -209,15 +209,23 @@ impl Scheduler {
         }
     }
 
-    pub fn attempt_ended(&mut self, job: &Job, attempt: AttemptId, role: Role) {
+    pub fn attempt_ended(
+        &mut self,
+        job: &Job,
+        attempt: AttemptId,
+        role: Role,
+        trackers: &Trackers,
+    ) {
         if role == Role::Speculative {
             self.speculative_attempts -= 1;
         }
         if let Some(slot) = Slot::of(attempt.kind()) {
+            // A cap or a limit may have kept tasks from slots on other nodes.
+            let queue = job.pool().queue;
+            let is_capped = self.config().queues[queue].cap_percent < 100;
+            self.changes.is_general |=
+                is_capped && self.queues.is_at_cap(queue, slot, trackers.slots(slot));
             self.queues.count_ended(job, slot);
-            // A limit or a cap may have kept tasks from slots on other nodes.
-            let is_capped = self.config().queues[job.pool().queue].cap_percent < 100;
-            self.changes.is_general |= is_capped;
             self.set_demand(job, job.demand());
         }
     }
