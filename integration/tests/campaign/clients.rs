@@ -1,10 +1,12 @@
 //! What the users do while things break. A client may fail under faults, but what succeeds must be right.
 
 use std::io::Read;
+use std::ops::RangeInclusive;
 use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use sengi_base::clock::wall_ms;
 use sengi_integration::java::{self, Hadoop};
 use sengi_integration::workload::Progress;
 use sengi_integration::{Run, program};
@@ -70,16 +72,9 @@ pub fn keep_reading(user: &User, input: &[u8], progress: &Progress) {
     });
 }
 
-/// Returns how often the cluster has refused. It may also be away.
-pub fn keep_prying(other: &User, revoked: &User, progress: &Progress) -> usize {
-    let mut tries = [
-        (other, SECRET, "Permission denied"),
-        (revoked, "/in", "revoked"),
-    ]
-    .into_iter()
-    .cycle();
-    let refusals = repeat(progress, 200, || {
-        let (user, path, reason) = tries.next()?;
+/// Returns how often the cluster has refused for this reason. It may also be away.
+pub fn keep_prying(user: &User, path: &str, reason: &str, progress: &Progress) -> usize {
+    let refusals = repeat(progress, 400, || {
         match user.try_to_connect("1s").and_then(|fs| fs.read(path)) {
             Ok(_) => panic!("{path} has been read without the right to"),
             Err(error) => error.to_string().contains(reason).then_some(()),
@@ -88,17 +83,26 @@ pub fn keep_prying(other: &User, revoked: &User, progress: &Progress) -> usize {
     refusals.len()
 }
 
-/// Returns the outputs of the jobs that it has seen succeed. A submission that a fault refuses makes no job, and a
-/// client may lose sight of its job.
-pub fn keep_submitting(user: &User, progress: &Progress) -> Vec<String> {
+#[derive(Clone)]
+pub struct StreamedJob {
+    pub output: String,
+    /// By the client's clock, since those of the servers are wrong.
+    pub span: RangeInclusive<u64>,
+}
+
+/// Returns the jobs that it has seen succeed. A submission that a fault refuses makes no job, and a client may lose
+/// sight of its job.
+pub fn keep_submitting(user: &User, progress: &Progress) -> Vec<StreamedJob> {
     repeat(progress, 100, || {
         let output = new_path_in("/out");
+        let started = wall_ms();
         let outcome = streaming_job(user, &output).outcome();
         if outcome.stdout.is_empty() {
             return None;
         }
         assert_eq!(outcome.json()["state"], "SUCCEEDED", "{}", outcome.stderr);
-        Some(output)
+        let span = started..=wall_ms();
+        Some(StreamedJob { output, span })
     })
 }
 

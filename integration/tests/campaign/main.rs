@@ -14,6 +14,7 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use clients::StreamedJob;
 use faults::{Injector, Kind};
 use rack::{CLIENT, MASTERS, Rack, SERVERS};
 use sengi_base::clock::wall_ms;
@@ -64,7 +65,7 @@ struct Users<'a> {
 /// The paths that a round's clients were told are written.
 #[derive(Default)]
 struct Promised {
-    streamed: Vec<String>,
+    streamed: Vec<StreamedJob>,
     counted: Vec<String>,
     copied: Vec<String>,
 }
@@ -77,7 +78,8 @@ struct Tally {
     java_jobs: usize,
     graphs: usize,
     preemptions: usize,
-    refusals: usize,
+    refused_to_other_user: usize,
+    refused_to_revoked_user: usize,
 }
 
 struct Campaign<'a> {
@@ -215,7 +217,11 @@ impl<'a> Campaign<'a> {
             let stop = progress.stop_on_drop();
             scope.spawn(|| clients::keep_reading(bob, input, progress));
             scope.spawn(|| clients::keep_sorting(bob, progress));
-            let refusals = scope.spawn(|| clients::keep_prying(bob, revoked, progress));
+            let of_bob = scope.spawn(|| {
+                clients::keep_prying(bob, clients::SECRET, "Permission denied", progress)
+            });
+            let of_revoked =
+                scope.spawn(|| clients::keep_prying(revoked, "/in", "revoked", progress));
             let graphs = scope.spawn(|| clients::keep_spawning(bob, progress));
             let counted = scope.spawn(|| clients::keep_counting_in_java(ann, site, progress));
             let copied = scope.spawn(|| clients::keep_copying(ann, progress));
@@ -226,7 +232,8 @@ impl<'a> Campaign<'a> {
                 self.take_step(kinds);
             }
             drop(stop);
-            self.tally.refusals += refusals.join().unwrap();
+            self.tally.refused_to_other_user += of_bob.join().unwrap();
+            self.tally.refused_to_revoked_user += of_revoked.join().unwrap();
             self.tally.graphs += graphs.join().unwrap();
             self.tally.acknowledged_changes += progress.acknowledged.load(Ordering::Relaxed);
             Promised {
@@ -285,16 +292,18 @@ impl<'a> Campaign<'a> {
                 output_of(&self.fs, &status.output) == self.quiet,
                 "{status:?}"
             );
-            let finish_ms = status.finish_ms.unwrap();
-            let overlaps = |span: &RangeInclusive<u64>| {
-                *span.start() <= finish_ms && status.start_ms <= *span.end()
-            };
-            self.tally.jobs_under_faults += usize::from(self.spans.iter().any(overlaps));
         }
     }
 
-    fn check_streamed(&self, promised: Vec<String>) {
-        let mut outputs = BTreeSet::from_iter(promised);
+    fn check_streamed(&mut self, promised: Vec<StreamedJob>) {
+        let mut outputs = BTreeSet::new();
+        for job in promised {
+            let overlaps = |span: &RangeInclusive<u64>| {
+                span.start() <= job.span.end() && job.span.start() <= span.end()
+            };
+            self.tally.jobs_under_faults += usize::from(self.spans.iter().any(overlaps));
+            outputs.insert(job.output);
+        }
         for folder in self.fs.glob("/out/*").unwrap() {
             outputs.insert(folder.path);
         }
@@ -316,8 +325,11 @@ impl<'a> Campaign<'a> {
 
     fn check_counted(&mut self, promised: Vec<String>) {
         for output in promised {
-            let counts = self.fs.read(&format!("{output}/part-r-00000")).unwrap();
-            assert!(counts == data::word_counts(self.input), "{output}");
+            let expected = [
+                ("_SUCCESS".to_owned(), Vec::new()),
+                ("part-r-00000".to_owned(), data::word_counts(self.input)),
+            ];
+            assert!(output_of(&self.fs, &output) == expected, "{output}");
             self.fs.remove_all(&output).unwrap();
             self.tally.java_jobs += 1;
         }
@@ -378,5 +390,6 @@ fn nothing_is_lost_and_every_job_is_exact() {
     println!("{} faults. {tally:#?}", tally.faults.values().sum::<u32>());
     assert!(tally.acknowledged_changes > 0 && tally.jobs_under_faults > 0);
     assert!(tally.graphs > 0 && tally.java_jobs > 0);
-    assert!(tally.preemptions > 0 && tally.refusals > 0);
+    assert!(tally.preemptions > 0);
+    assert!(tally.refused_to_other_user > 0 && tally.refused_to_revoked_user > 0);
 }
