@@ -120,7 +120,7 @@ fn rules() {
 }
 
 fn hogs(nodes: usize, span: Duration) {
-    const PREEMPTING: &str = "sengi.scheduler.preempt-after=10s";
+    const PREEMPTING: &str = "sengi.scheduler.preempt-after=8s";
     println!(
         "\n| Nodes | The hog's maps | Settings | Small jobs' 95th percentile | Node-local | Lost |"
     );
