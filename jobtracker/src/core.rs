@@ -362,18 +362,13 @@ impl Core {
 
     pub fn heartbeat(&mut self, session: Session, reports: Vec<AttemptReport>) -> Result<()> {
         let (node, was_silent) = self.trackers.heartbeat(session, self.now.uptime)?;
-        if was_silent {
-            self.scheduler.note_free_slot(node);
-        }
-        let mut has_ended_attempt = false;
         for report in reports {
-            has_ended_attempt |= report.state() != AttemptState::Running;
             self.take_report(node, report);
         }
-        self.dispatch();
-        if has_ended_attempt || self.trackers.get(node).attempts().is_empty() {
-            self.schedule(|scheduler, cluster| scheduler.fill(node, cluster));
+        if was_silent || self.trackers.get(node).attempts().is_empty() {
+            self.scheduler.note_free_slot(node);
         }
+        self.dispatch();
         Ok(())
     }
 

@@ -42,7 +42,7 @@ impl Resources {
     }
 
     /// How many tasks that each want so much fit in at once.
-    pub fn times_covered(self, wanted: Self) -> u64 {
+    fn times_covered(self, wanted: Self) -> u64 {
         let by_memory = self.memory_mb.checked_div(wanted.memory_mb);
         let by_cores = self.cores.checked_div(wanted.cores);
         by_memory
@@ -92,10 +92,16 @@ impl NodeSize {
         self.slots[slot as usize]
     }
 
+    /// How many tasks that each want so much have both a slot and room.
+    pub fn tasks_at_once(self, wanted: Resources, slot: Slot) -> u32 {
+        let slots = u64::from(self.slots(slot));
+        self.resources.times_covered(wanted).min(slots) as u32
+    }
+
     /// How many slots a task counts for in shares and caps. One that wants half of this node's memory
     /// or cores counts for half of its slots, as in dominant resource fairness (Ghodsi and others, 2011).
     pub fn cost_of(self, wanted: Resources, slot: Slot) -> u32 {
-        let at_once = self.resources.times_covered(wanted).max(1);
-        (u64::from(self.slots(slot)) / at_once).max(1) as u32
+        let at_once = self.tasks_at_once(wanted, slot).max(1);
+        (self.slots(slot) / at_once).max(1)
     }
 }

@@ -250,10 +250,7 @@ impl Trackers {
     pub fn room_for(&self, wanted: Resources, slot: Slot) -> u32 {
         let mut tasks: u32 = 0;
         for (size, &nodes) in &self.sizes {
-            let at_once = size
-                .resources
-                .times_covered(wanted)
-                .min(size.slots(slot).into()) as u32;
+            let at_once = size.tasks_at_once(wanted, slot);
             tasks = tasks.saturating_add(at_once.saturating_mul(nodes));
         }
         tasks

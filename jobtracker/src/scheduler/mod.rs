@@ -49,8 +49,8 @@ use sengi_spec::place::Place;
 use self::changes::Changes;
 pub use self::config::SchedulerConfig;
 pub use self::explanation::Explainer;
-use self::placement::Reservations;
 pub use self::placement::reducer_in_the_way;
+use self::placement::{Reservations, Reserved};
 pub use self::preemption::Preemption;
 use self::preemption::Starvation;
 pub use self::queues::PoolId;
@@ -258,13 +258,6 @@ impl Scheduler {
         }
     }
 
-    /// Offers the free slots of one tracker.
-    pub fn fill(&mut self, node: Place, cluster: &mut Cluster) {
-        for slot in Slot::BOTH {
-            while self.offer(node, slot, None, cluster) {}
-        }
-    }
-
     /// Returns whether a task was started.
     fn offer(
         &mut self,
@@ -296,34 +289,29 @@ impl Scheduler {
             return None;
         }
         let offer = self.offer_on(node, trackers, cluster.now);
-        // A reservation yields only to the jobs that come before its holder for the same kind of slot.
         let holder = self.reservations.holder(node);
-        let mut is_reserved = holder.is_some_and(|(_, reserved_slot)| reserved_slot != slot);
-        // A task that asks for nothing, in the other kind of slot, takes nothing that the holder needs.
-        let only_room_is_reserved = is_reserved
-            && holder.is_some_and(|(id, slot)| {
-                !trackers.is_oversized(cluster.jobs[&id].resources(slot))
-            });
+        let mut reserved = Reserved::on_offer(slot, holder, cluster.jobs, trackers);
         for id in self.queues.in_order(slot, trackers.slots(slot)) {
-            if takers.is_some_and(|takers| !takers.contains(&id)) && holder != Some((id, slot)) {
+            let is_holder = holder == Some((id, slot));
+            if takers.is_some_and(|takers| !takers.contains(&id)) && !is_holder {
                 continue;
             }
             let job = cluster.jobs.get_mut(&id).expect("a queued job is live");
-            let is_harmless = only_room_is_reserved && job.resources(slot).is_nothing();
-            if is_reserved && !is_harmless && !placement::is_awaited_on(job, slot, tracker) {
-                continue;
-            }
-            if !placement::may_use(job, slot, tracker, trackers, offer.now) {
+            if reserved.keeps_out(job, slot, tracker)
+                || !placement::may_use(job, slot, tracker, trackers, offer.now)
+            {
                 continue;
             }
             if !trackers.has_room(tracker, job.resources(slot)) {
-                if !is_reserved && job.startable(slot) > 0 {
+                if reserved == Reserved::Nothing && job.startable(slot) > 0 {
                     self.reservations.reserve(node, id, slot);
                 }
-                is_reserved |= self.reservations.holder(node) == Some((id, slot));
+                if self.reservations.holder(node) == Some((id, slot)) {
+                    reserved = Reserved::All;
+                }
                 continue;
             }
-            if holder == Some((id, slot)) {
+            if is_holder {
                 self.reservations.release(id, slot);
             }
             if let Some(assignment) = Assignment::pick(job, slot, &offer) {
@@ -502,9 +490,11 @@ impl Scheduler {
         let mut workers: u32 = 0;
         for tracker in trackers.live(now) {
             if placement::suits(graph, Slot::Map, tracker, trackers) {
+                // One that is too large for every node runs alone.
                 let size = tracker.size();
-                let at_once = size.resources.times_covered(wanted).max(1);
-                workers = workers.saturating_add(at_once.min(size.slots(Slot::Map).into()) as u32);
+                let at_least = size.slots(Slot::Map).min(1);
+                let at_once = size.tasks_at_once(wanted, Slot::Map).max(at_least);
+                workers = workers.saturating_add(at_once);
             }
         }
         let cap = self.config().queues[graph.pool().queue].cap(trackers.slots(Slot::Map));

@@ -84,12 +84,52 @@ pub fn reducer_in_the_way(
 
 /// Whether tasks on this node may be waiting for another of the job's. To keep that one out of a
 /// reserved node could be a deadlock.
-pub fn is_awaited_on(job: &Job, slot: Slot, tracker: &Tracker) -> bool {
+fn is_awaited_on(job: &Job, slot: Slot, tracker: &Tracker) -> bool {
     let mut own = tracker
         .attempts()
         .iter()
         .filter(|attempt| attempt.job == job.id());
     slot == Slot::Map && (job.waiting_gang().is_some() || own.any(|&attempt| is_reducer(attempt)))
+}
+
+/// What a reservation keeps from the jobs that are offered a slot on its node.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reserved {
+    Nothing,
+    /// The memory and cores. A task that asks for none takes nothing that the holder needs.
+    Room,
+    All,
+}
+
+impl Reserved {
+    /// For the first job in line. A reservation yields to the jobs that come before its holder for
+    /// the same kind of slot, so it then counts only from the holder's turn on.
+    pub fn on_offer(
+        slot: Slot,
+        holder: Option<(JobId, Slot)>,
+        jobs: &BTreeMap<JobId, Job>,
+        trackers: &Trackers,
+    ) -> Self {
+        let Some((job, reserved_slot)) = holder else {
+            return Self::Nothing;
+        };
+        if reserved_slot == slot {
+            Self::Nothing
+        } else if trackers.is_oversized(jobs[&job].resources(reserved_slot)) {
+            Self::All
+        } else {
+            Self::Room
+        }
+    }
+
+    pub fn keeps_out(self, job: &Job, slot: Slot, tracker: &Tracker) -> bool {
+        let is_in_the_way = match self {
+            Self::Nothing => false,
+            Self::Room => !job.resources(slot).is_nothing(),
+            Self::All => true,
+        };
+        is_in_the_way && !is_awaited_on(job, slot, tracker)
+    }
 }
 
 /// A node has at most one, and so has a job for each kind of slot.
