@@ -41,6 +41,7 @@ use sengi_proto::live_jobs::{EndJobRequest, RecordVerdictRequest};
 use sengi_server::daemon;
 use sengi_spec::remove_output;
 
+use crate::inspection;
 use crate::server::JobTracker;
 
 /// Step 2. The core goes on to step 3 when it hears that the verdict is durable.
@@ -90,9 +91,7 @@ pub async fn end_job(jobtracker: Arc<JobTracker>, epoch: u64, job: JobId) {
     };
     match jobtracker.call_until_answered(epoch, request).await {
         Ok(_) => {
-            if let Some(table) = jobtracker.read(|core| core.attempt_table(job)) {
-                jobtracker.tables().keep_if_large(job, Arc::new(table));
-            }
+            inspection::keep_if_large(&jobtracker, job);
             jobtracker.step_in(epoch, |core| core.end_is_durable(job));
         }
         Err(error) => abort_unless_lease_lost(&error),

@@ -913,6 +913,13 @@ impl Core {
         self.jobs.contains_key(&id) || self.history.get(id).is_some()
     }
 
+    pub fn check_known(&self, id: JobId) -> Result<()> {
+        if !self.knows(id) {
+            return Err(unknown(id));
+        }
+        Ok(())
+    }
+
     pub fn is_held(&self, id: JobId) -> bool {
         self.jobs
             .get(&id)
@@ -1003,9 +1010,7 @@ impl Core {
 
     /// The attempts of a job that has ended are only in the store, and give `None`.
     pub fn list_attempts(&self, request: &ListAttemptsRequest) -> Result<Option<AttemptList>> {
-        if !self.knows(request.job) {
-            return Err(unknown(request.job));
-        }
+        self.check_known(request.job)?;
         let Some(job) = self.jobs.get(&request.job) else {
             return Ok(None);
         };
@@ -1022,18 +1027,20 @@ impl Core {
         Some(job.describe(attempt, true, &self.trackers))
     }
 
+    /// How many attempts a live job has had.
+    pub fn attempt_count(&self, job: JobId) -> usize {
+        let job = self.jobs.get(&job);
+        job.map_or(0, |job| job.attempts_from(0).len())
+    }
+
     /// All attempts of a job, while it is live.
     pub fn attempt_table(&self, job: JobId) -> Option<Table> {
         let attempts = self.jobs.get(&job)?.attempts_from(0);
         let mut table = Table::default();
-        let mut positions = foldhash::HashMap::default();
         table.rows.reserve_exact(attempts.len());
         for attempt in attempts {
-            let name = || &self.trackers.get(attempt.node).info().node;
-            let node = positions
-                .entry(attempt.node)
-                .or_insert_with(|| table.add_node(name()));
-            table.rows.push(attempt.row(*node));
+            let node = table.number_node(&self.trackers.get(attempt.node).info().node);
+            table.rows.push(attempt.row(node));
         }
         Some(table)
     }

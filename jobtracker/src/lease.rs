@@ -21,7 +21,7 @@ use sengi_server::daemon;
 use crate::recovery::{self, Recovered, RecoveredJob};
 use crate::server::JobTracker;
 use crate::store::JobStore;
-use crate::{commit, loaded_settings};
+use crate::{commit, inspection, loaded_settings};
 
 /// How long a renewal may take. The NameNode holds one back for a second at most.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
@@ -154,6 +154,8 @@ async fn serve(jobtracker: &Arc<JobTracker>, lease: Lease) -> Result<Infallible>
     .await?;
     jobtracker.become_active(core, epoch, start_ms);
     tracing::info!(epoch, "the JobTracker is up");
+    let inspector = jobtracker.clone();
+    std::thread::spawn(move || inspection::read_large_jobs(&inspector));
     for job in ended {
         tokio::spawn(commit::end_job(jobtracker.clone(), epoch, job));
     }

@@ -9,11 +9,10 @@
 //! | `trackers`   | Who is there, their slots, and the orders that wait for them   |
 //! | `history`    | The last status of jobs that have ended                        |
 //!
-//! Around it, `server` keeps the core behind a lock with its clock, `front/` answers calls, `inspection/`
-//! sorts and judges a job's attempts, and
-//! `store_writer` carries the core's [`Effect`]s to the [`store`]. `commit` records each job's end at
-//! the NameNode, `lease` makes sure that only one JobTracker acts, and [`recovery`] takes up the live
-//! jobs when this one starts to.
+//! Around it, `server` keeps the core behind a lock with its clock, `front/` answers calls,
+//! `inspection/` sorts and judges a job's attempts, and `store_writer` carries the core's [`Effect`]s to
+//! the [`store`]. `commit` records each job's end at the NameNode, `lease` makes sure that only one
+//! JobTracker acts, and [`recovery`] takes up the live jobs when this one starts to.
 //!
 //! The NameNode's records say which jobs there are and how they end. The store saves work and keeps
 //! the history. The NameNode has a copy of it, from which a JobTracker on another machine takes over.
@@ -92,8 +91,6 @@ pub fn run(
             daemon::abort(&error);
         }
     });
-    let inspector = jobtracker.clone();
-    std::thread::spawn(move || inspection::keep_large_jobs_ready(&inspector));
     daemon::run(async {
         let server = Server::new(front::routes(jobtracker.clone())).serve(listener);
         let lease = lease::hold_for_ever(jobtracker.clone(), address);

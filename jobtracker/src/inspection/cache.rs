@@ -1,10 +1,8 @@
 //! The tables of large jobs that have ended. They never change, and are slow to read from the store.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use sengi_base::Result;
 use sengi_proto::JobId;
@@ -20,7 +18,6 @@ const ROW_LIMIT: usize = 500_000;
 const LARGE_JOB: u32 = 5000;
 /// How many of the latest large jobs are read before anybody asks.
 const READY_JOBS: usize = 4;
-const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The least recently used first.
 #[derive(Default)]
@@ -29,34 +26,29 @@ pub struct TableCache(Mutex<VecDeque<(JobId, Arc<Table>)>>);
 impl TableCache {
     /// This blocks.
     pub fn get(&self, store: &impl JobStore, job: JobId) -> Result<Arc<Table>> {
-        let cached = self
-            .0
-            .lock()
-            .iter()
-            .find(|(id, _)| *id == job)
-            .map(|(_, table)| table.clone());
-        let table = match cached {
+        let table = match self.find(job) {
             Some(table) => table,
             None => Arc::new(read(store, job)?),
         };
-        self.keep_if_large(job, table.clone());
+        if table.rows.len() >= LARGE_JOB as usize {
+            self.keep(job, table.clone());
+        }
         Ok(table)
     }
 
-    pub fn keep_if_large(&self, job: JobId, table: Arc<Table>) {
-        if table.rows.len() < LARGE_JOB as usize {
-            return;
-        }
+    fn find(&self, job: JobId) -> Option<Arc<Table>> {
+        let tables = self.0.lock();
+        let (_, table) = tables.iter().find(|(id, _)| *id == job)?;
+        Some(table.clone())
+    }
+
+    fn keep(&self, job: JobId, table: Arc<Table>) {
         let mut tables = self.0.lock();
         tables.retain(|(id, _)| *id != job);
         tables.push_back((job, table));
-        while tables.len() > 1
-            && tables
-                .iter()
-                .map(|(_, table)| table.rows.len())
-                .sum::<usize>()
-                > ROW_LIMIT
-        {
+        let mut rows: usize = tables.iter().map(|(_, table)| table.rows.len()).sum();
+        while rows > ROW_LIMIT && tables.len() > 1 {
+            rows -= tables[0].1.rows.len();
             tables.pop_front();
         }
     }
@@ -64,7 +56,6 @@ impl TableCache {
 
 fn read(store: &impl JobStore, job: JobId) -> Result<Table> {
     let mut table = Table::default();
-    let mut positions = HashMap::default();
     loop {
         let first = table.rows.last().map_or(0, |row| row.sequence + 1);
         let page = store.attempts(job, first, ATTEMPT_PAGE)?;
@@ -73,27 +64,25 @@ fn read(store: &impl JobStore, job: JobId) -> Result<Table> {
             return Ok(table);
         }
         for (sequence, attempt) in page.into_iter().map(unpack) {
-            let node = positions
-                .entry(attempt.node.clone())
-                .or_insert_with(|| table.add_node(&attempt.node));
-            table.rows.push(Row::of(sequence, &attempt, *node));
+            let node = table.number_node(&attempt.node);
+            table.rows.push(Row::of(sequence, &attempt, node));
         }
     }
 }
 
-/// Reads the latest large jobs' tables when this JobTracker takes over. It never returns.
-pub fn keep_large_jobs_ready(server: &JobTracker) {
-    let mut read = BTreeSet::new();
-    loop {
-        std::thread::sleep(WATCH_INTERVAL);
-        let large = server.read(|core| core.large_ended_jobs(LARGE_JOB));
-        let latest = &large[large.len().saturating_sub(READY_JOBS)..];
-        read.retain(|job| latest.contains(job));
-        for &job in latest {
-            if read.insert(job) {
-                // Whoever asks for it meets the same error.
-                let _ = server.tables().get(server.store(), job);
-            }
-        }
+/// For a job that is about to leave the core.
+pub fn keep_if_large(server: &JobTracker, job: JobId) {
+    let is_large = server.read(|core| core.attempt_count(job)) >= LARGE_JOB as usize;
+    if is_large && let Some(table) = server.read(|core| core.attempt_table(job)) {
+        server.tables().keep(job, Arc::new(table));
+    }
+}
+
+/// Reads the latest large jobs' tables, for a JobTracker that has just taken over. This blocks.
+pub fn read_large_jobs(server: &JobTracker) {
+    let large = server.read(|core| core.large_ended_jobs(LARGE_JOB));
+    for &job in &large[large.len().saturating_sub(READY_JOBS)..] {
+        // Whoever asks for it meets the same error.
+        let _ = server.tables().get(server.store(), job);
     }
 }

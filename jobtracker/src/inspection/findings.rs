@@ -239,7 +239,7 @@ mod tests {
     fn table_of(maps: &[(u32, AttemptState, u64, u64)]) -> Table {
         let mut table = Table::default();
         for name in ["first", "second", "third"] {
-            table.add_node(name);
+            table.number_node(name);
         }
         for (index, &(node, state, seconds, mebibytes)) in (0..).zip(maps) {
             let attempt = Attempt {

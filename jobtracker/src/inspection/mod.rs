@@ -18,7 +18,7 @@ use sengi_proto::jobs::{
     Attempt, FindAttemptsRequest, FoundAttempts, InspectJobRequest, Inspection,
 };
 
-pub use self::cache::{TableCache, keep_large_jobs_ready};
+pub use self::cache::{TableCache, keep_if_large, read_large_jobs};
 pub use self::table::{Row, Table};
 use crate::paging::unpack;
 use crate::server::JobTracker;
@@ -31,7 +31,7 @@ const FOUND_SIZE: usize = 4 << 20;
 
 fn table_of(server: &JobTracker, job: JobId) -> Result<Arc<Table>> {
     // In one step, since a JobTracker that begins to stand by would take a live job for one that has ended.
-    let live = server.read(|core| core.status(job).map(|_| core.attempt_table(job)))?;
+    let live = server.read(|core| core.check_known(job).map(|()| core.attempt_table(job)))?;
     match live {
         Some(table) => Ok(Arc::new(table)),
         None => server.tables().get(server.store(), job),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashMap;
 use sengi_proto::AttemptId;
 use sengi_proto::jobs::find_attempts_request::Order;
 use sengi_proto::jobs::{Attempt, AttemptState, FindAttemptsRequest, Locality};
@@ -59,15 +60,21 @@ impl Row {
 #[derive(Default)]
 pub struct Table {
     pub nodes: Vec<String>,
+    positions: HashMap<String, u32>,
     /// In the order in which they started.
     pub rows: Vec<Row>,
 }
 
 impl Table {
-    /// Returns its position.
-    pub fn add_node(&mut self, name: &str) -> u32 {
+    /// The node's position in [`Self::nodes`], to which it is added if it is new.
+    pub fn number_node(&mut self, name: &str) -> u32 {
+        if let Some(&position) = self.positions.get(name) {
+            return position;
+        }
+        let position = self.nodes.len() as u32;
         self.nodes.push(name.to_owned());
-        self.nodes.len() as u32 - 1
+        self.positions.insert(name.to_owned(), position);
+        position
     }
 
     pub fn node_of(&self, row: &Row) -> &str {
