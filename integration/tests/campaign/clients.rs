@@ -16,6 +16,9 @@ use crate::user::User;
 
 /// It is in a home folder, which only its owner may enter.
 pub const SECRET: &str = "/user/ann/secret";
+pub const CAPPED: &str = "/user/bob/capped";
+pub const NAME_QUOTA: u64 = 5;
+pub const SPACE_QUOTA: u64 = 1 << 20;
 
 /// Returns what the steps have given, once the round is over.
 fn repeat<T>(progress: &Progress, pause_ms: u64, mut step: impl FnMut() -> Option<T>) -> Vec<T> {
@@ -79,6 +82,28 @@ pub fn keep_prying(user: &User, path: &str, reason: &str, progress: &Progress) -
             Ok(_) => panic!("{path} has been read without the right to"),
             Err(error) => error.to_string().contains(reason).then_some(()),
         }
+    });
+    refusals.len()
+}
+
+/// Fills a folder until a quota refuses, empties it, and starts again. Returns how often that was.
+pub fn keep_filling_quotas(user: &User, progress: &Progress) -> usize {
+    let fs = user.connect("3s");
+    let refusals = repeat(progress, 300, || {
+        let length = [0, 100_000][fastrand::usize(..2)];
+        let outcome = fs.write(&new_path_in(CAPPED), &vec![0; length]);
+        let usage = fs.quota_usage(CAPPED).ok()?;
+        assert!(
+            usage.names <= NAME_QUOTA && usage.space <= SPACE_QUOTA,
+            "{usage:?}"
+        );
+        if !outcome.err()?.to_string().contains("quota") {
+            return None;
+        }
+        for file in fs.list(CAPPED).ok()? {
+            fs.remove(&file.path).ok()?;
+        }
+        Some(())
     });
     refusals.len()
 }

@@ -5,6 +5,7 @@
 
 mod clients;
 mod faults;
+mod growth;
 mod rack;
 mod site;
 mod user;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use clients::StreamedJob;
 use faults::{Injector, Kind};
+use growth::Growth;
 use rack::{CLIENT, MASTERS, Rack, SERVERS};
 use sengi_base::clock::wall_ms;
 use sengi_client::{FileSystem, JobKind, JobState, Jobs};
@@ -48,9 +50,6 @@ const GENTLE_ROUND: [&[Kind]; 3] = [
     &[Kind::FlippedBit, Kind::Pause],
     &[Kind::Partition],
 ];
-const GENTLE_ROUNDS: u64 = 4;
-/// For memory in MiB, descriptors, threads and disk in MiB.
-const USAGE_LIMITS: [u64; 4] = [150, 150, 100, 150];
 
 /// Each file's name and content.
 type Output = Vec<(String, Vec<u8>)>;
@@ -78,6 +77,7 @@ struct Tally {
     java_jobs: usize,
     graphs: usize,
     preemptions: usize,
+    refused_by_quota: usize,
     refused_to_other_user: usize,
     refused_to_revoked_user: usize,
 }
@@ -134,6 +134,12 @@ fn prepare_files(users: &Users, fs: &FileSystem, input: &[u8]) {
         fs.create_dir_all(&home).unwrap();
         fs.set_owner(&home, Some(name), None).unwrap();
     }
+    fs.create_dir(clients::CAPPED).unwrap();
+    fs.set_owner(clients::CAPPED, Some("bob"), None).unwrap();
+    fs.set_name_quota(clients::CAPPED, Some(clients::NAME_QUOTA))
+        .unwrap();
+    fs.set_space_quota(clients::CAPPED, Some(clients::SPACE_QUOTA))
+        .unwrap();
     users
         .ann
         .connect("60s")
@@ -222,6 +228,7 @@ impl<'a> Campaign<'a> {
             });
             let of_revoked =
                 scope.spawn(|| clients::keep_prying(revoked, "/in", "revoked", progress));
+            let by_quota = scope.spawn(|| clients::keep_filling_quotas(bob, progress));
             let graphs = scope.spawn(|| clients::keep_spawning(bob, progress));
             let counted = scope.spawn(|| clients::keep_counting_in_java(ann, site, progress));
             let copied = scope.spawn(|| clients::keep_copying(ann, progress));
@@ -234,6 +241,7 @@ impl<'a> Campaign<'a> {
             drop(stop);
             self.tally.refused_to_other_user += of_bob.join().unwrap();
             self.tally.refused_to_revoked_user += of_revoked.join().unwrap();
+            self.tally.refused_by_quota += by_quota.join().unwrap();
             self.tally.graphs += graphs.join().unwrap();
             self.tally.acknowledged_changes += progress.acknowledged.load(Ordering::Relaxed);
             Promised {
@@ -372,24 +380,30 @@ fn nothing_is_lost_and_every_job_is_exact() {
     let mut campaign = Campaign::start(&hosts, &site, &users, input, number("SEED", 1));
     let mut writers = [Writer::new(1), Writer::new(2).with_snapshots(&campaign.fs)];
 
-    let rounds = number("ROUNDS", 25);
-    for round in 0..rounds + GENTLE_ROUNDS {
-        let steps: &[_] = if round < rounds {
-            &HARSH_ROUND
-        } else {
-            &GENTLE_ROUND
-        };
-        campaign.run_round(steps, &mut writers);
-        let usage = campaign.rack.usage();
-        println!("round {round}: memory, descriptors, threads, disk: {usage:?}");
-        for (used, limit) in usage.into_iter().zip(USAGE_LIMITS) {
-            assert!(used <= limit, "something grows");
+    let harsh_rounds = number("ROUNDS", 25);
+    let gentle_rounds = (harsh_rounds / 3).max(6);
+    let parts: [(&str, u64, &[&[Kind]]); 2] = [
+        ("harsh", harsh_rounds, &HARSH_ROUND),
+        ("gentle", gentle_rounds, &GENTLE_ROUND),
+    ];
+    let mut growths = Vec::new();
+    for (name, rounds, steps) in parts {
+        let mut growth = Growth::default();
+        for round in 0..rounds {
+            campaign.run_round(steps, &mut writers);
+            let usage = campaign.rack.usage();
+            println!("{name} round {round}: {usage:?}");
+            growth.record(usage);
         }
+        growths.push(growth);
     }
     let tally = &campaign.tally;
     println!("{} faults. {tally:#?}", tally.faults.values().sum::<u32>());
     assert!(tally.acknowledged_changes > 0 && tally.jobs_under_faults > 0);
     assert!(tally.graphs > 0 && tally.java_jobs > 0);
-    assert!(tally.preemptions > 0);
+    assert!(tally.preemptions > 0 && tally.refused_by_quota > 0);
     assert!(tally.refused_to_other_user > 0 && tally.refused_to_revoked_user > 0);
+    for growth in growths {
+        growth.check_that_it_levels_off();
+    }
 }

@@ -9,6 +9,7 @@ use sengi_integration::disk::Disk;
 use sengi_integration::hosts::Hosts;
 use sengi_integration::{Run, Running, program};
 
+use crate::growth::Usage;
 use crate::site::Site;
 
 /// The first hosts are the masters, and the other servers are workers.
@@ -161,8 +162,7 @@ impl<'a> Rack<'a> {
             .find(|file| file.exists())
     }
 
-    /// The most that any daemon has of memory in MiB, descriptors and threads, and any disk of MiB.
-    pub fn usage(&self) -> [u64; 4] {
+    pub fn usage(&self) -> Usage {
         let most = |of: fn(u32) -> u64| {
             self.running
                 .values()
@@ -175,12 +175,12 @@ impl<'a> Rack<'a> {
                 .unwrap()
                 .count() as u64
         };
-        [
-            most(linux::resident_memory) >> 20,
-            most(linux::open_descriptors),
-            most(threads),
-            self.disks.iter().map(Disk::used).max().unwrap() >> 20,
-        ]
+        Usage {
+            memory_mib: most(linux::resident_memory) >> 20,
+            descriptors: most(linux::open_descriptors),
+            threads: most(threads),
+            disk_mib: self.disks.iter().map(Disk::used).max().unwrap() >> 20,
+        }
     }
 }
 
