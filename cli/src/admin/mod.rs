@@ -319,7 +319,7 @@ fn remove_node(namenode: &Connection, node: &str) -> Result<()> {
     match namenode.call(request) {
         Ok(_) => {
             if let Err(error) = tolerating(ErrorKind::NotFound, forget_tracker(namenode, node)) {
-                tracing::warn!("its TaskTracker stays listed: {error}");
+                terminal::note(&format!("its TaskTracker stays listed: {error}"));
             }
             Ok(())
         }

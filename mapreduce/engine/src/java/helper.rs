@@ -3,7 +3,7 @@
 //! The JVM starts it, and sends `connect`. From then on each request on stdin has one reply on
 //! stdout, which is `error` if it has failed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -93,23 +93,20 @@ impl Helper {
     /// The cluster's settings are defaults for Java's clients and jobs too.
     fn welcome(&self) -> Result<Message> {
         let given = self.fs.cluster()?.settings();
-        let mut defaults = Vec::new();
+        let mut defaults = BTreeMap::new();
         for known in settings::ALL {
             if known.reader != Reader::Daemon
                 && !known.name.starts_with("sengi.")
                 && let Some(value) = given.values().get(known.name)
             {
-                // sengi takes a time with a unit, and Hadoop reads these as an int of milliseconds.
-                let times = [&settings::SOCKET_TIMEOUT, &settings::TASK_TIMEOUT];
-                let value = match times.into_iter().find(|time| time.name == known.name) {
-                    Some(time) => given
-                        .get(time)
-                        .as_millis()
-                        .min(i32::MAX as u128)
-                        .to_string(),
-                    None => value.clone(),
-                };
-                defaults.push((known.name, value));
+                defaults.insert(known.name, value.clone());
+            }
+        }
+        // sengi takes a time with a unit, and Hadoop reads these as an int of milliseconds.
+        for time in [&settings::SOCKET_TIMEOUT, &settings::TASK_TIMEOUT] {
+            if let Some(value) = defaults.get_mut(time.name) {
+                let millis = given.get(time).as_millis().min(i32::MAX as u128);
+                *value = millis.to_string();
             }
         }
         Ok(Message::new("welcome").with_pairs("setting", defaults))
