@@ -349,10 +349,20 @@ impl Leader {
         user: &User,
         change: impl FnOnce(&mut Transaction) -> Result<InodeId>,
     ) -> Result<InodeId> {
+        if let Err(refusal) = self.safe_mode.check_writable() {
+            return self.earlier_outcome(user).ok_or(refusal);
+        }
+        self.once_even_in_safe_mode(user, change)
+    }
+
+    pub(crate) fn once_even_in_safe_mode(
+        &mut self,
+        user: &User,
+        change: impl FnOnce(&mut Transaction) -> Result<InodeId>,
+    ) -> Result<InodeId> {
         if let Some(inode) = self.earlier_outcome(user) {
             return Ok(inode);
         }
-        self.safe_mode.check_writable()?;
         if self.state.retry_cache().is_full_for(&user.name) {
             fail!(
                 Unavailable,

@@ -71,13 +71,18 @@ impl<'a> Access<'a> {
     }
 
     pub fn is_superuser(self) -> bool {
-        !self.config.check_permissions
-            || self.user.name == self.config.superuser
-            || self.user.is_in(&self.config.supergroup)
+        self.user.name == self.config.superuser || self.user.is_in(&self.config.supergroup)
     }
 
+    /// Whether owners, modes and ACLs are no obstacle.
+    pub fn is_exempt(self) -> bool {
+        !self.config.check_permissions || self.is_superuser()
+    }
+
+    /// In secure mode it holds with permissions off too, or any user could issue tokens.
     pub fn check_superuser(self) -> Result<()> {
-        if !self.is_superuser() {
+        let is_open_to_all = !self.config.check_permissions && !self.config.security.is_secure();
+        if !is_open_to_all && !self.is_superuser() {
             fail!(
                 PermissionDenied,
                 "Permission denied: only the superuser, {}, may do this",
@@ -88,7 +93,7 @@ impl<'a> Access<'a> {
     }
 
     pub fn check(self, id: InodeId, wanted: u16) -> Result<()> {
-        if self.is_superuser() {
+        if self.is_exempt() {
             return Ok(());
         }
         let view = self.namespace.view(id)?;
@@ -141,7 +146,7 @@ impl<'a> Access<'a> {
 
     pub fn check_owner(self, id: InodeId) -> Result<()> {
         let view = self.namespace.view(id)?;
-        if !self.is_superuser() && view.ownership().owner != self.user.name {
+        if !self.is_exempt() && view.ownership().owner != self.user.name {
             fail!(
                 PermissionDenied,
                 "Permission denied: user={} is not the owner of {}",

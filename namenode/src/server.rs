@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sengi_base::Result;
+use sengi_base::{Result, fail};
 use sengi_net::rpc::Caller;
 use sengi_net::security::{Scope, Security};
 use sengi_server::{Authenticator, BoxFuture, Trusted};
@@ -152,6 +152,21 @@ impl NameNode {
     pub async fn check_superuser(&self, caller: Caller) -> Result<()> {
         self.serve(caller, |leader, user| leader.access(user).check_superuser())
             .await
+    }
+
+    /// A host that was trusted when it connected may have joined the cluster since.
+    pub fn check_still_trusted(&self, caller: &Caller) -> Result<()> {
+        if self.security().is_secure()
+            && caller.claims().is_none()
+            && let Some(peer) = caller.peer
+            && !self.trusted.holds(peer)
+        {
+            fail!(
+                PermissionDenied,
+                "{peer} is now one of the cluster's hosts, which need a token"
+            );
+        }
+        Ok(())
     }
 
     /// Notes where a caller with a daemon's key is.

@@ -10,7 +10,7 @@ use sengi_proto::fs::{self, Done};
 
 use crate::leader::Leader;
 use crate::permissions::User;
-use crate::state::{Edit, IssuedToken, State};
+use crate::state::{Edit, IssuedToken, ROOT, State};
 
 /// Takes claims that are known to be signed.
 pub fn check_token(state: &State, claims: &Claims) -> Result<()> {
@@ -135,13 +135,14 @@ pub fn list_tokens(
     Ok(fs::TokenList { tokens })
 }
 
+/// Safe mode is no obstacle, since a stolen worker's key can cause it.
 pub fn revoke_tokens(
     leader: &mut Leader,
     user: &User,
     request: fs::RevokeTokensRequest,
 ) -> Result<Done> {
     leader.access(user).check_superuser()?;
-    leader.at_most_once(user, |tx| {
+    leader.once_even_in_safe_mode(user, |tx| {
         if let Some(id) = request.id {
             tx.commit(Edit::RevokeToken { id });
         }
@@ -152,8 +153,9 @@ pub fn revoke_tokens(
                 time_ms,
             });
         }
-        Ok(())
-    })
+        Ok(ROOT)
+    })?;
+    Ok(Done {})
 }
 
 /// Records an address from which a daemon's key has been shown.

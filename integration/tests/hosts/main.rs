@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal};
+use sengi_integration::hadoop_rpc::Client;
 use sengi_integration::hosts::Hosts;
 use sengi_integration::peers::peer;
 use sengi_integration::{Run, Running, data, manual, program, wait_until};
@@ -122,6 +123,20 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
     assert!(as_user("sengi fs -cat copy").as_bytes() == text);
     hadoop(CLIENT, "root", "-ls /").failed_with(&["superuser"]);
     hadoop(4, "analyst", "-ls /").failed_with(&["trusted-networks"]);
+
+    // A connection loses its trust once a daemon's key has been shown from its host.
+    hosts.enter(CLIENT);
+    let mut clients =
+        ["10.88.0.2:8020", "10.88.0.3:8020"].map(|it| Client::connect(it, "analyst", 1));
+    let mut is_served = |call_id| {
+        let mut answers = clients
+            .iter_mut()
+            .map(|it| it.call::<()>(call_id, "msync", &()));
+        answers.any(|answer| answer.is_ok())
+    };
+    assert!(is_served(1));
+    on(CLIENT, "sengi admin report --keys keys --config sengi.toml").ok();
+    assert!(!is_served(2));
 }
 
 #[test]

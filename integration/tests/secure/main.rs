@@ -28,6 +28,14 @@ fn issue(cluster: &Cluster, words: &str) -> String {
 }
 
 #[test]
+fn with_permissions_off_a_user_still_issues_no_token() {
+    let cluster = Cluster::start("--secure --nodes 1 -Ddfs.permissions.enabled=false");
+    let token = issue(&cluster, "ann");
+    as_holder(&cluster, &token, "fs -mkdir /anywhere").ok();
+    as_holder(&cluster, &token, "admin token issue bob").refused(&["only the superuser"]);
+}
+
+#[test]
 fn a_secure_cluster() {
     let cluster = Cluster::start(
         "--secure -Ddfs.blocksize=1m -Dsengi.audit=all -Dsengi.log.json=true -Dsengi.log.rotation=daily",

@@ -90,7 +90,7 @@ fn workers_with_their_own_keys() {
     a_key_is_for_its_own_node_alone(&cluster);
 
     cluster
-        .script("sengi admin token revoke --worker second")
+        .script("sengi admin safemode enter; sengi admin token revoke --worker second")
         .ok();
     wait_for_word(&second, "the token has been revoked");
     cluster.kill("namenode");

@@ -347,7 +347,7 @@ fn new_ownership(
         access.check_superuser()?;
     }
     let user = access.user();
-    if group != old.group && !user.is_in(group) && !access.is_superuser() {
+    if group != old.group && !user.is_in(group) && !access.is_exempt() {
         fail!(
             PermissionDenied,
             "Permission denied: user={} does not belong to {group}",

@@ -86,7 +86,7 @@ pub(super) fn check_unlink_all(
 ) -> Result<bool> {
     let access = leader.access(user);
     access.check_unlink(top)?;
-    if access.is_superuser() {
+    if access.is_exempt() {
         return Ok(true);
     }
     check.advance(leader, top, |view| {

@@ -22,7 +22,7 @@ const SIZE_LIMIT: usize = 16_384;
 fn may_use(access: Access, xattr: &Xattr) -> bool {
     match Namespace::try_from(xattr.namespace) {
         Ok(Namespace::User) => true,
-        Ok(Namespace::Trusted) => access.is_superuser(),
+        Ok(Namespace::Trusted) => access.is_exempt(),
         _ => false,
     }
 }

@@ -51,7 +51,8 @@ impl Service for NameNode {
         let mut backoff = Backoff::default();
         loop {
             standby::wait_to_be_active(self, started + RETRY_LIMIT).await?;
-            if let Err(error) = self.vet(&caller).await {
+            let vetted = self.vet(&caller).await;
+            if let Err(error) = vetted.and_then(|()| self.check_still_trusted(&caller)) {
                 audit::refusal(caller.peer, "Hadoop RPC", &error);
                 return Err(error.into());
             }
