@@ -264,3 +264,21 @@ fn a_mistyped_folder_is_not_made() {
     }
     assert!(!home.path().join("typo").exists());
 }
+
+#[test]
+fn a_master_joins_though_the_leaders_checkpoint_is_damaged() {
+    let cluster = Cluster::start("--masters 3 --nodes 1");
+    for name in ["first", "second"] {
+        cluster.fs.create_dir(name).unwrap();
+        cluster.sengi(&format!("admin backup {name}")).ok();
+    }
+    let leader = cluster.folder.join(cluster.active("namenode"));
+    let mut checkpoints = cluster.find_files(|name| name.starts_with("checkpoint-"));
+    checkpoints.retain(|path| path.starts_with(&leader));
+    let modified = |path: &&std::path::PathBuf| path.metadata().unwrap().modified().unwrap();
+    let newest = checkpoints.iter().max_by_key(modified).unwrap();
+    data::flip_a_bit(newest, newest.metadata().unwrap().len() / 2);
+    cluster.lose(&master_of(&standbys(&cluster)[0]));
+    cluster.restart();
+    wait_for_standbys(&cluster, 2);
+}

@@ -47,18 +47,27 @@ impl Consensus {
     /// try works.
     pub async fn checkpoint_for_ever(self: &Arc<Self>) -> Result<()> {
         let mut last_try = 0;
+        let mut last_replaced = None;
         loop {
             tokio::time::sleep(CHECK_INTERVAL).await;
-            let checkpointed = self
-                .storage
-                .checkpoint()
-                .map_or(u64::MAX, |it| it.last_edit);
+            let Some(checkpoint) = self.storage.checkpoint() else {
+                continue;
+            };
+            // Until there is another, no master can join. It is built from the spare.
+            if let Some(path) = self.peers.damaged_checkpoint()
+                && last_replaced.as_ref() != Some(&path)
+            {
+                tracing::error!("{} is damaged; writing another", path.display());
+                last_replaced = Some(path);
+                let _ = self.checkpoint_now().await;
+                continue;
+            }
             let (edit, inodes) = self.core.step(|core| {
                 let inodes = core.state().map_or(0, |state| state.tree().len());
                 (core.position().last_edit, inodes)
             });
             let interval = self.checkpointer.interval_for(inodes);
-            if edit.saturating_sub(checkpointed.max(last_try)) >= interval {
+            if edit.saturating_sub(checkpoint.last_edit.max(last_try)) >= interval {
                 last_try = edit;
                 let _ = self.checkpoint_now().await;
             }

@@ -26,7 +26,8 @@ use crate::core::{Core, not_active};
 /// Well over an election's time, so that a slow disk alone does not depose a leader.
 const MAJORITY_LIMIT: Duration = Duration::from_secs(3);
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
-/// How long a successor has to take over, before this master leads again.
+/// How long to wait for the next term after a handover. If the successor does not stand, Raft has this
+/// master stand again.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(2);
 
 impl Consensus {
@@ -131,8 +132,9 @@ impl Consensus {
         Ok(())
     }
 
-    /// Never returns if the term is over. Raft turns a batch away, without appending it, while no
-    /// majority has answered lately. One that it has appended fails only when the term is over.
+    /// Returns once the batch is committed, even by a later leader, and never if it is dropped. Raft
+    /// turns a batch away, without appending it, while no majority has answered lately. One that it has
+    /// appended fails only when the term is over.
     async fn commit(&self, term: u64, batch: Batch) -> Result<()> {
         loop {
             // Without this, a master that was deposed and elected again would add edits of a lost state.

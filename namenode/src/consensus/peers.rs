@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use openraft::raft::{
 };
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
-use sengi_base::{Error, Result, error};
+use sengi_base::{Error, ErrorKind, Result, error};
 use sengi_net::rpc::{Connection, Link};
 use sengi_net::security::Security;
 use sengi_proto::log::reply::Reply;
@@ -29,8 +29,8 @@ use tokio::runtime::Handle;
 use super::types::{Checkpoint, Convert, Snapshot, Types, Vote, entry_into_ours};
 use crate::config::Config;
 
-/// The answer to a heartbeat waits for the follower's disk, and the next heartbeat for that answer. So
-/// it is given up in time for the next to come before an election.
+/// Raft sends no heartbeat until the last one has ended. So one is given up in time for the next to come
+/// before an election.
 const HEARTBEAT_LIMIT: Duration = Duration::from_millis(500);
 const VOTE_LIMIT: Duration = Duration::from_secs(1);
 /// For entries, and for each part of a checkpoint.
@@ -46,6 +46,8 @@ pub struct Peers {
     unreachable: Mutex<HashSet<MasterId>>,
     /// For calls, by address.
     connections: Mutex<HashMap<String, Connection>>,
+    /// One of this master's checkpoints that another has found damaged.
+    damaged_checkpoint: Mutex<Option<PathBuf>>,
 }
 
 impl Peers {
@@ -55,6 +57,7 @@ impl Peers {
             superuser: config.superuser.clone(),
             unreachable: Mutex::default(),
             connections: Mutex::default(),
+            damaged_checkpoint: Mutex::default(),
         }
     }
 
@@ -64,6 +67,10 @@ impl Peers {
 
     pub fn is_unreachable(&self, master: MasterId) -> bool {
         self.unreachable.lock().contains(&master)
+    }
+
+    pub fn damaged_checkpoint(&self) -> Option<PathBuf> {
+        self.damaged_checkpoint.lock().clone()
     }
 
     pub fn connect(&self, addresses: &str) -> Result<Connection> {
@@ -291,9 +298,15 @@ impl RaftNetworkV2<Types> for Peer {
         let Checkpoint::Stored(path) = snapshot.snapshot else {
             unreachable!("a checkpoint is installed before it is sent on");
         };
-        tokio::select! {
-            closed = cancel => Err(closed.into()),
-            outcome = self.send_checkpoint(vote, &path) => Ok(SnapshotResponse::new(outcome.map_err(unreachable)?)),
+        let outcome = tokio::select! {
+            closed = cancel => return Err(closed.into()),
+            outcome = self.send_checkpoint(vote, &path) => outcome,
+        };
+        if let Err(error) = &outcome
+            && error.kind() == ErrorKind::Damaged
+        {
+            *self.peers.damaged_checkpoint.lock() = Some(path);
         }
+        Ok(SnapshotResponse::new(outcome.map_err(unreachable)?))
     }
 }

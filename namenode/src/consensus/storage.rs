@@ -184,6 +184,18 @@ impl Storage {
         Some(self.0.guarded.lock().journal.purged()?.index)
     }
 
+    async fn read_checkpoint(&self, index: u64) -> Result<Committed> {
+        loop {
+            let folder = self.folder().clone();
+            match daemon::unblock(move || folder.read_checkpoint(index)).await {
+                Err(error) if durable::is_lack_of_descriptors(&error) => {
+                    tokio::time::sleep(DESCRIPTOR_PAUSE).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// Builds the state after a committed entry from the disk.
     pub async fn load_state(&self, index: u64) -> Result<Committed> {
         let Some(checkpoint) = self.checkpoint() else {
@@ -193,9 +205,7 @@ impl Storage {
                 index + 1
             );
         };
-        let folder = self.folder().clone();
-        let mut committed =
-            daemon::unblock(move || folder.read_checkpoint(checkpoint.last_entry.index)).await?;
+        let mut committed = self.read_checkpoint(checkpoint.last_entry.index).await?;
         while committed.position.last_entry.index < index {
             let next = committed.position.last_entry.index + 1;
             let entries = self.read(next..index + 1, READ_SIZE).await?;
