@@ -113,7 +113,8 @@ impl Core {
     /// Becomes a standby with this state, whatever it had before.
     pub fn load(&mut self, Committed { state, position }: Committed) {
         let standby = Standby::new(state.into(), self.config.clone());
-        self.garbage = Some(Box::new(self.change_role(Role::Standby(Box::new(standby)))));
+        let earlier = self.change_role(Role::Standby(Box::new(standby)));
+        self.garbage = Some(Box::new(earlier));
         self.position = position;
     }
 

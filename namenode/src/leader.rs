@@ -15,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sengi_base::clock::Now;
-use sengi_base::text::check_name;
 use sengi_base::{Result, fail, settings};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
@@ -284,8 +283,8 @@ impl Leader {
         }
     }
 
-    /// Only a new name is recorded, or two DataNodes of one name would overwrite each other for ever. Nothing is
-    /// before the upgrade is finalized, since sengi 0.1.0 could not read the record.
+    /// Only a new name is recorded, or two DataNodes of one name would overwrite each other for ever. None is
+    /// recorded until the upgrade is finalized, since sengi 0.1.0 could not read the record.
     fn is_worth_remembering(&self, node: &Node) -> bool {
         self.state.level() > 0 && !self.state.known_nodes().contains_key(node.name.as_str())
     }
@@ -451,8 +450,6 @@ impl Leader {
         self.access(&self.static_groups.apply_to(user))
             .check_superuser()?;
         let info = &registration.node;
-        check_name("node", &info.name)?;
-        check_name("rack", &info.rack)?;
         self.with_blocks(|blocks, context| blocks.admit(context, &registration))?;
         self.look_for_lost_edits(&registration);
         self.registered.insert(info.id);
@@ -481,7 +478,6 @@ impl Leader {
                  `sengi admin restore`",
                 info.name, registration.highest_edit
             );
-            tracing::error!("staying read-only: {reason}");
             self.safe_mode.note_lost_edits(reason);
         }
     }

@@ -12,12 +12,12 @@
 //! The second stage keeps it from copying blocks whose other replicas are about to be reported. A
 //! block that nobody reports holds up the first stage for the node timeout, and is then missing.
 //!
-//! A standby has had block reports all along. Once promoted it starts at the second stage, so a
-//! failover does not wait for them.
+//! A standby that has heard from its DataNodes starts at the second stage once promoted, so a
+//! failover does not wait for block reports.
 //!
 //! There are two more reasons for safe mode, and neither passes by itself. An operator can turn it
 //! on. And a DataNode may have seen a later edit than this NameNode has, which shows that the
-//! NameNode runs on an old copy of its folder. It then stays read-only until it is restarted.
+//! NameNode runs on an old copy of its folder. It then stays read-only for as long as it leads.
 //!
 //! Left out: HDFS's threshold, which lets a share of the blocks stay unreported, and its safe mode
 //! for a disk that is nearly full.

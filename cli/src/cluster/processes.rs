@@ -27,6 +27,8 @@ const SLOWEST_POLL: Duration = Duration::from_millis(200);
 const START_LIMIT: Duration = Duration::from_secs(300);
 /// A wait shorter than this is not worth a message.
 const QUIET_WAIT: Duration = Duration::from_secs(15);
+/// Until then, the refusal of a node may be from before its folder was put right.
+const REFUSAL_WAIT: Duration = Duration::from_secs(3);
 /// How long a killed daemon may take to give back its memory, which it does before it gives up its
 /// folder.
 const DYING_LIMIT: Duration = Duration::from_secs(60);
@@ -227,7 +229,8 @@ impl Started {
         loop {
             self.check(layout)?;
             self.replace_the_ended(layout)?;
-            match readiness(layout, &namenode) {
+            let enlisted = enlist_masters(layout, &namenode);
+            match enlisted.and_then(|()| readiness(layout, &namenode, started.elapsed())) {
                 Ok(()) => return Ok(()),
                 Err(error) if error.kind() != ErrorKind::Unavailable => {
                     return Err(error);
@@ -266,32 +269,38 @@ fn missing_node<'a>(layout: &'a Layout, present: &[String]) -> Option<&'a String
     nodes.find(|node| !present.contains(node))
 }
 
-/// Says what the cluster still lacks. Only an `Unavailable` error is worth waiting out.
-fn readiness(layout: &Layout, namenode: &Connection) -> Result<()> {
-    if layout.masters() > 1 {
-        // A backup from before the cluster grew has been restored.
-        if namenode.call(ListMastersRequest {})?.level == 0 {
-            namenode.call(FinalizeUpgradeRequest {})?;
-        }
-        // Each asks to join by itself. This also brings back one that was removed, and shows a refusal.
-        for address in layout.namenodes() {
-            if !namenode
-                .call(AddMasterRequest {
-                    address: address.clone(),
-                })?
-                .votes
-            {
-                fail!(Unavailable, "the master at {address} is catching up");
-            }
+/// Each master asks to join by itself. This also brings back one that was removed, and shows a refusal.
+fn enlist_masters(layout: &Layout, namenode: &Connection) -> Result<()> {
+    if layout.masters() == 1 {
+        return Ok(());
+    }
+    // A backup from before the cluster grew has been restored.
+    if namenode.call(ListMastersRequest {})?.level == 0 {
+        namenode.call(FinalizeUpgradeRequest {})?;
+    }
+    for address in layout.namenodes() {
+        let request = AddMasterRequest {
+            address: address.clone(),
+        };
+        if !namenode.call(request)?.votes {
+            fail!(Unavailable, "the master at {address} is catching up");
         }
     }
+    Ok(())
+}
+
+/// Says what the cluster still lacks. Only an `Unavailable` error is worth waiting out.
+fn readiness(layout: &Layout, namenode: &Connection, waited: Duration) -> Result<()> {
     let cluster = namenode.call(DescribeRequest {})?;
     if let Some(node) = missing_node(layout, &cluster.connected_nodes) {
-        let report = namenode.call(ReportRequest {})?;
-        match report.refusals.first() {
-            Some(refusal) => fail!(InvalidInput, "the NameNode refuses {refusal}"),
-            None => fail!(Unavailable, "the DataNode of {node} has not registered"),
+        let refusals = namenode.call(ReportRequest {})?.refusals;
+        let prefix = format!("{node}: ");
+        if let Some(refusal) = refusals.iter().find(|it| it.starts_with(&prefix))
+            && waited > REFUSAL_WAIT
+        {
+            fail!(InvalidInput, "the NameNode refuses {refusal}");
         }
+        fail!(Unavailable, "the DataNode of {node} has not registered");
     }
     match cluster.safe_mode {
         Some(reason) if cluster.safe_mode_is_passing => fail!(Unavailable, "{reason}"),

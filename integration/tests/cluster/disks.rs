@@ -304,3 +304,21 @@ fn a_flipped_version_in_a_replicas_header_is_called_damage() {
         std::fs::read(meta).is_ok_and(|now| now == sound)
     });
 }
+
+#[test]
+fn a_node_that_was_refused_starts_once_its_folder_is_right() {
+    let cluster = Cluster::start("--nodes 2");
+    let foreign = Cluster::start("--nodes 1");
+    foreign.fs.write("/f", b"foreign").unwrap();
+    foreign.manage("stop").ok();
+    cluster.manage("stop node-2").ok();
+    let folder = cluster.folder.join("datanode-2");
+    std::fs::rename(&folder, cluster.local("right")).unwrap();
+    std::fs::rename(foreign.folder.join("datanode-1"), &folder).unwrap();
+    let start = || cluster.manage("start").outcome();
+    start().failed_with(&["the NameNode refuses node-2"]);
+
+    std::fs::remove_dir_all(&folder).unwrap();
+    std::fs::rename(cluster.local("right"), &folder).unwrap();
+    start().succeeded();
+}

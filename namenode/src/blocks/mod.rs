@@ -40,6 +40,7 @@ mod survey;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use sengi_base::text::check_name;
 use sengi_base::{Result, fail};
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, Registration};
@@ -241,9 +242,12 @@ impl BlockManager {
 
     /// Checks that a node may register. If not, the reason is kept for operators and writers.
     pub fn admit(&mut self, context: Context, registration: &Registration) -> Result<()> {
+        check_name("node", &registration.node.name)?;
+        check_name("rack", &registration.node.rack)?;
         if let Some(reason) = reason_to_refuse(&self.cluster(context), registration) {
             let name = &registration.node.name;
-            self.nodes.note_refusal(name.clone(), reason.clone());
+            self.nodes
+                .note_refusal(name.clone(), reason.clone(), context.now);
             fail!(InvalidInput, "the NameNode refuses {name}: {reason}");
         }
         Ok(())
@@ -301,6 +305,7 @@ impl BlockManager {
     }
 
     pub fn expire_nodes(&mut self, context: Context) {
+        self.nodes.forget_old_refusals(context.now);
         let mut silent = Vec::new();
         for node in self.nodes.iter() {
             if !node.dead && context.now >= node.last_heard + context.config.node_timeout {

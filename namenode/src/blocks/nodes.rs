@@ -7,6 +7,9 @@ use sengi_base::{Result, error};
 use sengi_proto::datanode::order::Order;
 use sengi_proto::{BlockId, NodeId, datanode, fs};
 
+/// A node that is refused tries again every second. After this long without a try, it has been stopped.
+const REFUSAL_EXPIRY: Duration = Duration::from_secs(60);
+
 /// A node with this many orders waiting is not asked to verify a replica.
 const VERIFY_BACKLOG: usize = 2000;
 
@@ -55,9 +58,14 @@ pub struct Nodes {
     by_id: BTreeMap<NodeId, DataNode>,
     ordered: Vec<NodeId>,
     /// Why each node, by name, was last turned away.
-    refused: BTreeMap<String, String>,
+    refused: BTreeMap<String, Refusal>,
     sessions: u64,
     spans_racks: bool,
+}
+
+struct Refusal {
+    reason: String,
+    time: Duration,
 }
 
 impl Nodes {
@@ -123,13 +131,19 @@ impl Nodes {
         self.count_racks();
     }
 
-    pub fn note_refusal(&mut self, name: String, reason: String) {
-        self.refused.insert(name, reason);
+    pub fn note_refusal(&mut self, name: String, reason: String, now: Duration) {
+        self.refused.insert(name, Refusal { reason, time: now });
+    }
+
+    pub fn forget_old_refusals(&mut self, now: Duration) {
+        self.refused
+            .retain(|_, refusal| now < refusal.time + REFUSAL_EXPIRY);
     }
 
     /// Each node's name, and why it was turned away.
     pub fn refusals(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.refused.iter()
+        let refused = self.refused.iter();
+        refused.map(|(name, refusal)| (name, &refusal.reason))
     }
 
     pub fn in_session(&mut self, session: Session) -> Result<&mut DataNode> {

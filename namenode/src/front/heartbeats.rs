@@ -30,6 +30,10 @@ pub async fn serve(
     let stream = namenode
         .durably(|core| core.register(&user, registration))
         .await?;
+    // Not before the round above: a deposed leader also meets nodes that have seen later edits.
+    if let Ok(Err(reason)) = namenode.step(|leader| leader.safe_mode().check_no_lost_edits()) {
+        tracing::error!("staying read-only: {reason}");
+    }
     let has_orders = namenode.core().watch_orders(stream.node());
     let outcome = tokio::select! {
         outcome = converse(&namenode, stream, &has_orders, first, link) => outcome,

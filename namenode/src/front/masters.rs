@@ -72,7 +72,7 @@ pub async fn list(
 }
 
 /// A change of the masters goes on if its caller hangs up, since it would be left half way.
-async fn to_the_end<T: Send + 'static>(
+async fn despite_hang_up<T: Send + 'static>(
     change: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     tokio::spawn(change).await.map_err(Error::other)?
@@ -91,7 +91,7 @@ pub async fn add(
             "sengi 0.1.0 has only one master, so there can be no more until `sengi admin upgrade finalize`"
         );
     }
-    let votes = to_the_end(async move {
+    let votes = despite_hang_up(async move {
         namenode
             .consensus()
             .add_master(&request.address, level)
@@ -107,7 +107,8 @@ pub async fn remove(
     request: RemoveMasterRequest,
 ) -> Result<Done> {
     namenode.check_superuser(caller).await?;
-    to_the_end(async move { namenode.consensus().remove_master(&request.address).await }).await?;
+    despite_hang_up(async move { namenode.consensus().remove_master(&request.address).await })
+        .await?;
     Ok(Done {})
 }
 

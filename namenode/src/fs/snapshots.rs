@@ -357,7 +357,10 @@ pub fn schedule(
         let folder = find_folder(tx.access(user), &request.folder)?;
         let last_ms = match tx.state().snapshots().folder(folder) {
             Some(known) => known.schedule.and_then(|old| old.last_ms),
-            None => check_allowable(tx, folder).map(|()| None)?,
+            None => {
+                check_allowable(tx, folder)?;
+                None
+            }
         };
         let schedule = Schedule {
             every_ms,
