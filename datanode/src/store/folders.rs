@@ -93,8 +93,18 @@ impl Survey {
         self.failures.push(reason);
     }
 
-    /// `fallback_id` is the node's id if no folder has one.
-    fn identity(&self, fallback_id: NodeId) -> Result<Identity> {
+    /// A disk that has been moved here from another node takes this one's id, wherever it is listed.
+    fn node_id(&self, roster: Option<&Roster>, any_is_missing: bool) -> NodeId {
+        let ids: Vec<NodeId> = self.identities.iter().map(|it| it.node).collect();
+        if let Some(roster) = roster
+            && (ids.contains(&roster.node) || any_is_missing && ids.is_empty())
+        {
+            return roster.node;
+        }
+        ids.first().copied().unwrap_or(NodeId(fastrand::u64(..)))
+    }
+
+    fn identity(&self, node: NodeId) -> Result<Identity> {
         let mut clusters = BTreeSet::new();
         let mut highest_edit = 0;
         for identity in &self.identities {
@@ -107,9 +117,8 @@ impl Survey {
                 "the folders of dfs.datanode.data.dir belong to different clusters: {clusters:?}"
             );
         }
-        let first = self.identities.first();
         Ok(Identity {
-            node: first.map_or(fallback_id, |identity| identity.node),
+            node,
             cluster_id: clusters.pop_first(),
             highest_edit,
         })
@@ -190,11 +199,7 @@ impl DataFolders {
             );
         }
 
-        let fallback_id = match &old_roster {
-            Some(roster) if any_is_missing => roster.node,
-            _ => NodeId(fastrand::u64(..)),
-        };
-        let identity = survey.identity(fallback_id)?;
+        let identity = survey.identity(survey.node_id(old_roster.as_ref(), any_is_missing))?;
         let roster = Roster {
             node: identity.node,
             folders: known_folders,

@@ -6,6 +6,7 @@ use std::{fs, io};
 use sengi_base::stored::{self, Format};
 use sengi_base::{Context, ErrorKind, Result, durable};
 use sengi_proto::NodeId;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: Format = Format {
@@ -27,27 +28,32 @@ pub struct Identity {
 impl Identity {
     /// A damaged identity counts as none and is written again, since the replicas matter more.
     pub fn read(root: &Path) -> Result<Option<Self>> {
-        match Self::read_file(&root.join(IDENTITY_FILE)) {
-            Err(error) if error.kind() == ErrorKind::Damaged => {
-                tracing::warn!("{error}; replacing it");
-                Ok(None)
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn read_file(path: &Path) -> Result<Option<Self>> {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            outcome => outcome?,
-        };
-        let body = FORMAT.unwrap(&bytes)?;
-        let identity = stored::decode_next(&mut &body[..]).context(path.display())?;
-        Ok(Some(identity))
+        read_unless_damaged(&FORMAT, &root.join(IDENTITY_FILE))
     }
 
     pub fn write(&self, root: &Path) -> Result<()> {
         let bytes = FORMAT.wrap(&stored::encode(self));
         durable::replace(&root.join(IDENTITY_FILE), &bytes)
+    }
+}
+
+/// For a small file that can be written anew.
+pub(super) fn read_unless_damaged<T: DeserializeOwned>(
+    format: &Format,
+    path: &Path,
+) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.context(path.display())?,
+    };
+    let content = format
+        .unwrap(&bytes)
+        .and_then(|body| stored::decode_next(&mut &body[..]));
+    match content.context(path.display()) {
+        Err(error) if error.kind() == ErrorKind::Damaged => {
+            tracing::warn!("{error}; replacing it");
+            Ok(None)
+        }
+        content => content.map(Some),
     }
 }

@@ -46,7 +46,7 @@ impl<D: Disk> BlockReceiver<D> {
         let sent = request.max_bytes_rcvd;
         let mut temporary = None;
         let writer = match stage {
-            Stage::Create => store.create(block, checksum_kind)?,
+            Stage::Create => store.create_or_take_over(Block { stamp, ..block }, checksum_kind)?,
             Stage::Append | Stage::AppendRecovery | Stage::CloseRecovery => {
                 store.reopen(block, stamp, acknowledged..=acknowledged)?
             }
@@ -111,12 +111,12 @@ impl<D: Disk> BlockReceiver<D> {
 
     fn write_and_commit(&mut self, store: &Store<D>, packet: &Packet) -> Result<()> {
         self.writer.write(packet, self.checksums)?;
-        let mut needs_sync = packet.header.sync_block();
-        if packet.header.last_packet_in_block {
+        let is_last = packet.header.last_packet_in_block;
+        if is_last {
             self.finish(store)?;
-            needs_sync &= self.on_close == Durability::Cached;
         }
-        if needs_sync {
+        let is_synced_by_close = is_last && self.on_close == Durability::Synced;
+        if packet.header.sync_block() && !is_synced_by_close {
             self.writer.sync()?;
         }
         Ok(())

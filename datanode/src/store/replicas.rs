@@ -192,6 +192,21 @@ impl<D: Disk> Store<D> {
         created
     }
 
+    /// Java's client may try a failed creation again on the nodes that are left, under a later stamp.
+    pub(super) fn create_or_take_over(
+        &self,
+        block: Block,
+        kind: ChecksumKind,
+    ) -> Result<Writer<D>> {
+        let earlier = self.index.lock().replicas.get(&block.id).cloned();
+        match earlier.map(|replica| replica.state()) {
+            Some(State { stamp, written, .. }) if stamp < block.stamp && written.length == 0 => {
+                self.reopen(Block { stamp, ..block }, block.stamp, 0..=0)
+            }
+            _ => self.create(block, kind),
+        }
+    }
+
     /// Takes over a replica for an append or a pipeline recovery, to write under `new_stamp`.
     pub(super) fn reopen(
         &self,

@@ -10,9 +10,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sengi_base::stored::{self, Format};
-use sengi_base::{Context, ErrorKind, Result, durable};
+use sengi_base::{Result, durable};
 use sengi_proto::NodeId;
 use serde::{Deserialize, Serialize};
+
+use super::identity::read_unless_damaged;
 
 const FORMAT: Format = Format {
     name: "list of disks",
@@ -32,21 +34,7 @@ pub struct Roster {
 impl Roster {
     /// A damaged list counts as none.
     pub fn read(own_folder: &Path) -> Result<Option<Self>> {
-        let path = own_folder.join(FILE);
-        let bytes = match std::fs::read(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.context(path.display())?,
-        };
-        let roster = FORMAT
-            .unwrap(&bytes)
-            .and_then(|body| stored::decode_next(&mut &body[..]));
-        match roster.context(path.display()) {
-            Err(error) if error.kind() == ErrorKind::Damaged => {
-                tracing::warn!("{error}; replacing it");
-                Ok(None)
-            }
-            roster => roster.map(Some),
-        }
+        read_unless_damaged(&FORMAT, &own_folder.join(FILE))
     }
 
     pub fn write(&self, own_folder: &Path) -> Result<()> {

@@ -136,6 +136,8 @@ impl State {
         self.synced = header.synced;
         if header.finalized {
             self.phase = Phase::Finalized;
+            self.written = header.synced;
+            self.visible = header.synced.length;
         }
     }
 

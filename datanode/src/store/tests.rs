@@ -246,3 +246,18 @@ fn a_replica_whose_sync_failed_is_cut_back_for_the_next_start() {
     assert!(writer.sync().is_err());
     assert_eq!(stored_length(), 0);
 }
+
+#[test]
+fn a_creation_is_tried_again_only_under_a_later_stamp_and_before_any_byte() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder);
+    drop(store.create_or_take_over(block(1, 0), KIND).unwrap());
+    assert!(store.create_or_take_over(block(1, 0), KIND).is_err());
+    let mut writer = store.create_or_take_over(block(2, 0), KIND).unwrap();
+    write(&mut writer, 0..700, KIND).unwrap();
+    writer.finalize(Durability::Synced).unwrap();
+    drop(writer);
+    assert!(store.create_or_take_over(block(3, 0), KIND).is_err());
+    assert_eq!(store.get(ID).unwrap().state().stamp, Stamp(2));
+    assert_eq!(read(&store), content()[..700]);
+}

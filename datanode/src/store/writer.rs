@@ -191,17 +191,14 @@ impl<D: Disk> Writer<D> {
 
     pub fn finalize(&mut self, durability: Durability) -> Result<()> {
         let state = self.replica().state();
-        let written = state.written;
         let header = Header {
-            synced: written,
+            synced: state.written,
             finalized: true,
             ..state.header()
         };
         self.commit(header, durability)?;
-        self.replica().update(|state| {
-            state.visible = written.length;
-            state.last_verified = Some(Instant::now());
-        });
+        self.replica()
+            .update(|state| state.last_verified = Some(Instant::now()));
         Ok(())
     }
 
@@ -220,10 +217,6 @@ impl<D: Disk> Writer<D> {
             ..state.header()
         };
         self.commit(header, Durability::Synced)?;
-        self.replica().update(|state| {
-            state.written = extent;
-            state.visible = length;
-        });
         self.drop_excess(extent)
     }
 

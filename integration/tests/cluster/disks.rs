@@ -322,3 +322,17 @@ fn a_node_that_was_refused_starts_once_its_folder_is_right() {
     std::fs::rename(cluster.local("right"), &folder).unwrap();
     start().succeeded();
 }
+
+#[test]
+fn a_disk_from_another_node_takes_this_ones_id() {
+    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2 -Ddfs.datanode.data.dir=own");
+    cluster.fs.write("/f", b"kept").unwrap();
+    cluster.manage("stop").ok();
+    let mut copy = std::process::Command::new("cp");
+    copy.args(["-a", "datanode-1/own", "datanode-2/moved"]);
+    copy.current_dir(&cluster.folder).ok();
+    cluster
+        .manage("start -Ddfs.datanode.data.dir=moved,own")
+        .ok();
+    cluster.wait_for_replicas("/f", 2);
+}
