@@ -249,15 +249,15 @@ impl Runner {
             },
             None => Owner::Job(self.launch.attempt.job),
         };
+        let namenode = if self.job.spec().can_fail_over() {
+            None
+        } else {
+            self.launch.masters.first().cloned()
+        };
         let role = Role {
             owner,
             fingerprint: localized.fingerprint.clone(),
-            namenode: self
-                .launch
-                .masters
-                .first()
-                .filter(|_| !self.job.spec().can_fail_over())
-                .cloned(),
+            namenode,
             limits: self
                 .node
                 .sandbox
@@ -270,12 +270,14 @@ impl Runner {
         let node = self.node.clone();
         let job = self.launch.attempt.job;
         let user = self.launch.user.clone();
+        let masters = node.masters(&self.launch);
         daemon::unblock(move || {
             let start = Start {
                 program: &localized.program,
                 argument: TASK_ARGUMENT,
                 job,
                 user: &user,
+                masters: &masters,
                 account: &account,
                 limits: role.limits,
             };
@@ -318,6 +320,7 @@ impl Runner {
     async fn watch(&mut self) -> Result<()> {
         let mut clock = Clock::default();
         let mut last_sign_of_life = Duration::ZERO;
+        let mut was_over_limit = false;
         let mut checks = tokio::time::interval(CHECK_INTERVAL);
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -336,7 +339,7 @@ impl Runner {
                         AttemptState::Running => self.send_report(),
                         AttemptState::Succeeded => {
                             self.check_cgroup().await?;
-                            return self.check_memory(self.report.peak_memory).await;
+                            return self.check_memory(self.report.peak_memory.unwrap_or(0));
                         }
                         AttemptState::Failed | AttemptState::Killed => {
                             self.check_cgroup().await?;
@@ -347,7 +350,12 @@ impl Runner {
                 _ = checks.tick() => {
                     self.check_silence(clock.now().uptime - last_sign_of_life)?;
                     self.check_cgroup().await?;
-                    self.check_memory(None).await?;
+                    // Between a `vfork` and its `exec`, one memory is counted for both processes.
+                    let excess = self.excess_memory().await?;
+                    if was_over_limit && let Some(used) = excess {
+                        self.check_memory(used)?;
+                    }
+                    was_over_limit = excess.is_some();
                 }
             }
         }
@@ -409,14 +417,19 @@ impl Runner {
         }
     }
 
-    /// Checks a known peak, or else what the processes hold now.
-    async fn check_memory(&self, peak: Option<u64>) -> Result<()> {
+    /// What the processes hold now, if that is more than the job allows.
+    async fn excess_memory(&self) -> Result<Option<u64>> {
+        let Some((_, limit_mb)) = self.own_memory_limit() else {
+            return Ok(None);
+        };
+        let tree = self.tree();
+        daemon::unblock(move || Ok(tree.memory_over(u64::from(limit_mb) << 20))).await
+    }
+
+    fn check_memory(&self, used: u64) -> Result<()> {
         let Some((setting, limit_mb)) = self.own_memory_limit() else {
             return Ok(());
         };
-        let tree = self.tree();
-        let used =
-            daemon::unblock(move || Ok(peak.unwrap_or_else(|| tree.resident_memory()))).await?;
         let used_mb = used >> 20;
         if used_mb > u64::from(limit_mb) {
             fail!(

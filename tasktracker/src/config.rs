@@ -63,7 +63,8 @@ impl Config {
     }
 }
 
-/// For a TaskTracker in open mode, where tasks get all its variables in any case.
+/// Warns of settings that only secure mode reads. The list of variables is left out, since in open mode
+/// tasks get them all.
 pub fn warn_of_secure_settings(settings: &Settings) {
     for name in [
         settings::TASK_IDS.name,

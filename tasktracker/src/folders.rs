@@ -6,7 +6,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::Mode;
 use sengi_base::lock::{FolderLock, LOCK_FILE};
@@ -179,12 +179,16 @@ impl Folders {
     /// Deletes jobs' old logs, and cached files. Jobs hold the cached files that they use by hard
     /// links.
     pub fn sweep(&self, log_retention: Duration, is_running: impl Fn(JobId) -> bool) {
-        // The daemon's own log and its audit log lie there too, and are kept by their number.
-        for logs in older_than(&self.root.join("logs"), log_retention) {
-            let job = logs
-                .file_name()
-                .and_then(|name| name.to_str()?.parse().ok());
-            if job.is_some_and(|job| !is_running(job)) {
+        let all_logs = self.root.join("logs");
+        // A job's logs age from its end, however long ago its last attempt began.
+        for entry in fs::read_dir(&all_logs).into_iter().flatten().flatten() {
+            if job_of(&entry.path()).is_some_and(&is_running) {
+                let _ =
+                    fs::File::open(entry.path()).and_then(|it| it.set_modified(SystemTime::now()));
+            }
+        }
+        for logs in older_than(&all_logs, log_retention) {
+            if job_of(&logs).is_some_and(|job| !is_running(job)) {
                 remove(&logs);
             }
         }
@@ -192,6 +196,11 @@ impl Folders {
             remove(&cached);
         }
     }
+}
+
+/// The daemon's own log and its audit log lie among the jobs' logs, and are kept by their number.
+fn job_of(logs: &Path) -> Option<JobId> {
+    logs.file_name()?.to_str()?.parse().ok()
 }
 
 fn older_than(folder: &Path, limit: Duration) -> Vec<PathBuf> {
@@ -219,6 +228,12 @@ mod tests {
         let audit_log = root.path().join("logs/audit.2026-01-01.log");
         fs::create_dir_all(&job_logs).unwrap();
         fs::write(&audit_log, "").unwrap();
+        let folder = fs::File::open(&job_logs).unwrap();
+        folder.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        for is_running in [true, false] {
+            folders.sweep(Duration::from_secs(3600), |_| is_running);
+            assert!(job_logs.exists());
+        }
         folders.sweep(Duration::ZERO, |_| false);
         assert!(!job_logs.exists() && audit_log.exists());
     }

@@ -36,7 +36,7 @@ impl Node {
     ) -> Result<Self> {
         let namenode = Connection::new("NameNode", namenode, security.daemon_credentials())?;
         let folders = Folders::open(folder, &security)?;
-        let sandbox = Sandbox::new(&config, &folders, &security, namenode.address())?;
+        let sandbox = Sandbox::new(&config, &folders, &security)?;
         let slots = (info.map_slots + info.reduce_slots) as usize;
         let idle = IdleChildren::new(slots, config.loop_cache);
         Ok(Self {

@@ -144,6 +144,13 @@ pub fn resident_memory(pid: u32) -> u64 {
     kibibytes_field(&format!("/proc/{pid}/status"), "VmRSS:").unwrap_or(0)
 }
 
+/// As [`resident_memory`], but a page that several processes share is divided among them. It is far
+/// slower to measure.
+pub fn proportional_memory(pid: u32) -> u64 {
+    let proportional = kibibytes_field(&format!("/proc/{pid}/smaps_rollup"), "Pss:");
+    proportional.unwrap_or_else(|| resident_memory(pid))
+}
+
 /// The processor time of a process and of the children that it has waited for.
 pub fn cpu_time_ms(pid: u32) -> u64 {
     /// Where `utime` is, after the program's name. `stime`, `cutime` and `cstime` follow.

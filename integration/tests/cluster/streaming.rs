@@ -576,3 +576,16 @@ fn inputs_may_be_many_and_a_job_may_run_in_the_background() {
             .contains("-lazyOutput")
     );
 }
+
+#[test]
+fn memory_that_forks_share_counts_once() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/in", b"line\n").unwrap();
+    let mapper = "held=$(head -c 20000000 /dev/zero | tr '\\0' x)
+        for fork in 1 2 3 4 5 6 7 8; do (sleep 1; :) & done
+        wait; cat";
+    std::fs::write(cluster.local("forks.sh"), mapper).unwrap();
+    let words = "run streaming -input /in -output /out -file forks.sh -reducer NONE \
+        -Dmapred.map.tasks=1 -Dmapreduce.map.memory.mb=140 -Dmapreduce.map.maxattempts=1 -mapper";
+    cluster.sengi(words).arg("sh forks.sh").ok();
+}

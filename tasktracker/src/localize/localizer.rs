@@ -193,6 +193,7 @@ impl<'a> Localizer<'a> {
             argument: LOCALIZER_ARGUMENT,
             job: launch.attempt.job,
             user: &launch.user,
+            masters: &self.node.masters(launch),
             account: self.job.account,
             limits: None,
         };

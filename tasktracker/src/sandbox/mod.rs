@@ -43,13 +43,14 @@ pub struct Start<'a> {
     pub argument: &'a str,
     pub job: JobId,
     pub user: &'a str,
+    /// The NameNodes, for the commands that it runs. There is at least one.
+    pub masters: &'a [String],
     pub account: &'a Account,
     /// For its cgroup, if it is to have one.
     pub limits: Option<Limits>,
 }
 
 pub struct Sandbox {
-    namenode_address: String,
     /// Present in secure mode.
     isolation: Option<Isolation>,
     /// In secure mode, a copy of the cluster's certificate that tasks can read.
@@ -58,18 +59,17 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(
-        config: &Config,
-        folders: &Folders,
-        security: &Security,
-        namenode_address: &str,
-    ) -> Result<Self> {
+    pub fn new(config: &Config, folders: &Folders, security: &Security) -> Result<Self> {
+        if !Path::new("/proc/thread-self/children").exists() {
+            tracing::warn!(
+                "this kernel lacks CONFIG_PROC_CHILDREN, so tasks' memory goes unmeasured, and processes that leave their task's group outlive it"
+            );
+        }
         let mut isolation = None;
         if security.is_secure() {
             isolation = Some(Isolation::set_up(config, folders)?);
         }
         Ok(Self {
-            namenode_address: namenode_address.to_owned(),
             isolation,
             authority: folders.authority(),
             trees: Mutex::default(),
@@ -119,7 +119,8 @@ impl Sandbox {
         let mut command = self.command(start, enclosure)?;
         command
             .arg(start.argument)
-            .env("SENGI_CLUSTER", &self.namenode_address)
+            .env("SENGI_CLUSTER", &start.masters[0])
+            .env(sengi_dfs::MASTERS_VARIABLE, start.masters.join(","))
             .env_remove(TOKEN_VARIABLE)
             .stdout(output.try_clone()?)
             .stderr(output);

@@ -66,11 +66,16 @@ impl ProcessTree {
         linux::descendants(self.keeper_pid)
     }
 
-    pub fn resident_memory(&self) -> u64 {
-        self.processes()
-            .into_iter()
-            .map(linux::resident_memory)
-            .sum()
+    /// What they hold, if that is over the limit. Pages that a fork shares count once.
+    pub fn memory_over(&self, limit: u64) -> Option<u64> {
+        let processes = self.processes();
+        let sum_of =
+            |measure: fn(u32) -> u64| processes.iter().map(|&pid| measure(pid)).sum::<u64>();
+        if sum_of(linux::resident_memory) <= limit {
+            return None;
+        }
+        let used = sum_of(linux::proportional_memory);
+        (used > limit).then_some(used)
     }
 
     pub fn limit_that_was_met(&self) -> Option<Controller> {
