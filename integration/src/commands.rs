@@ -50,6 +50,22 @@ pub fn sengi<S: AsRef<std::ffi::OsStr>>(arguments: impl IntoIterator<Item = S>) 
     command
 }
 
+/// The command under `env` with this option, such as `--default-signal=INT`. Tests that are run in the
+/// background would pass on that SIGINT is ignored.
+pub fn under_env(option: &str, command: &Command) -> Command {
+    let mut wrapped = Command::new("env");
+    wrapped.arg(option).arg(command.get_program());
+    wrapped.args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => wrapped.env(name, value),
+            None => wrapped.env_remove(name),
+        };
+    }
+    wrapped.current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+    wrapped
+}
+
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();

@@ -17,5 +17,5 @@ pub mod workload;
 
 pub use cluster::{Cluster, own_loopback_address};
 pub use commands::{
-    Outcome, Run, Running, example, is_alive, program, repository, sengi, wait_until,
+    Outcome, Run, Running, example, is_alive, program, repository, sengi, under_env, wait_until,
 };

@@ -17,8 +17,12 @@ static UNFINISHED: Mutex<Option<Vec<(FileSystem, String)>>> = Mutex::new(Some(Ve
 /// then exit.
 pub fn interrupt_copies() {
     let unfinished = UNFINISHED.lock().take();
+    // Each call to a cluster that is away waits for it anew.
+    let mut is_cluster_away = false;
     for (fs, path) in unfinished.into_iter().flatten() {
-        let _ = fs.remove_all(&path);
+        if fs.is_local() || !is_cluster_away {
+            is_cluster_away |= fs.remove_all(&path).is_err_and(|error| error.is_outage());
+        }
     }
 }
 

@@ -168,16 +168,20 @@ pub fn open_descriptors(pid: u32) -> u64 {
     fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, |entries| entries.count() as u64)
 }
 
-/// Whether this process neither ignores nor catches the signal.
-pub fn has_default_action(signal: i32) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mut masks = status.lines().filter_map(|line| {
-        line.strip_prefix("SigIgn:")
-            .or(line.strip_prefix("SigCgt:"))
-    });
-    masks.all(|mask| {
-        u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask & 1 << (signal - 1) == 0)
-    })
+/// Whether a mask of this process's signals, such as `SigIgn:`, has this one.
+fn is_in_mask(field: &str, signal: i32) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let digits = status.lines().find_map(|line| line.strip_prefix(field));
+    let mask = u64::from_str_radix(digits.unwrap_or_default().trim(), 16).unwrap_or(0);
+    mask & 1 << (signal - 1) != 0
+}
+
+pub fn is_ignored(signal: i32) -> bool {
+    is_in_mask("SigIgn:", signal)
+}
+
+pub fn is_caught(signal: i32) -> bool {
+    is_in_mask("SigCgt:", signal)
 }
 
 /// The children of all of a process's threads, with those that have ended and are not yet reaped.

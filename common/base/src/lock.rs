@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use rustix::fs::FlockOperation;
+use rustix::io::Errno;
 use rustix::process::{Flock, FlockType};
 
 use crate::{Context, Result, durable, fail};
@@ -26,7 +27,8 @@ impl FolderLock {
             .create(true)
             .open(&path)
             .context(path.display())?;
-        if rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
+        let locked = rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive);
+        if let Err(Errno::AGAIN | Errno::ACCESS) = locked {
             let holder = match Self::holder(folder) {
                 Some(pid) => format!("process {pid}"),
                 None => "another process".to_owned(),
@@ -37,6 +39,9 @@ impl FolderLock {
                 folder.display()
             );
         }
+        locked
+            .map_err(std::io::Error::from)
+            .context(path.display())?;
         Ok(Self { _file: file })
     }
 

@@ -82,14 +82,16 @@ pub fn on_interrupt(clean_up: impl FnOnce() + Send + 'static) -> Result<()> {
 
 /// As [`on_interrupt`], for Ctrl-C alone. It does nothing in a process that ignores or handles that.
 pub fn on_ctrl_c(last_words: impl FnOnce() + Send + 'static) -> Result<()> {
-    if !linux::has_default_action(SIGINT) {
+    if linux::is_caught(SIGINT) {
         return Ok(());
     }
     on_signals(&[SIGINT], last_words)
 }
 
 fn on_signals(signals: &[i32], clean_up: impl FnOnce() + Send + 'static) -> Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new(signals)?;
+    // What `nohup` or a shell's `&` has had ignored stays so.
+    let heeded = signals.iter().filter(|&&signal| !linux::is_ignored(signal));
+    let mut signals = signal_hook::iterator::Signals::new(heeded)?;
     std::thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
             let _ending = ENDING.lock();

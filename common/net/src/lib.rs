@@ -1,4 +1,5 @@
-//! The calling side: gRPC connections, streams for blocks and map outputs, TLS and tokens.
+//! What callers and daemons share: gRPC connections, streams for blocks and map outputs, TLS and
+//! tokens.
 //!
 //! Nothing here is a stable interface.
 

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 use sengi_client::{CreateOptions, ErrorKind};
-use sengi_integration::{Cluster, Run, http, own_loopback_address, sengi, wait_until};
+use sengi_integration::{Cluster, Run, http, own_loopback_address, sengi, under_env, wait_until};
 
 #[test]
 fn a_job_that_cannot_start_changes_nothing() {
@@ -68,8 +68,7 @@ fn an_unreachable_cluster_and_a_port_in_use_are_named() {
 fn a_failed_or_interrupted_put_leaves_no_file() {
     let cluster = Cluster::start("");
     cluster.fs.create_dir("/d").unwrap();
-    let mut put = cluster
-        .sengi("fs -put - /d/file")
+    let mut put = under_env("--default-signal=INT", &cluster.sengi("fs -put - /d/file"))
         .stdin(Stdio::piped())
         .start();
     put.child
@@ -220,4 +219,23 @@ fn a_colon_in_a_name_and_an_unshipped_script_are_pointed_out() {
         .sengi("run --local streaming -input m.sh -output out -mapper ./m.sh")
         .outcome()
         .failed_with(&["./m.sh", "ship it with -files"]);
+}
+
+#[test]
+fn a_put_under_nohup_outlives_a_hang_up() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.create_dir("/d").unwrap();
+    let mut put = under_env("--ignore-signal=HUP", &cluster.sengi("fs -put - /d/file"))
+        .stdin(Stdio::piped())
+        .start();
+    let mut input = put.child.stdin.take().unwrap();
+    input.write_all(&[7; 1 << 20]).unwrap();
+    wait_until("the put has begun", || {
+        !cluster.fs.list("/d").unwrap().is_empty()
+    });
+    put.signal(Signal::HUP);
+    input.write_all(&[7; 1 << 20]).unwrap();
+    drop(input);
+    put.finish().succeeded();
+    assert_eq!(cluster.fs.status("/d/file").unwrap().length, 2 << 20);
 }

@@ -332,6 +332,19 @@ fn a_secure_cluster_fails_over() {
 }
 
 #[test]
+fn a_name_service_of_the_clients_own_works_in_paths() {
+    let cluster = Cluster::start("--nodes 1");
+    let mut settings = Settings::default();
+    settings.set("dfs.ha.namenodes.own.invalid", "a").unwrap();
+    settings
+        .set("dfs.namenode.rpc-address.own.invalid.a", &cluster.address)
+        .unwrap();
+    let fs = FileSystem::connect("own.invalid", &settings).unwrap();
+    fs.write("hdfs://own.invalid/f", b"here").unwrap();
+    assert_eq!(cluster.fs.read("/f").unwrap(), b"here");
+}
+
+#[test]
 fn jobs_take_and_give_uris_of_the_name_service() {
     let cluster = Cluster::start("--masters 3 --nodes 1");
     cluster.fs.write("/in", b"line\n").unwrap();

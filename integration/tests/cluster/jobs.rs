@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use rustix::process::Signal;
-use sengi_integration::{Cluster, Run, data, is_alive, program, repository, sengi, wait_until};
+use sengi_integration::{
+    Cluster, Run, data, is_alive, program, repository, sengi, under_env, wait_until,
+};
 
 use crate::{store_input, troubled};
 
@@ -60,10 +62,8 @@ fn an_interrupted_mini_cluster_cleans_up() {
         "out",
         &format!("-Dtest.map.0.0=hang:{}", pids.display()),
     ]);
-    let running = command
-        .current_dir(&home)
-        .env("TMPDIR", temporary.path())
-        .start();
+    command.current_dir(&home).env("TMPDIR", temporary.path());
+    let running = under_env("--default-signal=INT", &command).start();
     wait_until("the map hangs", || pids.exists());
     running.signal(Signal::INT);
     assert_ne!(running.finish().code, Some(0));

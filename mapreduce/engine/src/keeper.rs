@@ -18,8 +18,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -27,10 +26,6 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use rustix::io::Errno;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 use rustix::process::{Pid, Signal, WaitOptions};
 use sengi_base::{linux, process};
 use serde::{Deserialize, Serialize};
@@ -71,7 +66,8 @@ impl Keeper {
     /// program.
     pub fn start(mut command: Command, stdin: OwnedFd) -> io::Result<(Self, Child)> {
         let (control, theirs) = UnixStream::pair()?;
-        send_descriptor(&control, stdin)?;
+        linux::send_descriptor(&control, Some(stdin.as_fd()))?;
+        drop(stdin);
         let mut process = command.stdin(OwnedFd::from(theirs)).spawn()?;
         // The command holds copies of the keeper's descriptors, which would hide its end.
         drop(command);
@@ -109,37 +105,6 @@ impl Keeper {
     }
 }
 
-fn send_descriptor(socket: &UnixStream, descriptor: OwnedFd) -> io::Result<()> {
-    let descriptors = [descriptor.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(
-        socket,
-        &[IoSlice::new(&[0])],
-        &mut ancillary,
-        SendFlags::empty(),
-    )?;
-    Ok(())
-}
-
-fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(
-        socket,
-        &mut [IoSliceMut::new(&mut [0])],
-        &mut ancillary,
-        RecvFlags::CMSG_CLOEXEC,
-    )?;
-    if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = ancillary.drain().next()
-        && let Some(descriptor) = descriptors.next()
-    {
-        return Ok(descriptor);
-    }
-    Err(io::Error::other("no descriptor was sent"))
-}
-
 /// The whole `main` of a keeper. `arguments` are those after [`KEEPER_ARGUMENT`].
 pub fn run_keeper(arguments: &[OsString]) -> ExitCode {
     let outcome = keep(arguments);
@@ -161,7 +126,9 @@ fn tell_owner(mut control: &UnixStream, number: i32) {
 /// Returns when it is time to kill what is left.
 fn keep(arguments: &[OsString]) -> io::Result<()> {
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let stdin = receive_descriptor(&control)?;
+    let Some(stdin) = linux::receive_descriptor(&control)? else {
+        return Err(io::Error::other("no descriptor was sent"));
+    };
     linux::adopt_orphans()?;
     let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP])?;
     let program = match start_program(arguments, stdin) {

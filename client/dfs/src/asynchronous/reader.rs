@@ -25,11 +25,12 @@ pub struct AsyncReader {
 }
 
 impl From<Reader> for AsyncReader {
-    fn from(reader: Reader) -> Self {
+    /// It goes on from the reader's position.
+    fn from(mut reader: Reader) -> Self {
         Self {
             length: reader.length(),
+            position: std::io::Seek::stream_position(&mut reader).unwrap_or(0),
             reader: Arc::new(Mutex::new(reader)),
-            position: 0,
             buffer: Cursor::default(),
             fetch: None,
         }

@@ -66,7 +66,7 @@ pub fn namenodes(address: &str, settings: &Settings) -> Vec<String> {
 }
 
 /// As Hadoop's site files define one.
-fn name_service(name: &str, settings: &Settings) -> Option<Vec<String>> {
+pub(super) fn name_service(name: &str, settings: &Settings) -> Option<Vec<String>> {
     let mut addresses = Vec::new();
     for id in settings
         .text(&format!("dfs.ha.namenodes.{name}"))?

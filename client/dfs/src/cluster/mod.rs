@@ -23,7 +23,7 @@ use sengi_net::security::{Credentials, Scope};
 use sengi_proto::fs::{self, Entry};
 use sengi_proto::transfer::BaseHeader;
 
-use self::address::{NAME_SERVICE, authority, host_and_port, namenodes};
+use self::address::{NAME_SERVICE, authority, host_and_port, name_service, namenodes};
 use self::lease::Leases;
 use self::sockets::IdleSockets;
 use crate::backend::Listing;
@@ -154,6 +154,11 @@ impl Cluster {
         let has_name_service = masters.len() > 1 || self.namenode.was_given_several();
         if masters.contains(&host_and_port(address))
             || (has_name_service && authority(address) == NAME_SERVICE)
+        {
+            return Ok(true);
+        }
+        if let Some(listed) = name_service(authority(address), &self.settings)
+            && listed.iter().any(|namenode| masters.contains(namenode))
         {
             return Ok(true);
         }

@@ -231,10 +231,11 @@ impl Keys {
             );
         }
         if token.claims().expires_ms <= now_ms {
-            fail!(
-                PermissionDenied,
-                "the token has expired; `sengi admin token issue` gives a new one"
-            );
+            let advice = match token.claims().scope {
+                Scope::User => "; `sengi admin token issue` gives a new one",
+                _ => "",
+            };
+            fail!(PermissionDenied, "the token has expired{advice}");
         }
         Ok(())
     }
