@@ -127,6 +127,19 @@ fn a_map_file_is_its_data_and_a_bad_pair_can_be_set_aside() {
             .ok(),
         "good\t1\n"
     );
+
+    let script = "mkdir -p tree/year/data tree/year/more
+        for name in data more; do cp maps/part-00000/data tree/year/$name/part; done";
+    cluster.script(script).ok();
+    settings
+        .set("mapreduce.input.fileinputformat.input.dir.recursive", true)
+        .unwrap();
+    let [tree, output] = ["tree", "both"].map(|name| cluster.local(name).display().to_string());
+    let mut driver = Driver::local(&settings).unwrap();
+    driver.run(Request::new(Texts, [&tree], &output)).unwrap();
+    assert_eq!(driver.read(&output).unwrap(), b"good\t2\n");
+    let pairs = Collection::read::<SequenceFileInput<String, String>>(&tree, Ok);
+    assert_eq!(pairs.count(&mut driver).unwrap(), 2);
 }
 
 #[test]

@@ -9,15 +9,20 @@ use std::io::{self, BufRead, Chain, Cursor, Read, Seek, SeekFrom, Take};
 use std::ops::Range;
 use std::rc::Rc;
 
+use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{Name, ResolvedSchema, Schema};
 use apache_avro::types::Value;
+use apache_avro::writer::datum::GenericDatumWriter;
 use sengi_base::{Error, Result, error, fail};
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
+use serde_json::Value as Json;
 
 use crate::cell::{Cell, Clock, Digits, Unit};
 use crate::datum::{Datum, Fields, Serde, Wanted, visit_fields};
 use crate::{BadRecord, MARKER_SIZE, Partitions, Record, TableReader, find_marker};
+
+const MAGIC: &[u8] = b"Obj\x01";
 
 type Names = HashMap<Name, Schema>;
 /// The header, and then some blocks: a whole file, as far as the library can tell.
@@ -47,33 +52,86 @@ pub struct AvroReader<R> {
     names: Names,
     bytes_left: Rc<Counter>,
     start: u64,
+    end: u64,
     count: u64,
 }
 
-fn unreadable(cause: apache_avro::Error) -> Error {
-    error!(Damaged, "it is not an Avro file, or is damaged: {cause}")
+/// A failure of the file system stays what it is, so that an outage is not taken for damage.
+fn unreadable(error: apache_avro::Error) -> Error {
+    let mut cause = std::error::Error::source(&error);
+    while let Some(next) = cause {
+        if let Some(inner) = next
+            .downcast_ref::<io::Error>()
+            .and_then(io::Error::get_ref)
+            && let Some(own) = inner.downcast_ref::<Error>()
+        {
+            return own.clone();
+        }
+        cause = next.source();
+    }
+    error!(Damaged, "it is not an Avro file, or is damaged: {error}")
 }
 
+/// The library refuses a default that does not fit its field, though Java writes and reads such
+/// files. Only a reader with a schema of its own would use them.
+fn drop_defaults(schema: &mut Json) {
+    match schema {
+        Json::Array(parts) => parts.iter_mut().for_each(drop_defaults),
+        Json::Object(parts) => {
+            parts.remove("default");
+            parts.values_mut().for_each(drop_defaults);
+        }
+        _ => {}
+    }
+}
+
+/// Returns the header with no defaults in its schema, and leaves the file at its end.
 fn read_header(file: &mut (impl Read + Seek)) -> Result<Vec<u8>> {
     file.rewind()?;
-    apache_avro::Reader::new(&mut *file).map_err(unreadable)?;
-    let mut header = vec![0; file.stream_position()? as usize];
-    file.rewind()?;
-    file.read_exact(&mut header)?;
-    Ok(header)
+    let mut magic = Vec::new();
+    file.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+    if magic != MAGIC {
+        fail!(Damaged, "it is not an Avro file");
+    }
+    let metadata_schema = Schema::map(Schema::Bytes).build();
+    let reader = GenericDatumReader::builder(&metadata_schema).build();
+    let mut metadata = reader
+        .and_then(|it| it.read_value(file))
+        .map_err(unreadable)?;
+    if let Value::Map(entries) = &mut metadata
+        && let Some(Value::Bytes(text)) = entries.get_mut("avro.schema")
+        && let Ok(mut schema) = serde_json::from_slice(text)
+    {
+        drop_defaults(&mut schema);
+        *text = schema.to_string().into_bytes();
+    }
+    let writer = GenericDatumWriter::builder(&metadata_schema).build();
+    let metadata = writer
+        .and_then(|it| it.write_value_to_vec(metadata))
+        .map_err(unreadable)?;
+    let mut marker = Vec::new();
+    if file.take(MARKER_SIZE as u64).read_to_end(&mut marker)? < MARKER_SIZE {
+        fail!(Damaged, "it ends in its header");
+    }
+    Ok([magic, metadata, marker].concat())
 }
 
 impl<R: BufRead + Seek> AvroReader<R> {
     pub fn new(mut file: R, range: Range<u64>) -> Result<Self> {
         let header = read_header(&mut file)?;
         let marker = &header[header.len() - MARKER_SIZE..];
+        // Avro C has also put the marker among the metadata, so the search starts after that.
+        let first_marker = file.stream_position()? - MARKER_SIZE as u64;
         let length = file.seek(SeekFrom::End(0))?;
         let last_marker = length - MARKER_SIZE as u64;
         if range.end >= length && find_marker(&mut file, marker, last_marker)?.is_none() {
             fail!(Damaged, "it ends in the middle of a block");
         }
         let mut block_after = |offset: u64| -> io::Result<u64> {
-            Ok(find_marker(&mut file, marker, offset.min(length))?.unwrap_or(length))
+            Ok(
+                find_marker(&mut file, marker, offset.clamp(first_marker, length))?
+                    .unwrap_or(length),
+            )
         };
         let end = block_after(range.end)?;
         let start = block_after(range.start)?;
@@ -94,6 +152,7 @@ impl<R: BufRead + Seek> AvroReader<R> {
             names,
             bytes_left,
             start,
+            end,
             count: 0,
         })
     }
@@ -116,7 +175,7 @@ impl<R: Read> TableReader for AvroReader<R> {
     }
 
     fn offset(&self) -> u64 {
-        self.start
+        self.end - self.bytes_left.get()
     }
 
     fn place(&self) -> String {
@@ -272,9 +331,11 @@ mod tests {
     #[test]
     fn any_split_size_yields_each_record_once() {
         let (readings, mut file) = sample();
-        let header = read_header(&mut Cursor::new(&file)).unwrap();
-        let empty_block = [&[0, 0], &header[header.len() - MARKER_SIZE..]].concat();
-        file.splice(header.len()..header.len(), empty_block);
+        let mut cursor = Cursor::new(&file);
+        read_header(&mut cursor).unwrap();
+        let header_end = cursor.position() as usize;
+        let empty_block = [&[0, 0], &file[header_end - MARKER_SIZE..header_end]].concat();
+        file.splice(header_end..header_end, empty_block);
         for size in 1..=file.len() as u64 {
             let mut found: Vec<Reading> = Vec::new();
             for start in (0..file.len() as u64).step_by(size as usize) {
@@ -285,6 +346,38 @@ mod tests {
             }
             assert_eq!(found, readings, "split size {size}");
         }
+    }
+
+    #[test]
+    fn a_default_that_does_not_fit_its_field_is_no_obstacle() {
+        let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long", "default": 1000}]}"#;
+        let schema = Schema::parse_str(schema).unwrap();
+        let mut writer = Writer::new(&schema, Vec::new()).unwrap();
+        writer
+            .append_value(Value::Record(vec![("id".to_owned(), Value::Long(7))]))
+            .unwrap();
+        let mut file = writer.into_inner().unwrap();
+        let default = memchr::memmem::find(&file, b"1000").unwrap();
+        file[default..][..4].copy_from_slice(b"null");
+        let mut reader = AvroReader::new(Cursor::new(&file), 0..u64::MAX).unwrap();
+        let reading = reader.next(&Partitions::default()).unwrap().unwrap();
+        assert_eq!(reading.ok(), Some(Reading { id: 7, note: None }));
+    }
+
+    #[test]
+    fn an_outage_is_not_taken_for_damage() {
+        struct Away;
+
+        impl Read for Away {
+            fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+                Err(error!(Unavailable, "away").into_outage().into())
+            }
+        }
+
+        let (_, file) = sample();
+        let records = apache_avro::Reader::new(file[..file.len() - 20].chain(Away)).unwrap();
+        let error = records.filter_map(|record| record.err()).next().unwrap();
+        assert!(unreadable(error).is_outage());
     }
 
     #[test]

@@ -126,12 +126,18 @@ fn visit_untyped<'de, V: Visitor<'de>>(text: &str, wanted: Wanted, visitor: V) -
             visit_integer(number, visitor)
         }
         Wanted::Float => visitor.visit_f64(text.trim().parse().map_err(|_| is_not("a number"))?),
-        Wanted::Bool => match text.trim().to_ascii_lowercase().as_str() {
-            "true" | "1" => visitor.visit_bool(true),
-            "false" | "0" => visitor.visit_bool(false),
-            _ => Err(is_not("true or false")),
-        },
+        Wanted::Bool => {
+            visitor.visit_bool(parse_bool(text).ok_or_else(|| is_not("true or false"))?)
+        }
         _ => visitor.visit_str(text),
+    }
+}
+
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read, Write};
 
 /// What Hadoop's readers have room for by default, less the most that packing can add.
 const BLOCK_SIZE: usize = 200 << 10;
-/// Hadoop's default is 256 KiB.
+/// The largest chunk that is read. Hadoop writes 256 KiB by default.
 const CHUNK_LIMIT: usize = 64 << 20;
 
 #[derive(Clone, Copy)]

@@ -98,18 +98,18 @@ impl Codec {
         )
     }
 
-    pub fn suffix(self) -> &'static str {
+    fn known(self) -> &'static Known {
         let known = KNOWN.iter().find(|known| known.codec == self);
-        known.expect("every codec is listed").suffix
+        known.expect("every codec is listed")
+    }
+
+    pub fn suffix(self) -> &'static str {
+        self.known().suffix
     }
 
     /// With its package.
     pub fn class(self) -> String {
-        let known = KNOWN.iter().find(|known| known.codec == self);
-        format!(
-            "{CLASS_PACKAGE}{}",
-            known.expect("every codec is listed").class
-        )
+        format!("{CLASS_PACKAGE}{}", self.known().class)
     }
 
     /// Reads every member. Input that ends inside one is an error.

@@ -99,7 +99,7 @@ impl Planner<'_> {
                         }
                         files.push(entry);
                     } else if folders == Folders::MapFiles
-                        && let Some(data) = self.fs.find(&join(&entry.path, "data"))?
+                        && let Some(data) = self.data_of_map_file(&entry)?
                     {
                         named.push(data);
                     } else if folders.is_partition(&entry) || self.settings.get(&RECURSIVE_INPUT) {
@@ -117,6 +117,15 @@ impl Planner<'_> {
             }
         }
         Ok(files)
+    }
+
+    /// Where all folders are read, one without an index is like any other.
+    fn data_of_map_file(&self, folder: &FileStatus) -> Result<Option<FileStatus>> {
+        let find = |name| self.fs.find(&join(&folder.path, name));
+        if self.settings.get(&RECURSIVE_INPUT) && find("index")?.is_none() {
+            return Ok(None);
+        }
+        Ok(find("data")?.filter(|data| !data.is_directory))
     }
 
     /// Cuts the files into splits of a block each, or as `split.minsize` and `split.maxsize` say. A

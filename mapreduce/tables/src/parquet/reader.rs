@@ -50,9 +50,13 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     outcome.unwrap_or_else(|_| Err(error!(Damaged, "it is damaged")))
 }
 
+/// Some builds of parquet-mr write 0 where they mean none.
+fn dictionary_offset(chunk: &ColumnChunkMetaData) -> Option<i64> {
+    chunk.dictionary_page_offset().filter(|&offset| offset != 0)
+}
+
 fn bytes_of(chunk: &ColumnChunkMetaData, file_length: u64) -> Result<Range<u64>> {
-    let start = chunk.dictionary_page_offset();
-    let start = start.unwrap_or(chunk.data_page_offset()) as u64;
+    let start = dictionary_offset(chunk).unwrap_or(chunk.data_page_offset()) as u64;
     let end = start.saturating_add(chunk.compressed_size() as u64);
     if end > file_length {
         fail!(Damaged, "a column lies past the end of the file");
@@ -121,7 +125,9 @@ impl ParquetReader {
         let rows = (group.rows.end - group.rows.start) as usize;
         self.columns.clear();
         for &leaf in &self.tree.leaves {
-            let chunk = &chunks[leaf];
+            let builder = chunks[leaf].clone().into_builder();
+            let builder = builder.set_dictionary_page_offset(dictionary_offset(&chunks[leaf]));
+            let chunk = &builder.build().map_err(from_library)?;
             let bytes = bytes_of(chunk, group.bytes.end)?;
             let window = Window::new(self.file.clone(), bytes, window_size);
             let column = Column::open(window, chunk, rows);

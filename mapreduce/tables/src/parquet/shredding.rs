@@ -16,7 +16,7 @@ use sengi_base::{Result, fail};
 
 use super::from_library;
 use super::values::{Entries, Values};
-use crate::cell::{DAY_SECONDS, EPOCH, FLOAT_DIGITS};
+use crate::cell::{DAY_SECONDS, EPOCH, FLOAT_DIGITS, parse_bool};
 use crate::row::find_name;
 use crate::{BadRecord, Record, Row, Shape, text_of};
 
@@ -405,7 +405,7 @@ fn push_value(shape: &Shape, value: &Row, values: &mut Values) -> Record<usize> 
     };
     match values {
         Values::Bool(values) => {
-            let truth = value.as_bool().or_else(|| parsed(value));
+            let truth = value.as_bool().or_else(|| parse_bool(value.as_str()?));
             values.push(truth.ok_or_else(|| is_not(value, "true or false"))?);
         }
         // An unsigned number is stored as the signed one with the same bits.

@@ -269,3 +269,41 @@ fn a_value_that_does_not_fit_its_column_is_refused() {
         assert!(writer.finish().is_err());
     }
 }
+
+#[test]
+fn a_dictionary_offset_of_zero_means_none() {
+    use parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
+
+    let orders = orders(50);
+    let mut file = write_orders(&orders, 1 << 30);
+    let whole = bytes::Bytes::from(file.clone());
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&whole);
+    let mut footer = footer.unwrap().into_builder();
+    let mut groups = footer.take_row_groups();
+    for chunk in groups[0].columns_mut() {
+        let (start, _) = chunk.byte_range();
+        let builder = chunk.clone().into_builder();
+        let builder = builder.set_data_page_offset(start as i64);
+        *chunk = builder.set_dictionary_page_offset(Some(0)).build().unwrap();
+    }
+    let footer = footer.set_row_groups(groups).build();
+    ParquetMetaDataWriter::new(&mut file, &footer)
+        .finish()
+        .unwrap();
+    let expected: Vec<_> = orders.into_iter().map(Ok).collect();
+    assert!(read(&file, 1 << 30) == expected);
+}
+
+#[test]
+fn a_boolean_column_takes_what_the_csv_reader_does() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Flag {
+        ok: bool,
+    }
+    let row = |text| to_row(&BTreeMap::from([("ok", text)]), &mut Vec::new()).unwrap();
+    let file = write(["True", "0"].map(row), &Shape::of::<Flag>(), 1 << 30);
+    assert_eq!(
+        read(&file, 1 << 30),
+        [true, false].map(|ok| Ok(Flag { ok }))
+    );
+}
