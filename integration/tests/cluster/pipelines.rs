@@ -411,3 +411,29 @@ fn a_join_on_one_heavy_key_and_a_fold_of_large_totals_stay_within_their_memory()
     .ok();
     assert_eq!(printed, "10000\n");
 }
+
+#[test]
+fn a_detached_sort_sets_bad_records_aside_where_they_stay() {
+    let cluster = Cluster::start("--nodes 1");
+    let lines = format!("bad\n\"{}\"\n", "x".repeat(3_000_000));
+    for name in ["/in/a", "/in/b", "/in/c"] {
+        cluster.fs.write(name, lines.as_bytes()).unwrap();
+    }
+    let words = "--detach lengths /in -Dsengi.input.bad-records=1 -Dmapreduce.job.reduces=2";
+    let id = run(&cluster, &program("collection-jobs"), words).ok();
+    let printed = cluster.sengi(&format!("job wait {id}")).ok();
+    assert_eq!(printed, "[3000000, 3000000, 3000000]\n");
+    let kept = cluster.sengi("fs -cat bad-records-*").ok();
+    assert_eq!(kept.lines().count(), 3, "{kept}");
+}
+
+#[test]
+fn a_local_source_that_changes_is_copied_in_again() {
+    let home = tempfile::tempdir().unwrap();
+    let mut command = sengi_integration::sengi(["run", "--mini-cluster"]);
+    command
+        .arg(program("collection-jobs"))
+        .args(["reread", "state"]);
+    let printed = command.current_dir(&home).ok();
+    assert_eq!(printed, "[\"first\"]\n[\"the second\"]\n");
+}

@@ -19,6 +19,14 @@ enum Program {
         input: String,
         output: String,
     },
+    /// Prints the lengths of the JSON strings in a folder, in order.
+    Lengths {
+        input: String,
+    },
+    /// Writes a local file twice, and prints its lines each time.
+    Reread {
+        file: String,
+    },
     Query1 {
         tables: String,
     },
@@ -152,6 +160,18 @@ fn main() -> std::process::ExitCode {
                 |all, more| all[0] += more[0],
             );
             println!("{}", totals.count(driver)?);
+            Ok(())
+        }
+        Program::Lengths { input } => {
+            let lengths = Collection::<String>::json(&input).map(|text| text.len() as u64);
+            println!("{:?}", lengths.sort().collect(driver)?);
+            Ok(())
+        }
+        Program::Reread { file } => {
+            for content in ["first", "the second"] {
+                std::fs::write(&file, content)?;
+                println!("{:?}", Collection::lines(&file).collect(driver)?);
+            }
             Ok(())
         }
         Program::Rounds { side } => rounds(driver, side),

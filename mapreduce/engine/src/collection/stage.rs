@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::call::{Call, Context, Label, Splits, run_chain};
 use super::node::{Cuts, Source};
 use super::stored::{decode, encode};
+use crate::driver::TEMPORARY_PREFIX;
 use crate::formats::{self, Pack};
 use crate::reduce_task::{Shuffle, copy_and_sort};
 use crate::sort::MapStore;
@@ -108,7 +109,7 @@ impl CollectionStage {
                 .join(" > ")
         };
         let shown = |path: &str| match base_name(path) {
-            name if name.starts_with("temporary-") => name.to_owned(),
+            name if name.starts_with(TEMPORARY_PREFIX) => name.to_owned(),
             _ => text::one_line(path).into_owned(),
         };
         let mut lines = vec![self.name_of_steps()];

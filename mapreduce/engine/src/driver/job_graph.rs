@@ -162,11 +162,7 @@ fn dependencies(fs: &FileSystem, requests: &[Request]) -> Result<Vec<Vec<usize>>
     let mut needs = Vec::new();
     for (index, request) in requests.iter().enumerate() {
         if outputs[..index].contains(&outputs[index]) {
-            return Err(error!(
-                InvalidInput,
-                "two jobs of the graph write {}", outputs[index]
-            )
-            .into());
+            return Err(error!(InvalidInput, "two jobs write {}", outputs[index]).into());
         }
         let reads_output = |reader: usize, writer: usize| {
             inputs[reader]
@@ -203,7 +199,7 @@ fn refuse_cycles(requests: &[Request], needs: &[Vec<usize>]) -> Result<()> {
     if !stuck.is_empty() {
         return Err(error!(
             InvalidInput,
-            "the graph has a cycle: the jobs that write these wait for each other: {}",
+            "the jobs that write these wait for each other, in a cycle: {}",
             stuck.join(", ")
         )
         .into());

@@ -10,6 +10,7 @@
 //! | `Unused`       | The temporaries that collections have let go of                         |
 //! | `Rounds`       | Where the maps of a loop ran, so that the next round finds their input  |
 //! | `Mirror`       | The local paths that are copied into a cluster and out again            |
+//! | `Writers`      | Which job wrote each output, so that the console can draw the pipeline  |
 
 mod claims;
 mod display;
@@ -18,15 +19,15 @@ mod job_graph;
 mod kept;
 mod mirror;
 mod options;
-mod pipeline;
 mod rounds;
 mod stages;
+mod writers;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::io::Read;
 use std::ops::ControlFlow;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::Instant;
 
@@ -36,8 +37,8 @@ use sengi_base::settings::{
 };
 use sengi_base::{Context, error, process};
 use sengi_dfs::{
-    FileStatus, FileSystem, Internals, JobHandle, JobState, JobStatus, Location, Settings,
-    has_shown_end, job_handle, join, mapped_local,
+    CreateOptions, FileStatus, FileSystem, Internals, JobHandle, JobState, JobStatus, Location,
+    Settings, has_shown_end, job_handle, join, mapped_local,
 };
 use sengi_spec::counters;
 
@@ -47,7 +48,8 @@ use self::kept::Unused;
 use self::mirror::Mirror;
 use self::rounds::Rounds;
 use self::stages::{Earlier, Stages, Ticket};
-use crate::formats::{BAD_RECORDS_NAME, forget_loop};
+use self::writers::Writers;
+use crate::formats::{BAD_RECORDS_NAME, describe_tree, forget_loop};
 use crate::graph::{self, Functions, Graph, GraphStage, QuickJobs, Work};
 use crate::local::{LocalJob, Scratch};
 use crate::request::Role;
@@ -61,6 +63,7 @@ pub use display::{
 pub use folder::{DriverFolder, Owner};
 pub use kept::Kept;
 pub use options::Options;
+pub(crate) use stages::TEMPORARY_PREFIX;
 pub use stages::program_hash;
 
 /// Ends a driver after its first job has been explained, since later ones may depend on its output.
@@ -75,7 +78,7 @@ impl fmt::Display for Explained {
 
 impl std::error::Error for Explained {}
 
-/// What came of starting one job of a graph.
+/// What came of starting one job of a `run_all`.
 enum Started {
     /// An earlier run has done its work.
     Finished(Box<JobStatus>),
@@ -95,6 +98,12 @@ struct Ended {
     index: usize,
     status: sengi_base::Result<JobStatus>,
     running: Running,
+}
+
+struct Source {
+    path: String,
+    /// That of the local files, if they have been copied there.
+    version: Option<String>,
 }
 
 pub fn require_success(status: JobStatus) -> Result<JobStatus> {
@@ -157,8 +166,10 @@ pub struct Driver {
     submitted: Arc<Mutex<Vec<JobHandle>>>,
     /// The ids of graphs, which cannot outlive the driver. They are shared in the same way.
     bound_jobs: Arc<Mutex<HashSet<String>>>,
-    /// The paths that have been made of the sources of collections.
-    sources: HashMap<String, String>,
+    /// The mirror on a shared cluster, for the same thread. It may be made after that has started.
+    mirror_to_abandon: Arc<OnceLock<Mirror>>,
+    /// Those of collections, by their arguments.
+    sources: HashMap<String, Source>,
     stages: Stages,
     unused: Unused,
     /// Whether a rerun skips even a job that stands alone. A program of one job has nothing to resume.
@@ -166,7 +177,7 @@ pub struct Driver {
     /// Something has failed, so the finished stages stay for the next run.
     keeps_stages: bool,
     rounds: Option<Rounds>,
-    writers: pipeline::Writers,
+    writers: Writers,
 }
 
 impl Driver {
@@ -185,13 +196,14 @@ impl Driver {
             mirror: None,
             submitted,
             bound_jobs: Arc::default(),
+            mirror_to_abandon: Arc::default(),
             sources: HashMap::new(),
             stages,
             unused: Unused::default(),
             records_every_job: true,
             keeps_stages: false,
             rounds: None,
-            writers: pipeline::Writers::new(),
+            writers: Writers::new(),
         }
     }
 
@@ -301,6 +313,7 @@ impl Driver {
         }
         if self.mirror.is_none() {
             let mirror = self.mirror.insert(Mirror::in_own_folder(self.fs.clone())?);
+            self.mirror_to_abandon.get_or_init(|| mirror.clone());
             self.stages.folder.note_scratch(mirror.root())?;
         }
         Ok(self.mirror.as_mut())
@@ -334,13 +347,25 @@ impl Driver {
         }
     }
 
-    /// As [`Self::input`], which copies each time that it is called.
+    /// As [`Self::input`], but local files are copied again only if they have changed.
     pub(crate) fn input_once(&mut self, argument: &str) -> Result<String> {
-        if let Some(path) = self.sources.get(argument) {
-            return Ok(path.clone());
+        let mut version = None;
+        if self.stages.temporary_of(argument).is_none()
+            && let Some(mirror) = self.mirror_for(argument)?
+        {
+            version = Some(describe_tree(mirror.local(), argument)?);
+        }
+        if let Some(source) = self.sources.get(argument)
+            && source.version == version
+        {
+            return Ok(source.path.clone());
         }
         let path = self.input(argument)?;
-        self.sources.insert(argument.to_owned(), path.clone());
+        let source = Source {
+            path: path.clone(),
+            version,
+        };
+        self.sources.insert(argument.to_owned(), source);
         Ok(path)
     }
 
@@ -544,11 +569,11 @@ impl Driver {
         self.submitted.lock().push(job.clone());
         if is_first && !self.options.mirror && !self.runs_on_threads() {
             let submitted = self.submitted.clone();
-            let mirror = self.mirror.clone();
+            let mirror = self.mirror_to_abandon.clone();
             let bound_jobs = self.bound_jobs.clone();
             process::on_ctrl_c(move || {
                 let mut jobs = submitted.lock().clone();
-                if let Some(mirror) = mirror {
+                if let Some(mirror) = mirror.get() {
                     return mirror.abandon(&jobs);
                 }
                 jobs.retain(|job| !bound_jobs.lock().contains(&job.id()));
@@ -611,7 +636,8 @@ impl Driver {
                 ));
             }
         }
-        if is_finished.len() == graph.waiting().count() {
+        let is_resumed_plan = is_finished.len() == graph.waiting().count();
+        if is_resumed_plan {
             graph.skip_unneeded(&is_finished);
         }
         Ok(graph)
@@ -732,7 +758,8 @@ impl Driver {
     /// A program that rewrites its own input must not do so twice because a later step has failed.
     fn refuse_second_rewrite(&self, request: &Request, ticket: &Ticket) -> Result<()> {
         let output = self.fs.resolve(&request.output)?;
-        let mut inputs = request.inputs.iter().flatten().chain(self.sources.values());
+        let sources = self.sources.values().map(|source| &source.path);
+        let mut inputs = request.inputs.iter().flatten().chain(sources);
         let is_input = inputs.any(|input| self.fs.resolve(input).is_ok_and(|it| it == output));
         if is_input
             && !self.stages.is_temporary(&output)
@@ -779,24 +806,37 @@ impl Driver {
         Ok(status)
     }
 
-    /// Those in a temporary would be deleted with it, so they are copied to the working folder.
     fn report_bad_records(&self, status: &JobStatus) -> Result<()> {
         let count = display::counter(status, counters::BAD_RECORDS);
         if count == 0 {
             return Ok(());
         }
-        let mut place = format!("{}/{BAD_RECORDS_NAME}-*", status.output);
-        if self.stages.is_temporary(&status.output) {
-            place = format!("bad-records-{}.json", status.id);
-            let mut copy = std::fs::File::create(&place).context(&place)?;
-            for file in self.fs.list(&status.output)? {
-                if file.name().starts_with(BAD_RECORDS_NAME) {
-                    std::io::copy(&mut self.fs.open(&file.path)?, &mut copy).context(&place)?;
-                }
-            }
-        }
+        let place = if self.stages.is_temporary(&status.output) {
+            self.save_bad_records(status)?
+        } else {
+            format!("{}/{BAD_RECORDS_NAME}-*", status.output)
+        };
         display::note_bad_records(self.options.style, count, &place);
         Ok(())
+    }
+
+    /// Copies those of a temporary to the working folder, and returns where they are. A detached
+    /// driver's folder goes with it, so they go to its user's home on the cluster.
+    fn save_bad_records(&self, status: &JobStatus) -> Result<String> {
+        let target = if self.is_detached() {
+            self.fs.clone()
+        } else {
+            FileSystem::local()?
+        };
+        let place = target.resolve(&format!("bad-records-{}.json", status.id))?;
+        let mut copy = target.create_with(&place, &CreateOptions::default().overwrite(true))?;
+        for file in self.fs.list(&status.output)? {
+            if file.name().starts_with(BAD_RECORDS_NAME) {
+                std::io::copy(&mut self.fs.open(&file.path)?, &mut copy).context(&place)?;
+            }
+        }
+        copy.close()?;
+        Ok(place)
     }
 
     /// Calls `round` with the state that it last continued with, until it breaks.
@@ -867,7 +907,11 @@ impl Driver {
     /// The [module's example](crate::graph) uses it.
     pub fn graph<T>(&mut self, work: impl FnOnce(&mut Graph) -> Result<T>) -> Result<T> {
         let output = self.temporary("graph");
-        let outcome = self.run_tasks(output.clone(), false, work);
+        let stage = GraphStage {
+            is_fresh: self.options.fresh,
+            has_output: false,
+        };
+        let outcome = self.run_tasks(stage, output.clone(), work);
         self.stages.release(&output);
         outcome
     }
@@ -880,13 +924,17 @@ impl Driver {
         work: impl FnOnce(&mut Graph) -> Result<T>,
     ) -> Result<T> {
         let output = self.output(output)?;
-        self.run_tasks(output, true, work)
+        let stage = GraphStage {
+            is_fresh: self.options.fresh,
+            has_output: true,
+        };
+        self.run_tasks(stage, output, work)
     }
 
     fn run_tasks<T>(
         &mut self,
+        stage: GraphStage,
         output: String,
-        has_output: bool,
         work: impl FnOnce(&mut Graph) -> Result<T>,
     ) -> Result<T> {
         if self.options.explain {
@@ -894,10 +942,6 @@ impl Driver {
             display::explain_plan(&[explanation], self.options.json)?;
             return Err(Explained.into());
         }
-        let stage = GraphStage {
-            is_fresh: self.options.fresh,
-            has_output,
-        };
         let request = self.graph_request(stage, output)?;
         let mut result = None;
         let outcome = self.run_graph_job(

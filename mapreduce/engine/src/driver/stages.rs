@@ -31,7 +31,7 @@ use crate::submit::{copy_and_hash, for_staging, is_within, shipped_program, uplo
 use crate::value::serialise;
 use crate::{Request, Result, reads};
 
-const TEMPORARY_PREFIX: &str = "temporary-";
+pub(crate) const TEMPORARY_PREFIX: &str = "temporary-";
 const RECORD_SUFFIX: &str = ".json";
 
 /// A stage: its output, and the hash of all that it is made from.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use sengi_base::settings::BAD_RECORDS;
 use sengi_spec::counters;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::collection::Record;
 use crate::collection::call::{Input, Operator, Sink, Splits};
 use crate::collection::node::Convert;
 use crate::collection::stored::decode_block;
-use crate::{Result, Task};
+use crate::{Result, Settings, Task};
 
 /// A split that is to give no more records than this to a sample is read only at its start, where it
 /// gives one in `READ_FOR_EACH`. Larger ones could not be cut, and their start says too little.
@@ -51,7 +52,7 @@ fn read_splits<T>(
     out: Sink<T>,
     read: impl Fn(&[u8], &Task, Sink<T>, &mut u64) -> Result<()>,
 ) -> Result<()> {
-    let (splits, task) = input
+    let (splits, mut task) = input
         .context
         .splits
         .take()
@@ -60,6 +61,12 @@ fn read_splits<T>(
         splits,
         sample_spacing,
     } = splits;
+    // One map samples what many will read, and each of those may set its own bad records aside.
+    if sample_spacing.is_some() && task.setting(&BAD_RECORDS) > 0 {
+        let mut unlimited = Settings::default();
+        unlimited.set(BAD_RECORDS.name, u64::MAX)?;
+        task = task.with_settings(&unlimited);
+    }
     // One is added to each length, so that empty splits count too.
     let total = splits.iter().map(|(length, _)| length + 1).sum::<u64>() as f32;
     let mut done = 0;
