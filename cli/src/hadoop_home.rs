@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io, process};
 
-use sengi_base::{CallId, Context, Result};
+use sengi_base::{CallId, Context, Result, fail};
 use sengi_dfs::NAME_SERVICE;
 use sengi_net::rpc::{self, Connection};
 use sengi_net::security::Credentials;
@@ -19,6 +19,16 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
 /// Makes the folder, or brings it up to date.
 pub fn install(home: &Path, namenodes: &[String]) -> Result<()> {
+    for name in COMMANDS {
+        let command = home.join("bin").join(name);
+        if command.is_file() && !command.is_symlink() {
+            fail!(
+                AlreadyExists,
+                "{} is Hadoop's own, and would be replaced; choose a new folder",
+                command.display()
+            );
+        }
+    }
     let program = env::current_exe()?;
     write_files(home, namenodes).context(home.display())?;
     link_commands(&home.join("bin"), &program).context(home.display())
@@ -95,8 +105,9 @@ pub fn site_file(namenodes: &[String]) -> String {
 }
 
 fn write_files(home: &Path, namenodes: &[String]) -> io::Result<()> {
-    // All of it stands here, so that hdfs-site.xml is left to the user.
-    write_if_changed(home, "etc/hadoop/core-site.xml", &site_file(namenodes))?;
+    let notice = "<!-- sengi writes this file anew. Put your own settings into hdfs-site.xml. -->";
+    let core_site = format!("{notice}\n{}", site_file(namenodes));
+    write_if_changed(home, "etc/hadoop/core-site.xml", &core_site)?;
 
     let jars = [
         "share/hadoop/tools/lib/hadoop-streaming.jar".to_owned(),

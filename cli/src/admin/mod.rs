@@ -164,7 +164,9 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<()> {
         Command::Decommission { node, cancel } => decommission::run(&namenode()?, &node, cancel),
         Command::Balance { threshold } => print_moved(&balance(&namenode()?, threshold.into())?),
         Command::Backup { file } => backup(&namenode()?, &file),
-        Command::Restore { file, place } => offline::restore(&place.folder()?, &file),
+        Command::Restore { file, place } => {
+            offline::restore(&place.given_or_existing_folder()?, &file)
+        }
         Command::Keys {
             mut folder,
             hosts,

@@ -130,18 +130,19 @@ impl Layout {
             Some(number) => format!("{}-{number}", role.command()),
             None => role.command().to_owned(),
         };
+        let (node, rack) = match number {
+            None => (None, None),
+            Some(number) if role.is_master() => (Some(format!("master-{number}")), None),
+            Some(number) => {
+                let rack = format!("/rack-{}", (number - 1) % self.racks + 1);
+                (Some(format!("node-{number}")), Some(rack))
+            }
+        };
         self.members.push(Member {
             name,
             role,
-            node: number.map(|number| {
-                format!(
-                    "{}-{number}",
-                    if role.is_master() { "master" } else { "node" }
-                )
-            }),
-            rack: number
-                .filter(|_| !role.is_master())
-                .map(|node| format!("/rack-{}", (node - 1) % self.racks + 1)),
+            node,
+            rack,
             first_name: None,
             is_joining: role == Role::NameNode && number.is_some(),
             port: if self.first_port == 0 { 0 } else { port },

@@ -13,6 +13,19 @@ pub struct Place {
 }
 
 impl Place {
+    /// For a command that also takes a daemon's folder. Without `--dir`, it must be a cluster's.
+    pub fn given_or_existing_folder(&self) -> Result<PathBuf> {
+        let folder = self.folder()?;
+        if self.dir.is_none() && super::layout::Layout::find(&folder)?.is_none() {
+            fail!(
+                NotFound,
+                "{} holds no cluster; start one and stop it first, or name a NameNode's folder with --dir",
+                folder.display()
+            );
+        }
+        Ok(folder)
+    }
+
     pub fn folder(&self) -> Result<PathBuf> {
         let folder = if let Some(folder) = &self.dir {
             folder.clone()

@@ -59,8 +59,12 @@ pub fn catch_up(
     for difference in &differences {
         match difference {
             Difference::Renamed(from, to) if is_work(from) => created.push(to.clone()),
-            Difference::Renamed(from, to) => drop(moves.insert(from, (!is_work(to)).then_some(to))),
-            Difference::Deleted(path) if !is_work(path) => drop(moves.insert(path, None)),
+            Difference::Renamed(from, to) if !is_work(to) => {
+                moves.insert(from, Some(to));
+            }
+            Difference::Renamed(path, _) | Difference::Deleted(path) if !is_work(path) => {
+                moves.insert(path, None);
+            }
             _ => {}
         }
     }

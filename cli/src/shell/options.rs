@@ -98,8 +98,8 @@ impl Arguments {
                     };
                     options.push((name, value.clone()));
                 }
-                // The expression of `find` begins with a dash, and needs no path before it.
-                None if !operands.is_empty() || syntax.name == "find" => {
+                // The expression of `find` begins with a dash, and so may a mode.
+                None if !operands.is_empty() || matches!(syntax.name, "find" | "chmod") => {
                     operands.push(word.clone())
                 }
                 None => return Err(Stop::Misuse(format!("Illegal option {word}"))),

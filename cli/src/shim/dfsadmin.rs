@@ -44,9 +44,8 @@ fn substitute(command: &str) -> Option<&'static str> {
         "-fetchImage" | "-metasave" => "use `sengi admin backup FILE`",
         "-listOpenFiles" => "use `hdfs fsck / -openforwrite`",
         "-rollEdits" => "use -saveNamespace",
-        "-finalizeUpgrade" | "-rollingUpgrade" | "-upgrade" => {
-            "stop the daemons, and start them with the new binary"
-        }
+        "-finalizeUpgrade" => "use `sengi admin upgrade finalize`",
+        "-rollingUpgrade" | "-upgrade" => "use `sengi admin upgrade status`, and then `finalize`",
         "-setBalancerBandwidth" | "-getBalancerBandwidth" => {
             "set dfs.namenode.replication.max-streams"
         }

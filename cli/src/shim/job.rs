@@ -6,6 +6,7 @@ use sengi_client::{AttemptState, JobHandle, JobStatus, Jobs, TaskKind};
 use sengi_dfs::JobTracker;
 use sengi_engine::describe_counters;
 use sengi_proto::jobs::{KillAttemptRequest, ListTrackersRequest};
+use sengi_spec::counters;
 
 use crate::generic::Generic;
 use crate::job::{kill, logs};
@@ -28,6 +29,7 @@ pub fn run(generic: &Generic, words: &[&str]) -> Result<()> {
         ["-status", id] => print_status(jobs()?.get(id)?.status()?),
         ["-counter", id, group, name] => {
             let status = jobs()?.get(id)?.status()?;
+            let (group, name) = counters::by_java_name(group, name).unwrap_or((group, name));
             say!("{}", status.counter(group, name))
         }
         ["-kill", id] => kill(&jobs()?.get(id)?),

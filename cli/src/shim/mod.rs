@@ -176,7 +176,7 @@ fn substitute(command: &str) -> Option<&'static str> {
 fn translate(subcommand: &str, generic: &Generic, words: &[&str]) -> Outcome {
     let mut translated = vec!["sengi", subcommand];
     for &word in words {
-        translated.push(match word {
+        let own_word = match word {
             "-includeSnapshots" => "--snapshots",
             "-files" | "-locations" | "-racks" | "-blocks" => "--blocks",
             // `dfsadmin -report` is `admin report`.
@@ -184,10 +184,12 @@ fn translate(subcommand: &str, generic: &Generic, words: &[&str]) -> Outcome {
                 word.strip_prefix('-').unwrap_or(word)
             }
             _ => word,
-        });
+        };
+        // Several of Hadoop's options become `--blocks`, which clap takes only once.
+        if own_word != "--blocks" || !translated.contains(&own_word) {
+            translated.push(own_word);
+        }
     }
-    // Several of Hadoop's options become `--blocks`, which clap takes only once.
-    translated.dedup();
     let cluster = format!("--cluster={}", generic.default_fs());
     translated.push(&cluster);
     Outcome::Translated(translated.into_iter().map(OsString::from).collect())

@@ -209,3 +209,21 @@ fn start_replaces_a_daemon_that_ends_while_it_waits() {
     );
     cluster.fs.write("/f", b"served").unwrap();
 }
+
+#[test]
+fn a_restore_or_a_hadoop_home_in_the_wrong_place_is_refused() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.sengi("admin backup saved").ok();
+    let mut restore = cluster.sengi("admin restore saved");
+    restore
+        .env("HOME", cluster.home.path())
+        .refused(&["holds no cluster"]);
+
+    cluster
+        .script("mkdir -p apache/bin; echo own >apache/bin/hdfs")
+        .ok();
+    cluster
+        .sengi("admin hadoop-home apache")
+        .refused(&["Hadoop's own"]);
+    assert!(!cluster.local("apache/etc").exists());
+}

@@ -25,9 +25,12 @@ fn a_hadoop_script_runs_with_only_its_path_changed() {
         id=$(mapred job -list all | tail -1 | cut -f1)
         hadoop job -status $id | grep 'Job state'
         mapred job -counter $id 'Map-Reduce Framework' 'Map output records'
+        mapred job -counter $id org.apache.hadoop.mapreduce.TaskCounter MAP_OUTPUT_RECORDS
+        hdfs fsck -files / -blocks --json >/dev/null
+        hadoop fs -chmod -x /in
         hdfs fsck -D dfs.replication=1 / | tail -1"#;
     let outcome = cluster.script(script).outcome().succeeded();
-    let expected = "Hadoop 3.3.6\na\t1\nb\t2\nx & y\t\nJob state: SUCCEEDED\n3\nThe filesystem under path '/' is HEALTHY\n";
+    let expected = "Hadoop 3.3.6\na\t1\nb\t2\nx & y\t\nJob state: SUCCEEDED\n3\n3\nThe filesystem under path '/' is HEALTHY\n";
     assert_eq!(outcome.text(), expected);
     for record in [
         "INFO mapreduce.Job: Running job: job_",

@@ -37,3 +37,45 @@ pub const RACK_LOCAL_MAPS: Name = (JOB, "Rack-local map tasks");
 pub const OTHER_MAPS: Name = (JOB, "Other local map tasks");
 pub const MAP_TIME: Name = (JOB, "Total time spent by all map tasks (ms)");
 pub const REDUCE_TIME: Name = (JOB, "Total time spent by all reduce tasks (ms)");
+
+/// Scripts name a built-in counter by its class and constant, as in
+/// `org.apache.hadoop.mapreduce.TaskCounter MAP_INPUT_RECORDS`. No two classes share a constant.
+pub fn by_java_name(class: &str, constant: &str) -> Option<Name> {
+    if !class.starts_with("org.apache.hadoop.mapred") {
+        return None;
+    }
+    Some(match constant {
+        "MAP_INPUT_RECORDS" => MAP_INPUT_RECORDS,
+        "MAP_OUTPUT_RECORDS" => MAP_OUTPUT_RECORDS,
+        "MAP_OUTPUT_BYTES" => MAP_OUTPUT_BYTES,
+        "MAP_OUTPUT_MATERIALIZED_BYTES" => MAP_OUTPUT_MATERIALIZED_BYTES,
+        "COMBINE_INPUT_RECORDS" => COMBINE_INPUT_RECORDS,
+        "COMBINE_OUTPUT_RECORDS" => COMBINE_OUTPUT_RECORDS,
+        "REDUCE_INPUT_GROUPS" => REDUCE_INPUT_GROUPS,
+        "REDUCE_SHUFFLE_BYTES" => REDUCE_SHUFFLE_BYTES,
+        "REDUCE_INPUT_RECORDS" => REDUCE_INPUT_RECORDS,
+        "REDUCE_OUTPUT_RECORDS" => REDUCE_OUTPUT_RECORDS,
+        "SPILLED_RECORDS" => SPILLED_RECORDS,
+        "SHUFFLED_MAPS" => SHUFFLED_MAPS,
+        "MERGED_MAP_OUTPUTS" => MERGED_MAP_OUTPUTS,
+        "BYTES_READ" => BYTES_READ,
+        "BYTES_WRITTEN" => BYTES_WRITTEN,
+        "SPLIT_RAW_BYTES" => INPUT_SPLIT_BYTES,
+        "FAILED_SHUFFLE" => FAILED_SHUFFLES,
+        "CPU_MILLISECONDS" => CPU_TIME,
+        "HDFS_BYTES_READ" => FILE_SYSTEM_BYTES_READ,
+        "HDFS_BYTES_WRITTEN" => FILE_SYSTEM_BYTES_WRITTEN,
+        "DATA_LOCAL_MAPS" => NODE_LOCAL_MAPS,
+        "RACK_LOCAL_MAPS" => RACK_LOCAL_MAPS,
+        "OTHER_LOCAL_MAPS" => OTHER_MAPS,
+        "MILLIS_MAPS" => MAP_TIME,
+        "MILLIS_REDUCES" => REDUCE_TIME,
+        "TOTAL_LAUNCHED_MAPS" => (JOB, "Launched map tasks"),
+        "TOTAL_LAUNCHED_REDUCES" => (JOB, "Launched reduce tasks"),
+        "NUM_FAILED_MAPS" => (JOB, "Failed map tasks"),
+        "NUM_FAILED_REDUCES" => (JOB, "Failed reduce tasks"),
+        "NUM_KILLED_MAPS" => (JOB, "Killed map tasks"),
+        "NUM_KILLED_REDUCES" => (JOB, "Killed reduce tasks"),
+        _ => return None,
+    })
+}

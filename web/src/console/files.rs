@@ -4,15 +4,14 @@ use maud::{Markup, html};
 use sengi_base::Result;
 use sengi_base::settings::{Configure, TRASH_INTERVAL};
 use sengi_base::text::{self, byte_size};
-use sengi_dfs::{FileStatus, base_name, join};
-use sengi_proto::snapshots::{ListSnapshottableRequest, Snapshottable};
+use sengi_dfs::{FileStatus, base_name, is_in_snapshot, join};
+use sengi_proto::snapshots::{DOT_SNAPSHOT, ListSnapshottableRequest, Snapshottable};
 
 use super::layout::{self, Page, Section, number};
 use super::visit::Visit;
 use super::{file, folder, links};
 
 pub const TRASH: &str = ".Trash";
-const SNAPSHOTS: &str = ".snapshot";
 /// How many of the folders with snapshots the root's page lists.
 const LISTED_SNAPSHOTTABLE: usize = 50;
 
@@ -29,7 +28,9 @@ fn ancestors(path: &str) -> Vec<&str> {
 /// Says so if the path is in a snapshot or in the trash.
 fn whereabouts(visit: &Visit, path: &str) -> Markup {
     let names: Vec<&str> = path.split('/').collect();
-    if let Some(position) = names.iter().position(|name| *name == SNAPSHOTS) {
+    if let Some(position) = names.iter().position(|name| *name == DOT_SNAPSHOT)
+        && matches!(is_in_snapshot(&visit.fs, path), Ok(true))
+    {
         let folder = format!("/{}", names[1..position].join("/"));
         return html! {
             p.note {
@@ -57,7 +58,7 @@ fn whereabouts(visit: &Visit, path: &str) -> Markup {
 
 fn snapshots_of(folder: &Snapshottable) -> Markup {
     html! {
-        a href=(links::file(&join(&folder.path, SNAPSHOTS))) { (text::count(folder.snapshots, "snapshot")) }
+        a href=(links::file(&join(&folder.path, DOT_SNAPSHOT))) { (text::count(folder.snapshots, "snapshot")) }
         @if let Some(schedule) = &folder.schedule {
             ", one every " (text::span(schedule.every_ms)) ", of which " (schedule.keep) " are kept"
         }
@@ -96,8 +97,7 @@ fn folder_facts(visit: &Visit, folder: &FileStatus) -> Result<Markup> {
             .folders;
     }
     // In a snapshot, the usage could only be had by a walk.
-    let is_in_snapshot = folder.path.split('/').any(|name| name == SNAPSHOTS);
-    let usage = if is_in_snapshot {
+    let usage = if is_in_snapshot(&visit.fs, &folder.path)? {
         None
     } else {
         visit.fs.quota_usage(&folder.path).ok()
@@ -118,7 +118,7 @@ fn folder_facts(visit: &Visit, folder: &FileStatus) -> Result<Markup> {
                     dd {
                         @match listed.iter().find(|listed| listed.path == folder.path) {
                             Some(listed) => (snapshots_of(listed)),
-                            None => a href=(links::file(&join(&folder.path, SNAPSHOTS))) { "Show them" },
+                            None => a href=(links::file(&join(&folder.path, DOT_SNAPSHOT))) { "Show them" },
                         }
                     }
                 }
