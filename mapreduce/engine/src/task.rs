@@ -143,7 +143,11 @@ struct Shared {
 
 /// One attempt at a map or a reduce. Clones stand for the same attempt.
 #[derive(Clone)]
-pub struct Task(Arc<Shared>, Arc<Settings>);
+pub struct Task {
+    shared: Arc<Shared>,
+    /// The job's, or those of one step over them.
+    settings: Arc<Settings>,
+}
 
 impl Task {
     pub(crate) fn new(setup: TaskSetup) -> Self {
@@ -167,17 +171,23 @@ impl Task {
             reads,
             bad_records: BadRecords::default(),
         };
-        Self(Arc::new(shared), settings)
+        Self {
+            shared: Arc::new(shared),
+            settings,
+        }
     }
 
     /// The same attempt, as one of its inputs sees it that has settings of its own.
     pub(crate) fn with_settings(&self, settings: &Settings) -> Self {
-        Self(self.0.clone(), Arc::new(settings.over(self.settings())))
+        Self {
+            shared: self.shared.clone(),
+            settings: Arc::new(settings.over(self.settings())),
+        }
     }
 
     /// Another attempt of the same job, with an output folder of its own.
     pub(crate) fn beside(&self, attempt: AttemptId) -> Self {
-        let setup = &self.0.setup;
+        let setup = &self.shared.setup;
         Self::new(TaskSetup {
             attempt,
             spec: setup.spec.clone(),
@@ -192,44 +202,44 @@ impl Task {
 
     /// The attempt's id, such as `attempt_1767225600000_0001_m_000003_0`.
     pub fn attempt_id(&self) -> String {
-        self.0.setup.attempt.to_string()
+        self.shared.setup.attempt.to_string()
     }
 
     /// Which map or reduce this is, from 0.
     pub fn index(&self) -> u32 {
-        self.0.setup.attempt.index
+        self.shared.setup.attempt.index
     }
 
     /// Whether this is a map.
     pub fn is_map(&self) -> bool {
-        self.0.setup.attempt.kind() == TaskKind::Map
+        self.shared.setup.attempt.kind() == TaskKind::Map
     }
 
     /// The job's settings.
     pub fn settings(&self) -> &Settings {
-        &self.1
+        &self.settings
     }
 
     /// The file system that the job runs on, as the job's user. If what a task has read through it
     /// changes, a driver that resumes runs the job again.
     pub fn fs(&self) -> &FileSystem {
-        &self.0.observed_fs
+        &self.shared.observed_fs
     }
 
     /// For the job's input and output, which its driver knows of already.
     pub(crate) fn own_fs(&self) -> &FileSystem {
-        &self.0.setup.fs
+        &self.shared.setup.fs
     }
 
     /// Where this node has a file or an unpacked archive that was added with
     /// [`Request::file`](crate::Request::file) or [`Request::archive`](crate::Request::archive).
     pub fn side_file(&self, name: &str) -> PathBuf {
-        self.0.setup.work_folder.join(name)
+        self.shared.setup.work_folder.join(name)
     }
 
     /// The file that a map is reading.
     pub fn input_path(&self) -> Option<String> {
-        self.0.notes.lock().current_file.clone()
+        self.shared.notes.lock().current_file.clone()
     }
 
     /// The counter of this name, which starts at 0.
@@ -238,7 +248,7 @@ impl Task {
             text::abridge(group, NAME_LIMIT).into_owned(),
             text::abridge(name, NAME_LIMIT).into_owned(),
         );
-        let counters = &mut self.0.notes.lock().counters;
+        let counters = &mut self.shared.notes.lock().counters;
         if counters.len() >= COUNTER_LIMIT && !counters.contains_key(&key) {
             key = (
                 "sengi".to_owned(),
@@ -251,18 +261,18 @@ impl Task {
     /// Sets the message that is shown with the attempt. Like [`Self::keep_alive`], it is a sign of
     /// life.
     pub fn set_status(&self, status: &str) {
-        self.0.notes.lock().status = text::abridge(status, STATUS_LIMIT).into_owned();
+        self.shared.notes.lock().status = text::abridge(status, STATUS_LIMIT).into_owned();
         self.keep_alive();
     }
 
     /// Restarts the clock of `mapreduce.task.timeout`, as reading a record does.
     pub fn keep_alive(&self) {
-        self.0.pulse.fetch_add(1, Relaxed);
+        self.shared.pulse.fetch_add(1, Relaxed);
     }
 
     /// For an input format: says which part of which file it reads next.
     pub fn begin_input(&self, path: &str, start: u64, length: u64) {
-        let mut notes = self.0.notes.lock();
+        let mut notes = self.shared.notes.lock();
         notes.step.start = start;
         notes.step.length = length;
         notes.current_file = Some(path.to_owned());
@@ -275,7 +285,7 @@ impl Task {
                 length,
             });
             drop(notes);
-            (self.0.setup.on_first_input)(self.report());
+            (self.shared.setup.on_first_input)(self.report());
         }
     }
 
@@ -283,7 +293,7 @@ impl Task {
     /// from this.
     #[inline]
     pub fn reach(&self, offset: u64) {
-        self.0.position.store(offset, Relaxed);
+        self.shared.position.store(offset, Relaxed);
     }
 
     /// For an output format: the name that Hadoop gives this task's file, such as `part-r-00003`.
@@ -308,12 +318,12 @@ impl Task {
     pub(crate) fn create_output_in(&self, folder: &str, name: &str) -> Result<Writer> {
         let TaskSetup {
             fs, output_folder, ..
-        } = &self.0.setup;
+        } = &self.shared.setup;
         if name.contains('/') || matches!(name, "" | "." | "..") {
             return Err(format!("{name:?} is not a name for an output file").into());
         }
-        let is_first = self.0.output_files.fetch_add(1, Relaxed) == 0;
-        if is_first && !self.0.is_output_shared.load(Relaxed) {
+        let is_first = self.shared.output_files.fetch_add(1, Relaxed) == 0;
+        if is_first && !self.shared.is_output_shared.load(Relaxed) {
             fs.create_dir(output_folder)?;
         }
         // One level at a time, so that an attempt whose folder has been deleted makes nothing.
@@ -328,7 +338,7 @@ impl Task {
 
     /// Fails, unless the job's settings let this record be set aside.
     pub(crate) fn reject(&self, record: Rejected) -> Result<()> {
-        self.0.bad_records.reject(self, record)
+        self.shared.bad_records.reject(self, record)
     }
 
     /// Makes the attempt's output folder, and returns a URI under which other programs can write
@@ -336,9 +346,9 @@ impl Task {
     pub(crate) fn share_output_folder(&self) -> Result<String> {
         let TaskSetup {
             fs, output_folder, ..
-        } = &self.0.setup;
-        let was_shared = self.0.is_output_shared.swap(true, Relaxed);
-        if !was_shared && self.0.output_files.load(Relaxed) == 0 {
+        } = &self.shared.setup;
+        let was_shared = self.shared.is_output_shared.swap(true, Relaxed);
+        if !was_shared && self.shared.output_files.load(Relaxed) == 0 {
             fs.create_dir(output_folder)?;
         }
         Ok(fs.uri(output_folder)?)
@@ -346,26 +356,29 @@ impl Task {
 
     /// Says that another program has written output for the attempt, in files that are not counted.
     pub(crate) fn note_foreign_output(&self) {
-        self.0.output_files.store(1, Relaxed);
+        self.shared.output_files.store(1, Relaxed);
     }
 
     /// Takes a folder that another program has written as the attempt's output folder.
     pub(crate) fn adopt_output_folder(&self, written: &str) -> Result<()> {
-        self.0.is_output_shared.store(true, Relaxed);
+        self.shared.is_output_shared.store(true, Relaxed);
         Ok(self.own_fs().rename(written, self.output_folder())?)
     }
 
     /// Comes last in an attempt that has succeeded.
     pub(crate) fn finish(&self) -> Result<()> {
-        self.0.bad_records.close()?;
-        if self.0.is_output_shared.load(Relaxed) {
+        self.shared.bad_records.close()?;
+        if self.shared.is_output_shared.load(Relaxed) {
             // Other programs have made files too.
-            let files = self.own_fs().summarize(&self.0.setup.output_folder)?.files;
-            self.0.output_files.store(files as u32, Relaxed);
+            let files = self
+                .own_fs()
+                .summarize(&self.shared.setup.output_folder)?
+                .files;
+            self.shared.output_files.store(files as u32, Relaxed);
         }
         if let Some(prefix) = &self.spec().reads_prefix {
             let path = format!("{prefix}{}", self.attempt());
-            self.0.reads.save(self.own_fs(), &path)?;
+            self.shared.reads.save(self.own_fs(), &path)?;
         }
         Ok(())
     }
@@ -373,20 +386,20 @@ impl Task {
     /// A sign of life that is cheap enough for every record.
     #[inline]
     pub(crate) fn note_records_read(&self, total: u64) {
-        self.0.records_read.store(total, Relaxed);
+        self.shared.records_read.store(total, Relaxed);
     }
 
     pub(crate) fn reach_stored(&self, bytes: u64) {
-        self.0.stored_position.store(bytes, Relaxed);
+        self.shared.stored_position.store(bytes, Relaxed);
     }
 
     /// Asks a task that is a thread, and so cannot be killed, to fail at its next chance.
     pub(crate) fn stop(&self) {
-        self.0.is_stopped.store(true, Relaxed);
+        self.shared.is_stopped.store(true, Relaxed);
     }
 
     pub(crate) fn check_not_stopped(&self) -> Result<()> {
-        if self.0.is_stopped.load(Relaxed) {
+        if self.shared.is_stopped.load(Relaxed) {
             Err("its job had ended".into())
         } else {
             Ok(())
@@ -394,23 +407,23 @@ impl Task {
     }
 
     pub(crate) fn is_thread(&self) -> bool {
-        self.0.setup.is_thread
+        self.shared.setup.is_thread
     }
 
     pub(crate) fn attempt(&self) -> AttemptId {
-        self.0.setup.attempt
+        self.shared.setup.attempt
     }
 
     pub(crate) fn spec(&self) -> &JobSpec {
-        &self.0.setup.spec
+        &self.shared.setup.spec
     }
 
     pub(crate) fn output_folder(&self) -> &str {
-        &self.0.setup.output_folder
+        &self.shared.setup.output_folder
     }
 
     pub(crate) fn work_folder(&self) -> &Path {
-        &self.0.setup.work_folder
+        &self.shared.setup.work_folder
     }
 
     /// A local folder that ends with the attempt. A command may delete the working folder within it.
@@ -419,7 +432,7 @@ impl Task {
     }
 
     pub(crate) fn position(&self) -> u64 {
-        self.0.position.load(Relaxed)
+        self.shared.position.load(Relaxed)
     }
 
     pub(crate) fn setting<T>(&self, setting: &Setting<T>) -> T {
@@ -442,7 +455,7 @@ impl Task {
     /// Starts a step that takes the task from one share done to another, as its position goes from
     /// 0 to `length`.
     pub(crate) fn begin_step(&self, from: f32, to: f32, length: u64) {
-        let mut notes = self.0.notes.lock();
+        let mut notes = self.shared.notes.lock();
         notes.step = Step {
             share_before: from,
             share: to - from,
@@ -457,55 +470,55 @@ impl Task {
 
     pub(crate) fn activity(&self) -> Activity {
         let mut counted = 0i64;
-        for counter in self.0.notes.lock().counters.values() {
+        for counter in self.shared.notes.lock().counters.values() {
             counted = counted.wrapping_add(counter.0.load(Relaxed));
         }
         Activity {
             counted,
-            position: self.0.position.load(Relaxed),
-            stored_position: self.0.stored_position.load(Relaxed),
-            pulse: self.0.pulse.load(Relaxed),
-            records_read: self.0.records_read.load(Relaxed),
+            position: self.shared.position.load(Relaxed),
+            stored_position: self.shared.stored_position.load(Relaxed),
+            pulse: self.shared.pulse.load(Relaxed),
+            records_read: self.shared.records_read.load(Relaxed),
         }
     }
 
     pub(crate) fn report(&self) -> AttemptReport {
-        let notes = self.0.notes.lock();
+        let notes = self.shared.notes.lock();
         let step = &notes.step;
-        let position = self.0.position.load(Relaxed);
-        let done = match self.0.stored_position.load(Relaxed) {
+        let position = self.shared.position.load(Relaxed);
+        let done = match self.shared.stored_position.load(Relaxed) {
             0 => position.saturating_sub(step.start),
             stored => stored,
         };
         let within_step = done as f32 / step.length.max(1) as f32;
         AttemptReport {
-            attempt: self.0.setup.attempt,
+            attempt: self.shared.setup.attempt,
             progress: step.share_before + step.share * within_step.min(1.0),
             message: notes.status.clone(),
             split: notes.first_input.clone(),
             position: notes.describe_position(position),
             counters: notes.counters().take(UNFINISHED_COUNTERS).collect(),
             heavy_keys: notes.heavy_keys.keys.clone(),
-            output_files: self.0.output_files.load(Relaxed),
+            output_files: self.shared.output_files.load(Relaxed),
             ..AttemptReport::default()
         }
     }
 
     pub(crate) fn counters(&self) -> Vec<jobs::Counter> {
-        self.0.notes.lock().counters().collect()
+        self.shared.notes.lock().counters().collect()
     }
 
     pub(crate) fn note_feeding_command(&self) {
-        self.0.notes.lock().feeds_command = true;
+        self.shared.notes.lock().feeds_command = true;
     }
 
     pub(crate) fn describe_keys_with(&self, describe: fn(&[u8]) -> String) {
-        self.0.notes.lock().heavy_keys.describe = describe;
+        self.shared.notes.lock().heavy_keys.describe = describe;
     }
 
     /// Returns how many records the next key must exceed.
     #[cold]
     pub(crate) fn note_heavy_key(&self, key: &[u8], records: u64) -> u64 {
-        self.0.notes.lock().heavy_keys.add(key, records)
+        self.shared.notes.lock().heavy_keys.add(key, records)
     }
 }
