@@ -4,7 +4,6 @@ use sengi_base::Result;
 use sengi_engine::{Options, drive};
 use sengi_mapreduce::{Driver, Registry};
 
-use crate::builtin;
 use crate::cluster::with_mini_cluster;
 use crate::distcp::DistCp;
 
@@ -18,7 +17,7 @@ pub enum Target {
 
 /// The jobs whose code is in this program.
 pub fn registry() -> Registry {
-    builtin::registry().with::<DistCp>()
+    sengi_builtin::registry().with::<DistCp>()
 }
 
 /// Runs the driver of a job whose code is in this program.

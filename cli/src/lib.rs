@@ -6,7 +6,6 @@
 //! Hadoop's command lines (`shim`). Otherwise it takes its own.
 
 mod admin;
-mod builtin;
 mod cluster;
 mod daemons;
 mod distcp;

@@ -17,11 +17,11 @@ use sengi_proto::PROTOCOL_VERSION;
 
 use crate::generic::Generic;
 use crate::launch::{self, Target};
+use crate::streaming;
 use crate::terminal::say;
-use crate::{builtin, streaming};
 
 #[derive(Args)]
-#[command(after_help = builtin::help())]
+#[command(after_help = sengi_builtin::help())]
 pub struct Arguments {
     /// Start a private cluster for this one job, with local files as its input and output
     #[arg(long, conflicts_with_all = ["cluster", "sengi-local"])]
@@ -120,7 +120,7 @@ pub fn run(cluster: Option<String>, arguments: Arguments) -> Result<ExitCode> {
         generic.raw.extend(&options.parse_settings()?);
         return Ok(streaming::run(generic, options, target));
     }
-    if let Some(builtin) = builtin::find(&job, options.arguments.len())? {
+    if let Some(builtin) = sengi_builtin::find(&job, options.arguments.len())? {
         launch::run_builtin(cluster, options, target, builtin.drive)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -140,7 +140,7 @@ fn check_program(path: &str) -> Result<()> {
         fail!(
             NotFound,
             "unknown job {path}: it is not a file, and the built-in jobs are {}, streaming",
-            builtin::names()
+            sengi_builtin::names()
         );
     }
     if path.ends_with(".jar") {
@@ -222,7 +222,7 @@ fn run_detached(cluster: Option<String>, job: &str, mut options: Options) -> Res
         .iter()
         .map(|(name, value)| format!("{name}={value}"))
         .collect();
-    let (program, words) = if builtin::find(job, options.arguments.len())?.is_some() {
+    let (program, words) = if sengi_builtin::find(job, options.arguments.len())?.is_some() {
         (
             None,
             [

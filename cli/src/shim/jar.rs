@@ -21,7 +21,7 @@ use zip::ZipArchive;
 
 use crate::generic::{FOR_FILES, FOR_JOBS, Generic};
 use crate::launch::{self, Target};
-use crate::{builtin, java, streaming};
+use crate::{java, streaming};
 
 fn is_named(word: &str, part_of_name: &str) -> bool {
     base_name(word).contains(part_of_name) && word.ends_with(".jar")
@@ -111,17 +111,17 @@ fn run_example(mut generic: Generic, mut words: Vec<String>) -> Result<()> {
         fail!(
             InvalidInput,
             "name one of the examples: {}",
-            builtin::names()
+            sengi_builtin::names()
         );
     }
     let job = words.remove(0);
     let arguments = generic.take(words, FOR_JOBS)?;
-    let Some(builtin) = builtin::find(&job, arguments.len())? else {
+    let Some(builtin) = sengi_builtin::find(&job, arguments.len())? else {
         fail!(
             Unsupported,
             "the example {job} is not provided; use one of these: {}. For the others, name Apache's own \
              jar, and Hadoop's jars in {CLASSPATH_VARIABLE}",
-            builtin::names()
+            sengi_builtin::names()
         );
     };
     let options = Options {

@@ -1,4 +1,7 @@
 //! The jobs that come with sengi. They use only the public job API.
+//!
+//! Their record loops are compiled here, so this crate is fully optimised and the command line need
+//! not be.
 
 mod grep;
 mod pi;
