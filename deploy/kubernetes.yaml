@@ -47,7 +47,7 @@ spec:
               podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: sengi}}}
       containers:
         - name: namenode
-          image: sengi:0.1.0
+          image: sengi:0.1.1
           args: [namenode, --config=/config/sengi.toml, --dir=/data/namenode, --port=8020, "--advertise=$(POD).sengi.sengi.svc"]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -58,7 +58,7 @@ spec:
             - {name: keys, mountPath: /keys}
             - {name: data, mountPath: /data}
         - name: jobtracker
-          image: sengi:0.1.0
+          image: sengi:0.1.1
           args: [jobtracker, --config=/config/sengi.toml, --dir=/data/jobtracker, --port=8021, "--advertise=$(POD).sengi.sengi.svc"]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -96,7 +96,7 @@ spec:
               podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: sengi}}}
       containers:
         - name: datanode
-          image: sengi:0.1.0
+          image: sengi:0.1.1
           args: [datanode, --config=/config/sengi.toml, --dir=/data/datanode, --port=8022, "--advertise=$(POD).sengi.sengi.svc", --node=$(POD)]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -107,7 +107,7 @@ spec:
             - {name: keys, mountPath: /keys}
             - {name: data, mountPath: /data}
         - name: tasktracker
-          image: sengi:0.1.0
+          image: sengi:0.1.1
           args: [tasktracker, --config=/config/sengi.toml, --dir=/data/tasktracker, --port=8023, "--advertise=$(POD).sengi.sengi.svc", --node=$(POD)]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
