@@ -23,6 +23,7 @@ mod job_recovery;
 mod jobs;
 mod local_drivers;
 mod manual;
+mod manual_code;
 mod membership;
 mod models;
 mod monitoring;

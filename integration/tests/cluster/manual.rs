@@ -54,7 +54,7 @@ fn the_demo_runs_many_maps() {
 
 #[test]
 fn the_readmes_cluster_counts_words() {
-    let [_, session, _] = blocks("README.md", "sh").try_into().unwrap();
+    let [_, _, session] = blocks("README.md", "sh").try_into().unwrap();
     // The suite `packages` installs.
     let session = session
         .strip_prefix("cargo install --locked --path cli\n")

@@ -89,3 +89,51 @@ fn the_token_from_the_page_on_security_lets_hadoops_shell_in() {
     cluster.script(&script).ok();
     assert_eq!(cluster.fs.status("/tmp/made").unwrap().owner, "ann");
 }
+
+#[test]
+fn the_python_on_the_page_on_clients_runs() {
+    // The suite `packages` uses the fixture.
+    let [clients, frames, _fixture] = blocks("docs/clients.md", "python").try_into().unwrap();
+    let prelude = "import deltalake, duckdb, fsspec, hdfs, hdfs_native, pandas, polars, pyspark.sql
+spark = pyspark.sql.SparkSession.builder.master('local[1]').getOrCreate()
+frame = pandas.DataFrame({'id': [1, 2]})";
+    // This DuckDB would download the extension. `clients` tests that line with one that has it.
+    let frames = frames
+        .lines()
+        .filter(|line| !line.ends_with("# with httpfs"));
+    let cluster = Cluster::start("--nodes 1");
+    let script = format!("{prelude}\n{clients}{}", Vec::from_iter(frames).join("\n"));
+    let script = script.replace("127.0.0.1:8020", &cluster.address).replace(
+        "\"127.0.0.1\", port=8020",
+        &format!("\"{}", cluster.address.replace(':', "\", port=")),
+    );
+    assert!(!script.contains("127.0.0.1:") && !script.contains("\"127.0.0.1\""));
+    peer("python")
+        .args(["-c", &script])
+        .current_dir(&cluster.home)
+        .ok();
+    for made in [
+        "/tmp/table/_SUCCESS",
+        "/tmp/t.parquet",
+        "/tmp/delta/_delta_log",
+    ] {
+        cluster.fs.status(made).unwrap();
+    }
+}
+
+#[test]
+fn the_page_on_java_finds_pysparks_jars() {
+    let session = &blocks("docs/java.md", "sh")[0];
+    let python = peer("python");
+    let prelude = format!(
+        "pip() {{ python3 -m pip show -q \"$2\"; }}\npython3() {{ '{}' \"$@\"; }}\n",
+        python.get_program().display()
+    );
+    let home = Home::make();
+    let script = format!("{prelude}{session}hadoop classpath --glob");
+    let printed = home.follow(&script).env("PEERS_HOME", installed("")).ok();
+    assert!(
+        printed.contains("pyspark/jars/hadoop-client-api"),
+        "{printed}"
+    );
+}
