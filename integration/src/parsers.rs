@@ -8,24 +8,28 @@ use prost::Message;
 use sengi_base::settings::RawSettings;
 use sengi_base::stored;
 use sengi_dfs::xattrs::{self, Encoding};
+use sengi_engine::java;
 use sengi_engine::{Codec, KeyFields, Merge, locate_partition, print_pairs};
 use sengi_namenode::stored::{
     Committed, Ownership, Record, Replay, State, journal_header, read_checkpoint, write_checkpoint,
 };
-use sengi_net::security::{Token, delegation};
+use sengi_net::security::{Security, Token, delegation};
 use sengi_proto::MasterId;
 use sengi_proto::acls::{Change, parse_entries};
+use sengi_proto::hadoop_rpc::Sasl;
 use sengi_proto::log::entry::Payload;
 use sengi_proto::log::{Batch, Entry, JournalRecord, LogId};
-use sengi_server::hadoop::Frame;
+use sengi_server::hadoop::{Challenge, Frame};
 use sengi_tables::{AvroReader, CsvOptions, CsvReader, ParquetReader};
 use sengi_tables::{Partitions, Shape, TableReader, write_json};
 
 pub type Parser = fn(&[u8]);
 
-pub const ALL: [(&str, Parser); 16] = [
+pub const ALL: [(&str, Parser); 18] = [
     ("hadoop_rpc", hadoop_rpc),
     ("hadoop_tokens", hadoop_tokens),
+    ("sasl_answers", sasl_answers),
+    ("java_messages", java_messages),
     ("packets", packets),
     ("journal", journal),
     ("checkpoint", checkpoint),
@@ -139,6 +143,20 @@ fn hadoop_rpc(bytes: &[u8]) {
 fn hadoop_tokens(bytes: &[u8]) {
     delegation::find_in_file(bytes);
     delegation::from_url_text(&String::from_utf8_lossy(bytes));
+}
+
+fn sasl_answers(bytes: &[u8]) {
+    let answer = Sasl {
+        token: Some(bytes.to_vec()),
+        ..Sasl::default()
+    };
+    let challenge = Challenge::new().unwrap();
+    assert!(challenge.check(&Security::Open, &answer).is_err());
+}
+
+fn java_messages(bytes: &[u8]) {
+    let message = java::Message::parse(&String::from_utf8_lossy(bytes));
+    assert_eq!(java::Message::parse(&message.to_string()), message);
 }
 
 fn packets(mut bytes: &[u8]) {

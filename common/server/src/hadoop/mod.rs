@@ -37,3 +37,4 @@ pub use exception::{
 };
 pub use frame::Frame;
 pub use rpc::{OPENING, Peer, Service, refuse, serve};
+pub use sasl::Challenge;
