@@ -10,7 +10,7 @@ const TEXT: &[u8] = b"to be or not to be\n";
 
 /// Holds a checkpoint, a journal after it, a node identity, replicas with both kinds of checksum and an unfinished
 /// one, a job store with a finished job, a staged job that has not started, and a folder with snapshots, a quota,
-/// an ACL and an attribute.
+/// an ACL and an attribute. It also has a schedule of snapshots, and groups and queues that were loaded.
 #[test]
 #[ignore = "writes the fixture of the current formats"]
 fn write_fixture() {
@@ -26,6 +26,14 @@ fn write_fixture() {
     protect(&fs, "/in-checkpoint");
     cluster.sengi("admin backup unused").ok();
     protect(&fs, "/in-journal");
+    fs.create_dir("/scheduled").unwrap();
+    for words in [
+        "admin snapshot schedule /scheduled --every 1000d --keep 3",
+        "admin refresh-groups ann=loaded",
+        "admin scheduler sengi.scheduler.queues=default=1,loaded=2",
+    ] {
+        cluster.sengi(words).ok();
+    }
     fs.remove_all("/deleted").unwrap();
     cluster
         .connect("dfs.checksum.type=CRC32")
@@ -102,6 +110,14 @@ fn version_3_opens_whole() {
     let cluster = check_fixture("version-3.tar.gz");
     check_protected(&cluster.fs, "/in-checkpoint");
     check_protected(&cluster.fs, "/in-journal");
+    for (script, expected) in [
+        ("sengi admin snapshot list", "/scheduled"),
+        ("hdfs groups ann", "loaded"),
+        ("sengi admin scheduler", "loaded=2"),
+    ] {
+        let printed = cluster.script(script).ok();
+        assert!(printed.contains(expected), "{printed}");
+    }
 }
 
 pub fn start_fixture(name: &str) -> Cluster {
