@@ -70,7 +70,7 @@ impl<'a> Access<'a> {
         self.user
     }
 
-    pub fn is_superuser(self) -> bool {
+    fn is_superuser(self) -> bool {
         self.user.name == self.config.superuser || self.user.is_in(&self.config.supergroup)
     }
 

@@ -807,3 +807,28 @@ fn a_datanode_is_a_superuser_by_the_static_mapping() {
     .unwrap();
     leader.register(&user("worker"), registration).unwrap();
 }
+
+#[test]
+fn a_worker_that_claims_later_edits_can_be_revoked_and_nobody_else() {
+    let mut leader = new_leader();
+    let registration = datanode::Registration {
+        node: fs::Node {
+            name: "node".to_owned(),
+            rack: "/rack".to_owned(),
+            ..Default::default()
+        },
+        protocol: PROTOCOL_VERSION,
+        highest_edit: 1000,
+        ..Default::default()
+    };
+    leader.register(&user("root"), registration).unwrap();
+    let mut revoke = |name: String| {
+        let request = fs::RevokeTokensRequest {
+            id: None,
+            user: Some(name),
+        };
+        tokens::revoke_tokens(&mut leader, &user("root"), request)
+    };
+    assert!(revoke("ann".to_owned()).is_err());
+    revoke(sengi_net::security::worker_user("node")).unwrap();
+}

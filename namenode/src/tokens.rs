@@ -64,7 +64,7 @@ fn check_job_token(state: &State, job: JobId, claims: &Claims) -> Result<()> {
 
 /// Somebody on the network could take such a connection over, whatever its caller has shown.
 pub fn check_without_tls(leader: &Leader, user: &User) -> Result<()> {
-    if leader.access(user).is_superuser() {
+    if leader.access(user).is_exempt() {
         fail!(
             PermissionDenied,
             "Permission denied: in secure mode, Hadoop's protocol does not serve a superuser; use another user's token"
@@ -142,6 +142,11 @@ pub fn revoke_tokens(
     request: fs::RevokeTokensRequest,
 ) -> Result<Done> {
     leader.access(user).check_superuser()?;
+    // Edits on an old copy of the folder could hide that it is one, so only that cause is an excuse.
+    let name = request.user.as_deref().unwrap_or_default();
+    if !name.starts_with(&worker_user("")) {
+        leader.safe_mode().check_no_lost_edits()?;
+    }
     leader.once_even_in_safe_mode(user, |tx| {
         if let Some(id) = request.id {
             tx.commit(Edit::RevokeToken { id });

@@ -97,7 +97,7 @@ impl Survey {
     fn node_id(&self, roster: Option<&Roster>, any_is_missing: bool) -> NodeId {
         let ids: Vec<NodeId> = self.identities.iter().map(|it| it.node).collect();
         if let Some(roster) = roster
-            && (ids.contains(&roster.node) || any_is_missing && ids.is_empty())
+            && (ids.contains(&roster.node) || any_is_missing)
         {
             return roster.node;
         }

@@ -138,8 +138,8 @@ fn a_map_file_is_its_data_and_a_bad_pair_can_be_set_aside() {
     let mut driver = Driver::local(&settings).unwrap();
     driver.run(Request::new(Texts, [&tree], &output)).unwrap();
     assert_eq!(driver.read(&output).unwrap(), b"good\t2\n");
-    let pairs = Collection::read::<SequenceFileInput<String, String>>(&tree, Ok);
-    assert_eq!(pairs.count(&mut driver).unwrap(), 2);
+    let pairs = Collection::read::<SequenceFileInput<String, Vec<u8>>>(&tree, Ok);
+    assert_eq!(pairs.count(&mut driver).unwrap(), 4);
 }
 
 #[test]

@@ -130,7 +130,10 @@ fn keep(arguments: &[OsString]) -> io::Result<()> {
         return Err(io::Error::other("no descriptor was sent"));
     };
     linux::adopt_orphans()?;
-    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP])?;
+    // What `nohup` has had ignored stays so, for the program too.
+    let endings = [SIGTERM, SIGINT, SIGHUP].into_iter();
+    let heeded = endings.filter(|&signal| !linux::is_ignored(signal));
+    let mut signals = Signals::new(heeded.chain([SIGCHLD]))?;
     let program = match start_program(arguments, stdin) {
         Ok(program) => Pid::from_child(&program),
         Err(error) => {

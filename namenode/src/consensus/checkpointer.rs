@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 use super::Consensus;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const REPLACEMENT_PAUSE: Duration = Duration::from_secs(10);
 const LEAST_INTERVAL: u64 = 1_000_000;
 
 /// Makes the command for a process that calls [`crate::build_checkpoint`] with the given segment.
@@ -58,8 +59,10 @@ impl Consensus {
                 && last_replaced.as_ref() != Some(&path)
             {
                 tracing::error!("{} is damaged; writing another", path.display());
-                last_replaced = Some(path);
-                let _ = self.checkpoint_now().await;
+                match self.checkpoint_now().await {
+                    Ok(_) => last_replaced = Some(path),
+                    Err(_) => tokio::time::sleep(REPLACEMENT_PAUSE).await,
+                }
                 continue;
             }
             let (edit, inodes) = self.core.step(|core| {
@@ -106,8 +109,11 @@ impl Consensus {
         self.raft.trigger().snapshot().await.map_err(Error::other)?;
 
         // The one before stays as a spare, and the entries since then for masters that are behind.
+        // If that one is damaged, the spare that it had stays.
         if let Some(previous) = previous
             && previous != position
+            && self.peers.damaged_checkpoint()
+                != Some(self.checkpoint_path(previous.last_entry.index))
         {
             let purging = self
                 .raft

@@ -282,7 +282,7 @@ settings! {
             |text| optional(text, |text| choice(text, &[("hourly", Period::Hourly), ("daily", Period::Daily)]));
         /// How many such files are kept, and how many of the audit log.
         LOG_FILES: u32 = "sengi.log.files", "30", |text| number(text, 1..=100_000);
-        /// Whether the NameNode enforces owners and modes.
+        /// Whether the NameNode enforces owners and modes. In secure mode, `admin` and a change of owner need the superuser all the same.
         PERMISSIONS: bool = "dfs.permissions.enabled" | "dfs.permissions", "true", flag;
         /// The group of the root folder. Its members are superusers.
         SUPERGROUP: String = "dfs.permissions.superusergroup" | "dfs.permissions.supergroup", "supergroup",

@@ -23,9 +23,9 @@ enum Program {
     Lengths {
         input: String,
     },
-    /// Writes a local file twice, and prints its lines each time.
+    /// Fills a local folder twice, and prints its lines each time.
     Reread {
-        file: String,
+        folder: String,
     },
     Query1 {
         tables: String,
@@ -167,10 +167,12 @@ fn main() -> std::process::ExitCode {
             println!("{:?}", lengths.sort().collect(driver)?);
             Ok(())
         }
-        Program::Reread { file } => {
-            for content in ["first", "the second"] {
-                std::fs::write(&file, content)?;
-                println!("{:?}", Collection::lines(&file).collect(driver)?);
+        Program::Reread { folder } => {
+            for name in ["first", "the second"] {
+                std::fs::create_dir(&folder)?;
+                std::fs::write(Path::new(&folder).join(name), name)?;
+                println!("{:?}", Collection::lines(&folder).collect(driver)?);
+                std::fs::remove_dir_all(&folder)?;
             }
             Ok(())
         }

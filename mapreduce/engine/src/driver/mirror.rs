@@ -75,6 +75,21 @@ impl Mirror {
         place
     }
 
+    /// Deletes what [`Self::copy_in`] has made of a pattern, apart from jobs' outputs.
+    pub fn remove_copies(&self, pattern: &str) -> Result<()> {
+        let place = self.on_cluster(&self.local.resolve(pattern)?);
+        for copy in self.cluster.glob(&place)? {
+            let overlaps = |(output, _): &(String, Settings)| {
+                let output = self.on_cluster(output);
+                is_within(&copy.path, &output) || is_within(&output, &copy.path)
+            };
+            if !self.outputs.iter().any(overlaps) {
+                self.cluster.remove_all(&copy.path)?;
+            }
+        }
+        Ok(())
+    }
+
     /// A pattern that matches nothing is left for the job to refuse.
     pub fn copy_in(&mut self, pattern: &str) -> Result<String> {
         let mut sources = Vec::new();

@@ -355,10 +355,13 @@ impl Driver {
         {
             version = Some(describe_tree(mirror.local(), argument)?);
         }
-        if let Some(source) = self.sources.get(argument)
-            && source.version == version
-        {
-            return Ok(source.path.clone());
+        if let Some(source) = self.sources.get(argument) {
+            if source.version == version {
+                return Ok(source.path.clone());
+            }
+            if let Some(mirror) = &self.mirror {
+                mirror.remove_copies(argument)?;
+            }
         }
         let path = self.input(argument)?;
         let source = Source {

@@ -62,10 +62,13 @@ fn read_splits<T>(
         sample_spacing,
     } = splits;
     // One map samples what many will read, and each of those may set its own bad records aside.
-    if sample_spacing.is_some() && task.setting(&BAD_RECORDS) > 0 {
-        let mut unlimited = Settings::default();
-        unlimited.set(BAD_RECORDS.name, u64::MAX)?;
-        task = task.with_settings(&unlimited);
+    if sample_spacing.is_some() {
+        let limit = task
+            .setting(&BAD_RECORDS)
+            .saturating_mul(splits.len() as u64);
+        let mut raised = Settings::default();
+        raised.set(BAD_RECORDS.name, limit)?;
+        task = task.with_settings(&raised);
     }
     // One is added to each length, so that empty splits count too.
     let total = splits.iter().map(|(length, _)| length + 1).sum::<u64>() as f32;
