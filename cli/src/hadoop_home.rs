@@ -6,9 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io, process};
 
-use sengi_base::{CallId, Context, Result, fail};
+use sengi_base::{Context, Result, fail};
 use sengi_dfs::NAME_SERVICE;
-use sengi_net::rpc::{self, Connection};
+use sengi_net::rpc::Connection;
 use sengi_net::security::Credentials;
 use sengi_proto::fs::DescribeRequest;
 
@@ -49,7 +49,7 @@ pub fn all_namenodes(given: Vec<String>, credentials: Credentials) -> Result<Vec
     };
     let namenode = Connection::new("NameNode", only, credentials)?;
     // The cluster need not be running, and a refusal names the masters too.
-    let _ = rpc::block_on(namenode.try_once(DescribeRequest {}, CallId::next(), ANSWER_LIMIT));
+    let _ = namenode.call_once(DescribeRequest {}, ANSWER_LIMIT);
     let mut learnt = namenode.addresses();
     learnt.sort();
     Ok(learnt)

@@ -20,18 +20,23 @@ pub fn write_line(line: &str) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
 }
 
+pub fn column_widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
+    let mut widths = [0; N];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    widths
+}
+
 /// Prints rows in columns, each as wide as its widest cell.
 pub fn print_table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> Result<()> {
     let mut table = vec![heading.map(str::to_owned)];
     for row in rows {
         table.push(row.map(|cell| text::one_line(&cell).into_owned()));
     }
-    let mut widths = [0; N];
-    for row in &table {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
+    let widths = column_widths(&table);
     for row in &table {
         let cells: Vec<String> = row
             .iter()

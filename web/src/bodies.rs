@@ -59,6 +59,17 @@ pub fn download_headers(length: u64) -> [(HeaderName, String); 3] {
     ]
 }
 
+/// How much of a file comes after an offset. The refusal is in Hadoop's words.
+pub fn length_after(offset: u64, path: &str, length: u64) -> Result<u64> {
+    if offset > length {
+        fail!(
+            Other,
+            "Offset={offset} is past the end of {path}, which has {length} bytes"
+        );
+    }
+    Ok(length - offset)
+}
+
 /// A reader at `offset` that has read its first piece, and how many bytes are to come from it.
 fn open_range(
     fs: &FileSystem,
@@ -67,13 +78,7 @@ fn open_range(
     length: Option<u64>,
 ) -> Result<(Reader, u64)> {
     let mut reader = fs.open(path)?;
-    let Some(rest) = reader.length().checked_sub(offset) else {
-        fail!(
-            Other,
-            "Offset={offset} is past the end of {path}, which has {} bytes",
-            reader.length()
-        );
-    };
+    let rest = length_after(offset, path, reader.length())?;
     let length = rest.min(length.unwrap_or(rest));
     reader.seek(SeekFrom::Start(offset))?;
     reader.expect_end(offset + length);

@@ -16,9 +16,9 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use sengi_base::settings::{Configure, SCHEDULER_PREFIX};
 use sengi_base::text::{binary_size, count};
-use sengi_base::{CallId, ErrorKind, Result, durable, fail, tolerating};
+use sengi_base::{ErrorKind, Result, durable, fail, tolerating};
 use sengi_dfs::{Cluster, choose_cluster, named_cluster, namenodes};
-use sengi_net::rpc::{self, Connection};
+use sengi_net::rpc::Connection;
 use sengi_net::security::{Credentials, Security};
 use sengi_proto::fs;
 use sengi_proto::jobs::ForgetTrackerRequest;
@@ -344,6 +344,6 @@ fn forget_tracker(namenode: &Connection, node: &str) -> Result<()> {
         node: node.to_owned(),
     };
     let jobtracker = namenode.beside("JobTracker", &address)?;
-    rpc::block_on(jobtracker.try_once(request, CallId::next(), JOBTRACKER_LIMIT))?;
+    jobtracker.call_once(request, JOBTRACKER_LIMIT)?;
     Ok(())
 }

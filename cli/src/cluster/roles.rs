@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use sengi_base::{CallId, Result};
-use sengi_net::rpc;
+use sengi_base::Result;
 use sengi_proto::fs::DescribeRequest;
 
 use super::layout::{Layout, Role};
@@ -29,8 +28,9 @@ impl Active {
 
     fn ask(layout: &Layout) -> Result<Self> {
         let namenode = layout.connect()?;
-        let describing = namenode.try_once(DescribeRequest {}, CallId::next(), ANSWER_LIMIT);
-        let jobtracker = rpc::block_on(describing)?.jobtracker;
+        let jobtracker = namenode
+            .call_once(DescribeRequest {}, ANSWER_LIMIT)?
+            .jobtracker;
         Ok(Self {
             namenode: namenode.addresses().into_iter().next(),
             jobtracker,

@@ -24,7 +24,8 @@ use sengi_base::settings::{self, Configure};
 use sengi_base::{Error, ErrorKind, Result, Settings, error, fail, parallel, text, tolerating};
 use sengi_client::{FileStatus, FileSystem};
 use sengi_dfs::{
-    Internals, Location, base_name, is_in_snapshot, join, parent, private_folder, unfinished_name,
+    Internals, Location, base_name, is_in_snapshot, is_within, join, parent, private_folder,
+    unfinished_name,
 };
 use sengi_engine::{Options, Style};
 use sengi_mapreduce::{Driver, Request};
@@ -37,7 +38,7 @@ use self::options::{Invocation, Preserve};
 use crate::generic::{FOR_JOBS, Generic};
 use crate::launch::{self, Target};
 use crate::terminal::{self, say};
-use crate::trash::{self, Trash, is_at_or_below};
+use crate::trash::{self, Trash};
 
 const PARALLEL_FOLDERS: usize = 8;
 
@@ -237,8 +238,8 @@ fn check_apart(fs: &FileSystem, roots: &[Item], target: &str, deletes: bool) -> 
         }
         let from = without_links(&root.source);
         let to = without_links(&root.target);
-        let would_be_deleted = deletes && is_at_or_below(&from, &target);
-        if is_at_or_below(&to, &from) || is_at_or_below(&from, &to) || would_be_deleted {
+        let would_be_deleted = deletes && is_within(&from, &target);
+        if is_within(&to, &from) || is_within(&from, &to) || would_be_deleted {
             fail!(
                 InvalidInput,
                 "{} cannot be copied to {}, since one lies within the other",

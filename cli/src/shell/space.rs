@@ -30,12 +30,7 @@ fn print_rows<const N: usize>(
     rows: &[[String; N]],
     alignment: Alignment,
 ) -> Result<()> {
-    let mut widths = [0; N];
-    for row in rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
+    let widths = crate::terminal::column_widths(rows);
     for row in rows {
         let mut cells = Vec::new();
         for (column, cell) in row.iter().enumerate() {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sengi_base::{CallId, Result, error, fail};
+use sengi_base::{Result, error, fail};
 use sengi_dfs::{NAME_SERVICE, namenodes};
-use sengi_net::rpc::{self, Connection};
+use sengi_net::rpc::Connection;
 use sengi_net::security::Credentials;
 use sengi_proto::masters::GetRoleRequest;
 
@@ -75,6 +75,6 @@ fn masters(generic: &Generic, service: &str) -> Result<Vec<(String, String)>> {
 
 fn state_at(address: &str) -> Result<String> {
     let namenode = Connection::new("NameNode", address, Credentials::from_environment()?)?;
-    let role = rpc::block_on(namenode.try_once(GetRoleRequest {}, CallId::next(), ANSWER_LIMIT))?;
+    let role = namenode.call_once(GetRoleRequest {}, ANSWER_LIMIT)?;
     Ok(if role.is_active { "active" } else { "standby" }.to_owned())
 }

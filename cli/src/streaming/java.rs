@@ -13,7 +13,7 @@ use crate::generic::Generic;
 use crate::java;
 
 /// The streams whose format `-io` sets.
-const STREAMS: [&str; 4] = [
+pub const STREAMS: [&str; 4] = [
     "stream.map.input",
     "stream.map.output",
     "stream.reduce.input",

@@ -3,6 +3,7 @@
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Result, Settings, fail};
 
+use super::java::STREAMS;
 use super::key_options::KeyOptions;
 
 pub const USAGE: &str = "\
@@ -173,12 +174,7 @@ impl Invocation {
             "partition-by" => self.key_fields.partition_by(&value)?,
             "sort-by" => self.key_fields.sort_by(&value)?,
             "io" => {
-                for stream in [
-                    "stream.map.input",
-                    "stream.map.output",
-                    "stream.reduce.input",
-                    "stream.reduce.output",
-                ] {
+                for stream in STREAMS {
                     settings.set(stream, &value)?;
                 }
             }

@@ -49,7 +49,7 @@ pub use jobs::{
     JobControl, JobHandle, Jobs, attempts_in_outline, has_shown_end, job_handle, tracker_for_logs,
 };
 pub use jobtracker::JobTracker;
-pub use path::{Location, base_name, by_inode, join, of_entry, parent};
+pub use path::{Location, TRASH, base_name, by_inode, is_within, join, of_entry, parent};
 pub use quotas::QuotaUsage;
 pub use sengi_base::{Error, ErrorKind, Result, Settings};
 pub use snapshots::{Difference, is_in_snapshot};

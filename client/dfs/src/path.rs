@@ -95,6 +95,14 @@ pub fn by_inode(id: u64) -> String {
     format!("/.reserved/.inodes/{id}")
 }
 
+/// The name of the trash in a home folder.
+pub const TRASH: &str = ".Trash";
+
+/// Whether a path is this folder, or lies below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    std::path::Path::new(path).starts_with(folder)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

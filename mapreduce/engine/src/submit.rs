@@ -12,7 +12,8 @@ use prost::Message;
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, ErrorKind, error, linux, parallel};
 use sengi_dfs::{
-    Copier, FileSystem, Internals, JobHandle, JobTracker, Settings, job_handle, join, pour,
+    Copier, FileSystem, Internals, JobHandle, JobTracker, Settings, is_within, job_handle, join,
+    pour,
 };
 use sengi_proto::jobs::shipped_file::Role;
 use sengi_proto::jobs::{
@@ -328,10 +329,6 @@ pub(crate) fn check_output(fs: &FileSystem, output: &str, settings: &Settings) -
         return Ok(());
     };
     Err(refusal.into())
-}
-
-pub(crate) fn is_within(path: &str, folder: &str) -> bool {
-    Path::new(path).starts_with(folder)
 }
 
 /// A job may replace the very folder that it reads, but not one of which it reads only a part.

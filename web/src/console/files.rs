@@ -4,14 +4,13 @@ use maud::{Markup, html};
 use sengi_base::Result;
 use sengi_base::settings::{Configure, TRASH_INTERVAL};
 use sengi_base::text::{self, byte_size};
-use sengi_dfs::{FileStatus, base_name, is_in_snapshot, join};
+use sengi_dfs::{FileStatus, TRASH, base_name, is_in_snapshot, join};
 use sengi_proto::snapshots::{DOT_SNAPSHOT, ListSnapshottableRequest, Snapshottable};
 
 use super::layout::{self, Page, Section, number};
 use super::visit::Visit;
 use super::{file, folder, links};
 
-pub const TRASH: &str = ".Trash";
 /// How many of the folders with snapshots the root's page lists.
 const LISTED_SNAPSHOTTABLE: usize = 50;
 

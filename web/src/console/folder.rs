@@ -10,7 +10,6 @@ use sengi_dfs::join;
 use sengi_proto::fs::browse_request::{Order, Place};
 use sengi_proto::fs::{BrowseReply, BrowseRequest, Entry};
 
-use super::files::TRASH;
 use super::layout::{self, Pages};
 use super::links::{self, Link};
 use super::visit::Visit;
@@ -87,7 +86,7 @@ fn row(folder: &str, entry: &Entry) -> Markup {
                 a href=(links::file(&join(folder, &entry.name))) { (layout::name(&format!("{}{slash}", entry.name))) }
                 @if entry.is_snapshottable() { " " span.tag { "snapshots" } }
                 @if entry.has_acl() { " " span.tag { "ACL" } }
-                @if entry.is_directory && entry.name == TRASH { " " span.tag { "trash" } }
+                @if entry.is_directory && entry.name == sengi_dfs::TRASH { " " span.tag { "trash" } }
             }
             td.number { @if !entry.is_directory { (byte_size(entry.length)) } }
             td.number { @if !entry.is_directory { (entry.replication) } }

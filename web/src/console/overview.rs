@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use sengi_base::{CallId, Result, fail};
-use sengi_net::rpc::{Connection, block_on};
-use sengi_proto::Call;
+use sengi_base::{Result, fail};
+use sengi_net::rpc::Connection;
 use sengi_proto::fs::{ClusterReport, DescribeRequest, NodeReport, NodeState, ReportRequest};
 use sengi_proto::jobs::{GetSchedulerRequest, ListTrackersRequest, SchedulerStatus, TrackerList};
 use sengi_proto::masters::{ListMastersRequest, Master};
@@ -54,10 +53,6 @@ impl Overview {
     }
 }
 
-fn ask_once<C: Call>(jobtracker: &Connection, request: C) -> Result<C::Reply> {
-    block_on(jobtracker.try_once(request, CallId::next(), JOBTRACKER_LIMIT))
-}
-
 impl Compute {
     fn ask(namenode: &Connection, address: Option<String>) -> Result<Self> {
         let Some(address) = address else {
@@ -65,8 +60,8 @@ impl Compute {
         };
         let jobtracker = namenode.beside("JobTracker", &address)?;
         Ok(Self {
-            trackers: ask_once(&jobtracker, ListTrackersRequest {})?,
-            scheduler: ask_once(&jobtracker, GetSchedulerRequest {})?,
+            trackers: jobtracker.call_once(ListTrackersRequest {}, JOBTRACKER_LIMIT)?,
+            scheduler: jobtracker.call_once(GetSchedulerRequest {}, JOBTRACKER_LIMIT)?,
             address,
         })
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use http_range_header::parse_range_header;
-use sengi_base::{Error, Result, fail};
+use sengi_base::{Error, Result};
 use sengi_dfs::by_inode;
 use sengi_proto::fs;
 use sengi_server::hadoop::wanting_a_file;
@@ -31,14 +31,7 @@ pub async fn open(operation: &Operation) -> Result<Response> {
     let offset = operation.parameters.number("offset")?.unwrap_or(0);
     let length = operation.parameters.number("length")?.unwrap_or(u64::MAX);
     let file = look_up(operation).await.map_err(wanting_a_file)?;
-    let Some(rest) = file.length.checked_sub(offset) else {
-        fail!(
-            Other,
-            "Offset={offset} is past the end of {}, which has {} bytes",
-            operation.path,
-            file.length
-        );
-    };
+    let rest = bodies::length_after(offset, &operation.path, file.length)?;
     if operation.wants_redirect()? {
         return operation.redirect();
     }

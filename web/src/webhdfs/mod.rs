@@ -136,7 +136,9 @@ async fn dispatch(operation: Operation, body: Body) -> Result<Response> {
         ("GET", "GET_BLOCK_LOCATIONS") => json_reply(queries::located_blocks(&operation).await?),
         ("GET", "CHECKACCESS") => queries::check_access(&operation).await?.into_response(),
         ("GET", "GETHOMEDIRECTORY") => json_reply(json!({"Path": operation.home()})),
-        ("GET", "GETTRASHROOT") => json_reply(json!({"Path": operation.home() + "/.Trash"})),
+        ("GET", "GETTRASHROOT") => {
+            json_reply(json!({"Path": operation.home() + "/" + sengi_dfs::TRASH}))
+        }
         ("GET", "GETTRASHROOTS") => json_reply(queries::trash_roots(&operation).await?),
         ("GET", "GETDELEGATIONTOKEN") => json_reply(tokens::get(&operation).await?),
         ("PUT", "RENEWDELEGATIONTOKEN") => json_reply(tokens::renew(&operation)?),

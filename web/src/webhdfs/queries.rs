@@ -328,7 +328,7 @@ pub async fn trash_roots(operation: &Operation) -> Result<Value> {
         };
         let mut roots = Vec::new();
         for home in homes {
-            let found = fs.find(&format!("{home}/.Trash"));
+            let found = fs.find(&format!("{home}/{}", sengi_dfs::TRASH));
             roots.extend(tolerating(ErrorKind::PermissionDenied, found)?);
         }
         Ok(roots)

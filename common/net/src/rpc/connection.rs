@@ -254,6 +254,11 @@ impl Connection {
         Ok(reply)
     }
 
+    /// As [`Self::try_once`], for a blocking caller that will not try again.
+    pub fn call_once<C: Call>(&self, request: C, deadline: Duration) -> Result<C::Reply> {
+        block_on(self.try_once(request, CallId::next(), deadline))
+    }
+
     /// Makes a call, and tries again while the daemon is away. Every try has the same [`CallId`],
     /// so that the NameNode's retry cache makes a change only once.
     pub async fn send<C: Call>(&self, request: C) -> Result<C::Reply> {

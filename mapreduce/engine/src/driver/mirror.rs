@@ -2,11 +2,11 @@
 
 use sengi_base::{Context, ErrorKind, Result, tolerating};
 use sengi_dfs::{
-    Copier, FileSystem, JobHandle, Settings, guarding, parent, private_folder, unfinished_name,
+    Copier, FileSystem, JobHandle, Settings, guarding, is_within, parent, private_folder,
+    unfinished_name,
 };
 
 use crate::commit::move_to_output;
-use crate::submit::is_within;
 
 #[derive(Clone)]
 pub struct Mirror {

@@ -18,7 +18,9 @@ use std::sync::OnceLock;
 
 use sengi_base::settings::{Configure, OVERWRITE};
 use sengi_base::{ErrorKind, error, linux, tolerating};
-use sengi_dfs::{CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings, join};
+use sengi_dfs::{
+    CreateOptions, FileSystem, JobHandle, JobState, JobStatus, Jobs, Settings, is_within, join,
+};
 use sengi_proto::jobs::ShippedFile;
 use sengi_proto::{InodeId, JobId};
 use serde::{Deserialize, Serialize};
@@ -27,7 +29,7 @@ use super::claims::Claim;
 use super::folder::{DriverFolder, Owner, hash};
 use crate::formats::describe_tree;
 use crate::request::{Role, VALUE_PREFIX};
-use crate::submit::{copy_and_hash, for_staging, is_within, shipped_program, upload_program};
+use crate::submit::{copy_and_hash, for_staging, shipped_program, upload_program};
 use crate::value::serialise;
 use crate::{Request, Result, reads};
 

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use sengi_base::error;
+use sengi_dfs::is_within;
 use sengi_graph::{Name, Spawn};
 use sengi_proto::jobs::SplitMeta;
 use serde::Serialize;
@@ -14,7 +15,6 @@ use super::host::Host;
 use super::reference::{Data, InputSplit, Ref, encode};
 use super::spawner::{Sink, Spawner};
 use crate::formats::describe_tree;
-use crate::submit::is_within;
 use crate::value::serialise;
 use crate::{Driver, Input, Planner, Result};
 

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use sengi_base::settings::JVM_TASKS;
 use sengi_base::{Context, Error, ErrorKind, error, linux, stored};
-use sengi_dfs::{Internals, JobTracker};
+use sengi_dfs::Internals;
 use sengi_proto::jobs::{Assignment, TaskKind};
 use sengi_spec::{Staging, counters};
 
@@ -96,12 +96,8 @@ impl JavaTasks {
     fn run_reduce(&mut self, task: &Task, assignment: &Assignment) -> Result<()> {
         // It starts up while the maps' outputs are fetched.
         let jvm = self.take_jvm(task, assignment)?;
-        let mut fetcher = Fetcher {
-            jobtracker: JobTracker::at(task.own_fs(), &assignment.jobtracker)?,
-            reduce: task.attempt(),
-            maps: task.spec().maps,
-        };
-        task.begin_step(0.0, 1.0 / 3.0, fetcher.maps.into());
+        let mut fetcher = Fetcher::new(task, assignment)?;
+        task.begin_step(0.0, 1.0 / 3.0, fetcher.maps().into());
         let runs = fetcher.fetch(task, task.scratch_folder())?.concat();
         task.begin_step(0.0, 1.0, WHOLE);
         task.reach(WHOLE / 3);

@@ -23,7 +23,7 @@ use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 use sengi_base::settings::{self, Configure};
 use sengi_base::{Context, ErrorKind, Settings, linux, logging};
-use sengi_dfs::{Cluster, JobTracker, by_inode, join};
+use sengi_dfs::{Cluster, by_inode, join};
 use sengi_net::rpc::{self, Connection, MESSAGE_LIMIT};
 use sengi_net::security::{Credentials, Token};
 use sengi_proto::jobs::{Assignment, AttemptReport, AttemptState, JobKind, JobSpec, TaskKind};
@@ -333,12 +333,7 @@ impl Worker<'_> {
                 Ok(())
             }
             TaskKind::Reduce => {
-                let jobtracker = JobTracker::at(task.own_fs(), &assignment.jobtracker)?;
-                let mut shuffle = Fetcher {
-                    jobtracker,
-                    reduce: launch.attempt,
-                    maps: spec.maps,
-                };
+                let mut shuffle = Fetcher::new(task, assignment)?;
                 let stage = self.registry.load(&spec.stage, &spec.parameters)?;
                 stage.run_reduce(task, &mut shuffle, scratch)
             }

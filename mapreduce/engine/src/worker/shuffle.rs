@@ -41,7 +41,7 @@ use sengi_base::{Context, Error, error, parallel};
 use sengi_dfs::JobTracker;
 use sengi_net::Stream;
 use sengi_proto::jobs::{
-    FetchFailureRequest, MapOutputsRequest, ShuffleHeader, ShuffleRequest, ShuffledRun,
+    Assignment, FetchFailureRequest, MapOutputsRequest, ShuffleHeader, ShuffleRequest, ShuffledRun,
 };
 use sengi_proto::{AttemptId, read_message, write_message};
 use sengi_spec::{SHUFFLE_OPENING, counters};
@@ -68,9 +68,9 @@ const MOST_MAPS_IN_PLACE: u32 = 256;
 const HEADER_LIMIT: usize = 64 << 10;
 
 pub struct Fetcher {
-    pub jobtracker: JobTracker,
-    pub reduce: AttemptId,
-    pub maps: u32,
+    jobtracker: JobTracker,
+    reduce: AttemptId,
+    maps: u32,
 }
 
 /// The local file that all of a reducer's threads copy into.
@@ -151,6 +151,14 @@ impl Shuffle for Fetcher {
 }
 
 impl Fetcher {
+    pub fn new(task: &Task, assignment: &Assignment) -> Result<Self> {
+        Ok(Self {
+            jobtracker: JobTracker::at(task.own_fs(), &assignment.jobtracker)?,
+            reduce: task.attempt(),
+            maps: task.spec().maps,
+        })
+    }
+
     /// Returns the runs of each map that could be fetched, by its index, and reports the other
     /// maps.
     fn fetch_from(

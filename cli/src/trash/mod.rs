@@ -5,19 +5,20 @@
 //! it is older than `fs.trash.interval`. The NameNode's process does that for all users, and
 //! `fs -expunge` for one. Deleting in any other way skips the trash.
 
+mod emptier;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use sengi_base::settings::{Configure, TRASH_CHECKPOINT_INTERVAL, TRASH_INTERVAL};
+use sengi_base::settings::{Configure, TRASH_INTERVAL};
 use sengi_base::{ErrorKind, Result, Settings, clock, error, fail, tolerating};
 use sengi_client::FileSystem;
-use sengi_dfs::{Cluster, Internals, join, parent};
-use sengi_net::rpc::Connection;
+use sengi_dfs::{Internals, TRASH, is_within, join, parent};
 use sengi_proto::fs::{DescribeRequest, MakeDirectoryRequest, MoveToTrashRequest, RenameRequest};
-use sengi_proto::masters::GetRoleRequest;
-use sengi_server::daemon::Daemon;
+
+pub use self::emptier::start_emptier;
 
 const CURRENT: &str = "Current";
 /// In local time. A second checkpoint of the same moment has `-1` after it.
@@ -51,10 +52,6 @@ pub fn interval(fs: &FileSystem, own: &Settings) -> Result<Duration> {
     Ok(own.get(&TRASH_INTERVAL))
 }
 
-pub fn is_at_or_below(path: &str, folder: &str) -> bool {
-    path == folder || path.starts_with(&join(folder, ""))
-}
-
 impl Trash {
     pub fn of(fs: &FileSystem) -> Result<Self> {
         let home = if fs.is_local() {
@@ -66,17 +63,17 @@ impl Trash {
         };
         Ok(Self {
             fs: fs.clone(),
-            root: join(&home, ".Trash"),
+            root: join(&home, TRASH),
         })
     }
 
     pub fn holds(&self, path: &str) -> bool {
-        is_at_or_below(path, &self.root)
+        is_within(path, &self.root)
     }
 
     /// Returns where the path is now.
     pub fn move_in(&self, path: &str) -> Result<String> {
-        if is_at_or_below(&self.root, path) {
+        if is_within(&self.root, path) {
             fail!(
                 InvalidInput,
                 "Cannot move \"{path}\" to the trash, as it contains the trash"
@@ -205,62 +202,4 @@ fn checkpoint_time(name: &str, zone: &TimeZone) -> Option<Timestamp> {
         .filter(|time| time.len() == "yyMMddHHmmss".len())?;
     let civil = DateTime::strptime(CHECKPOINT_FORMAT, time).ok()?;
     zone.to_ambiguous_timestamp(civil).later().ok()
-}
-
-/// Starts the thread that empties every user's trash, if this NameNode has a trash interval.
-pub fn start_emptier(daemon: &Daemon) -> Result<()> {
-    let settings = &daemon.settings;
-    let interval = settings.get(&TRASH_INTERVAL);
-    if interval.is_zero() {
-        return Ok(());
-    }
-    let mut period = settings.get(&TRASH_CHECKPOINT_INTERVAL);
-    if period.is_zero() || period > interval {
-        period = interval;
-    }
-    let period_ms = (period.as_millis() as u64).max(1000);
-    let namenode = Connection::new(
-        "NameNode",
-        &daemon.address,
-        daemon.listener.security.daemon_credentials(),
-    )?;
-    let emptier = move || {
-        loop {
-            // At multiples of the period on the clock, so that restarts do not put it off.
-            std::thread::sleep(Duration::from_millis(
-                period_ms - clock::wall_ms() % period_ms,
-            ));
-            // Each NameNode has such a thread.
-            let is_active = namenode
-                .call(GetRoleRequest {})
-                .is_ok_and(|role| role.is_active);
-            if is_active && let Err(error) = expunge_all(&namenode, interval) {
-                tracing::warn!("cannot empty the trash: {error}");
-            }
-        }
-    };
-    std::thread::Builder::new().spawn(emptier)?;
-    Ok(())
-}
-
-/// It acts as each user in turn. A user may have moved a folder there that they have no right to
-/// delete.
-fn expunge_all(namenode: &Connection, interval: Duration) -> Result<()> {
-    let fs = FileSystem::from(Cluster::over(namenode.clone(), &Settings::default())?);
-    for home in tolerating(ErrorKind::NotFound, fs.list("/user"))? {
-        let as_user = FileSystem::from(
-            fs.cluster()?
-                .as_caller(|connection| connection.as_user(home.name())),
-        );
-        let trash = Trash {
-            fs: as_user,
-            root: join(&home.path, ".Trash"),
-        };
-        if fs.find(&trash.root)?.is_some()
-            && let Err(error) = trash.expunge(interval)
-        {
-            tracing::warn!("cannot empty {:?}: {:?}", trash.root, error.to_string());
-        }
-    }
-    Ok(())
 }
