@@ -151,7 +151,7 @@ impl Writer {
     /// Hadoop's `hsync`: the bytes so far are on the disk of every replica.
     pub fn sync(&mut self) -> Result<()> {
         match &mut self.0 {
-            Sink::Cluster(writer) => writer.flush(true),
+            Sink::Cluster(writer) => writer.hsync(),
             Sink::Hdfs(_) => Err(hadoop::unsupported("hsync")),
             Sink::Local { file, path } => file
                 .flush()
@@ -181,7 +181,7 @@ impl Write for Writer {
 
     fn flush(&mut self) -> io::Result<()> {
         match &mut self.0 {
-            Sink::Cluster(writer) => writer.flush(false)?,
+            Sink::Cluster(writer) => writer.hflush()?,
             Sink::Hdfs(_) => return Err(hadoop::unsupported("hflush").into()),
             Sink::Local { file, path } => file.flush().context(path)?,
         }

@@ -126,15 +126,18 @@ impl ClusterWriter {
         Ok(())
     }
 
-    /// HDFS's `hflush`, or with `sync` its `hsync`.
-    pub fn flush(&mut self, sync: bool) -> Result<()> {
-        let kind = if sync {
-            PacketKind::Sync
-        } else {
-            PacketKind::Data
-        };
+    pub fn hflush(&mut self) -> Result<()> {
+        self.flush(PacketKind::Data)
+    }
+
+    pub fn hsync(&mut self) -> Result<()> {
+        self.flush(PacketKind::Sync)
+    }
+
+    fn flush(&mut self, kind: PacketKind) -> Result<()> {
         self.guarded(|writer| {
-            let must_sync_earlier_packets = sync && !writer.streamer.pipeline().is_unused();
+            let must_sync_earlier_packets =
+                kind == PacketKind::Sync && !writer.streamer.pipeline().is_unused();
             if !writer.buffer.is_empty() || must_sync_earlier_packets {
                 writer.send_buffer(kind)?;
             }

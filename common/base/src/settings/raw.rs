@@ -124,8 +124,10 @@ impl RawSettings {
                 Some(known) => readers.contains(&known.reader),
                 None => name.starts_with("sengi."),
             };
+            if !is_used {
+                continue;
+            }
             match &value.file {
-                _ if !is_used => {}
                 Some(file) => outcome.context(file.display())?,
                 None => outcome?,
             }

@@ -90,24 +90,11 @@ pub fn read_pairs(
 /// Calls `print` with a line for each pair, as Hadoop's `fs -text` has it, some lines at a time.
 pub fn print_pairs(
     mut file: impl BufRead + Seek,
-    mut print: impl FnMut(&[u8]) -> sengi_base::Result<()>,
+    print: impl FnMut(&[u8]) -> sengi_base::Result<()>,
 ) -> sengi_base::Result<()> {
     let header = Header::read(&mut file)?;
     let mut reader = SequenceReader::new(file, header, 0..u64::MAX)?;
-    let mut lines = Vec::new();
-    loop {
-        let whole_lines = lines.len();
-        let has_line = append_line(&mut reader, &mut lines);
-        if !matches!(has_line, Ok(true)) {
-            // What comes before a fault is printed too.
-            print(&lines[..whole_lines])?;
-            return has_line.map(drop);
-        }
-        if lines.len() >= BUFFER_SIZE {
-            print(&lines)?;
-            lines.clear();
-        }
-    }
+    super::tables::print_lines(|lines| append_line(&mut reader, lines), print)
 }
 
 /// Returns false at the file's end.

@@ -17,6 +17,7 @@ pub use output::CsvOutput;
 #[cfg(feature = "parquet")]
 pub use output::ParquetOutput;
 pub use output::{JsonOutput, RowOutput};
+pub(crate) use printing::print_lines;
 pub use printing::print_table;
 
 #[derive(Clone, Copy, PartialEq)]

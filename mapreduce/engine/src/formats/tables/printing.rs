@@ -38,18 +38,37 @@ pub fn print_table(
 #[cfg(any(feature = "avro", feature = "parquet"))]
 fn print_all(
     mut reader: impl sengi_tables::TableReader,
+    print: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let append_line = |lines: &mut Vec<u8>| {
+        let Some(row) = reader.next(&sengi_tables::Partitions::default())? else {
+            return Ok(false);
+        };
+        let written = row.and_then(|row| sengi_tables::write_json(&row, lines));
+        written.map_err(|bad| sengi_base::error!(Damaged, "{}: {bad}", reader.place()))?;
+        lines.push(b'\n');
+        Ok(true)
+    };
+    print_lines(append_line, print)
+}
+
+/// `append_line` returns false at the file's end. What comes before a fault is printed too.
+pub(crate) fn print_lines(
+    mut append_line: impl FnMut(&mut Vec<u8>) -> Result<bool>,
     mut print: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     const BUFFER_SIZE: usize = 64 << 10;
     let mut lines = Vec::new();
-    while let Some(row) = reader.next(&sengi_tables::Partitions::default())? {
-        let written = row.and_then(|row| sengi_tables::write_json(&row, &mut lines));
-        written.map_err(|bad| sengi_base::error!(Damaged, "{}: {bad}", reader.place()))?;
-        lines.push(b'\n');
+    loop {
+        let whole_lines = lines.len();
+        let has_line = append_line(&mut lines);
+        if !matches!(has_line, Ok(true)) {
+            print(&lines[..whole_lines])?;
+            return has_line.map(drop);
+        }
         if lines.len() >= BUFFER_SIZE {
             print(&lines)?;
             lines.clear();
         }
     }
-    print(&lines)
 }
