@@ -1,6 +1,6 @@
 //! The masters' production cores among simulated workers, clients, disks and links, with faults from a seed.
 //!
-//! `SEEDS=N` runs that many seeds, and `SEED=N` replays one and prints what happens.
+//! `SEEDS=N` runs that many seeds, from `FIRST_SEED` or 0. `SEED=N` replays one and prints what happens.
 
 mod jobs;
 mod storage;
@@ -14,7 +14,11 @@ fn check(simulate: fn(&World)) {
             .ok()
             .map(|text| text.parse::<u64>().unwrap())
     };
-    let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(1000), |seed| seed..seed + 1);
+    let first = number("FIRST_SEED").unwrap_or(0);
+    let seeds = match number("SEED") {
+        Some(seed) => seed..seed + 1,
+        None => first..first + number("SEEDS").unwrap_or(1000),
+    };
     let run = |seed| {
         let world = World::new(seed, number("SEED").is_some());
         simulate(&world);
