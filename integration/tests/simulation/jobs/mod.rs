@@ -432,12 +432,35 @@ impl Jobs {
         }
     }
 
+    /// What a job asks for, what it holds, and why it waits.
+    fn describe(&self, id: JobId) -> String {
+        let core = &self.master.borrow().core;
+        let (Ok(status), Some((user, spec))) = (core.status(id), core.user_and_spec(id)) else {
+            return format!("\n{id} is not live at the JobTracker");
+        };
+        let mut running = Vec::new();
+        for attempt in (0..).map_while(|sequence| core.attempt(id, sequence)) {
+            if attempt.finish_ms.is_none() {
+                running.push(format!("{} on {}", attempt.id, attempt.node));
+            }
+        }
+        let (kind, state, settings) = (spec.kind(), status.state(), &spec.settings);
+        let waiting = status.waiting();
+        format!(
+            "\n{id}, a {kind:?} of {user}, is {state:?}: {waiting}\n  {settings:?}\n  {running:?}"
+        )
+    }
+
     fn unsettled(&self) -> Option<String> {
         self.check_endings();
+        let mut unfinished = String::new();
         for (&id, job) in self.jobs.borrow().iter() {
             if job.ending.is_none() || job.record.is_some() {
-                return Some(format!("{:?}", self.master.borrow().core.status(id)));
+                unfinished += &self.describe(id);
             }
+        }
+        if !unfinished.is_empty() {
+            return Some(unfinished);
         }
         let kept = |tracker: &RefCell<Tracker>| tracker.borrow().jobs.keys().next().copied();
         let id = self.trackers.iter().find_map(kept)?;
