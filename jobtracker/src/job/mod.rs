@@ -680,7 +680,23 @@ impl Job {
         now: Duration,
     ) -> bool {
         let is_unwanted = |node| self.blacklist.avoids(node, self.resources(slot), trackers);
-        is_acceptable(node, trackers, now, is_unwanted)
+        is_acceptable(node, trackers, now, is_unwanted) || self.gang_needs_all_nodes(trackers, now)
+    }
+
+    /// Whether it waits for a gang that does not fit the nodes that are not blacklisted.
+    fn gang_needs_all_nodes(&self, trackers: &Trackers, now: Duration) -> bool {
+        let Some(gang) = self.waiting_gang() else {
+            return false;
+        };
+        let wanted = self.resources(Slot::Map);
+        let mut workers: u32 = 0;
+        for tracker in trackers.live(now) {
+            if self.can_run_on(tracker) && !self.blacklist.avoids(tracker.node(), wanted, trackers)
+            {
+                workers = workers.saturating_add(tracker.size().tasks_at_once(wanted, Slot::Map));
+            }
+        }
+        workers < gang
     }
 
     /// A task also avoids the nodes on which it has failed itself.
@@ -696,7 +712,7 @@ impl Job {
             self.blacklist.avoids(node, self.resources(slot), trackers)
                 || self.task_has_failed_on(slot.kind(), task, node)
         };
-        is_acceptable(node, trackers, now, is_unwanted)
+        is_acceptable(node, trackers, now, is_unwanted) || self.gang_needs_all_nodes(trackers, now)
     }
 
     /// Chooses a task for a free slot on a node that it accepts. The caller must then launch it.

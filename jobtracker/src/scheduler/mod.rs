@@ -11,7 +11,7 @@
 //! 3. **Or none?** A job with nothing near passes, since a better slot is likely to come free soon.
 //!    It goes one step further from its input for each delay that it has waited. This is delay
 //!    scheduling (Zaharia and others, 2010). A job also passes up nodes on which it has failed too
-//!    often, unless that goes for all.
+//!    often, unless that goes for all, or its gang does not fit the others.
 //! 4. **Speculation.** With no task waiting, a job takes the slot for a second attempt of a
 //!    straggler, and the first to succeed wins. Each tick chooses the stragglers anew, by LATE
 //!    (Zaharia and others, 2008): those with the longest time left, within a cap, and never for a

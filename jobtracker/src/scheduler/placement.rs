@@ -9,7 +9,8 @@
 //! - **Smaller tasks** take each bit that comes free. So a job that lacks room when its turn comes
 //!   *reserves* the node, as on YARN, and jobs behind it start nothing there.
 //! - **Its own reducers** hold the room while they wait for it. So none starts where that would leave no
-//!   room for a map that waits, and if a map has to run again, reducers are killed for it.
+//!   room for a map that waits, and if a map has to run again, reducers are killed for it. So are
+//!   those that keep a gang from becoming whole, while that gang holds the slots that the map needs.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -55,8 +56,8 @@ fn is_reducer(attempt: AttemptId) -> bool {
     attempt.kind() == TaskKind::Reduce
 }
 
-/// The job's youngest reducer that is in the way, if its maps can expect no room anywhere. Reducers and
-/// the workers of a gang that is not yet whole may stay for as long as a map waits.
+/// The job's youngest reducer that is in the way, if its maps can expect no slot with room anywhere.
+/// Reducers and the workers of a gang that is not yet whole may stay for as long as a map waits.
 pub fn reducer_in_the_way(
     job: &Job,
     jobs: &BTreeMap<JobId, Job>,
@@ -73,12 +74,34 @@ pub fn reducer_in_the_way(
     };
     let stays =
         |attempt: AttemptId| is_reducer(attempt) || jobs[&attempt.job].waiting_gang().is_some();
-    let mut nodes = trackers.live(now).filter(is_for_maps);
-    if nodes.any(|tracker| trackers.has_room_beside(tracker, job.resources(Slot::Map), stays)) {
+    let will_have_a_place = |tracker: &Tracker| {
+        let is_worker = |attempt: &&AttemptId| attempt.kind() == TaskKind::Map && stays(**attempt);
+        let held_slots = tracker.attempts().iter().filter(is_worker).count() as u32;
+        held_slots < tracker.size().slots(Slot::Map)
+            && trackers.has_room_beside(tracker, job.resources(Slot::Map), stays)
+    };
+    if trackers
+        .live(now)
+        .filter(is_for_maps)
+        .any(will_have_a_place)
+    {
         return None;
     }
-    let reducers = job.preemptible(Slot::Reduce);
-    let in_the_way = reducers.filter(|reducer| is_for_maps(&trackers.get(reducer.node)));
+    // Such a gang holds the maps' places until it is whole.
+    let keeps_a_gang_out = |tracker: &Tracker| {
+        jobs.values().any(|graph| {
+            graph.waiting_gang().is_some()
+                && graph.running(Slot::Map) > 0
+                && tracker.has_free(Slot::Map)
+                && may_use(graph, Slot::Map, tracker, trackers, now)
+                && !trackers.has_room(tracker, graph.resources(Slot::Map))
+        })
+    };
+    let in_the_way = job.preemptible(Slot::Reduce).filter(|reducer| {
+        let tracker = trackers.get(reducer.node);
+        let takes_the_room = !trackers.has_room(tracker, job.resources(Slot::Map));
+        (is_for_maps(&tracker) && takes_the_room) || keeps_a_gang_out(tracker)
+    });
     Some(in_the_way.max_by_key(|reducer| reducer.sequence)?.id)
 }
 
