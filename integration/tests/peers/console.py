@@ -90,6 +90,8 @@ def look(name):
 
 def wait_for_refresh_of_running_job():
     time = page.locator("#jobs tr:has(.state.running) td.number")
+    # The last refresh may have caught a short job that has ended since.
+    expect(time).to_have_count(1)
     expect(time).not_to_have_text(time.inner_text())
 
 
