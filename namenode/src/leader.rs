@@ -372,16 +372,21 @@ impl Leader {
         }
         let before = self.last_edit();
         let inode = change(&mut self.begin())?;
-        if self.last_edit() > before
-            && let Some(call) = user.call
-        {
+        if self.last_edit() > before {
+            self.remember_call(user, inode);
+        }
+        Ok(inode)
+    }
+
+    /// Has a late copy of this call change nothing.
+    pub(crate) fn remember_call(&mut self, user: &User, inode: InodeId) {
+        if let Some(call) = user.call {
             self.apply(Edit::RememberCall {
                 user: user.name.as_str().into(),
                 call,
                 inode,
             });
         }
-        Ok(inode)
     }
 
     /// As [`Self::once`], for a change that is about no inode.

@@ -832,3 +832,27 @@ fn a_worker_that_claims_later_edits_can_be_revoked_and_nobody_else() {
     assert!(revoke("ann".to_owned()).is_err());
     revoke(sengi_net::security::worker_user("node")).unwrap();
 }
+
+#[test]
+fn a_truncation_that_cuts_nothing_is_remembered() {
+    let mut leader = new_leader();
+    let request = fs::CreateRequest {
+        path: "/f".to_owned(),
+        holder: "writer".to_owned(),
+        mode: 0o644,
+        replication: 1,
+        block_size: 1024,
+        ..Default::default()
+    };
+    let file = opening::create(&mut leader, &user("root"), request)
+        .unwrap()
+        .id;
+    leader.begin().recover(file);
+    let request = fs::TruncateRequest {
+        path: "/f".to_owned(),
+        length: 0,
+    };
+    let caller = calling("root", 1);
+    opening::truncate(&mut leader, &caller, request).unwrap();
+    assert_eq!(leader.earlier_outcome(&caller), Some(file));
+}

@@ -188,6 +188,10 @@ pub fn truncate(
         tx.recover(file);
         Ok(file)
     })?;
+    // Even if there was nothing to cut, or a late copy would cut what has been appended since.
+    if leader.earlier_outcome(user).is_none() {
+        leader.remember_call(user, file);
+    }
     Ok(fs::Closed {
         closed: !leader.state().is_open(file),
     })
