@@ -168,20 +168,27 @@ pub fn open_descriptors(pid: u32) -> u64 {
     fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, |entries| entries.count() as u64)
 }
 
-/// Whether a mask of this process's signals, such as `SigIgn:`, has this one.
-fn is_in_mask(field: &str, signal: i32) -> bool {
+/// One of the masks of this process's signals, such as `SigIgn:`.
+fn signal_mask(field: &str) -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let digits = status.lines().find_map(|line| line.strip_prefix(field));
-    let mask = u64::from_str_radix(digits.unwrap_or_default().trim(), 16).unwrap_or(0);
-    mask & 1 << (signal - 1) != 0
+    u64::from_str_radix(digits.unwrap_or_default().trim(), 16).unwrap_or(0)
 }
 
-pub fn is_ignored(signal: i32) -> bool {
-    is_in_mask("SigIgn:", signal)
+fn bit_of(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+
+/// What `nohup` or a shell's `&` has had ignored is to stay so, and must get no handler.
+pub fn without_ignored(signals: &[i32]) -> Vec<i32> {
+    let ignored = signal_mask("SigIgn:");
+    let mut heeded = signals.to_vec();
+    heeded.retain(|&signal| ignored & bit_of(signal) == 0);
+    heeded
 }
 
 pub fn is_caught(signal: i32) -> bool {
-    is_in_mask("SigCgt:", signal)
+    signal_mask("SigCgt:") & bit_of(signal) != 0
 }
 
 /// The children of all of a process's threads, with those that have ended and are not yet reaped.

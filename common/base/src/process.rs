@@ -89,8 +89,7 @@ pub fn on_ctrl_c(last_words: impl FnOnce() + Send + 'static) -> Result<()> {
 }
 
 fn on_signals(signals: &[i32], clean_up: impl FnOnce() + Send + 'static) -> Result<()> {
-    // What `nohup` or a shell's `&` has had ignored stays so.
-    let heeded = signals.iter().filter(|&&signal| !linux::is_ignored(signal));
+    let heeded = linux::without_ignored(signals);
     let mut signals = signal_hook::iterator::Signals::new(heeded)?;
     std::thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {

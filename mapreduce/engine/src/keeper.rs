@@ -130,10 +130,9 @@ fn keep(arguments: &[OsString]) -> io::Result<()> {
         return Err(io::Error::other("no descriptor was sent"));
     };
     linux::adopt_orphans()?;
-    // What `nohup` has had ignored stays so, for the program too.
-    let endings = [SIGTERM, SIGINT, SIGHUP].into_iter();
-    let heeded = endings.filter(|&signal| !linux::is_ignored(signal));
-    let mut signals = Signals::new(heeded.chain([SIGCHLD]))?;
+    let mut heeded = linux::without_ignored(&[SIGTERM, SIGINT, SIGHUP]);
+    heeded.push(SIGCHLD);
+    let mut signals = Signals::new(heeded)?;
     let program = match start_program(arguments, stdin) {
         Ok(program) => Pid::from_child(&program),
         Err(error) => {
