@@ -271,6 +271,17 @@ impl Trackers {
         self.has_room_beside(tracker, wanted, |_| false)
     }
 
+    /// How many such workers the node could run if nothing else did. One that is too large for
+    /// every node runs alone.
+    pub fn workers_at_once(&self, tracker: &Tracker, wanted: Resources) -> u32 {
+        if !self.is_large_enough(tracker, wanted) {
+            return 0;
+        }
+        let size = tracker.size();
+        let at_least = size.slots(Slot::Map).min(1);
+        size.tasks_at_once(wanted, Slot::Map).max(at_least)
+    }
+
     pub fn has_room(&self, tracker: &Tracker, wanted: Resources) -> bool {
         self.has_room_beside(tracker, wanted, |_| true)
     }

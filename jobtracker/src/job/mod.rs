@@ -693,7 +693,7 @@ impl Job {
         for tracker in trackers.live(now) {
             if self.can_run_on(tracker) && !self.blacklist.avoids(tracker.node(), wanted, trackers)
             {
-                workers = workers.saturating_add(tracker.size().tasks_at_once(wanted, Slot::Map));
+                workers = workers.saturating_add(trackers.workers_at_once(tracker, wanted));
             }
         }
         workers < gang

@@ -489,12 +489,8 @@ impl Scheduler {
         let wanted = graph.resources(Slot::Map);
         let mut workers: u32 = 0;
         for tracker in trackers.live(now) {
-            if placement::suits(graph, Slot::Map, tracker, trackers) {
-                // One that is too large for every node runs alone.
-                let size = tracker.size();
-                let at_least = size.slots(Slot::Map).min(1);
-                let at_once = size.tasks_at_once(wanted, Slot::Map).max(at_least);
-                workers = workers.saturating_add(at_once);
+            if graph.can_run_on(tracker) {
+                workers = workers.saturating_add(trackers.workers_at_once(tracker, wanted));
             }
         }
         let cap = self.config().queues[graph.pool().queue].cap(trackers.slots(Slot::Map));

@@ -57,7 +57,6 @@ fn is_reducer(attempt: AttemptId) -> bool {
 }
 
 /// The job's youngest reducer that is in the way, if its maps can expect no slot with room anywhere.
-/// Reducers and the workers of a gang that is not yet whole may stay for as long as a map waits.
 pub fn reducer_in_the_way(
     job: &Job,
     jobs: &BTreeMap<JobId, Job>,
@@ -68,41 +67,58 @@ pub fn reducer_in_the_way(
         return None;
     }
     let map = job.waiting_tasks(Slot::Map).next()?;
-    let is_for_maps = |tracker: &&Tracker| {
+    let is_for_maps = |tracker: &Tracker| {
         may_use(job, Slot::Map, tracker, trackers, now)
             && job.task_accepts_node(Slot::Map, map, tracker.node(), trackers, now)
     };
-    let stays =
-        |attempt: AttemptId| is_reducer(attempt) || jobs[&attempt.job].waiting_gang().is_some();
-    let will_have_a_place = |tracker: &Tracker| {
-        let is_worker = |attempt: &&AttemptId| attempt.kind() == TaskKind::Map && stays(**attempt);
-        let held_slots = tracker.attempts().iter().filter(is_worker).count() as u32;
-        held_slots < tracker.size().slots(Slot::Map)
-            && trackers.has_room_beside(tracker, job.resources(Slot::Map), stays)
-    };
-    if trackers
-        .live(now)
-        .filter(is_for_maps)
-        .any(will_have_a_place)
-    {
-        return None;
+    for tracker in trackers.live(now) {
+        if is_for_maps(tracker) && will_have_room_for_map(job, jobs, tracker, trackers) {
+            return None;
+        }
     }
-    // Such a gang holds the maps' places until it is whole.
-    let keeps_a_gang_out = |tracker: &Tracker| {
-        jobs.values().any(|graph| {
-            graph.waiting_gang().is_some()
-                && graph.running(Slot::Map) > 0
-                && tracker.has_free(Slot::Map)
-                && may_use(graph, Slot::Map, tracker, trackers, now)
-                && !trackers.has_room(tracker, graph.resources(Slot::Map))
-        })
-    };
     let in_the_way = job.preemptible(Slot::Reduce).filter(|reducer| {
         let tracker = trackers.get(reducer.node);
         let takes_the_room = !trackers.has_room(tracker, job.resources(Slot::Map));
-        (is_for_maps(&tracker) && takes_the_room) || keeps_a_gang_out(tracker)
+        (is_for_maps(tracker) && takes_the_room) || keeps_a_gang_out(jobs, tracker, trackers, now)
     });
     Some(in_the_way.max_by_key(|reducer| reducer.sequence)?.id)
+}
+
+/// Reducers and the workers of a gang that is not yet whole may stay for as long as a map waits.
+/// All other attempts end by themselves.
+fn will_have_room_for_map(
+    job: &Job,
+    jobs: &BTreeMap<JobId, Job>,
+    tracker: &Tracker,
+    trackers: &Trackers,
+) -> bool {
+    let stays =
+        |attempt: AttemptId| is_reducer(attempt) || jobs[&attempt.job].waiting_gang().is_some();
+    let mut held_slots = 0;
+    for &attempt in tracker.attempts() {
+        if attempt.kind() == TaskKind::Map && stays(attempt) {
+            held_slots += 1;
+        }
+    }
+    held_slots < tracker.size().slots(Slot::Map)
+        && trackers.has_room_beside(tracker, job.resources(Slot::Map), stays)
+}
+
+/// Whether a gang that is partly placed lacks only room to use a slot of this node. It holds the
+/// slots that it has, which maps wait for, until it is whole.
+fn keeps_a_gang_out(
+    jobs: &BTreeMap<JobId, Job>,
+    tracker: &Tracker,
+    trackers: &Trackers,
+    now: Duration,
+) -> bool {
+    jobs.values().any(|graph| {
+        graph.waiting_gang().is_some()
+            && graph.running(Slot::Map) > 0
+            && tracker.has_free(Slot::Map)
+            && may_use(graph, Slot::Map, tracker, trackers, now)
+            && !trackers.has_room(tracker, graph.resources(Slot::Map))
+    })
 }
 
 /// Whether tasks on this node may be waiting for another of the job's. To keep that one out of a
