@@ -5,7 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use sengi_proto::jobs::{AttemptState, Counter, Locality};
 use sengi_spec::counters::{
-    JOB, MAP_TIME, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_TIME,
+    FAILED_MAPS, FAILED_REDUCES, KILLED_MAPS, KILLED_REDUCES, LAUNCHED_MAPS, LAUNCHED_REDUCES,
+    MAP_TIME, NODE_LOCAL_MAPS, OTHER_MAPS, RACK_LOCAL_MAPS, REDUCE_TIME,
 };
 
 use super::attempt::Attempt;
@@ -127,22 +128,24 @@ impl Counters {
                 counters.push(total.clone());
             }
         }
-        for (slot, noun, (_, time)) in [
-            (Slot::Map, "map", MAP_TIME),
-            (Slot::Reduce, "reduce", REDUCE_TIME),
-        ] {
+        let maps = [LAUNCHED_MAPS, FAILED_MAPS, KILLED_MAPS, MAP_TIME];
+        let reduces = [
+            LAUNCHED_REDUCES,
+            FAILED_REDUCES,
+            KILLED_REDUCES,
+            REDUCE_TIME,
+        ];
+        for (slot, names) in [(Slot::Map, maps), (Slot::Reduce, reduces)] {
             let tally = self.tallies[slot as usize];
             let launched = tally.ended + running_attempts(slot) as i64;
-            let own = [
-                (format!("Launched {noun} tasks"), launched),
-                (format!("Failed {noun} tasks"), tally.failed),
-                (format!("Killed {noun} tasks"), tally.killed),
-                (time.to_owned(), tally.time_ms),
-            ];
-            for (name, value) in own {
+            let values = [launched, tally.failed, tally.killed, tally.time_ms];
+            for ((group, name), value) in names.into_iter().zip(values) {
                 if value > 0 {
-                    let group = JOB.to_owned();
-                    counters.push(Counter { group, name, value });
+                    counters.push(Counter {
+                        group: group.to_owned(),
+                        name: name.to_owned(),
+                        value,
+                    });
                 }
             }
         }

@@ -35,6 +35,12 @@ pub const JOB: &str = "Job Counters ";
 pub const NODE_LOCAL_MAPS: Name = (JOB, "Data-local map tasks");
 pub const RACK_LOCAL_MAPS: Name = (JOB, "Rack-local map tasks");
 pub const OTHER_MAPS: Name = (JOB, "Other local map tasks");
+pub const LAUNCHED_MAPS: Name = (JOB, "Launched map tasks");
+pub const LAUNCHED_REDUCES: Name = (JOB, "Launched reduce tasks");
+pub const FAILED_MAPS: Name = (JOB, "Failed map tasks");
+pub const FAILED_REDUCES: Name = (JOB, "Failed reduce tasks");
+pub const KILLED_MAPS: Name = (JOB, "Killed map tasks");
+pub const KILLED_REDUCES: Name = (JOB, "Killed reduce tasks");
 pub const MAP_TIME: Name = (JOB, "Total time spent by all map tasks (ms)");
 pub const REDUCE_TIME: Name = (JOB, "Total time spent by all reduce tasks (ms)");
 
@@ -70,12 +76,12 @@ pub fn by_java_name(class: &str, constant: &str) -> Option<Name> {
         "OTHER_LOCAL_MAPS" => OTHER_MAPS,
         "MILLIS_MAPS" => MAP_TIME,
         "MILLIS_REDUCES" => REDUCE_TIME,
-        "TOTAL_LAUNCHED_MAPS" => (JOB, "Launched map tasks"),
-        "TOTAL_LAUNCHED_REDUCES" => (JOB, "Launched reduce tasks"),
-        "NUM_FAILED_MAPS" => (JOB, "Failed map tasks"),
-        "NUM_FAILED_REDUCES" => (JOB, "Failed reduce tasks"),
-        "NUM_KILLED_MAPS" => (JOB, "Killed map tasks"),
-        "NUM_KILLED_REDUCES" => (JOB, "Killed reduce tasks"),
+        "TOTAL_LAUNCHED_MAPS" => LAUNCHED_MAPS,
+        "TOTAL_LAUNCHED_REDUCES" => LAUNCHED_REDUCES,
+        "NUM_FAILED_MAPS" => FAILED_MAPS,
+        "NUM_FAILED_REDUCES" => FAILED_REDUCES,
+        "NUM_KILLED_MAPS" => KILLED_MAPS,
+        "NUM_KILLED_REDUCES" => KILLED_REDUCES,
         _ => return None,
     })
 }
