@@ -293,12 +293,12 @@ fn enlist_masters(layout: &Layout, namenode: &Connection) -> Result<()> {
 fn readiness(layout: &Layout, namenode: &Connection, waited: Duration) -> Result<()> {
     let cluster = namenode.call(DescribeRequest {})?;
     if let Some(node) = missing_node(layout, &cluster.connected_nodes) {
-        let refusals = namenode.call(ReportRequest {})?.refusals;
-        let prefix = format!("{node}: ");
-        if let Some(refusal) = refusals.iter().find(|it| it.starts_with(&prefix))
-            && waited > REFUSAL_WAIT
-        {
-            fail!(InvalidInput, "the NameNode refuses {refusal}");
+        if waited > REFUSAL_WAIT {
+            let refusals = namenode.call(ReportRequest {})?.refusals;
+            let prefix = format!("{node}: ");
+            if let Some(refusal) = refusals.iter().find(|it| it.starts_with(&prefix)) {
+                fail!(InvalidInput, "the NameNode refuses {refusal}");
+            }
         }
         fail!(Unavailable, "the DataNode of {node} has not registered");
     }

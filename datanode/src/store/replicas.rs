@@ -198,9 +198,8 @@ impl<D: Disk> Store<D> {
         block: Block,
         kind: ChecksumKind,
     ) -> Result<Writer<D>> {
-        let earlier = self.index.lock().replicas.get(&block.id).cloned();
-        match earlier.map(|replica| replica.state()) {
-            Some(State { stamp, written, .. }) if stamp < block.stamp && written.length == 0 => {
+        match self.get(block.id).map(|replica| replica.state()) {
+            Ok(State { stamp, written, .. }) if stamp < block.stamp && written.length == 0 => {
                 self.reopen(Block { stamp, ..block }, block.stamp, 0..=0)
             }
             _ => self.create(block, kind),

@@ -444,7 +444,9 @@ impl Jobs {
                 running.push(format!("{} on {}", attempt.id, attempt.node));
             }
         }
-        let (kind, state, settings) = (spec.kind(), status.state(), &spec.settings);
+        let kind = spec.kind();
+        let state = status.state();
+        let settings = &spec.settings;
         let waiting = status.waiting();
         format!(
             "\n{id}, a {kind:?} of {user}, is {state:?}: {waiting}\n  {settings:?}\n  {running:?}"
