@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sengi_base::clock::Now;
-use sengi_base::{Result, fail, settings};
+use sengi_base::{Error, Result, fail, is_passing, settings};
 use sengi_proto::datanode::change::Change;
 use sengi_proto::datanode::order::Order;
 use sengi_proto::datanode::{self, Heartbeat, InitRecovery, RecoveryInfo, Registration};
@@ -34,7 +34,7 @@ use crate::recovery::{Absent, Answer, Decision, Next, Recoveries, decide_length}
 use crate::safe_mode::SafeMode;
 use crate::slices::{SLICE, SNAPSHOT_SLICE};
 use crate::standby::Knowledge;
-use crate::state::{BlockChange, Edit, GENERATIONS, KnownNode, ROOT, State, serial_at};
+use crate::state::{BlockChange, Edit, GENERATIONS, KnownNode, Outcome, ROOT, State, serial_at};
 
 pub struct Leader {
     config: Arc<Config>,
@@ -341,15 +341,15 @@ impl Leader {
         Transaction { leader: self }
     }
 
-    /// Runs a change unless this very call has made it before. Either way, returns the inode that
-    /// it was about.
+    /// Runs a change, unless a copy of this call has been answered before: then it gets the same
+    /// outcome. Returns the inode that the call was about.
     pub(crate) fn once(
         &mut self,
         user: &User,
         change: impl FnOnce(&mut Transaction) -> Result<InodeId>,
     ) -> Result<InodeId> {
         if let Err(refusal) = self.safe_mode.check_writable() {
-            return self.earlier_outcome(user).ok_or(refusal);
+            return self.earlier_outcome(user).unwrap_or(Err(refusal));
         }
         self.once_even_in_safe_mode(user, change)
     }
@@ -359,33 +359,16 @@ impl Leader {
         user: &User,
         change: impl FnOnce(&mut Transaction) -> Result<InodeId>,
     ) -> Result<InodeId> {
-        if let Some(inode) = self.earlier_outcome(user) {
-            return Ok(inode);
+        if let Some(outcome) = self.earlier_outcome(user) {
+            return outcome;
         }
-        if self.state.retry_cache().is_full_for(&user.name) {
-            fail!(
-                Unavailable,
-                "{} has filled their share of the retry cache; lower {}",
-                user.name,
-                settings::RETRY_CACHE_EXPIRY.name
-            );
-        }
-        let before = self.last_edit();
-        let inode = change(&mut self.begin())?;
-        if self.last_edit() > before {
-            self.remember_call(user, inode);
-        }
-        Ok(inode)
-    }
-
-    /// Has a late copy of this call change nothing.
-    pub(crate) fn remember_call(&mut self, user: &User, inode: InodeId) {
-        if let Some(call) = user.call {
-            self.apply(Edit::RememberCall {
-                user: user.name.as_str().into(),
-                call,
-                inode,
-            });
+        self.check_room_in_retry_cache(user)?;
+        match change(&mut self.begin()) {
+            Ok(inode) => {
+                self.remember_call(user, Outcome::done(inode));
+                Ok(inode)
+            }
+            Err(error) => Err(self.refuse(user, error)),
         }
     }
 
@@ -399,8 +382,57 @@ impl Leader {
         Ok(Done {})
     }
 
-    pub(crate) fn earlier_outcome(&self, user: &User) -> Option<InodeId> {
-        self.state.retry_cache().outcome(&user.name, user.call?)
+    /// For a check that cannot run inside [`Self::once`] and has to come before it. The check
+    /// returns whether it is finished. Its refusal is remembered as the change's would be.
+    pub(crate) fn check_once(
+        &mut self,
+        user: &User,
+        check: impl FnOnce(&Leader) -> Result<bool>,
+    ) -> Result<bool> {
+        if let Some(outcome) = self.earlier_outcome(user) {
+            return outcome.map(|_| true);
+        }
+        self.safe_mode.check_writable()?;
+        self.check_room_in_retry_cache(user)?;
+        check(self).map_err(|error| self.refuse(user, error))
+    }
+
+    fn earlier_outcome(&self, user: &User) -> Option<Result<InodeId>> {
+        let outcome = self.state.retry_cache().outcome(&user.name, user.call?)?;
+        Some(outcome.unpack().map_err(|kind| {
+            let message = format!("refused ({kind:?}); the NameNode's first answer was lost");
+            Error::new(kind, message)
+        }))
+    }
+
+    fn check_room_in_retry_cache(&self, user: &User) -> Result<()> {
+        if self.state.retry_cache().is_full_for(&user.name) {
+            fail!(
+                Unavailable,
+                "{} has filled their share of the retry cache; lower {}",
+                user.name,
+                settings::RETRY_CACHE_EXPIRY.name
+            );
+        }
+        Ok(())
+    }
+
+    /// A passing error is not final: the client sends the same call again.
+    fn refuse(&mut self, user: &User, error: Error) -> Error {
+        if !is_passing(&error) {
+            self.remember_call(user, Outcome::refused(error.kind()));
+        }
+        error
+    }
+
+    fn remember_call(&mut self, user: &User, outcome: Outcome) {
+        if let Some(call) = user.call {
+            self.apply(Edit::RememberCall {
+                user: user.name.as_str().into(),
+                call,
+                outcome,
+            });
+        }
     }
 
     pub(crate) fn grant_lease(&mut self, holder: &str) {

@@ -111,8 +111,7 @@ fn chmod(leader: &mut Leader, user: &User, path: &str, mode: u32) {
     changes::set_attributes(leader, user, request).unwrap();
 }
 
-/// Registers a DataNode that holds these blocks.
-fn register(leader: &mut Leader, number: u64, blocks: &[fs::Block]) -> Session {
+fn registration(number: u64) -> datanode::Registration {
     let name = format!("node-{number}");
     let node = fs::Node {
         id: NodeId(number),
@@ -120,12 +119,18 @@ fn register(leader: &mut Leader, number: u64, blocks: &[fs::Block]) -> Session {
         rack: "/rack".to_owned(),
         address: name,
     };
-    let registration = datanode::Registration {
+    datanode::Registration {
         node,
         protocol: PROTOCOL_VERSION,
         ..Default::default()
-    };
-    let session = leader.register(&user("root"), registration).unwrap();
+    }
+}
+
+/// Registers a DataNode that holds these blocks.
+fn register(leader: &mut Leader, number: u64, blocks: &[fs::Block]) -> Session {
+    let session = leader
+        .register(&user("root"), registration(number))
+        .unwrap();
     report(leader, session, blocks);
     session
 }
@@ -290,6 +295,101 @@ fn a_retry_is_known_whatever_the_clock_does_until_its_time_is_up() {
     assert_eq!(stat(&leader, "/d").unwrap().mode, 0o700);
     pass(&mut leader, 60);
     assert!(leader.state().retry_cache().is_empty());
+}
+
+#[test]
+fn a_late_copy_of_a_truncation_that_cut_nothing_spares_what_was_appended() {
+    let mut leader = new_leader();
+    register(&mut leader, 1, &[]);
+    write(&mut leader, "/f", 512);
+    let truncate = |leader: &mut Leader| {
+        let request = fs::TruncateRequest {
+            path: "/f".to_owned(),
+            length: 512,
+        };
+        opening::truncate(leader, &calling("root", 1), request).unwrap();
+    };
+    truncate(&mut leader);
+    write(&mut leader, "/more", 512);
+    let request = fs::ConcatRequest {
+        target: "/f".to_owned(),
+        sources: vec!["/more".to_owned()],
+    };
+    changes::concat(&mut leader, &user("root"), request).unwrap();
+    truncate(&mut leader);
+    assert_eq!(stat(&leader, "/f").unwrap().length, 1024);
+}
+
+#[test]
+fn a_late_copy_of_a_refused_call_is_refused_too_even_after_a_restart() {
+    let rename = fs::RenameRequest {
+        from: "/d".to_owned(),
+        to: "/elsewhere".to_owned(),
+        ..Default::default()
+    };
+    let trash = fs::MoveToTrashRequest {
+        rename: rename.clone(),
+    };
+    let expect_refusals = |leader: &mut Leader| {
+        let check = &mut SubtreeCheck::default();
+        let errors = [
+            removal::delete(leader, &calling("root", 1), &delete_all("/d"), check).err(),
+            changes::rename(leader, &calling("root", 2), rename.clone()).err(),
+            changes::move_to_trash(leader, &calling("root", 3), &trash, check).err(),
+        ];
+        for error in errors {
+            assert_eq!(error.unwrap().kind(), ErrorKind::NotFound);
+        }
+    };
+    let mut leader = new_leader();
+    expect_refusals(&mut leader);
+    mkdir(&mut leader, &user("root"), "/d");
+    let mut leader = restart(leader);
+    expect_refusals(&mut leader);
+    assert!(stat(&leader, "/d").is_some());
+}
+
+#[test]
+fn a_late_copy_of_a_lease_recovery_leaves_the_next_writer_alone() {
+    let mut leader = new_leader();
+    register(&mut leader, 1, &[]);
+    write(&mut leader, "/f", 512);
+    let recover = |leader: &mut Leader| {
+        let request = fs::RecoverLeaseRequest {
+            path: "/f".to_owned(),
+            holder: None,
+        };
+        opening::recover_lease(leader, &calling("root", 1), request).unwrap();
+    };
+    recover(&mut leader);
+    let request = fs::AppendRequest {
+        path: "/f".to_owned(),
+        holder: "next".to_owned(),
+        new_block: true,
+    };
+    let file = opening::append(&mut leader, &user("root"), request).unwrap();
+    recover(&mut leader);
+    assert_eq!(leader.state().writer(file.id), Some("next"));
+}
+
+#[test]
+fn a_late_copy_of_a_sync_does_not_lengthen_the_next_block() {
+    let mut leader = new_leader();
+    register(&mut leader, 1, &[]);
+    let (lease, first) = create(&mut leader, "/f", 512);
+    let sync = fs::RecordLengthRequest {
+        lease: lease.clone(),
+        last_block_length: 500,
+    };
+    writes::record_length(&mut leader, &calling("root", 1), sync.clone()).unwrap();
+    let request = fs::AddBlockRequest {
+        lease,
+        previous: Some(first),
+        ..Default::default()
+    };
+    writes::add_block(&mut leader, &user("root"), request).unwrap();
+    writes::record_length(&mut leader, &calling("root", 1), sync).unwrap();
+    assert_eq!(stat(&leader, "/f").unwrap().length, 512);
 }
 
 #[test]
@@ -784,15 +884,7 @@ fn a_large_folder_is_listed_compared_and_swept_in_slices() {
 #[test]
 fn a_datanode_is_a_superuser_by_the_static_mapping() {
     let mut leader = new_leader();
-    let registration = datanode::Registration {
-        node: fs::Node {
-            name: "node".to_owned(),
-            rack: "/rack".to_owned(),
-            ..Default::default()
-        },
-        protocol: PROTOCOL_VERSION,
-        ..Default::default()
-    };
+    let registration = registration(1);
     assert!(
         leader
             .register(&user("worker"), registration.clone())
@@ -812,14 +904,8 @@ fn a_datanode_is_a_superuser_by_the_static_mapping() {
 fn a_worker_that_claims_later_edits_can_be_revoked_and_nobody_else() {
     let mut leader = new_leader();
     let registration = datanode::Registration {
-        node: fs::Node {
-            name: "node".to_owned(),
-            rack: "/rack".to_owned(),
-            ..Default::default()
-        },
-        protocol: PROTOCOL_VERSION,
         highest_edit: 1000,
-        ..Default::default()
+        ..registration(1)
     };
     leader.register(&user("root"), registration).unwrap();
     let mut revoke = |name: String| {
@@ -830,29 +916,5 @@ fn a_worker_that_claims_later_edits_can_be_revoked_and_nobody_else() {
         tokens::revoke_tokens(&mut leader, &user("root"), request)
     };
     assert!(revoke("ann".to_owned()).is_err());
-    revoke(sengi_net::security::worker_user("node")).unwrap();
-}
-
-#[test]
-fn a_truncation_that_cuts_nothing_is_remembered() {
-    let mut leader = new_leader();
-    let request = fs::CreateRequest {
-        path: "/f".to_owned(),
-        holder: "writer".to_owned(),
-        mode: 0o644,
-        replication: 1,
-        block_size: 1024,
-        ..Default::default()
-    };
-    let file = opening::create(&mut leader, &user("root"), request)
-        .unwrap()
-        .id;
-    leader.begin().recover(file);
-    let request = fs::TruncateRequest {
-        path: "/f".to_owned(),
-        length: 0,
-    };
-    let caller = calling("root", 1);
-    opening::truncate(&mut leader, &caller, request).unwrap();
-    assert_eq!(leader.earlier_outcome(&caller), Some(file));
+    revoke(sengi_net::security::worker_user("node-1")).unwrap();
 }

@@ -20,9 +20,15 @@ macro_rules! error_kinds {
                 _ => None,
             }
         }
+
+        /// The kind that `as u8` turns into this number.
+        pub fn kind_numbered(number: u8) -> Option<ErrorKind> {
+            [$(ErrorKind::$kind,)*].get(usize::from(number)).copied()
+        }
     };
 }
 
+// The retry cache stores a kind by its number: only add, at the end.
 error_kinds! {
     /// No such file, folder, job or node.
     NotFound,

@@ -19,6 +19,7 @@ pub mod vint;
 
 pub use call_id::CallId;
 pub use error::{
-    Context, Error, ErrorKind, Result, is_passing, kind_named, tolerating, without_errno,
+    Context, Error, ErrorKind, Result, is_passing, kind_named, kind_numbered, tolerating,
+    without_errno,
 };
 pub use settings::Settings;

@@ -189,12 +189,12 @@ pub fn move_to_trash(
     request: &fs::MoveToTrashRequest,
     check: &mut SubtreeCheck,
 ) -> Result<Option<Done>> {
-    if leader.earlier_outcome(user).is_none() {
-        leader.safe_mode().check_writable()?;
+    let is_checked = leader.check_once(user, |leader| {
         let inode = find(leader.access(user), &request.rename.from)?;
-        if !check_unlink_all(leader, user, inode, check)? {
-            return Ok(None);
-        }
+        check_unlink_all(leader, user, inode, check)
+    })?;
+    if !is_checked {
+        return Ok(None);
     }
     rename(leader, user, request.rename.clone()).map(Some)
 }

@@ -188,10 +188,6 @@ pub fn truncate(
         tx.recover(file);
         Ok(file)
     })?;
-    // Even if there was nothing to cut, or a late copy would cut what has been appended since.
-    if leader.earlier_outcome(user).is_none() {
-        leader.remember_call(user, file);
-    }
     Ok(fs::Closed {
         closed: !leader.state().is_open(file),
     })
@@ -203,20 +199,27 @@ pub fn recover_lease(
     user: &User,
     request: fs::RecoverLeaseRequest,
 ) -> Result<fs::Closed> {
-    let file = find(leader.access(user), &request.path)?;
-    leader.state().tree().file(file)?;
-    if let Some(open) = leader.state().open_files().get(&file)
-        && (request.holder.is_none() || request.holder.as_deref() == open.holder.as_deref())
-    {
-        leader.at_most_once(user, |tx| {
-            let access = tx.access(user);
+    if leader.safe_mode().is_on() {
+        let file = find(leader.access(user), &request.path)?;
+        leader.state().tree().file(file)?;
+        if !leader.state().is_open(file) {
+            return Ok(fs::Closed { closed: true });
+        }
+    }
+    let file = leader.once(user, |tx| {
+        let access = tx.access(user);
+        let file = find(access, &request.path)?;
+        access.tree().file(file)?;
+        if let Some(open) = tx.state().open_files().get(&file)
+            && (request.holder.is_none() || request.holder.as_deref() == open.holder.as_deref())
+        {
             if access.check_owner(file).is_err() {
                 access.check(file, WRITE)?;
             }
             tx.recover(file);
-            Ok(())
-        })?;
-    }
+        }
+        Ok(file)
+    })?;
     Ok(fs::Closed {
         closed: !leader.state().is_open(file),
     })

@@ -104,19 +104,22 @@ pub fn delete(
     request: &fs::DeleteRequest,
     check: &mut SubtreeCheck,
 ) -> Result<Option<Done>> {
-    if leader.earlier_outcome(user).is_some() {
-        return Ok(Some(Done {}));
-    }
-    leader.safe_mode().check_writable()?;
     let path = &request.path;
-    let inode = find(leader.access(user), path)?;
-    if !request.recursive && leader.state().tree().get(inode)?.child_count() > 0 {
-        fail!(DirectoryNotEmpty, "{path}: Directory is not empty");
-    }
-    if !check_unlink_all(leader, user, inode, check)? {
+    let is_checked = leader.check_once(user, |leader| {
+        let inode = find(leader.access(user), path)?;
+        if !request.recursive && leader.state().tree().get(inode)?.child_count() > 0 {
+            fail!(DirectoryNotEmpty, "{path}: Directory is not empty");
+        }
+        check_unlink_all(leader, user, inode, check)
+    })?;
+    if !is_checked {
         return Ok(None);
     }
-    leader.at_most_once(user, |tx| remove(tx, inode)).map(Some)
+    let done = leader.at_most_once(user, |tx| {
+        let inode = find(tx.access(user), path)?;
+        remove(tx, inode)
+    })?;
+    Ok(Some(done))
 }
 
 /// Deletes a subtree whose permissions the caller has checked. If it fails, it has made no edit.

@@ -3,7 +3,8 @@
 //! A writer calls `add_block` for each block, and `complete` at the end. Both name the block that
 //! it has just finished, with its length. When a DataNode fails, the writer asks for `new_stamp`,
 //! sets up a pipeline of the others under it, and then calls `update_pipeline`. From then on the
-//! failed node's replica is stale. All but `complete` are safe to repeat without the retry cache.
+//! failed node's replica is stale. A request that names its block is safe to repeat, however late.
+//! `record_length` names none and `complete` ends the lease, so those two use the retry cache.
 
 use std::time::Duration;
 
@@ -313,21 +314,22 @@ pub fn record_length(
     user: &User,
     request: fs::RecordLengthRequest,
 ) -> Result<Done> {
-    let tx = &mut leader.begin();
-    let file = check_lease(tx, user, &request.lease)?;
-    let block_size = tx.state().tree().file(file)?.block_size();
-    let length = request.last_block_length.min(block_size);
-    if let Ok((recorded, pipeline)) = under_construction(tx.state(), file, None)
-        && length > recorded.length
-    {
-        tx.commit(Edit::SetLastBlock {
-            file,
-            stamp: recorded.stamp,
-            length,
-            pipeline: Some(pipeline),
-        });
-    }
-    Ok(Done {})
+    leader.at_most_once(user, |tx| {
+        let file = check_lease(tx, user, &request.lease)?;
+        let block_size = tx.state().tree().file(file)?.block_size();
+        let length = request.last_block_length.min(block_size);
+        if let Ok((recorded, pipeline)) = under_construction(tx.state(), file, None)
+            && length > recorded.length
+        {
+            tx.commit(Edit::SetLastBlock {
+                file,
+                stamp: recorded.stamp,
+                length,
+                pipeline: Some(pipeline),
+            });
+        }
+        Ok(())
+    })
 }
 
 pub fn complete(leader: &mut Leader, user: &User, request: fs::CompleteRequest) -> Result<Done> {

@@ -12,6 +12,7 @@ use super::acl::Acl;
 use super::job_records::JobChange;
 use super::known_nodes::KnownNode;
 use super::live_jobs::{JobTrackerLease, LiveJob};
+use super::retry_cache::Outcome;
 use super::side_tables::Quota;
 use super::snapshots::{Schedule, Snapshot, SnapshotId};
 use super::tokens::IssuedToken;
@@ -134,12 +135,11 @@ pub enum Edit {
     AddMember {
         address: std::net::IpAddr,
     },
-    /// Records that a call took effect, and on which inode. This edit and those after it are of
-    /// format version 2.
+    /// Records how a call ended. This edit and those after it are of format version 2.
     RememberCall {
         user: CompactString,
         call: CallId,
-        inode: InodeId,
+        outcome: Outcome,
     },
     /// Starts a new generation in the retry cache, which drops the oldest.
     AgeRetryCache,

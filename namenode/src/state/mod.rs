@@ -41,7 +41,7 @@ pub use live_jobs::{JobTrackerLease, LiveJob, LiveJobs};
 pub use namespace::{BlockInfo, Namespace, Released};
 pub use reach::Reach;
 pub use records::{Header, InodeRecord, OpenFile, Record};
-pub use retry_cache::GENERATIONS;
+pub use retry_cache::{GENERATIONS, Outcome};
 pub use side_tables::Quota;
 pub use snapshots::{Schedule, Snapshot, SnapshotId};
 pub use tokens::IssuedToken;
@@ -363,11 +363,14 @@ impl State {
             }
             Edit::FreshSerials { first } => self.header.issued.push(*first..*first),
             Edit::Remember { call, inode, .. } => {
-                self.retry_cache.remember(ANY_USER, *call, *inode)
+                self.retry_cache
+                    .remember(ANY_USER, *call, Outcome::done(*inode))
             }
-            Edit::RememberCall { user, call, inode } => {
-                self.retry_cache.remember(user, *call, *inode)
-            }
+            Edit::RememberCall {
+                user,
+                call,
+                outcome,
+            } => self.retry_cache.remember(user, *call, *outcome),
             Edit::AgeRetryCache => self.retry_cache.start_generation(),
             Edit::SetDecommissioning {
                 node,
@@ -423,7 +426,7 @@ impl State {
     pub fn version_1_records(&self, time_ms: u64) -> impl Iterator<Item = Record> {
         self.records().flat_map(move |record| match record {
             Record::Calls(calls) => {
-                let calls = calls.calls();
+                let calls = calls.done_calls().into_iter();
                 calls
                     .map(|(call, inode)| Record::Call(call, inode, time_ms))
                     .collect()
@@ -459,7 +462,10 @@ impl State {
             Record::KnownNode(node) => {
                 self.known_nodes.insert(node.name.clone(), node);
             }
-            Record::Call(call, inode, _) => self.retry_cache.remember(ANY_USER, call, inode),
+            Record::Call(call, inode, _) => {
+                self.retry_cache
+                    .remember(ANY_USER, call, Outcome::done(inode))
+            }
             Record::Calls(calls) => self.retry_cache.load(calls),
             of_namespace => self.namespace.load(of_namespace)?,
         }

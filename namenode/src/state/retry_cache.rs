@@ -1,4 +1,8 @@
-//! The retry cache: calls that took effect, so that a retry of one does not take effect again.
+//! The retry cache: how each call for a change ended, so that no other copy of it takes effect.
+//!
+//! A client that gets no answer sends its call again, and the first copy may still arrive after the
+//! second has been answered. So unlike HDFS's, this cache also holds calls that changed nothing, and
+//! calls that were refused: a late copy of a delete that found no file would remove a newer one.
 //!
 //! Calls are forgotten by age alone, however many there are. They are kept in generations, and an
 //! edit starts a new one and drops the oldest. The NameNode makes that edit by its running time, so
@@ -8,7 +12,7 @@ use std::collections::VecDeque;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
-use sengi_base::CallId;
+use sengi_base::{CallId, ErrorKind, kind_numbered};
 use sengi_proto::InodeId;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -24,6 +28,30 @@ const USER_WEIGHT_LIMIT: usize = (1 << 30) / size_of::<Call>();
 /// How many calls one record of a checkpoint holds.
 const RECORD_CALLS: usize = 10_000;
 
+/// The inode that a call was about, or the kind of error that refused it. It is a stored format.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Outcome(u64);
+
+impl Outcome {
+    /// The ids from here on would lie in a snapshot of a number that none is given.
+    const FIRST_REFUSAL: u64 = u64::MAX - u8::MAX as u64;
+
+    pub fn done(inode: InodeId) -> Self {
+        Self(inode.0)
+    }
+
+    pub fn refused(kind: ErrorKind) -> Self {
+        Self(Self::FIRST_REFUSAL + kind as u64)
+    }
+
+    pub fn unpack(self) -> Result<InodeId, ErrorKind> {
+        match self.0.checked_sub(Self::FIRST_REFUSAL) {
+            None => Ok(InodeId(self.0)),
+            Some(number) => Err(kind_numbered(number as u8).unwrap_or(ErrorKind::Other)),
+        }
+    }
+}
+
 /// A user cannot be given the outcome of another's call by showing its id.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Client {
@@ -36,7 +64,7 @@ struct Client {
 #[repr(C, packed(4))]
 struct Call {
     number: u32,
-    inode: InodeId,
+    outcome: Outcome,
 }
 
 #[derive(Default)]
@@ -52,7 +80,7 @@ pub struct CallsRecord {
     /// How many generations are newer.
     age: u8,
     client: Client,
-    calls: Vec<(u32, InodeId)>,
+    calls: Vec<(u32, Outcome)>,
 }
 
 #[derive(Default)]
@@ -62,9 +90,15 @@ pub struct RetryCache {
 }
 
 impl CallsRecord {
-    pub fn calls(self) -> impl Iterator<Item = (CallId, InodeId)> {
-        let calls = self.calls.into_iter();
-        calls.map(move |(number, inode)| (CallId::join(self.client.id, number), inode))
+    /// Without the refused ones.
+    pub fn done_calls(self) -> Vec<(CallId, InodeId)> {
+        let mut done = Vec::new();
+        for (number, outcome) in self.calls {
+            if let Ok(inode) = outcome.unpack() {
+                done.push((CallId::join(self.client.id, number), inode));
+            }
+        }
+        done
     }
 }
 
@@ -85,8 +119,7 @@ impl RetryCache {
         own.sum::<usize>() >= USER_WEIGHT_LIMIT
     }
 
-    /// The inode that the call was about, if it has taken effect.
-    pub fn outcome(&self, user: &str, call: CallId) -> Option<InodeId> {
+    pub fn outcome(&self, user: &str, call: CallId) -> Option<Outcome> {
         let (id, number) = call.split();
         for user in [user, ANY_USER] {
             let client = Client {
@@ -99,14 +132,14 @@ impl RetryCache {
                 .filter_map(|generation| generation.calls.get(&client))
             {
                 if let Ok(index) = calls.binary_search_by_key(&number, |call| call.number) {
-                    return Some(calls[index].inode);
+                    return Some(calls[index].outcome);
                 }
             }
         }
         None
     }
 
-    pub fn remember(&mut self, user: &str, call: CallId, inode: InodeId) {
+    pub fn remember(&mut self, user: &str, call: CallId, outcome: Outcome) {
         let (id, number) = call.split();
         self.insert(
             0,
@@ -114,7 +147,7 @@ impl RetryCache {
                 user: user.into(),
                 id,
             },
-            Call { number, inode },
+            Call { number, outcome },
         );
     }
 
@@ -142,7 +175,10 @@ impl RetryCache {
             .flat_map(|(generation, age)| {
                 generation.calls.iter().flat_map(move |(client, calls)| {
                     calls.chunks(RECORD_CALLS).map(move |calls| {
-                        let calls = calls.iter().map(|call| (call.number, call.inode)).collect();
+                        let calls = calls
+                            .iter()
+                            .map(|call| (call.number, call.outcome))
+                            .collect();
                         CallsRecord {
                             age,
                             client: client.clone(),
@@ -154,11 +190,11 @@ impl RetryCache {
     }
 
     pub fn load(&mut self, record: CallsRecord) {
-        for (number, inode) in record.calls {
+        for (number, outcome) in record.calls {
             self.insert(
                 record.age.into(),
                 record.client.clone(),
-                Call { number, inode },
+                Call { number, outcome },
             );
         }
     }
@@ -179,16 +215,29 @@ mod tests {
         let call = |number| CallId::new(7 << 64, number);
         let mut cache = RetryCache::default();
         for number in 0..300_000 {
-            cache.remember("alice", call(number), InodeId(number.into()));
+            cache.remember("alice", call(number), Outcome::done(InodeId(number.into())));
         }
         for _ in 0..GENERATIONS {
             cache.start_generation();
         }
         let mut cache = through_a_checkpoint(&cache);
-        assert_eq!(cache.outcome("alice", call(1)), Some(InodeId(1)));
-        assert_eq!(cache.outcome("bob", call(1)), None);
+        let outcome = cache.outcome("alice", call(1)).unwrap();
+        assert_eq!(outcome.unpack(), Ok(InodeId(1)));
+        assert!(cache.outcome("bob", call(1)).is_none());
         cache.start_generation();
-        assert_eq!(cache.outcome("alice", call(1)), None);
+        assert!(cache.outcome("alice", call(1)).is_none());
         assert!(cache.is_empty());
+    }
+
+    #[test]
+    fn a_refusal_outlasts_a_checkpoint_and_is_kept_from_format_version_1() {
+        let call = CallId::new(7 << 64, 1);
+        let mut cache = RetryCache::default();
+        cache.remember("alice", call, Outcome::refused(ErrorKind::QuotaExceeded));
+        let cache = through_a_checkpoint(&cache);
+        let outcome = cache.outcome("alice", call).unwrap();
+        assert_eq!(outcome.0, 0xffff_ffff_ffff_ff11);
+        assert_eq!(outcome.unpack(), Err(ErrorKind::QuotaExceeded));
+        assert_eq!(cache.records().next().unwrap().done_calls(), []);
     }
 }

@@ -72,7 +72,10 @@ impl From<Error> for Exception {
             ErrorKind::QuotaExceeded if message.contains("The NameSpace quota") => {
                 "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException"
             }
-            ErrorKind::QuotaExceeded => "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException",
+            ErrorKind::QuotaExceeded if message.contains("The DiskSpace quota") => {
+                "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException"
+            }
+            ErrorKind::QuotaExceeded => "org.apache.hadoop.hdfs.protocol.QuotaExceededException",
             ErrorKind::Snapshot => "org.apache.hadoop.hdfs.protocol.SnapshotException",
             ErrorKind::ReadOnly => "org.apache.hadoop.hdfs.protocol.SnapshotAccessControlException",
             ErrorKind::InvalidAcl => "org.apache.hadoop.hdfs.protocol.AclException",
@@ -135,12 +138,8 @@ fn folder_in(error: &Error) -> Option<String> {
     if error.kind() != ErrorKind::IsADirectory {
         return None;
     }
-    Some(
-        error
-            .to_string()
-            .trim_end_matches(": Is a directory")
-            .to_owned(),
-    )
+    let message = error.to_string();
+    Some(message.strip_suffix(": Is a directory")?.to_owned())
 }
 
 /// The folder that is made when this user first looks for something in it, if `path` is within one.

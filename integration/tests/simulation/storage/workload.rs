@@ -1,6 +1,6 @@
 //! What two users and an operator do to the cluster, and what they have been promised.
 
-use sengi_base::{ErrorKind, Result};
+use sengi_base::{ErrorKind, Result, tolerating};
 use sengi_proto::{acls, fs, xattrs};
 
 use super::Storage;
@@ -135,6 +135,11 @@ impl Storage {
     }
 
     async fn create(&self, host: usize, account: Account, path: &str) -> Result<()> {
+        // As scripts do, with `-rm -f`. A late copy of that call must not remove the new file.
+        if self.world.below(4) == 0 {
+            let deletion = self.delete(host, account, path).await;
+            tolerating(ErrorKind::NotFound, deletion)?;
+        }
         let holder = self.new_holder();
         let is_large = self.world.below(20) == 0;
         let request = fs::CreateRequest {

@@ -91,11 +91,13 @@ pub fn create(
         unmasked,
     } = request;
     let overwrite = flags & OVERWRITE != 0;
-    if flags & CREATE == 0
-        && leader.earlier_outcome(user).is_none()
-        && resolve(leader.access(user), &path)?.existing().is_none()
-    {
-        fail!(NotFound, "Can't overwrite non-existent {path}");
+    if flags & CREATE == 0 {
+        leader.check_once(user, |leader| {
+            if resolve(leader.access(user), &path)?.existing().is_none() {
+                fail!(NotFound, "Can't overwrite non-existent {path}");
+            }
+            Ok(true)
+        })?;
     }
     let request = fs::CreateRequest {
         path,
