@@ -19,7 +19,8 @@ pub const CLIENT: usize = SERVERS;
 const SETTINGS: &str = "-Ddfs.blocksize=64k -Dsengi.node.timeout=1500ms -Ddfs.client.socket-timeout=1s \
     -Dsengi.scheduler.delay=200ms -Dsengi.scheduler.queues=etl=3,adhoc=1 -Dsengi.scheduler.preempt-after=200ms \
     -Ddfs.namenode.checkpoint.txns=3000 -Ddfs.datanode.scan.period.hours=5s -Dmapreduce.job.userlog.retain.hours=5s \
-    -Dmapreduce.map.maxattempts=100 -Dmapreduce.reduce.maxattempts=100 -Dsengi.security.hadoop-tokens=true";
+    -Dmapreduce.map.maxattempts=100 -Dmapreduce.reduce.maxattempts=100 -Dsengi.security.hadoop-tokens=true \
+    -Dmapreduce.jobtracker.retiredjobs.cache.size=200";
 
 /// A host, and a command that runs a daemon.
 pub type Daemon = (usize, &'static str);
@@ -138,11 +139,18 @@ impl<'a> Rack<'a> {
             .remove(&daemon)
             .map(|running| running.stderr_so_far())
             .unwrap_or_default();
-        assert!(
-            !log.contains("panicked"),
-            "{daemon:?}: {}",
-            &log[log.find("panicked").unwrap_or(0)..]
-        );
+        // sled may panic over what a crash has left. A JobTracker opens its store before it logs
+        // anything, catches that, and fills a new store from the NameNode's records.
+        let rest = match log.trim_start().split_once('\n') {
+            Some((first, rest)) if first.contains("/sled-") => {
+                println!("{daemon:?} could not open its store");
+                rest
+            }
+            _ => &log,
+        };
+        if let Some(start) = rest.find("panicked at") {
+            panic!("{daemon:?}: {}", &rest[start..]);
+        }
     }
 
     pub fn signal(&mut self, daemon: Daemon, signal: Signal) {
