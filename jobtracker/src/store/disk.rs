@@ -4,6 +4,7 @@
 //! - large values go to files that it never syncs, so a record is cut into small parts, under one
 //!   checksum;
 //! - a kill while it opens leaves a file that the next open takes for corruption;
+//! - it may panic while it opens what a crash has left. The store is then set aside;
 //! - it takes damage in its log for the log's end, and drops all after it without a word. So each
 //!   sync is counted in the store and also in a file beside it, and a store that has fewer than the
 //!   file has lost records.
