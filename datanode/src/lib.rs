@@ -63,7 +63,7 @@ pub fn run(
     }: Daemon,
     worker: Worker,
 ) -> Result<()> {
-    let _lock = FolderLock::acquire(&folder)?;
+    FolderLock::acquire(&folder)?.keep_until_exit();
     let config = Config::new(&settings);
     let OpenedFolders {
         folders,

@@ -73,7 +73,7 @@ pub fn run(
     }: Daemon,
     namenode: &str,
 ) -> Result<()> {
-    let _lock = FolderLock::acquire(&folder)?;
+    FolderLock::acquire(&folder)?.keep_until_exit();
     let security = listener.security.clone();
     security.keep_private(&folder)?;
     rpc::name_program("jobtracker");

@@ -61,7 +61,7 @@ pub fn run(daemon: Daemon, worker: Worker) -> Result<()> {
         folder,
         settings,
     } = daemon;
-    let _lock = FolderLock::acquire(&folder)?;
+    FolderLock::acquire(&folder)?.keep_until_exit();
     rpc::name_program("tasktracker");
     let config = Config::new(&settings);
     let map_slots = config.map_slots;

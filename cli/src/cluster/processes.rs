@@ -85,12 +85,25 @@ fn wait_for_the_dying(layout: &Layout) {
 
 /// SIGKILL stays among a process's pending signals until the process is gone.
 fn has_been_killed(pid: u32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let Some(pending) = status.lines().find_map(|line| line.strip_prefix("ShdPnd:")) else {
+    let Some(pending) = status_field(pid, "ShdPnd:") else {
         return false;
     };
-    let pending = u64::from_str_radix(pending.trim(), 16).unwrap_or(0);
+    let pending = u64::from_str_radix(&pending, 16).unwrap_or(0);
     pending & (1 << (Signal::KILL.as_raw() - 1)) != 0
+}
+
+/// A process shows as a zombie once its first thread has ended. It has its files and its port until
+/// the last one has.
+fn has_ended(pid: u32) -> bool {
+    let is_running = status_field(pid, "State:").is_some_and(|state| !state.starts_with('Z'));
+    let has_other_threads = status_field(pid, "Threads:").is_some_and(|count| count != "1");
+    !is_running && !has_other_threads
+}
+
+fn status_field(pid: u32, name: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(value.trim().to_owned())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -324,29 +337,32 @@ pub fn stop_all(layout: &Layout) -> Result<usize> {
     stop(layout, &members)
 }
 
-/// Asks daemons to stop, kills those that do not, and returns how many were running.
+/// Asks daemons to stop, kills those that do not, and returns how many were running. It waits for
+/// the processes to end, since one gives up its folder before its port and its data folders.
 pub fn stop(layout: &Layout, members: &[&Member]) -> Result<usize> {
-    let running = || members.iter().filter_map(|member| layout.pid_of(member));
-    let count = running().count();
     // Masters go first, so that they do not take the workers' going for failures.
     let mut in_order = members.to_vec();
     in_order.sort_by_key(|member| !member.role.is_master());
+    let mut running: Vec<u32> = in_order
+        .iter()
+        .filter_map(|member| layout.pid_of(member))
+        .collect();
+    let count = running.len();
 
-    let signal_and_wait = |signals: &[Signal]| {
-        for member in &in_order {
-            if let Some(pid) = layout.pid_of(member) {
-                send(pid, signals);
-            }
+    let mut signal_and_wait = |signals: &[Signal]| {
+        for &pid in &running {
+            send(pid, signals);
         }
         let started = Instant::now();
-        while running().next().is_some() && started.elapsed() < STOP_LIMIT {
+        while !running.is_empty() && started.elapsed() < STOP_LIMIT {
             sleep(POLL);
+            running.retain(|&pid| !has_ended(pid));
         }
     };
     // A suspended process acts on SIGTERM only once it is continued.
     signal_and_wait(&[Signal::TERM, Signal::CONT]);
     signal_and_wait(&[Signal::KILL]);
-    if let Some(pid) = running().next() {
+    if let Some(pid) = running.first() {
         fail!(Busy, "process {pid} does not stop");
     }
     Ok(count)

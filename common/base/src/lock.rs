@@ -45,6 +45,11 @@ impl FolderLock {
         Ok(Self { _file: file })
     }
 
+    /// For a daemon, whose other threads go on working in the folder after its `run` has returned.
+    pub fn keep_until_exit(self) {
+        std::mem::forget(self);
+    }
+
     /// The other process that holds the folder. A holder must not ask: closing the file would drop
     /// its lock.
     pub fn holder(folder: &Path) -> Option<u32> {

@@ -1,10 +1,12 @@
 //! What operators do.
 
 use std::io::Write;
+use std::time::Instant;
 
 use rustix::process::Signal;
+use sengi_base::lock::FolderLock;
 use sengi_integration::data::random_bytes;
-use sengi_integration::{Cluster, Run, wait_until};
+use sengi_integration::{Cluster, PATIENCE, Run, is_alive, wait_until};
 
 #[test]
 fn a_decommissioned_node_can_go_without_loss() {
@@ -138,6 +140,36 @@ fn status_and_start_follow_daemons_that_are_down() {
             .ok()
             .contains(&format!("export SENGI_CLUSTER='{}'", cluster.address))
     );
+}
+
+#[test]
+fn a_daemon_keeps_its_folder_for_as_long_as_it_runs() {
+    let cluster = Cluster::start("--nodes 3");
+    let mut names = vec!["jobtracker".to_owned()];
+    for node in 1..=3 {
+        names.extend([format!("datanode-{node}"), format!("tasktracker-{node}")]);
+    }
+    for name in names {
+        let pid = cluster.signal(&name, Signal::TERM)[0];
+        // With no pause, since the process ends within a millisecond.
+        let started = Instant::now();
+        while FolderLock::holder(&cluster.folder.join(&name)).is_some() {
+            assert!(started.elapsed() < PATIENCE, "{name} does not stop");
+        }
+        // The kernel unmaps a program before it closes its files.
+        let program = std::fs::read_link(format!("/proc/{pid}/exe"));
+        assert!(program.is_err(), "{name} runs without its folder");
+    }
+}
+
+#[test]
+fn stop_returns_when_the_daemons_have_ended() {
+    let cluster = Cluster::start("--nodes 1");
+    for name in ["tasktracker-1", "datanode-1", "jobtracker", "namenode"] {
+        let pid = cluster.pids(name)[0];
+        cluster.manage(&format!("stop {name}")).ok();
+        assert!(!is_alive(pid), "{name} still runs");
+    }
 }
 
 #[test]
