@@ -373,6 +373,29 @@ fn a_late_copy_of_a_lease_recovery_leaves_the_next_writer_alone() {
 }
 
 #[test]
+fn safe_mode_refuses_only_a_lease_recovery_that_has_something_to_take() {
+    let mut leader = new_leader();
+    register(&mut leader, 1, &[]);
+    write(&mut leader, "/closed", 512);
+    create(&mut leader, "/open", 512);
+    leader.enter_safe_mode();
+    let mut recover = |path: &str, holder: Option<&str>| {
+        let request = fs::RecoverLeaseRequest {
+            path: path.to_owned(),
+            holder: holder.map(str::to_owned),
+        };
+        match opening::recover_lease(&mut leader, &user("root"), request) {
+            Ok(outcome) => Ok(outcome.closed),
+            Err(error) => Err(error.kind()),
+        }
+    };
+    assert_eq!(recover("/closed", None), Ok(true));
+    assert_eq!(recover("/open", Some("another")), Ok(false));
+    assert_eq!(recover("/open", Some("writer")), Err(ErrorKind::SafeMode));
+    assert_eq!(recover("/open", None), Err(ErrorKind::SafeMode));
+}
+
+#[test]
 fn a_late_copy_of_a_sync_does_not_lengthen_the_next_block() {
     let mut leader = new_leader();
     register(&mut leader, 1, &[]);

@@ -18,7 +18,7 @@ use super::writes::{are_nodes_reconnecting, lacks_nodes, last_for_writer};
 use crate::leader::{Leader, Transaction};
 use crate::leases::Standing;
 use crate::permissions::{Access, User, WRITE};
-use crate::state::{Edit, Usage};
+use crate::state::{Edit, State, Usage};
 
 pub fn create(leader: &mut Leader, user: &User, request: fs::CreateRequest) -> Result<Entry> {
     let file = leader.once(user, |tx| {
@@ -199,20 +199,21 @@ pub fn recover_lease(
     user: &User,
     request: fs::RecoverLeaseRequest,
 ) -> Result<fs::Closed> {
+    let holder = request.holder.as_deref();
+    let outcome = |leader: &Leader, file| fs::Closed {
+        closed: !leader.state().is_open(file),
+    };
+    // Safe mode refuses only a call that has something to take.
     if leader.safe_mode().is_on() {
-        let file = find(leader.access(user), &request.path)?;
-        leader.state().tree().file(file)?;
-        if !leader.state().is_open(file) {
-            return Ok(fs::Closed { closed: true });
+        let file = find_file(leader.access(user), &request.path)?;
+        if !is_held(leader.state(), file, holder) {
+            return Ok(outcome(leader, file));
         }
     }
     let file = leader.once(user, |tx| {
         let access = tx.access(user);
-        let file = find(access, &request.path)?;
-        access.tree().file(file)?;
-        if let Some(open) = tx.state().open_files().get(&file)
-            && (request.holder.is_none() || request.holder.as_deref() == open.holder.as_deref())
-        {
+        let file = find_file(access, &request.path)?;
+        if is_held(tx.state(), file, holder) {
             if access.check_owner(file).is_err() {
                 access.check(file, WRITE)?;
             }
@@ -220,17 +221,25 @@ pub fn recover_lease(
         }
         Ok(file)
     })?;
-    Ok(fs::Closed {
-        closed: !leader.state().is_open(file),
-    })
+    Ok(outcome(leader, file))
+}
+
+/// Whether a file is open, and by this holder if one is named.
+fn is_held(state: &State, file: InodeId, holder: Option<&str>) -> bool {
+    state.is_open(file) && (holder.is_none() || holder == state.writer(file))
+}
+
+fn find_file(access: Access, path: &str) -> Result<InodeId> {
+    let file = find(access, path)?;
+    access.tree().file(file)?;
+    Ok(file)
 }
 
 /// Finds a file that the user may write and that nobody else is writing. If its writer is gone,
 /// this starts to close it.
 pub(super) fn find_closed_file(tx: &mut Transaction, user: &User, path: &str) -> Result<InodeId> {
     let access = tx.access(user);
-    let file = find(access, path)?;
-    access.tree().file(file)?;
+    let file = find_file(access, path)?;
     access.check(file, WRITE)?;
     if let Some(holder) = tx.state().writer(file) {
         match tx.leases().standing(holder, tx.now().uptime) {

@@ -5,6 +5,7 @@
 //! sets up a pipeline of the others under it, and then calls `update_pipeline`. From then on the
 //! failed node's replica is stale. A request that names its block is safe to repeat, however late.
 //! `record_length` names none and `complete` ends the lease, so those two use the retry cache.
+//! A repeat of `new_stamp` only issues a stamp that nobody uses.
 
 use std::time::Duration;
 
