@@ -271,15 +271,24 @@ impl Trackers {
         self.has_room_beside(tracker, wanted, |_| false)
     }
 
-    /// How many such workers the node could run if nothing else did. One that is too large for
-    /// every node runs alone.
-    pub fn workers_at_once(&self, tracker: &Tracker, wanted: Resources) -> u32 {
-        if !self.is_large_enough(tracker, wanted) {
-            return 0;
+    /// How many such workers the eligible nodes could run if nothing else did. One that is too
+    /// large for every node runs alone.
+    pub fn workers_at_once(
+        &self,
+        wanted: Resources,
+        now: Duration,
+        is_eligible: impl Fn(&Tracker) -> bool,
+    ) -> u32 {
+        let mut workers: u32 = 0;
+        for tracker in self.live(now) {
+            if is_eligible(tracker) && self.is_large_enough(tracker, wanted) {
+                let size = tracker.size();
+                let at_least = size.slots(Slot::Map).min(1);
+                let on_node = size.tasks_at_once(wanted, Slot::Map).max(at_least);
+                workers = workers.saturating_add(on_node);
+            }
         }
-        let size = tracker.size();
-        let at_least = size.slots(Slot::Map).min(1);
-        size.tasks_at_once(wanted, Slot::Map).max(at_least)
+        workers
     }
 
     pub fn has_room(&self, tracker: &Tracker, wanted: Resources) -> bool {

@@ -689,13 +689,9 @@ impl Job {
             return false;
         };
         let wanted = self.resources(Slot::Map);
-        let mut workers: u32 = 0;
-        for tracker in trackers.live(now) {
-            if self.can_run_on(tracker) && !self.blacklist.avoids(tracker.node(), wanted, trackers)
-            {
-                workers = workers.saturating_add(trackers.workers_at_once(tracker, wanted));
-            }
-        }
+        let workers = trackers.workers_at_once(wanted, now, |tracker| {
+            self.can_run_on(tracker) && !self.blacklist.avoids(tracker.node(), wanted, trackers)
+        });
         workers < gang
     }
 

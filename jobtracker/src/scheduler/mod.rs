@@ -487,12 +487,7 @@ impl Scheduler {
     /// How many workers a graph could have now, if nothing else ran.
     pub fn worker_slots(&self, graph: &Job, trackers: &Trackers, now: Duration) -> u32 {
         let wanted = graph.resources(Slot::Map);
-        let mut workers: u32 = 0;
-        for tracker in trackers.live(now) {
-            if graph.can_run_on(tracker) {
-                workers = workers.saturating_add(trackers.workers_at_once(tracker, wanted));
-            }
-        }
+        let workers = trackers.workers_at_once(wanted, now, |tracker| graph.can_run_on(tracker));
         let cap = self.config().queues[graph.pool().queue].cap(trackers.slots(Slot::Map));
         let within_cap = cap.div_ceil(self.queues.cost(graph, Slot::Map));
         workers.min(within_cap).min(graph.running_limit(Slot::Map))
