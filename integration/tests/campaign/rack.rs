@@ -139,17 +139,21 @@ impl<'a> Rack<'a> {
             .remove(&daemon)
             .map(|running| running.stderr_so_far())
             .unwrap_or_default();
+        let mut lines = log.trim_start().lines().peekable();
         // sled may panic over what a crash has left. A JobTracker opens its store before it logs
-        // anything, catches that, and fills a new store from the NameNode's records.
-        let rest = match log.trim_start().split_once('\n') {
-            Some((first, rest)) if first.contains("/sled-") => {
-                println!("{daemon:?} could not open its store");
-                rest
-            }
-            _ => &log,
-        };
-        if let Some(start) = rest.find("panicked at") {
-            panic!("{daemon:?}: {}", &rest[start..]);
+        // anything, catches that, reports it, and fills a new store from the NameNode's records.
+        let is_sleds_panic = |line: &&str| line.contains("panicked at") && line.contains("/sled-");
+        let has_lost_store = daemon.1 == "jobtracker" && lines.next_if(is_sleds_panic).is_some();
+        if has_lost_store {
+            println!("{daemon:?} could not open its store");
+        }
+        for line in lines {
+            let is_its_report =
+                has_lost_store && line.contains("the job store was damaged (sled panicked");
+            assert!(
+                is_its_report || !line.contains("panicked"),
+                "{daemon:?}: {log}"
+            );
         }
     }
 
