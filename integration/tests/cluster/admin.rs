@@ -81,7 +81,9 @@ fn the_blocks_that_a_restore_leaves_become_files() {
     cluster.sengi("admin backup saved").ok();
     let content = random_bytes(1, 10_000);
     cluster.fs.write("/later", &content).unwrap();
-    let mut open = cluster.fs.create("/open").unwrap();
+    // Dropping a writer waits for its NameNode.
+    let impatient = cluster.connect("sengi.client.wait=1s");
+    let mut open = impatient.create("/open").unwrap();
     open.write_all(b"synced").unwrap();
     open.sync().unwrap();
     cluster.manage("stop").ok();
