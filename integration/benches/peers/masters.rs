@@ -55,11 +55,11 @@ impl Drop for Plain<'_> {
     }
 }
 
-fn metadata_rates(url: &str) -> [Figure; 6] {
+fn metadata_rates(url: &str, runs: u32) -> [Figure; 6] {
     settle();
     let mut bench = peer("hdfs-bench");
     let printed = bench
-        .args([url, "meta", "--threads", "16", "--runs", "9"])
+        .args([url, "meta", "--threads", "16", "--runs", &runs.to_string()])
         .ok();
     OPERATIONS.map(|name| Figure::printed("/s", &printed, &format!("{name}_per_s threads=16")))
 }
@@ -77,21 +77,25 @@ pub fn replication() {
     let [ours, theirs] = starts.map(|samples| Figure::of(" s", samples));
     compare("One master: start", ours, "The release", theirs);
 
-    let one = metadata_rates(&Plain::start(&today).url());
-    let release = metadata_rates(&Plain::start(&RELEASE.sengi).url());
+    // They take turns, since a machine's speed drifts by more than they differ.
+    let mut ours = Vec::new();
+    let mut releases = Vec::new();
+    for _ in 0..5 {
+        ours.push(metadata_rates(&Plain::start(&today).url(), 3));
+        releases.push(metadata_rates(&Plain::start(&RELEASE.sengi).url(), 3));
+    }
+    for (row, name) in OPERATIONS.iter().enumerate() {
+        let over =
+            |turns: &[[Figure; 6]]| Figure::of("/s", turns.iter().map(|turn| turn[row].median));
+        let work = format!("One master: {name}");
+        compare(&work, over(&ours), "The release", over(&releases));
+    }
+
     let cluster = Cluster::start("--masters 3");
     let active = cluster.address_of(&cluster.active("namenode"));
-    let three = metadata_rates(&format!("hdfs://{active}"));
+    let three = metadata_rates(&format!("hdfs://{active}"), 9);
     drop(cluster);
-    let hdfs = metadata_rates(&Hdfs::start(3).url());
-    for (row, name) in OPERATIONS.iter().enumerate() {
-        compare(
-            &format!("One master: {name}"),
-            one[row],
-            "The release",
-            release[row],
-        );
-    }
+    let hdfs = metadata_rates(&Hdfs::start(3).url(), 9);
     for (row, name) in OPERATIONS.iter().enumerate() {
         compare(
             &format!("Three masters: {name}"),
