@@ -6,6 +6,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
+use sengi_base::linux;
 
 /// Long enough for a machine that runs all tests at once.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -77,9 +78,7 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// A process that has ended and is not yet reaped is not alive.
 pub fn is_alive(pid: u32) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ")
-        .is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
+    !linux::has_ended(pid)
 }
 
 pub struct Outcome {

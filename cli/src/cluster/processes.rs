@@ -11,6 +11,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
+use sengi_base::linux::{has_been_killed, has_ended};
 use sengi_base::settings::MASTERS;
 use sengi_base::{Context, ErrorKind, Result, durable, fail};
 use sengi_net::rpc::Connection;
@@ -81,29 +82,6 @@ fn wait_for_the_dying(layout: &Layout) {
             sleep(POLL);
         }
     }
-}
-
-/// SIGKILL stays among a process's pending signals until the process is gone.
-fn has_been_killed(pid: u32) -> bool {
-    let Some(pending) = status_field(pid, "ShdPnd:") else {
-        return false;
-    };
-    let pending = u64::from_str_radix(&pending, 16).unwrap_or(0);
-    pending & (1 << (Signal::KILL.as_raw() - 1)) != 0
-}
-
-/// A process shows as a zombie once its first thread has ended. It has its files and its port until
-/// the last one has.
-fn has_ended(pid: u32) -> bool {
-    let is_running = status_field(pid, "State:").is_some_and(|state| !state.starts_with('Z'));
-    let has_other_threads = status_field(pid, "Threads:").is_some_and(|count| count != "1");
-    !is_running && !has_other_threads
-}
-
-fn status_field(pid: u32, name: &str) -> Option<String> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let value = status.lines().find_map(|line| line.strip_prefix(name))?;
-    Some(value.trim().to_owned())
 }
 
 #[derive(Clone, Copy, PartialEq)]

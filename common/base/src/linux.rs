@@ -80,12 +80,24 @@ pub fn die_with_parent(parent: u32) -> io::Result<bool> {
     Ok(Pid::as_raw(rustix::process::getppid()) as u32 == parent)
 }
 
-/// The value, in bytes, of a line such as `VmRSS:  1234 kB`.
-fn kibibytes_field(file: &str, field: &str) -> Option<u64> {
+/// The value of a line such as `Threads:  4`, in one of the kernel's files of such lines.
+fn field(file: &str, name: &str) -> Option<String> {
     let text = fs::read_to_string(file).ok()?;
-    let value = text.lines().find_map(|line| line.strip_prefix(field))?;
-    let kibibytes: u64 = value.trim().trim_end_matches(" kB").parse().ok()?;
+    let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(value.trim().to_owned())
+}
+
+/// The value, in bytes, of a line such as `VmRSS:  1234 kB`.
+fn kibibytes_field(file: &str, name: &str) -> Option<u64> {
+    let value = field(file, name)?;
+    let kibibytes: u64 = value.trim_end_matches(" kB").parse().ok()?;
     Some(kibibytes << 10)
+}
+
+const OWN_STATUS: &str = "/proc/self/status";
+
+fn status_file(pid: u32) -> String {
+    format!("/proc/{pid}/status")
 }
 
 /// The memory that this process may use: the machine's, or its control group's limit if that is
@@ -132,7 +144,7 @@ fn cgroup_memory_limit(mount: &Path, membership: &str) -> Option<u64> {
 
 /// The most memory that this process has held since it started, or since [`reset_peak_memory`].
 pub fn peak_memory() -> Option<u64> {
-    kibibytes_field("/proc/self/status", "VmHWM:")
+    kibibytes_field(OWN_STATUS, "VmHWM:")
 }
 
 pub fn reset_peak_memory() {
@@ -141,7 +153,7 @@ pub fn reset_peak_memory() {
 }
 
 pub fn resident_memory(pid: u32) -> u64 {
-    kibibytes_field(&format!("/proc/{pid}/status"), "VmRSS:").unwrap_or(0)
+    kibibytes_field(&status_file(pid), "VmRSS:").unwrap_or(0)
 }
 
 /// As [`resident_memory`], but a page that several processes share is divided among them. It is far
@@ -168,11 +180,24 @@ pub fn open_descriptors(pid: u32) -> u64 {
     fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, |entries| entries.count() as u64)
 }
 
-/// One of the masks of this process's signals, such as `SigIgn:`.
-fn signal_mask(field: &str) -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let digits = status.lines().find_map(|line| line.strip_prefix(field));
-    u64::from_str_radix(digits.unwrap_or_default().trim(), 16).unwrap_or(0)
+/// Whether a process has let go of its files and ports, reaped or not. It shows as a zombie once
+/// its first thread has ended, but has them until the last one has.
+pub fn has_ended(pid: u32) -> bool {
+    let status = status_file(pid);
+    let is_running = field(&status, "State:").is_some_and(|state| !state.starts_with(['Z', 'X']));
+    let has_other_threads = field(&status, "Threads:").is_some_and(|count| count != "1");
+    !is_running && !has_other_threads
+}
+
+/// SIGKILL stays among a process's pending signals until the process is gone.
+pub fn has_been_killed(pid: u32) -> bool {
+    signal_mask(&status_file(pid), "ShdPnd:") & bit_of(libc::SIGKILL) != 0
+}
+
+/// One of the masks of a process's signals, such as `SigIgn:`.
+fn signal_mask(status: &str, name: &str) -> u64 {
+    let digits = field(status, name).unwrap_or_default();
+    u64::from_str_radix(&digits, 16).unwrap_or(0)
 }
 
 fn bit_of(signal: i32) -> u64 {
@@ -181,14 +206,14 @@ fn bit_of(signal: i32) -> u64 {
 
 /// What `nohup` or a shell's `&` has had ignored is to stay so, and must get no handler.
 pub fn without_ignored(signals: &[i32]) -> Vec<i32> {
-    let ignored = signal_mask("SigIgn:");
+    let ignored = signal_mask(OWN_STATUS, "SigIgn:");
     let mut heeded = signals.to_vec();
     heeded.retain(|&signal| ignored & bit_of(signal) == 0);
     heeded
 }
 
 pub fn is_caught(signal: i32) -> bool {
-    signal_mask("SigCgt:") & bit_of(signal) != 0
+    signal_mask(OWN_STATUS, "SigCgt:") & bit_of(signal) != 0
 }
 
 /// The children of all of a process's threads, with those that have ended and are not yet reaped.
@@ -222,11 +247,8 @@ pub fn descendants(pid: u32) -> Vec<u32> {
 pub fn user_ids_in_use() -> BTreeSet<u32> {
     let mut ids = BTreeSet::new();
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let status = fs::read_to_string(entry.path().join("status")).unwrap_or_default();
-        let own = status
-            .lines()
-            .find_map(|line| line.strip_prefix("Uid:"))
-            .unwrap_or_default();
+        let status = format!("{}/status", entry.path().display());
+        let own = field(&status, "Uid:").unwrap_or_default();
         ids.extend(
             own.split_whitespace()
                 .filter_map(|id| id.parse::<u32>().ok()),
