@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::process::Command;
 
 use sengi_client::Jobs;
-use sengi_integration::{Cluster, Run, data, example};
+use sengi_integration::{Cluster, Run, data, example, repository};
 
 /// A cluster that has these files, as its commands' working folder does.
 fn cluster_with(files: &[(&str, &str)]) -> Cluster {
@@ -328,4 +329,30 @@ fn kmeans_parses_its_points_once_and_outlives_a_node() {
         .filter(|line| !line.starts_with("job_"))
         .collect();
     assert_near([own], centres.as_flattened(), 1e-6);
+}
+
+/// Cargo sets the level of optimisation for a whole package, and so for its examples too.
+#[test]
+fn a_release_build_optimises_the_examples_fully() {
+    let metadata = Command::new(env!("CARGO"))
+        .args(["metadata", "--no-deps", "--format-version=1"])
+        .current_dir(repository())
+        .ok();
+    let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
+    let manifest = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
+    let mut examples = 0;
+    for package in metadata["packages"].as_array().unwrap() {
+        let name = package["name"].as_str().unwrap();
+        for target in package["targets"].as_array().unwrap() {
+            if target["kind"][0] == "example" {
+                examples += 1;
+                let lowered = format!("\n{name}.opt-level");
+                assert!(
+                    !manifest.contains(&lowered),
+                    "{name} has a level of its own"
+                );
+            }
+        }
+    }
+    assert!(examples > 0);
 }
