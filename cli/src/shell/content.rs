@@ -32,8 +32,8 @@ pub fn cat(shell: &mut Shell, arguments: Arguments) -> Outcome {
 
 pub fn text(shell: &mut Shell, arguments: Arguments) -> Outcome {
     shell.visit(&arguments.operands, Depth::Named, |shell, item| {
-        let print = |mut lines: &[u8]| shell.print_bytes(&mut lines).map(drop);
-        let unprinted = print_table(&item.fs, item.path(), open(item)?, print);
+        let mut print = |mut lines: &[u8]| shell.print_bytes(&mut lines).map(drop);
+        let unprinted = print_table(&item.fs, item.path(), open(item)?, &mut print);
         let Some(mut reader) = unprinted.context(&item.shown)? else {
             return Ok(());
         };

@@ -14,6 +14,18 @@ pub enum BlockCodec {
     Lz4,
 }
 
+impl BlockCodec {
+    /// Apart from the generic reader, so that it is compiled once, and always optimised.
+    fn unpack(self, chunk: &[u8], plain: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Snappy => snap::raw::Decoder::new()
+                .decompress(chunk, plain)
+                .map_err(damaged),
+            Self::Lz4 => lz4_flex::block::decompress_into(chunk, plain).map_err(damaged),
+        }
+    }
+}
+
 fn damaged(cause: impl std::fmt::Display) -> io::Error {
     io::Error::new(
         io::ErrorKind::InvalidData,
@@ -61,14 +73,7 @@ impl<R: BufRead> BlockReader<R> {
             .min(CHUNK_LIMIT)
             .min(length.saturating_mul(256));
         self.plain.resize(room, 0);
-        let unpacked = match self.codec {
-            BlockCodec::Snappy => snap::raw::Decoder::new()
-                .decompress(&self.chunk, &mut self.plain)
-                .map_err(damaged)?,
-            BlockCodec::Lz4 => {
-                lz4_flex::block::decompress_into(&self.chunk, &mut self.plain).map_err(damaged)?
-            }
-        };
+        let unpacked = self.codec.unpack(&self.chunk, &mut self.plain)?;
         self.plain.truncate(unpacked);
         self.left_in_block -= unpacked;
         self.position = 0;

@@ -9,12 +9,12 @@ use crate::formats::binary::{SEQUENCE_FILE, format_of};
 use crate::formats::sequence::print_pairs;
 
 /// Calls `print` with the file's records, some lines at a time. If the file is not a table, its reader
-/// is given back.
+/// is given back. It is not generic, or it would be compiled with the command line, unoptimised.
 pub fn print_table(
     fs: &FileSystem,
     path: &str,
     mut file: Reader,
-    print: impl FnMut(&[u8]) -> Result<()>,
+    print: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<Option<Reader>> {
     #[cfg(any(feature = "avro", feature = "parquet"))]
     let whole = 0..file.length();
