@@ -32,7 +32,16 @@ pub fn example(name: &str) -> PathBuf {
     } else {
         "--profile=bench"
     };
-    Command::new(env!("CARGO"))
+    let mut cargo = Command::new(env!("CARGO"));
+    // Cargo sets these for a running test. ring's build script watches them, so if they were passed
+    // on, ring and all that uses it would be built again, now and for the next run of the tests.
+    for (variable, _) in std::env::vars_os() {
+        let text = variable.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&variable);
+        }
+    }
+    cargo
         .args(["build", "--workspace", profile, "--example", name])
         .current_dir(repository())
         .ok();
