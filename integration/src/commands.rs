@@ -25,13 +25,7 @@ pub fn program(name: &str) -> PathBuf {
         .join(name)
 }
 
-/// One of the programs in `examples/rust`, built as the running test or benchmark was.
-pub fn example(name: &str) -> PathBuf {
-    let profile = if cfg!(debug_assertions) {
-        "--profile=test"
-    } else {
-        "--profile=bench"
-    };
+pub fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     // Cargo sets these for a running test. ring's build script watches them, so if they were passed
     // on, ring and all that uses it would be built again, now and for the next run of the tests.
@@ -42,6 +36,16 @@ pub fn example(name: &str) -> PathBuf {
         }
     }
     cargo
+}
+
+/// One of the programs in `examples/rust`, built as the running test or benchmark was.
+pub fn example(name: &str) -> PathBuf {
+    let profile = if cfg!(debug_assertions) {
+        "--profile=test"
+    } else {
+        "--profile=bench"
+    };
+    cargo()
         .args(["build", "--workspace", profile, "--example", name])
         .current_dir(repository())
         .ok();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{Run, program, repository};
+use crate::{Run, cargo, program, repository};
 
 /// sengi 0.1.0.
 const COMMIT: &str = "eb5d41c";
@@ -49,7 +49,7 @@ fn build() -> Release {
         .current_dir(&source)
         .ok();
 
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = cargo();
     cargo.args([
         "build",
         "--locked",
@@ -62,13 +62,6 @@ fn build() -> Release {
         "wordcount",
         "--target-dir",
     ]);
-    // Cargo describes this test's package in the environment, which some build scripts would take for a change.
-    for (name, _) in std::env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&name);
-        }
-    }
     cargo.arg(&target).current_dir(&source).ok();
     std::fs::write(is_built, "").unwrap();
     release

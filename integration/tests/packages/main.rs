@@ -4,7 +4,7 @@ use std::process::Command;
 
 use sengi_integration::manual::publish_source;
 use sengi_integration::peers::peer;
-use sengi_integration::{Run, data, repository};
+use sengi_integration::{Run, cargo, data, repository};
 
 /// Runs the README's job and an mrjob job with the `sengi` on `PATH`.
 const JOBS: &str = r#"
@@ -99,7 +99,7 @@ fn pip_builds_from_a_git_url() {
 fn cargo_install_and_the_debian_package_run_jobs() {
     let folder = tempfile::tempdir().unwrap();
     let url = publish_source(&folder.path().join("source"));
-    let mut install = Command::new(env!("CARGO"));
+    let mut install = cargo();
     install
         .args(["install", "--locked", "--git", &url, "sengi", "--root"])
         .arg(folder.path());
