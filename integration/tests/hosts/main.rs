@@ -1,5 +1,7 @@
 //! Clusters over several hosts, which are network namespaces. This suite needs root, `ip` and `nft`.
 
+mod kubernetes;
+
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -44,7 +46,7 @@ fn the_manuals_secure_cluster_runs_a_job_and_keeps_its_secrets() {
         );
         command
     };
-    let [keys, masters, workers, token, client] =
+    let [keys, masters, workers, token, client, _kubernetes] =
         manual::blocks("docs/hosts.md", "sh").try_into().unwrap();
     on(
         0,
