@@ -3,6 +3,7 @@
 //! `kubectl` talks to a real API server. There is no kubelet, since that needs a container engine.
 //! In its place the test starts each container that the server has stored: on a host of the pod's
 //! own, as the container's user, with volumes whose owners and modes are those that a kubelet gives.
+//! The command of `kubectl exec` runs in a further container, which is like the one that it names.
 
 use std::path::Path;
 use std::process::Command;
@@ -12,8 +13,9 @@ use sengi_integration::peers::installed;
 use sengi_integration::{Run, Running, data, manual, program, repository, wait_until};
 use serde_json::Value;
 
-/// The six pods' hosts come first. This one has the API server and `kubectl`.
-const OPERATOR: usize = 6;
+const PODS: usize = 6;
+/// The host after the pods', which has the API server and `kubectl`.
+const OPERATOR: usize = PODS;
 
 const ETCD: &str = "exec etcd --data-dir etcd";
 
@@ -36,20 +38,33 @@ const SHARED_VOLUMES: &str = r#"
         while read -r name bytes; do echo "$bytes" | base64 -d >"volumes/sengi-keys/$name"; done
     kubectl -n sengi get configmap sengi -o jsonpath='{.data.sengi\.toml}' >volumes/sengi/sengi.toml"#;
 
-/// Makes an image out of this machine's files, with the Dockerfile's binary and account.
+/// Makes an image out of this machine's files, the binary, and an account like the Dockerfile's.
 const IMAGE: &str = r#"
-    mount -t tmpfs none layers && cd layers && mkdir upper work root
+    mount -t tmpfs none layers
+    cd layers
+    mkdir upper work root
     mount -t overlay none -o lowerdir=/,upperdir=upper,workdir=work root
-    mount -t proc none root/proc && mount --rbind /dev root/dev
-    touch root/usr/bin/sengi && mount --bind "$SENGI" root/usr/bin/sengi
+    mount -t proc none root/proc
+    mount --rbind /dev root/dev
+    mount -t tmpfs none root/dev/shm
+    # Any of these may be a link that leads out of the image.
+    rm -f root/usr/bin/sengi root/etc/passwd root/etc/group root/etc/hosts
+    touch root/usr/bin/sengi
+    mount --bind "$SENGI" root/usr/bin/sengi
     printf 'root:x:0:0::/root:/bin/sh\nsengi:x:1000:1000::/home/sengi:/bin/sh\n' >root/etc/passwd
     printf 'root:x:0:\nsengi:x:1000:\n' >root/etc/group
-    cp --remove-destination ../hosts root/etc/hosts
+    cp ../dns root/etc/hosts
     hostname "$POD""#;
 
+/// Runs the arguments in the image. Even root may not mount there, as in a pod.
 const ENTER: &str = r#"
-    cd root && pivot_root . mnt && umount -l /mnt
-    exec setpriv --reuid "$USER_ID" --regid "$USER_ID" --groups "$FS_GROUP" --pdeathsig keep "$@""#;
+    cd root
+    mkdir outside
+    pivot_root . outside
+    umount -l /outside
+    # A change of user would clear the signal by which the container ends with `unshare`.
+    exec setpriv --pdeathsig keep --bounding-set -sys_admin \
+        --reuid "$USER_ID" --regid "$USER_ID" --groups "$FS_GROUP" "$@""#;
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap()
@@ -73,6 +88,8 @@ struct Pod {
     name: String,
     /// What the cluster's DNS calls it.
     dns_name: String,
+    service: String,
+    labels: Value,
     host: usize,
     spec: Value,
 }
@@ -88,6 +105,8 @@ impl Pod {
                 pods.push(Self {
                     dns_name: format!("{name}.{service}.{namespace}.svc"),
                     name,
+                    service: service.to_owned(),
+                    labels: set["spec"]["template"]["metadata"]["labels"].clone(),
                     host: pods.len(),
                     spec: set["spec"]["template"]["spec"].clone(),
                 });
@@ -96,11 +115,21 @@ impl Pod {
         pods
     }
 
+    /// Only a headless service that selects the pod gives it a name, and by default only once it is ready.
+    fn assert_named_by(&self, service: &Value) {
+        assert_eq!(service["spec"]["clusterIP"], "None");
+        assert_eq!(service["spec"]["publishNotReadyAddresses"], true);
+        for (label, value) in service["spec"]["selector"].as_object().unwrap() {
+            assert_eq!(&self.labels[label], value);
+        }
+    }
+
     fn containers(&self) -> &[Value] {
         list(&self.spec["containers"])
     }
 
     /// The commands that mount a volume in the image. One that the pod does not list is its claim.
+    /// As a kubelet does, they give each folder to `fsGroup`, and link a secret's files from `..data`.
     fn mount(&self, volume_mount: &Value) -> String {
         let path = format!("root{}", text(&volume_mount["mountPath"]));
         let Some(volume) = named(list(&self.spec["volumes"]), text(&volume_mount["name"])) else {
@@ -172,7 +201,15 @@ impl Pod {
             text(&probe["path"])
         );
         let mut curl = hosts.command(OPERATOR, "curl");
-        curl.args(["--fail", "--insecure", "--noproxy", "*", &url]);
+        curl.args([
+            "--fail",
+            "--max-time",
+            "5",
+            "--insecure",
+            "--noproxy",
+            "*",
+            &url,
+        ]);
         curl.outcome().code == Some(0)
     }
 }
@@ -217,12 +254,16 @@ fn the_manuals_pods_become_ready_and_run_a_job() {
     operator(SHARED_VOLUMES).ok();
     let stored = operator("kubectl -n sengi get statefulsets -o json").outcome();
     let pods = Pod::all_of(list(&stored.json()["items"]));
-    assert_eq!(pods.len(), OPERATOR);
+    assert_eq!(pods.len(), PODS);
+    for pod in &pods {
+        let query = format!("kubectl -n sengi get service {} -o json", pod.service);
+        pod.assert_named_by(&operator(&query).outcome().json());
+    }
     let dns: String = pods
         .iter()
         .map(|pod| format!("{} {} {}\n", Hosts::ip(pod.host), pod.dns_name, pod.name))
         .collect();
-    std::fs::write(folder.join("hosts"), dns).unwrap();
+    std::fs::write(folder.join("dns"), dns).unwrap();
     std::fs::create_dir(folder.join("layers")).unwrap();
     let mut started = Vec::new();
     for pod in &pods {

@@ -1,4 +1,4 @@
-//! Clusters over several hosts, which are network namespaces. This suite needs root, `ip` and `nft`.
+//! Clusters over several hosts, which are network namespaces. This suite needs root, `ip` and overlayfs.
 
 mod kubernetes;
 
