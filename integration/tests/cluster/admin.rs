@@ -27,19 +27,59 @@ fn a_decommissioned_node_can_go_without_loss() {
 }
 
 #[test]
+fn a_cancelled_decommissioning_puts_the_node_back_in_service() {
+    let cluster = Cluster::start("--nodes 2 -Ddfs.replication=2");
+    // A block that is being written keeps the decommissioning from finishing.
+    let mut file = cluster.fs.create("/open").unwrap();
+    file.write_all(b"unfinished").unwrap();
+    file.flush().unwrap();
+    let are_all_live = || {
+        let report = cluster.report();
+        let nodes = report["nodes"].as_array().unwrap();
+        nodes.iter().all(|node| node["state"] == "live")
+    };
+    let decommission = cluster.sengi("admin decommission node-1").start();
+    wait_until("the node is leaving", || !are_all_live());
+
+    cluster.sengi("admin decommission node-1 --cancel").ok();
+    decommission.finish().failed_with(&["was cancelled"]);
+    assert!(are_all_live());
+    cluster.fs.write("/later", b"on both nodes").unwrap();
+    cluster.wait_for_replicas("/later", 2);
+}
+
+#[test]
+fn waiting_for_safe_mode_ends_when_it_is_off() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.sengi("admin safemode enter").ok();
+    let mut wait = cluster.sengi("admin safemode wait").start();
+    assert!(cluster.sengi("admin safemode get").ok().contains("is ON"));
+    assert!(wait.child.try_wait().unwrap().is_none());
+
+    cluster.sengi("admin safemode leave").ok();
+    assert_eq!(wait.finish().succeeded().text(), "Safe mode is OFF\n");
+}
+
+#[test]
 fn balancing_gives_new_nodes_their_share() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=4k");
     let content = random_bytes(2, 240 << 10);
     cluster.fs.write("/f", &content).unwrap();
     cluster.manage("start --nodes 3").ok();
-    assert!(cluster.sengi("admin balance").ok().contains("is balanced"));
-    for node in ["node-1", "node-2", "node-3"] {
-        let held = cluster
+    let held_by = |node: &str| {
+        cluster
             .blocks("/f")
             .iter()
             .filter(|block| block.replicas.iter().any(|it| it.node == node))
-            .count();
-        assert!((18..=22).contains(&held), "{node} has {held} of 60");
+            .count()
+    };
+    for (options, fair) in [("", 18..=22), ("--threshold 0", 20..=20)] {
+        let printed = cluster.sengi(&format!("admin balance {options}")).ok();
+        assert!(printed.contains("is balanced"), "{printed}");
+        for node in ["node-1", "node-2", "node-3"] {
+            let held = held_by(node);
+            assert!(fair.contains(&held), "{node} has {held} of 60");
+        }
     }
     assert!(cluster.fs.read("/f").unwrap() == content);
 }

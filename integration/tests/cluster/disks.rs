@@ -280,6 +280,18 @@ fn a_data_folder_in_hadoops_syntax_is_used_and_replicas_under_its_literal_name_a
         [4, 4]
     );
 
+    // The manual's steps for moving the old replicas.
+    cluster.kill("datanode-1");
+    cluster
+        .script(r#"cp -a "$OLD"/blocks-* "$DISK"; sync -f "$DISK"; rm -r "$OLD""#)
+        .env("OLD", &literal)
+        .env("DISK", &disk)
+        .ok();
+    cluster.restart();
+    assert!(cluster.fs.read("/old").unwrap() == content);
+    assert!(cluster.fs.read("/new").unwrap() == content);
+    assert_eq!(replicas_in(&cluster, &disk), 8);
+
     cluster
         .sengi("datanode --dir other -Ddfs.datanode.data.dir=hdfs://host/d")
         .refused(&["not a local folder"]);

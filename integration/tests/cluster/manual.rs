@@ -55,7 +55,7 @@ fn the_demo_runs_many_maps() {
 #[test]
 fn the_readmes_cluster_counts_words() {
     let [_, _, session] = blocks("README.md", "sh").try_into().unwrap();
-    // The suite `packages` installs.
+    // The suite `packages` runs this line.
     let session = session
         .strip_prefix("cargo install --locked --path cli\n")
         .unwrap();
@@ -92,4 +92,16 @@ fn the_shells_examples_work() {
     assert!(listed.contains("/logs/2026-01-31"), "{listed}");
     assert_eq!(cluster.fs.read("big.txt").unwrap(), b"big\n");
     assert_eq!(other.fs.read("/logs/2026-01-31").unwrap(), b"line\n");
+}
+
+#[test]
+fn the_shell_commands_on_the_page_on_upgrading_work() {
+    let cluster = Cluster::start("--nodes 1");
+    let counted = cluster.sengi("fs -count -q /").ok();
+    assert!(counted.contains("9223372036854775807"), "{counted}");
+
+    cluster.sengi("fs -mkdir -p /user/a /user/b").ok();
+    cluster.script("sengi fs -chmod 700 '/user/*'").ok();
+    let modes = cluster.sengi("fs -stat %a /user/a /user/b").ok();
+    assert_eq!(modes, "700\n700\n");
 }

@@ -1,5 +1,8 @@
 //! The manual's commands that need real clients. Those for Java jobs are in `jars`, and the tutorial has its own test.
 
+use std::path::Path;
+use std::process::Command;
+
 use sengi_integration::manual::{Home, blocks};
 use sengi_integration::peers::{Hdfs, installed, peer};
 use sengi_integration::{Cluster, Run, repository};
@@ -135,5 +138,21 @@ fn the_page_on_java_finds_pysparks_jars() {
     assert!(
         printed.contains("pyspark/jars/hadoop-client-api"),
         "{printed}"
+    );
+}
+
+#[test]
+fn the_chart_is_drawn_from_the_present_figures() {
+    let copy = tempfile::tempdir().unwrap();
+    let draw = r#"cp --parents scripts/draw_chart.py docs/performance.md "$0"; "$0/scripts/draw_chart.py""#;
+    Command::new("sh")
+        .args(["-ec", draw])
+        .arg(copy.path())
+        .current_dir(repository())
+        .ok();
+    let chart = |root: &Path| std::fs::read(root.join("docs/performance.svg")).unwrap();
+    assert!(
+        chart(copy.path()) == chart(repository()),
+        "run scripts/draw_chart.py"
     );
 }
