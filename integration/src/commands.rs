@@ -26,16 +26,20 @@ pub fn program(name: &str) -> PathBuf {
 }
 
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
-    // Cargo sets these for a running test. ring's build script watches them, so if they were passed
-    // on, ring and all that uses it would be built again, now and for the next run of the tests.
+    outside_cargo(env!("CARGO"))
+}
+
+/// For a program that builds. Cargo describes the running test's package in the environment, and
+/// ring's build script watches those variables: it and all its users would be built again.
+pub fn outside_cargo(program: &str) -> Command {
+    let mut command = Command::new(program);
     for (variable, _) in std::env::vars_os() {
         let text = variable.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&variable);
+            command.env_remove(&variable);
         }
     }
-    cargo
+    command
 }
 
 /// One of the programs in `examples/rust`, built as the running test or benchmark was.

@@ -17,6 +17,6 @@ pub mod workload;
 
 pub use cluster::{Cluster, own_loopback_address};
 pub use commands::{
-    Outcome, PATIENCE, Run, Running, cargo, example, is_alive, program, repository, sengi,
-    under_env, wait_until,
+    Outcome, PATIENCE, Run, Running, cargo, example, is_alive, outside_cargo, program, repository,
+    sengi, under_env, wait_until,
 };

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use sengi_integration::manual::publish_source;
+use sengi_integration::manual::{blocks, publish_source};
 use sengi_integration::peers::peer;
-use sengi_integration::{Run, cargo, data, repository};
+use sengi_integration::{Run, cargo, data, outside_cargo, repository};
 
 /// Runs the README's job and an mrjob job with the `sengi` on `PATH`.
 const JOBS: &str = r#"
@@ -57,15 +57,24 @@ fn try_python_package(source: &str) {
         .arg(folder.path())
         .ok();
     Command::new(folder.path().join("bin/pip"))
-        .args(["install", "pytest", source])
+        .args([
+            "install",
+            "pytest",
+            "hdfs==2.7.3",
+            "hdfs-native==0.14.7",
+            source,
+        ])
         .env("CARGO_TARGET_DIR", repository().join("target/installed"))
         .ok();
     let tests = repository().join("integration/tests/packages/test_installed.py");
+    let example = blocks("docs/clients.md", "python").pop().unwrap();
+    let example = format!("import hdfs, hdfs_native, sengi\n{example}");
     run_jobs(
         Command::new("sh")
             .env("ROOT", folder.path())
-            .env("TESTS", tests),
-        r#"cp "$TESTS" .; "$ROOT/bin/pytest" -q; PATH=$ROOT/bin:$PATH"#,
+            .env("TESTS", tests)
+            .env("EXAMPLE", example),
+        r#"cp "$TESTS" .; printf %s "$EXAMPLE" >test_manual.py; "$ROOT/bin/pytest" -q; PATH=$ROOT/bin:$PATH"#,
     );
 }
 
@@ -96,7 +105,7 @@ fn pip_builds_from_a_git_url() {
 }
 
 #[test]
-fn cargo_install_and_the_debian_package_run_jobs() {
+fn cargo_installs_from_a_git_url() {
     let folder = tempfile::tempdir().unwrap();
     let url = publish_source(&folder.path().join("source"));
     let mut install = cargo();
@@ -111,11 +120,36 @@ fn cargo_install_and_the_debian_package_run_jobs() {
         Command::new("sh").env("ROOT", folder.path()),
         "PATH=$ROOT/bin:$PATH",
     );
+}
 
-    let package = Command::new(repository().join("scripts/make-deb"))
-        .arg(folder.path())
-        .env("SENGI", folder.path().join("bin/sengi"))
-        .ok();
+/// These share one test because they share the checkout's release build.
+#[test]
+fn the_readmes_commands_and_the_debian_package_run_jobs() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_checkout = |script: &str| {
+        outside_cargo("sh")
+            .args(["-ec", script])
+            .env("ROOT", folder.path())
+            .env("CARGO_INSTALL_ROOT", folder.path())
+            .current_dir(repository())
+            .ok()
+    };
+    let [job, _tests, session] = blocks("README.md", "sh").try_into().unwrap();
+    in_checkout(&job.replace(" out\n", r#" "$ROOT/out""#));
+    let readme = std::fs::read(repository().join("README.md")).unwrap();
+    let counts = std::fs::read(folder.path().join("out/part-r-00000")).unwrap();
+    assert!(counts == data::word_counts(&readme));
+
+    let install = session.lines().next().unwrap();
+    in_checkout(install);
+    in_checkout(
+        r#"scripts/start-cluster --dir "$ROOT/cluster" --port 0
+        trap '"$ROOT/bin/sengi" cluster stop --dir "$ROOT/cluster"' EXIT
+        eval "$("$ROOT/bin/sengi" cluster env --dir "$ROOT/cluster")"
+        "$ROOT/bin/sengi" fs -put README.md"#,
+    );
+
+    let package = in_checkout(r#"scripts/make-deb "$ROOT""#);
     run_jobs(
         Command::new("unshare")
             .args(["--mount", "sh"])
