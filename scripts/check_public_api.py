@@ -39,13 +39,6 @@ IGNORED_TRAITS = {
     "marker::UnsafeUnpin",
     "ops::Drop",
 }
-# Released lines that a wider implementation has taken in.
-WIDENED = {
-    f"impl sengi_mapreduce::{name} for vec::Vec<u8>": (
-        f"impl<T: sengi_mapreduce::KeyPart> sengi_mapreduce::{name} for vec::Vec<T>"
-    )
-    for name in ["Key", "KeyPart"]
-}
 
 
 def output_of(command: list[str]) -> str:
@@ -401,7 +394,7 @@ def main() -> None:
     if arguments.print:
         print("\n".join(sorted(present)))
         return
-    released = {WIDENED.get(line, line) for line in RELEASED.read_text().splitlines()}
+    released = set(RELEASED.read_text().splitlines())
     if missing := released - present:
         changes = [f"- {line}" for line in sorted(missing)] + [f"+ {line}" for line in sorted(present - released)]
         sys.exit("\n".join(["The lines marked - have left the public API:", *changes]))
