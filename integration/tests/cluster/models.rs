@@ -43,7 +43,7 @@ fn check_example(name: &str, words: &str, files: &[(&str, &str)], check: impl Fn
         &format!("file://{}", cluster.local("out").display()),
     );
 
-    for _ in 0..TRIES {
+    for earlier_tries in 0..TRIES {
         let jobtracker = cluster.active("jobtracker");
         let daemons = cluster.daemons();
         let jobs = Jobs::of(&cluster.fs).unwrap();
@@ -64,15 +64,23 @@ fn check_example(name: &str, words: &str, files: &[(&str, &str)], check: impl Fn
         workers.retain(|attempt| {
             attempt.kind == TaskKind::Map && attempt.state == AttemptState::Running
         });
-        if let Some(worker) = workers.first() {
-            let victims = [worker.node.replace("node", "tasktracker"), jobtracker];
-            for daemon in daemons
-                .iter()
-                .filter(|daemon| victims.iter().any(|name| daemon["name"] == **name))
-            {
+        // One worker may hold no work, and the same one may come first in each run.
+        let is_first_try = earlier_tries == 0;
+        if is_first_try {
+            workers.truncate(1);
+        }
+        let mut victims = BTreeSet::from([jobtracker]);
+        for worker in workers {
+            victims.insert(worker.node.replace("node", "tasktracker"));
+        }
+        for daemon in &daemons {
+            if victims.contains(daemon["name"].as_str().unwrap()) {
                 let pid = Pid::from_raw(daemon["pid"].as_i64().unwrap() as i32).unwrap();
                 rustix::process::kill_process(pid, Signal::KILL).unwrap();
             }
+        }
+        if !is_first_try {
+            cluster.restart();
         }
         check_run(driver.finish().succeeded().text(), "out");
         if job
