@@ -160,11 +160,18 @@ impl Running {
         String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    #[track_caller]
+    pub fn assert_running(&mut self) {
+        assert!(!self.has_ended(), "it ended: {}", self.stderr_so_far());
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
-        wait_until("the process ends", || {
-            self.child.try_wait().unwrap().is_some()
-        });
+        wait_until("the process ends", || self.has_ended());
         self.collect()
     }
 

@@ -79,7 +79,7 @@ impl<'a> Rack<'a> {
     /// One that has ended by itself must have had a full disk.
     pub fn start_one(&mut self, hosts: &Hosts, daemon: Daemon) {
         if let Some(running) = self.running.get_mut(&daemon) {
-            if running.child.try_wait().unwrap().is_none() {
+            if !running.has_ended() {
                 return;
             }
             let log = running.stderr_so_far();
@@ -159,7 +159,7 @@ impl<'a> Rack<'a> {
 
     pub fn signal(&mut self, daemon: Daemon, signal: Signal) {
         if let Some(running) = self.running.get_mut(&daemon)
-            && running.child.try_wait().unwrap().is_none()
+            && !running.has_ended()
         {
             running.signal(signal);
         }

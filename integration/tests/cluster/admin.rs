@@ -54,7 +54,7 @@ fn waiting_for_safe_mode_ends_when_it_is_off() {
     cluster.sengi("admin safemode enter").ok();
     let mut wait = cluster.sengi("admin safemode wait").start();
     assert!(cluster.sengi("admin safemode get").ok().contains("is ON"));
-    assert!(wait.child.try_wait().unwrap().is_none());
+    wait.assert_running();
 
     cluster.sengi("admin safemode leave").ok();
     assert_eq!(wait.finish().succeeded().text(), "Safe mode is OFF\n");
@@ -260,7 +260,7 @@ fn a_start_in_the_foreground_stays_while_the_namenode_is_read_only() {
     wait_until("it warns", || start.stderr_so_far().contains("read-only"));
     cluster.sengi("admin safemode leave").ok();
     cluster.fs.write("/f", b"stored").unwrap();
-    assert!(start.child.try_wait().unwrap().is_none());
+    start.assert_running();
 }
 
 #[test]

@@ -82,9 +82,7 @@ fn a_failed_or_interrupted_put_leaves_no_file() {
     });
     assert!(cluster.fs.find("/d/file").unwrap().is_none());
     put.signal(Signal::INT);
-    wait_until("the put has ended", || {
-        put.child.try_wait().unwrap().is_some()
-    });
+    wait_until("the put has ended", || put.has_ended());
     assert_eq!(cluster.fs.list("/d").unwrap(), []);
 
     cluster.manage("stop datanode-1 datanode-2 datanode-3").ok();

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::process::Command;
 
 use sengi_client::Jobs;
-use sengi_integration::{Cluster, Run, data, example, repository};
+use sengi_integration::{Cluster, Run, cargo, data, example, repository};
 
 /// A cluster that has these files, as its commands' working folder does.
 fn cluster_with(files: &[(&str, &str)]) -> Cluster {
@@ -334,7 +333,7 @@ fn kmeans_parses_its_points_once_and_outlives_a_node() {
 /// Cargo sets the level of optimisation for a whole package, and so for its examples too.
 #[test]
 fn a_release_build_optimises_the_examples_fully() {
-    let metadata = Command::new(env!("CARGO"))
+    let metadata = cargo()
         .args(["metadata", "--no-deps", "--format-version=1"])
         .current_dir(repository())
         .ok();

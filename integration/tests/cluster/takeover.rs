@@ -135,7 +135,7 @@ fn a_kill_is_answered_only_when_it_outlives_the_jobtracker_and_its_store() {
             .iter()
             .any(|it| it.state == AttemptState::Killed)
     });
-    assert!(kill.child.try_wait().unwrap().is_none());
+    kill.assert_running();
     drop(kill);
     cluster.manage("stop tasktracker-1").ok();
     cluster.sengi("admin safemode leave").ok();

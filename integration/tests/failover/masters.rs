@@ -85,8 +85,7 @@ impl Masters {
         let mut active = None;
         wait_until("all masters are in step", || {
             for running in self.running.iter_mut().flatten() {
-                let end = running.child.try_wait().unwrap();
-                assert!(end.is_none(), "{}", running.stderr_so_far());
+                running.assert_running();
             }
             let mut list = self.hosts.sengi(CLIENT, "admin masters list --json");
             let list: serde_json::Value =

@@ -78,12 +78,6 @@ fn named<'a>(items: &'a [Value], name: &str) -> Option<&'a Value> {
     items.iter().find(|item| item["name"] == name)
 }
 
-#[track_caller]
-fn assert_running(process: &mut Running) {
-    let has_ended = process.child.try_wait().unwrap().is_some();
-    assert!(!has_ended, "{}", process.stderr_so_far());
-}
-
 struct Pod {
     name: String,
     /// What the cluster's DNS calls it.
@@ -240,8 +234,8 @@ fn the_manuals_pods_become_ready_and_run_a_job() {
     let mut api_server = operator(API_SERVER).start();
     operator(KUBECONFIG).ok();
     wait_until("the API server is ready", || {
-        assert_running(&mut etcd);
-        assert_running(&mut api_server);
+        etcd.assert_running();
+        api_server.assert_running();
         operator("kubectl get --raw /readyz").outcome().code == Some(0)
     });
 
@@ -274,7 +268,7 @@ fn the_manuals_pods_become_ready_and_run_a_job() {
     for (pod, container, daemon) in &mut started {
         let what = format!("{} of {} is ready", container["name"], pod.name);
         wait_until(&what, || {
-            assert_running(daemon);
+            daemon.assert_running();
             pod.is_ready(&hosts, container)
         });
     }

@@ -24,8 +24,7 @@ fn lose_each_master_in_turn(cluster: &Cluster, mut client: Running) {
         let number = index + 1;
         cluster.sengi("admin masters transfer").arg(address).ok();
         wait_until("the client has got that far", || {
-            let has_ended = client.child.try_wait().unwrap().is_some();
-            assert!(!has_ended, "{}", client.stderr_so_far());
+            client.assert_running();
             cluster.local(&format!("at-{number}")).exists()
         });
         cluster.lose(&format!("master-{number}"));
