@@ -9,7 +9,7 @@ use sengi_net::security::Security;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Run, is_alive, program, sengi, wait_until};
+use crate::{Run, http, is_alive, program, sengi, wait_until};
 
 /// An address that no other test uses. While a daemon is down, nothing else can then be given its port.
 pub fn own_loopback_address() -> String {
@@ -196,6 +196,19 @@ impl Cluster {
         let daemons = self.daemons();
         let daemon = daemons.iter().find(|it| it["name"] == name).unwrap();
         daemon["address"].as_str().unwrap().to_owned()
+    }
+
+    /// A counter that a daemon has not raised yet is 0.
+    pub fn metric(&self, daemon: &str, name: &str) -> u64 {
+        let page = http::request(&self.address_of(daemon), "GET /metrics", &[], &[]).text();
+        let value = page.lines().find_map(|line| line.strip_prefix(name));
+        value.map_or(0, |value| value.trim().parse().unwrap())
+    }
+
+    /// How many requests a daemon has had at one route.
+    pub fn requests(&self, daemon: &str, route: &str) -> u64 {
+        let name = format!("sengi_requests_total{{route=\"{route}\"}}");
+        self.metric(daemon, &name)
     }
 
     /// Kills the daemons of a node or a master, and deletes their folders.

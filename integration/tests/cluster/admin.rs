@@ -7,6 +7,8 @@ use rustix::process::Signal;
 use sengi_base::lock::FolderLock;
 use sengi_integration::data::random_bytes;
 use sengi_integration::{Cluster, PATIENCE, Run, is_alive, wait_until};
+use sengi_proto::Call;
+use sengi_proto::fs::DescribeRequest;
 
 #[test]
 fn a_decommissioned_node_can_go_without_loss() {
@@ -52,9 +54,13 @@ fn a_cancelled_decommissioning_puts_the_node_back_in_service() {
 fn waiting_for_safe_mode_ends_when_it_is_off() {
     let cluster = Cluster::start("--nodes 1");
     cluster.sengi("admin safemode enter").ok();
+    let questions = || cluster.requests("namenode", DescribeRequest::PATH);
+    let earlier = questions();
     let mut wait = cluster.sengi("admin safemode wait").start();
-    assert!(cluster.sengi("admin safemode get").ok().contains("is ON"));
-    wait.assert_running();
+    wait_until("it has asked several times", || {
+        wait.assert_running();
+        questions() >= earlier + 3
+    });
 
     cluster.sengi("admin safemode leave").ok();
     assert_eq!(wait.finish().succeeded().text(), "Safe mode is OFF\n");

@@ -7,21 +7,10 @@ use sengi_base::{ErrorKind, parallel};
 use sengi_client::FileSystem;
 use sengi_dfs::Internals;
 use sengi_integration::data::{flip_a_bit, random_bytes};
-use sengi_integration::{Cluster, http, wait_until};
+use sengi_integration::{Cluster, wait_until};
 use sengi_proto::Call;
 use sengi_proto::batch::{BatchRequest, BatchedCall, MOST_CALLS};
 use sengi_proto::fs::HoldLeaseRequest;
-
-fn metric(cluster: &Cluster, daemon: &str, name: &str) -> u64 {
-    let page = http::request(&cluster.address_of(daemon), "GET /metrics", &[], &[]).text();
-    let value = page.lines().find_map(|line| line.strip_prefix(name));
-    value.map_or(0, |value| value.trim().parse().unwrap())
-}
-
-fn batches(cluster: &Cluster, namenode: &str) -> u64 {
-    let name = format!("sengi_requests_total{{route=\"{}\"}}", BatchRequest::PATH);
-    metric(cluster, namenode, &name)
-}
 
 #[test]
 fn each_call_of_a_batch_has_its_own_user_and_answer() {
@@ -45,7 +34,7 @@ fn each_call_of_a_batch_has_its_own_user_and_answer() {
         assert_eq!(refusal.kind(), ErrorKind::PermissionDenied);
         assert!(refusal.to_string().contains(user), "{refusal}");
     });
-    assert!(batches(&cluster, "namenode") > 0);
+    assert!(cluster.requests("namenode", BatchRequest::PATH) > 0);
 }
 
 #[test]
@@ -86,7 +75,7 @@ fn batched_changes_take_effect_once_through_failovers() {
     let wait_for_batches = || {
         let before = renames.load(Relaxed);
         wait_until("renames go on", || renames.load(Relaxed) > before + 500);
-        assert!(batches(&cluster, &cluster.active("namenode")) > 0);
+        assert!(cluster.requests(&cluster.active("namenode"), BatchRequest::PATH) > 0);
     };
     let disturb = || {
         wait_for_batches();
@@ -120,7 +109,7 @@ fn a_short_circuit_read_is_verified_and_reports_damage() {
     let plain = cluster.connect("dfs.client.read.shortcircuit=false");
     assert!(plain.read("/f").unwrap() == content);
     let name = "sengi_datanode_short_circuit_reads_total";
-    assert_eq!(metric(&cluster, "datanode-1", name), 1);
+    assert_eq!(cluster.metric("datanode-1", name), 1);
 
     flip_a_bit(&cluster.replica_files(&cluster.blocks("/f")[0])[0], 2 << 20);
     let refusal = cluster.fs.read("/f").unwrap_err();
