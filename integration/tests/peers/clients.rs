@@ -114,36 +114,6 @@ fn rclone_syncs_a_folder_and_reads_it_back() {
 }
 
 #[test]
-fn duckdb_scans_parquet_by_its_url() {
-    let cluster = Cluster::start("--nodes 1");
-    let duckdb = |query: &str| {
-        Command::new(installed("duckdb/bin/duckdb"))
-            .args([
-                "-csv",
-                "-noheader",
-                "-c",
-                "set autoinstall_known_extensions = false",
-                "-c",
-                query,
-            ])
-            .current_dir(&cluster.home)
-            .ok()
-    };
-    duckdb("copy (from range(300000)) to 't.parquet'");
-    cluster.sengi("fs -put t.parquet /").ok();
-    let extension =
-        installed("httpfs/duckdb_extension_httpfs/extensions/v1.5.1/httpfs.duckdb_extension");
-    let url = format!("http://{}/webhdfs/v1/t.parquet?op=OPEN", cluster.address);
-    assert_eq!(
-        duckdb(&format!(
-            "load '{}'; select sum(range) from read_parquet('{url}')",
-            extension.display()
-        )),
-        "44999850000\n"
-    );
-}
-
-#[test]
 fn a_proxy_in_python_acts_for_its_user_and_for_no_other() {
     let cluster = Cluster::start(
         "--nodes 1 -Dhadoop.proxyuser.hue.users=analyst -Dhadoop.proxyuser.hue.hosts=*",

@@ -19,6 +19,8 @@ class Lines(MRJob):
 Lines.run()
 ";
 
+const HTTPFS: &str = "httpfs/duckdb_extension_httpfs/extensions/v1.5.1/httpfs.duckdb_extension";
+
 /// Lines for the start of a script, after which these commands are the real ones.
 fn real_clients() -> String {
     format!(
@@ -100,7 +102,7 @@ fn the_python_on_the_page_on_clients_runs() {
     let prelude = "import deltalake, duckdb, fsspec, hdfs, hdfs_native, pandas, polars, pyspark.sql
 spark = pyspark.sql.SparkSession.builder.master('local[1]').getOrCreate()
 frame = pandas.DataFrame({'id': [1, 2]})";
-    // This DuckDB would download the extension. `clients` tests that line with one that has it.
+    // This DuckDB would download the extension. The next test has one that need not.
     let frames = frames
         .lines()
         .filter(|line| !line.ends_with("# with httpfs"));
@@ -125,16 +127,44 @@ frame = pandas.DataFrame({'id': [1, 2]})";
 }
 
 #[test]
+fn duckdb_scans_parquet_by_the_url_on_the_page_on_clients() {
+    let frames = &blocks("docs/clients.md", "python")[1];
+    let line_with = |words: &str| frames.lines().find(|line| line.contains(words)).unwrap();
+    let cluster = Cluster::start("--nodes 1");
+    let python = |script: &str| {
+        peer("python")
+            .args(["-c", &format!("import duckdb, os\n{script}")])
+            .env("PYTHONPATH", installed("httpfs"))
+            .env("EXTENSION", installed(HTTPFS))
+            .current_dir(&cluster.home)
+            .ok()
+    };
+    python(r#"duckdb.sql("copy (from range(300000)) to 't.parquet'")"#);
+    cluster.sengi("fs -put t.parquet /tmp/t.parquet").ok();
+
+    let url = line_with("url = ").replace("127.0.0.1:8020", &cluster.address);
+    let scan = line_with("# with httpfs");
+    let script = format!(
+        "duckdb.sql('set autoinstall_known_extensions = false')
+duckdb.load_extension(os.environ['EXTENSION'])
+{url}
+table = {scan}
+print(table.sum('range').fetchone()[0])"
+    );
+    assert_eq!(python(&script), "44999850000\n");
+}
+
+#[test]
 fn the_page_on_java_finds_pysparks_jars() {
     let session = &blocks("docs/java.md", "sh")[0];
-    let python = peer("python");
-    let prelude = format!(
-        "pip() {{ python3 -m pip show -q \"$2\"; }}\npython3() {{ '{}' \"$@\"; }}\n",
-        python.get_program().display()
-    );
     let home = Home::make();
-    let script = format!("{prelude}{session}hadoop classpath --glob");
-    let printed = home.follow(&script).env("PEERS_HOME", installed("")).ok();
+    let script = format!(". \"$VENV/bin/activate\"\n{session}hadoop classpath --glob");
+    // With no index, pip passes only if the page names a package that the peers have.
+    let printed = home
+        .follow(&script)
+        .env("VENV", installed("venv"))
+        .env("PIP_NO_INDEX", "1")
+        .ok();
     assert!(
         printed.contains("pyspark/jars/hadoop-client-api"),
         "{printed}"
