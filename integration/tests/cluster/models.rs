@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use rustix::process::{Pid, Signal};
 use sengi_client::{AttemptState, Jobs, TaskKind};
-use sengi_integration::{Cluster, Run, data, example, wait_until};
+use sengi_integration::{Cluster, Run, data, example, is_alive, wait_until};
 
 /// A quick example may end before the faults come.
 const TRIES: usize = 10;
@@ -73,12 +73,17 @@ fn check_example(name: &str, words: &str, files: &[(&str, &str)], check: impl Fn
         for worker in workers {
             victims.insert(worker.node.replace("node", "tasktracker"));
         }
+        let mut killed = Vec::new();
         for daemon in &daemons {
             if victims.contains(daemon["name"].as_str().unwrap()) {
-                let pid = Pid::from_raw(daemon["pid"].as_i64().unwrap() as i32).unwrap();
-                rustix::process::kill_process(pid, Signal::KILL).unwrap();
+                let pid = daemon["pid"].as_u64().unwrap() as u32;
+                let process = Pid::from_raw(pid as i32).unwrap();
+                rustix::process::kill_process(process, Signal::KILL).unwrap();
+                killed.push(pid);
             }
         }
+        // A daemon that is still dying holds its folder's lock, and would not be started again.
+        wait_until("they are dead", || !killed.iter().copied().any(is_alive));
         if !is_first_try {
             cluster.restart();
         }
