@@ -67,6 +67,16 @@ pub fn blocks(page: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
+/// The first code within a page's text that starts with these words.
+pub fn inline_code(page: &str, start: &str) -> String {
+    let text = std::fs::read_to_string(repository().join(page)).unwrap();
+    let Some((_, after_start)) = text.split_once(&format!("`{start}")) else {
+        panic!("{page} has no `{start}`");
+    };
+    let (rest, _) = after_start.split_once('`').unwrap();
+    format!("{start}{rest}")
+}
+
 /// Makes a git repository of the source as it is now, and returns its URL. The same source gives the same commit.
 pub fn publish_source(folder: &Path) -> String {
     let script = r#"

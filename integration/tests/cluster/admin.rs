@@ -1,6 +1,7 @@
 //! What operators do.
 
 use std::io::Write;
+use std::process::Command;
 use std::time::Instant;
 
 use rustix::process::Signal;
@@ -64,6 +65,29 @@ fn waiting_for_safe_mode_ends_when_it_is_off() {
 
     cluster.sengi("admin safemode leave").ok();
     assert_eq!(wait.finish().succeeded().text(), "Safe mode is OFF\n");
+}
+
+#[test]
+fn the_status_is_a_table_of_the_daemons() {
+    let cluster = Cluster::start("--nodes 1");
+    let table = cluster.manage("status").ok();
+    let row = table.lines().find(|row| row.starts_with("datanode-1 "));
+    let cells = Vec::from_iter(row.unwrap().split_whitespace());
+    let address = cluster.address_of("datanode-1");
+    let pid = cluster.pids("datanode-1")[0];
+    assert_eq!(
+        cells.join(" "),
+        format!("datanode-1 node-1 /rack-1 {address} up, pid {pid}")
+    );
+}
+
+#[test]
+fn the_log_says_more_at_the_level_debug() {
+    let cluster = Cluster::start("--nodes 1");
+    let log_of = |command: &mut Command| command.outcome().succeeded().stderr;
+    assert_eq!(log_of(&mut cluster.sengi("fs -ls /")), "");
+    let log = log_of(cluster.sengi("fs -ls /").env("SENGI_LOG", "debug"));
+    assert!(log.contains(&cluster.address), "{log}");
 }
 
 #[test]

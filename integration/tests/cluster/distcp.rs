@@ -132,6 +132,23 @@ fn what_could_harm_the_source_is_refused() {
 }
 
 #[test]
+fn the_options_that_it_lacks_name_another_way() {
+    let cluster = Cluster::start("--nodes 1");
+    let help = cluster.sengi("distcp -help").ok();
+    assert!(help.contains("  -update "), "{help}");
+    for (option, other_way) in [
+        ("-append", "-update"),
+        ("-rdiff old new", ".snapshot"),
+        ("-filters file", "patterns"),
+        ("-log folder", "sengi job logs"),
+        ("-async", "background"),
+    ] {
+        let words = format!("distcp {option} /data /copy");
+        cluster.sengi(&words).refused(&["not supported", other_way]);
+    }
+}
+
+#[test]
 fn deleting_follows_no_local_link_and_spares_a_source_behind_one() {
     let cluster = Cluster::start("--nodes 1");
     cluster.fs.write("/data/logs/new", b"x").unwrap();

@@ -1,6 +1,7 @@
 //! Jobs on a healthy cluster.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use rustix::process::Signal;
 use sengi_integration::{
@@ -302,6 +303,41 @@ fn grep_lists_matches_the_commonest_first() {
         .unwrap();
     cluster.sengi(r"run grep /in /out dfs\.[a-z]").ok();
     assert_eq!(cluster.parts("/out"), [b"3\tdfs.b\n2\tdfs.c\n1\tdfs.a\n"]);
+    cluster.sengi(r"run grep /in /group dfs\.([a-z]) 1").ok();
+    assert_eq!(cluster.parts("/group"), [b"3\tb\n2\tc\n1\ta\n"]);
+}
+
+#[test]
+fn pi_has_hadoops_digits() {
+    let cluster = Cluster::start("--nodes 1");
+    let printed = cluster.sengi("run pi 10 100").ok();
+    assert!(
+        printed.ends_with("Estimated value of Pi is 3.14800000000000000000\n"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn options_name_the_cluster_and_a_file_of_settings() {
+    let cluster = Cluster::start("--nodes 1");
+    store_input(&cluster, 1);
+    let settings = "mapreduce.job.reduces = 3\ndfs.replication = 2\n";
+    std::fs::write(cluster.local("own.toml"), settings).unwrap();
+    let options = format!("--cluster {} --config own.toml", cluster.address);
+    let run = |program_name: &str, words: &str| {
+        Command::new(program(program_name))
+            .args(words.replace("OPTIONS", &options).split(' '))
+            .env_remove("SENGI_CLUSTER")
+            .env_remove("HADOOP_USER_NAME")
+            .current_dir(&cluster.home)
+            .ok()
+    };
+    run("troubled-job", "OPTIONS /in /own");
+    assert_eq!(cluster.parts("/own").len(), 3);
+    run("sengi-under-test", "run OPTIONS wordcount /in /built-in");
+    assert_eq!(cluster.parts("/built-in").len(), 3);
+    run("sengi-under-test", "fs OPTIONS -touchz /f");
+    assert_eq!(cluster.sengi("fs -stat %r /f").ok(), "2\n");
 }
 
 #[test]

@@ -39,6 +39,18 @@ fn a_refused_change_leaves_nothing_half_done() {
 }
 
 #[test]
+fn only_a_direct_copy_replaces_a_file_without_room_for_both() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/q/f", b"old").unwrap();
+    cluster.fs.write("/new", b"new").unwrap();
+    cluster.sengi("admin quota /q --names 2").ok();
+    cluster.sengi("fs -cp -f /new /q/f").refused(&["quota"]);
+    assert_eq!(cluster.fs.read("/q/f").unwrap(), b"old");
+    cluster.sengi("fs -cp -f -d /new /q/f").ok();
+    assert_eq!(cluster.fs.read("/q/f").unwrap(), b"new");
+}
+
+#[test]
 fn what_a_snapshot_holds_goes_on_counting() {
     let cluster = Cluster::start("--nodes 1 -Ddfs.replication=1 -Ddfs.blocksize=4k");
     let fs = &cluster.fs;
@@ -53,6 +65,11 @@ fn what_a_snapshot_holds_goes_on_counting() {
     fs.remove("/q/f").unwrap();
     assert_eq!(cluster.sengi("fs -du -s /q").ok(), "8192  8192  /q\n");
     assert_eq!(cluster.sengi("fs -du -s -x /q").ok(), "0  0  /q\n");
+    for (options, folders_files_bytes) in [("", "1 1 8192"), ("-x", "1 0 0")] {
+        let printed = cluster.sengi(&format!("fs -count {options} /q")).ok();
+        let counts = Vec::from_iter(printed.split_whitespace().take(3));
+        assert_eq!(counts.join(" "), folders_files_bytes);
+    }
     assert_eq!(
         fs.write("/q/g", b"1").unwrap_err().kind(),
         ErrorKind::QuotaExceeded

@@ -7,7 +7,8 @@ use std::process::Stdio;
 use rustix::process::Signal;
 use rustix::pty;
 use sengi_integration::data::random_bytes;
-use sengi_integration::{Cluster, Run, wait_until};
+use sengi_integration::manual::inline_code;
+use sengi_integration::{Cluster, Run, sengi, wait_until};
 
 #[test]
 fn a_tree_with_odd_names_goes_in_and_comes_back() {
@@ -75,6 +76,71 @@ fn one_bad_path_fails_the_command_and_not_the_others() {
     for words in ["fs -cat", "fs -ls -z", "fs -nonsense", "fs -chmod 99 /f"] {
         assert_eq!(cluster.sengi(words).refused(&[]).code, Some(255), "{words}");
     }
+}
+
+#[test]
+fn options_that_sengi_lacks_are_refused_by_name() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/f", b"").unwrap();
+    for (words, cause) in [
+        ("-ls -e", "Illegal option -e"),
+        ("-count -t", "Illegal option -t"),
+        ("-count -e", "Illegal option -e"),
+        ("-count -s", "Illegal option -s"),
+        ("-setfattr -n raw.a -v 1", "raw.a"),
+    ] {
+        cluster.sengi(&format!("fs {words} /f")).refused(&[cause]);
+    }
+}
+
+#[test]
+fn help_and_usage_describe_each_command_that_the_manual_lists() {
+    let help = sengi(["fs", "-help"]).ok();
+    let commands = inline_code("docs/shell.md", "appendToFile");
+    for command in commands.split_whitespace() {
+        let usage = sengi(["fs", "-usage", command]).ok();
+        let synopsis = usage.strip_prefix("Usage: sengi fs ").unwrap();
+        assert!(synopsis.starts_with(&format!("-{command}")), "{usage}");
+        assert!(help.contains(synopsis), "{command}");
+    }
+}
+
+#[test]
+fn df_counts_each_replica() {
+    let cluster = Cluster::start("--nodes 2");
+    cluster.fs.write("/f", &[1; 1000]).unwrap();
+    wait_until("both replicas count as used", || {
+        let table = cluster.sengi("fs -df").ok();
+        let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace());
+        let [file_system, _size, used, _available, _share] = row.try_into().unwrap();
+        assert_eq!(file_system, cluster.url());
+        used == "2000"
+    });
+}
+
+#[test]
+fn copies_take_a_number_of_threads() {
+    let cluster = Cluster::start("--nodes 1");
+    let script = "mkdir tree; for name in a b c; do echo $name >tree/$name; done
+        sengi fs -put -t 1 tree /one; sengi fs -cp -t 2 /one /two; sengi fs -get -t 3 /two back
+        cat back/*";
+    assert_eq!(cluster.script(script).ok(), "a\nb\nc\n");
+}
+
+#[test]
+fn removing_safely_asks_above_the_limit() {
+    let cluster = Cluster::start("--nodes 1 -Dhadoop.shell.safely.delete.limit.num.files=2");
+    for path in ["/few/a", "/few/b", "/many/a", "/many/b", "/many/c"] {
+        cluster.fs.write(path, b"").unwrap();
+    }
+    let remove = |path: &str, answer: &str| {
+        let script = format!("echo {answer} | sengi fs -rm -r -safely {path}");
+        cluster.script(&script).ok()
+    };
+    assert_eq!(remove("/few", "N"), "Deleted /few\n");
+    assert_eq!(remove("/many", "N"), "Delete aborted at user request.\n");
+    assert_eq!(cluster.fs.list("/many").unwrap().len(), 3);
+    assert_eq!(remove("/many", "Y"), "Deleted /many\n");
 }
 
 #[test]

@@ -95,6 +95,64 @@ fn the_small_commands_answer_as_hadoops_do() {
 }
 
 #[test]
+fn operators_see_racks_and_snapshots_and_switch_safe_mode() {
+    let cluster = Cluster::start("--nodes 2");
+    cluster.fs.write("/d/f", b"content").unwrap();
+    cluster.fs.allow_snapshots("/d").unwrap();
+    cluster.fs.create_snapshot("/d", Some("first")).unwrap();
+    let printed_by = |script: &str| cluster.script(script).ok();
+    let datanode = cluster.address_of("datanode-2");
+    let tasktracker = cluster.address_of("tasktracker-2");
+
+    assert_has(
+        &printed_by("hdfs fsck /d -files -blocks -racks"),
+        &[&format!("/rack-2/{datanode}")],
+    );
+    assert_has(
+        &printed_by("hdfs dfsadmin -printTopology"),
+        &[&format!("Rack: /rack-2\n   {datanode} (node-2)\n")],
+    );
+    assert_has(
+        &printed_by("mapred job -list-active-trackers"),
+        &[&format!("tracker_node-2:{tasktracker}\n")],
+    );
+    assert_has(
+        &printed_by("hdfs lsSnapshot /d"),
+        &[" ACTIVE /d/.snapshot/first\n"],
+    );
+    let report = cluster.script("hdfs dfsadmin -report --json").outcome();
+    assert_eq!(report.json()["blocks"], 1);
+
+    let switch = "for action in enter get leave wait; do hdfs dfsadmin -safemode $action; done";
+    assert_eq!(
+        printed_by(switch),
+        "Safe mode is ON\nSafe mode is ON\nSafe mode is OFF\nSafe mode is OFF\n"
+    );
+    cluster
+        .script("hdfs dfsadmin -setSpaceQuota 1g -storageType DISK /d")
+        .refused(&["no quotas by storage type"]);
+}
+
+#[test]
+fn mapred_lists_raises_and_kills_a_running_job() {
+    let cluster = Cluster::start("--nodes 1");
+    cluster.fs.write("/in", b"line\n").unwrap();
+    let script = "exec sengi run streaming -input /in -output /out -mapper 'sleep 600'";
+    let driver = cluster.script(script).start();
+    let job = cluster.job(1);
+    let id = job.id();
+    let printed_by = |script: &str| cluster.script(script).ok();
+
+    printed_by(&format!("mapred job -set-priority {id} HIGH"));
+    for listing in ["mapred job -list", "mapred queue -info default -showJobs"] {
+        assert_has(&printed_by(listing), &["Total jobs:1\n", &id, "\tHIGH\n"]);
+    }
+    printed_by(&format!("mapred job -kill {id}"));
+    driver.finish().failed_with(&["killed"]);
+    assert_has(&printed_by("mapred job -list"), &["Total jobs:0\n"]);
+}
+
+#[test]
 fn refreshing_nodes_follows_the_file_of_excluded_hosts() {
     let cluster = Cluster::start("--nodes 2");
     let statuses_with = |excluded: &str| {

@@ -23,6 +23,23 @@ fn a_site_file_is_read_as_hadoop_reads_it() {
 }
 
 #[test]
+fn site_files_name_the_cluster_only_if_the_command_chose_them() {
+    let usual = Cluster::start("--nodes 1");
+    let other = Cluster::start("--nodes 1");
+    let site = format!(
+        "<configuration><property><name>fs.defaultFS</name><value>{}</value></property></configuration>",
+        other.url()
+    );
+    std::fs::create_dir(usual.local("other")).unwrap();
+    std::fs::write(usual.local("other/core-site.xml"), site).unwrap();
+    let script = "HADOOP_CONF_DIR=other hadoop fs -touchz /by-variable
+        hadoop --config other fs -touchz /by-option";
+    usual.script(script).ok();
+    usual.fs.status("/by-variable").unwrap();
+    other.fs.status("/by-option").unwrap();
+}
+
+#[test]
 fn tasks_get_the_variables_and_archives_that_settings_name() {
     let cluster = Cluster::start("--nodes 1");
     let script = r#"

@@ -41,6 +41,19 @@ fn check(cluster: &Cluster, input: &str, options: &str, expected: &str) {
 }
 
 #[test]
+fn a_mini_cluster_streams_local_files() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::write(home.path().join("in"), "b\na\nb\n").unwrap();
+    let words =
+        "run streaming --mini-cluster -io text -input in -output out -mapper cat -reducer uniq";
+    sengi_integration::sengi(words.split(' '))
+        .current_dir(&home)
+        .ok();
+    let part = std::fs::read(home.path().join("out/part-00000")).unwrap();
+    assert_eq!(part, b"a\t\nb\t\n");
+}
+
+#[test]
 fn lines_are_cut_and_joined_as_in_hadoop() {
     let cluster = Cluster::start("--nodes 1 -Dmapreduce.job.maps=1");
     let check = |input, options: &str, expected| check(&cluster, input, options, expected);

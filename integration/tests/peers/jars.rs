@@ -398,7 +398,32 @@ fn the_manuals_word_count_runs_and_any_jvm_submits_it() {
     assert!(printed.as_bytes() == data::word_counts(&text));
     Hadoop::Three.script(&cluster, &commands[2]).ok();
     assert!(cluster.parts("counts-2") == [data::word_counts(&text)]);
-    assert_eq!(all_jobs(&cluster).len(), 2);
+    let by_class = "HADOOP_CLASSPATH=wc.jar hadoop WordCount book.txt counts-3";
+    Hadoop::Three.script(&cluster, by_class).ok();
+    assert!(cluster.parts("counts-3") == [data::word_counts(&text)]);
+    assert_eq!(all_jobs(&cluster).len(), 3);
+}
+
+/// No peer brings Hadoop's own Streaming jar. This one has the class by which sengi knows it.
+#[test]
+fn hadoops_streaming_jar_is_given_the_options_that_need_it() {
+    let cluster = cluster_with_input("--nodes 1");
+    let source = r#"package org.apache.hadoop.streaming;
+        public class StreamJob {
+            public static void main(String[] words) { System.out.print(String.join(" ", words)); }
+        }"#;
+    std::fs::write(cluster.local("StreamJob.java"), source).unwrap();
+    let make_jar = "javac -Xlint:all -Werror -d classes StreamJob.java
+        jar cfe hadoop-streaming.jar org.apache.hadoop.streaming.StreamJob -C classes .";
+    cluster.script(make_jar).ok();
+    for option in [
+        "-inputreader StreamXmlRecordReader,begin=a",
+        "-io typedbytes -outputformat Own",
+    ] {
+        let words = format!("-input in -output out -mapper cat {option}");
+        let script = format!("hadoop jar hadoop-streaming.jar {words}");
+        assert_eq!(Hadoop::Three.script(&cluster, &script).ok(), words);
+    }
 }
 
 #[test]

@@ -131,6 +131,7 @@ fn duckdb_scans_parquet_by_the_url_on_the_page_on_clients() {
     let frames = &blocks("docs/clients.md", "python")[1];
     let line_with = |words: &str| frames.lines().find(|line| line.contains(words)).unwrap();
     let cluster = Cluster::start("--nodes 1");
+    // `PYTHONPATH` brings in the older DuckDB that the extension was built for.
     let python = |script: &str| {
         peer("python")
             .args(["-c", &format!("import duckdb, os\n{script}")])

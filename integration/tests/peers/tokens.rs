@@ -64,8 +64,15 @@ fn a_token_opens_hdfs_until_it_is_cancelled_or_revoked() {
         sengi admin token issue $(id -un) --hadoop superuser.token
         export SENGI_TOKEN=$(cat ann.text)
         hdfs fetchdt fetched.token
-        hdfs fetchdt --renew fetched.token";
-    cluster.script(script).ok();
+        hdfs fetchdt --renew fetched.token
+        hdfs fetchdt --renewer ann cancelled.token
+        hdfs fetchdt --cancel cancelled.token
+        hdfs fetchdt --print fetched.token";
+    let printed = cluster.script(script).ok();
+    assert!(printed.contains(" for ann, until "), "{printed}");
+    read_with("cancelled.token")
+        .outcome()
+        .failed_with(&[revoked]);
     assert_eq!(read_with("fetched.token").ok(), "by token");
     read_with("bob.token")
         .outcome()

@@ -1,6 +1,6 @@
 //! The tutorial, from `cargo new` on. It is in this suite because it downloads and builds crates.
 
-use sengi_integration::manual::{blocks, publish_source};
+use sengi_integration::manual::{blocks, inline_code, publish_source};
 use sengi_integration::{Cluster, Run, data, repository};
 
 const PAGE: &str = "docs/writing-jobs.md";
@@ -35,4 +35,13 @@ fn a_crate_of_ones_own_gives_the_same_locally_and_on_a_cluster() {
             == data::word_counts(&text)
     );
     assert!(cluster.parts("counts") == [data::word_counts(&text)]);
+
+    let features = inline_code(PAGE, "cargo add sengi-mapreduce --features");
+    let client = inline_code("docs/rust-client.md", "cargo add");
+    let dependencies = run(&format!(
+        "cd counter; {features}; {client}; cargo tree --depth 1 --format '{{lib}} {{f}}'"
+    ));
+    for expected in ["sengi_client", "csv", "parquet"] {
+        assert!(dependencies.contains(expected), "{dependencies}");
+    }
 }

@@ -7,8 +7,9 @@ mod workers;
 use std::process::Command;
 
 use sengi_client::JobState;
+use sengi_integration::manual::Home;
 use sengi_integration::{Cluster, Run, data, http, program, wait_until};
-use sengi_net::security::{Token, delegation};
+use sengi_net::security::{Security, Token, delegation};
 
 /// A command of the user whose token this is.
 fn as_holder(cluster: &Cluster, token: &str, words: &str) -> Command {
@@ -33,6 +34,26 @@ fn with_permissions_off_a_user_still_issues_no_token() {
     let token = issue(&cluster, "ann");
     as_holder(&cluster, &token, "fs -mkdir /anywhere").ok();
     as_holder(&cluster, &token, "admin token issue bob").refused(&["only the superuser"]);
+}
+
+#[test]
+fn a_token_holds_for_its_lifetime() {
+    let cluster = Cluster::start("--secure --nodes 1");
+    for (option, hours) in [("", 30 * 24), ("--lifetime 2h", 2)] {
+        let token = Token::parse(&issue(&cluster, &format!("ann {option}"))).unwrap();
+        let claims = token.claims();
+        assert_eq!(claims.expires_ms - claims.issued_ms, hours * 3_600_000);
+    }
+}
+
+#[test]
+fn keys_without_hosts_take_the_operators_own_certificates() {
+    let home = Home::make();
+    let script = "sengi admin keys own >&2; ls own
+        sengi admin keys issued --host 127.0.0.1 >&2
+        cp issued/ca.pem issued/server.pem issued/server.key own";
+    assert_eq!(home.follow(script).ok(), "cluster.key\n");
+    Security::load(Some(&home.path("own"))).unwrap();
 }
 
 #[test]
