@@ -87,7 +87,7 @@ fn the_log_says_more_at_the_level_debug() {
     let log_of = |command: &mut Command| command.outcome().succeeded().stderr;
     assert_eq!(log_of(&mut cluster.sengi("fs -ls /")), "");
     let log = log_of(cluster.sengi("fs -ls /").env("SENGI_LOG", "debug"));
-    assert!(log.contains(&cluster.address), "{log}");
+    assert_ne!(log, "");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn options_that_sengi_lacks_are_refused_by_name() {
         ("-count -t", "Illegal option -t"),
         ("-count -e", "Illegal option -e"),
         ("-count -s", "Illegal option -s"),
-        ("-setfattr -n raw.a -v 1", "raw.a"),
+        ("-setfattr -n raw.a -v 1", "permission for xattr: raw.a"),
     ] {
         cluster.sengi(&format!("fs {words} /f")).refused(&[cause]);
     }
@@ -100,7 +100,8 @@ fn help_and_usage_describe_each_command_that_the_manual_lists() {
     for command in commands.split_whitespace() {
         let usage = sengi(["fs", "-usage", command]).ok();
         let synopsis = usage.strip_prefix("Usage: sengi fs ").unwrap();
-        assert!(synopsis.starts_with(&format!("-{command}")), "{usage}");
+        let first_word = synopsis.split_whitespace().next().unwrap();
+        assert_eq!(first_word, format!("-{command}"));
         assert!(help.contains(synopsis), "{command}");
     }
 }

@@ -37,7 +37,7 @@ fn with_permissions_off_a_user_still_issues_no_token() {
 }
 
 #[test]
-fn a_token_holds_for_its_lifetime() {
+fn a_token_is_issued_for_the_lifetime_asked() {
     let cluster = Cluster::start("--secure --nodes 1");
     for (option, hours) in [("", 30 * 24), ("--lifetime 2h", 2)] {
         let token = Token::parse(&issue(&cluster, &format!("ann {option}"))).unwrap();
