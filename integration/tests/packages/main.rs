@@ -1,10 +1,15 @@
-//! sengi as it is installed, outside the checkout. This suite needs root, `dpkg-dev` and `systemd-analyze`.
+//! sengi as it is installed, outside the checkout. This suite needs root, `dpkg-dev`, `ip`, `runc`
+//! and `mmdebstrap`.
 
+mod checkout;
+
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
-use sengi_integration::manual::{blocks, publish_source};
+use sengi_integration::manual::{blocks, inline_code, publish_source};
 use sengi_integration::peers::peer;
-use sengi_integration::{Run, cargo, data, outside_cargo, repository};
+use sengi_integration::{Run, data, outside_cargo, repository};
 
 /// Runs the README's job and an mrjob job with the `sengi` on `PATH`.
 const JOBS: &str = r#"
@@ -21,10 +26,34 @@ const INSTALL_DEB: &str = r#"
         mkdir layers/$top layers/$top.work
         mount -t overlay none -o lowerdir=/$top,upperdir=layers/$top,workdir=layers/$top.work /$top
     done
+    # The package would find the real machine's systemd there.
+    mount -t tmpfs none /run
     dpkg --path-include '*' -i "$PACKAGE"
-    systemd-analyze verify --man=no /lib/systemd/system/sengi-*.service
-    id sengi && /usr/lib/sengi/hadoop/bin/hadoop version
-    ls /usr/share/man/man1/sengi.1.gz && bash -c '. /usr/share/bash-completion/completions/sengi'"#;
+    id sengi
+    /usr/lib/sengi/hadoop/bin/hadoop version
+    ls /usr/share/man/man1/sengi.1.gz
+    bash -c '. /usr/share/bash-completion/completions/sengi'"#;
+
+// Tests that build in one folder take turns, since each build links the program anew. A lock that
+// another test's failure has poisoned still holds, so none is unwrapped.
+static RELEASE_BUILD: Mutex<()> = Mutex::new(());
+static INSTALLERS_BUILD: Mutex<()> = Mutex::new(());
+
+fn run_installer(command: &mut Command) {
+    let _alone = INSTALLERS_BUILD.lock();
+    command
+        .env("CARGO_TARGET_DIR", repository().join("target/installed"))
+        .ok();
+}
+
+fn make_deb(folder: &Path) -> PathBuf {
+    let _alone = RELEASE_BUILD.lock();
+    let printed = outside_cargo("scripts/make-deb")
+        .arg(folder)
+        .current_dir(repository())
+        .ok();
+    PathBuf::from(printed.trim())
+}
 
 fn run_jobs(shell: &mut Command, preparation: &str) {
     let home = tempfile::tempdir().unwrap();
@@ -56,16 +85,18 @@ fn try_python_package(source: &str) {
         .args(["-m", "venv"])
         .arg(folder.path())
         .ok();
-    Command::new(folder.path().join("bin/pip"))
-        .args([
-            "install",
-            "pytest",
-            "hdfs==2.7.3",
-            "hdfs-native==0.14.7",
-            source,
-        ])
-        .env("CARGO_TARGET_DIR", repository().join("target/installed"))
-        .ok();
+    // The clients get the versions that the peers have.
+    let versions = folder.path().join("versions.txt");
+    let of_the_peers = peer("python").args(["-m", "pip", "freeze"]).ok();
+    std::fs::write(&versions, of_the_peers).unwrap();
+    let pip = folder.path().join("bin/pip");
+    run_installer(
+        outside_cargo(pip.to_str().unwrap())
+            .args(["install", "pytest", "hdfs", "hdfs-native", source])
+            .arg("--constraint")
+            .arg(versions)
+            .current_dir(repository()),
+    );
     let tests = repository().join("integration/tests/packages/test_installed.py");
     let example = blocks("docs/clients.md", "python").pop().unwrap();
     let example = format!("import hdfs, hdfs_native, sengi\n{example}");
@@ -105,55 +136,33 @@ fn pip_builds_from_a_git_url() {
 }
 
 #[test]
+fn pip_builds_the_checkout() {
+    try_python_package(".");
+}
+
+#[test]
 fn cargo_installs_from_a_git_url() {
     let folder = tempfile::tempdir().unwrap();
     let url = publish_source(&folder.path().join("source"));
-    let mut install = cargo();
-    install
-        .args(["install", "--locked", "--git", &url, "sengi", "--root"])
-        .arg(folder.path());
-    install
-        .arg("--target-dir")
-        .arg(repository().join("target/installed"))
-        .ok();
+    run_installer(
+        outside_cargo("sh")
+            .args(["-ec", &inline_code("docs/hosts.md", "cargo install")])
+            .env("SENGI_GIT_URL", url)
+            .env("CARGO_INSTALL_ROOT", folder.path()),
+    );
     run_jobs(
         Command::new("sh").env("ROOT", folder.path()),
         "PATH=$ROOT/bin:$PATH",
     );
 }
 
-/// These share one test because they share the checkout's release build.
 #[test]
-fn the_readmes_commands_and_the_debian_package_run_jobs() {
+fn the_debian_package_runs_jobs_where_there_is_no_systemd() {
     let folder = tempfile::tempdir().unwrap();
-    let in_checkout = |script: &str| {
-        outside_cargo("sh")
-            .args(["-ec", script])
-            .env("ROOT", folder.path())
-            .env("CARGO_INSTALL_ROOT", folder.path())
-            .current_dir(repository())
-            .ok()
-    };
-    let [job, _tests, session] = blocks("README.md", "sh").try_into().unwrap();
-    in_checkout(&job.replace(" out\n", r#" "$ROOT/out""#));
-    let readme = std::fs::read(repository().join("README.md")).unwrap();
-    let counts = std::fs::read(folder.path().join("out/part-r-00000")).unwrap();
-    assert!(counts == data::word_counts(&readme));
-
-    let install = session.lines().next().unwrap();
-    in_checkout(install);
-    in_checkout(
-        r#"scripts/start-cluster --dir "$ROOT/cluster" --port 0
-        trap '"$ROOT/bin/sengi" cluster stop --dir "$ROOT/cluster"' EXIT
-        eval "$("$ROOT/bin/sengi" cluster env --dir "$ROOT/cluster")"
-        "$ROOT/bin/sengi" fs -put README.md"#,
-    );
-
-    let package = in_checkout(r#"scripts/make-deb "$ROOT""#);
     run_jobs(
         Command::new("unshare")
             .args(["--mount", "sh"])
-            .env("PACKAGE", package.trim()),
+            .env("PACKAGE", make_deb(folder.path())),
         INSTALL_DEB,
     );
 }
