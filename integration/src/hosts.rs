@@ -55,12 +55,17 @@ impl Hosts {
         host % 2
     }
 
+    /// The path of a host's network namespace.
+    pub fn namespace(&self, host: usize) -> String {
+        format!("/run/netns/{}-{host}", self.name)
+    }
+
     /// The process is the program's own, so that signals reach it.
     pub fn command(&self, host: usize, program: impl AsRef<std::ffi::OsStr>) -> Command {
         // Unlike `ip netns exec`, it makes no mount namespace, which would hold on to the disks of the moment.
         let mut command = Command::new("nsenter");
         command
-            .arg(format!("--net=/run/netns/{}-{host}", self.name))
+            .arg(format!("--net={}", self.namespace(host)))
             .arg(program);
         command
     }
@@ -77,7 +82,7 @@ impl Hosts {
 
     /// Moves this thread, and those that it starts later, to a host.
     pub fn enter(&self, host: usize) {
-        let namespace = std::fs::File::open(format!("/run/netns/{}-{host}", self.name)).unwrap();
+        let namespace = std::fs::File::open(self.namespace(host)).unwrap();
         rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
     }
 

@@ -2,6 +2,8 @@
 //! and `mmdebstrap`.
 
 mod checkout;
+mod machine;
+mod systemd;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
