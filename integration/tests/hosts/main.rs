@@ -1,6 +1,4 @@
-//! Clusters over several hosts, which are network namespaces. This suite needs root, `ip` and overlayfs.
-
-mod kubernetes;
+//! Clusters over several hosts, which are network namespaces. This suite needs root, `ip` and `nsenter`.
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;

@@ -2,6 +2,8 @@
 //! and `mmdebstrap`.
 
 mod checkout;
+mod docker;
+mod kubernetes;
 mod machine;
 mod systemd;
 
