@@ -55,6 +55,7 @@ fn a_cancelled_decommissioning_puts_the_node_back_in_service() {
 fn waiting_for_safe_mode_ends_when_it_is_off() {
     let cluster = Cluster::start("--nodes 1");
     cluster.sengi("admin safemode enter").ok();
+    assert!(cluster.sengi("admin safemode get").ok().contains("is ON"));
     let questions = || cluster.requests("namenode", DescribeRequest::PATH);
     let earlier = questions();
     let mut wait = cluster.sengi("admin safemode wait").start();

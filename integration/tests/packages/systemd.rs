@@ -148,6 +148,8 @@ fn the_units_run_a_secure_cluster_and_start_it_again() {
         install(&machine);
         machines.push(machine);
     }
+    let verify = "systemd-analyze verify --man=no /lib/systemd/system/sengi-*.service";
+    machines[0].shell(verify).ok();
 
     let [
         make_keys,
