@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Run, own_loopback_address, program, repository};
+use crate::{Run, outside_cargo, own_loopback_address, program, repository};
 
 /// The home folder of somebody who types the manual's commands, and starts a cluster there.
 pub struct Home {
@@ -55,6 +55,13 @@ impl Drop for Home {
     fn drop(&mut self) {
         self.follow("sengi cluster stop").outcome();
     }
+}
+
+/// A script that is typed at the root of the checkout, and may build.
+pub fn in_checkout(script: &str) -> Command {
+    let mut command = outside_cargo("sh");
+    command.args(["-ec", script]).current_dir(repository());
+    command
 }
 
 /// The code blocks of one language on a page.

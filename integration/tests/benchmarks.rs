@@ -1,14 +1,11 @@
 //! The manual's commands for the benchmarks, run whole. A benchmark fails by itself when sengi's
 //! output and a peer's differ. These tests look for its figures, and never at their size.
 
-use sengi_integration::manual::{blocks, inline_code};
-use sengi_integration::{Run, outside_cargo, repository};
+use sengi_integration::Run;
+use sengi_integration::manual::{blocks, in_checkout, inline_code};
 
 fn tables_of(command: &str) -> String {
-    let printed = outside_cargo("sh")
-        .args(["-ec", command])
-        .current_dir(repository())
-        .ok();
+    let printed = in_checkout(command).ok();
     print!("{printed}");
     for no_figure in ["NaN", " inf"] {
         assert!(!printed.contains(no_figure), "{command}");

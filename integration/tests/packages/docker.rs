@@ -3,12 +3,12 @@
 //! The two images that the Dockerfile starts from are made here, under their names. Both are Debian's
 //! base system. One has a C compiler, this test's Rust and the crates. In the other, apt can install Python.
 
-use sengi_integration::manual::{inline_code, publish_source};
-use sengi_integration::{Run, outside_cargo, repository};
+use sengi_integration::manual::{in_checkout, inline_code, publish_source};
+use sengi_integration::{Run, repository};
 
 use crate::machine::{Machine, prepared, unpack};
 
-/// Its working folder is the checkout. Cargo finds the settings in `/.cargo` from any folder of the image.
+/// Cargo finds the settings in `/.cargo` from any folder of the image.
 const ADD_RUST: &str = r#"
     toolchain=$(rustc --print sysroot)
     cp -aL "$toolchain/bin" "$toolchain/lib" "$IMAGE/usr/local"
@@ -29,11 +29,7 @@ fn make_base_images(machine: &Machine) {
 
     let image = machine.path("/root/rust");
     unpack("compiler", &image);
-    outside_cargo("sh")
-        .args(["-ec", ADD_RUST])
-        .env("IMAGE", image)
-        .current_dir(repository())
-        .ok();
+    in_checkout(ADD_RUST).env("IMAGE", image).ok();
     machine.copy_in(&prepared("slim/root.tar"), "/root/slim.tar");
     let import =
         format!("tar -C rust -c . | docker import - {rust}; docker import slim.tar {debian}");
